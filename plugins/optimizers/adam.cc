@@ -1,0 +1,28 @@
+// State: m[width], v[width], and the two powers.
+#include "adam.h"
+
+namespace psctl::plugins {
+namespace {
+
+struct Adam : AdamBase {
+  using AdamBase::AdamBase;
+
+  static uint32_t StateWidth(uint32_t width) { return 2 * width + 2; }
+
+  void Init(size_t width, float* state) const { InitPowers(state + 2 * width); }
+
+  void Step(const Row& row) const {
+    const float rate = NextRate(row.rate, row.state + 2 * row.width);
+    float* m = row.state;
+    float* v = row.state + row.width;
+    for (size_t i = 0; i < row.width; ++i) row.w[i] -= rate * Direction(row.g[i], m[i], v[i]);
+  }
+};
+
+}  // namespace
+}  // namespace psctl::plugins
+
+const psctl_plugin* psctl_plugin_v1() {
+  return psctl::plugins::RulePlugin<psctl::plugins::Adam>::Describe(
+      "adam", "Adam, with two moments a weight.");
+}

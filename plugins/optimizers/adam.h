@@ -1,0 +1,45 @@
+// What adam and shared_adam share. The state of both ends in the two powers of the betas that the
+// next step will use, so each row corrects its own bias.
+#pragma once
+
+#include "rule.h"
+
+namespace psctl::plugins {
+
+struct AdamBase {
+  static constexpr std::array kSettings = {
+      LearningRate(0.001), Decay("beta1", 0.9, "The decay of the mean gradient."),
+      Decay("beta2", 0.999, "The decay of the mean squared gradient."),
+      Number("epsilon", 1e-8, kSmall, kLarge, "Added to the root of the mean square.")};
+
+  explicit AdamBase(const double* settings)
+      : beta1(static_cast<float>(settings[1])),
+        beta2(static_cast<float>(settings[2])),
+        epsilon(static_cast<float>(settings[3])) {}
+
+  void InitPowers(float* powers) const {
+    powers[0] = beta1;
+    powers[1] = beta2;
+  }
+
+  // Returns this step's corrected rate, and moves the powers on.
+  float NextRate(float rate, float* powers) const {
+    const float corrected = rate * std::sqrt(1 - powers[1]) / (1 - powers[0]);
+    powers[0] *= beta1;
+    powers[1] *= beta2;
+    return corrected;
+  }
+
+  // Moves both moments on, and returns the direction of the step.
+  float Direction(float g, float& m, float& v) const {
+    m = beta1 * m + (1 - beta1) * g;
+    v = beta2 * v + (1 - beta2) * g * g;
+    return m / (std::sqrt(v) + epsilon);
+  }
+
+  float beta1;
+  float beta2;
+  float epsilon;
+};
+
+}  // namespace psctl::plugins

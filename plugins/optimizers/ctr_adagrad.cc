@@ -1,0 +1,25 @@
+// State: the sum of each step's mean square.
+#include "ctr_adagrad.h"
+
+namespace psctl::plugins {
+namespace {
+
+struct CtrAdagrad : CtrAdagradBase {
+  using CtrAdagradBase::CtrAdagradBase;
+
+  static uint32_t StateWidth(uint32_t /*width*/) { return 1; }
+
+  void Step(const Row& row) const {
+    const float step = row.rate * Damping(*row.state) / row.show;
+    for (size_t i = 0; i < row.width; ++i) row.w[i] -= step * row.g[i];
+    *row.state += MeanSquare(row.g, row.width) / (row.show * row.show);
+  }
+};
+
+}  // namespace
+}  // namespace psctl::plugins
+
+const psctl_plugin* psctl_plugin_v1() {
+  return psctl::plugins::RulePlugin<psctl::plugins::CtrAdagrad>::Describe(
+      "ctr_adagrad", "AdaGrad on the mean gradient, with one sum a row.");
+}
