@@ -1,0 +1,60 @@
+// Raw arrays as bytes, for frames and files.
+#pragma once
+
+#include <bit>
+#include <cstring>
+#include <iterator>
+#include <span>
+#include <string_view>
+
+namespace psctl {
+
+static_assert(std::endian::native == std::endian::little,
+              "frames and files hold little-endian arrays as they lie in memory");
+
+constexpr size_t RoundUp(size_t n, size_t multiple) {
+  return (n + multiple - 1) / multiple * multiple;
+}
+
+// The bytes of a contiguous range of plain values.
+template <typename Range>
+std::string_view AsBytes(const Range& values) {
+  return {reinterpret_cast<const char*>(std::data(values)),
+          std::size(values) * sizeof(*std::data(values))};
+}
+
+// Reads a value from any address, aligned or not.
+template <typename T>
+T Load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+// Cuts consecutive arrays from the front of a block of bytes, without copying.
+class ArrayReader {
+ public:
+  explicit ArrayReader(std::string_view bytes) : rest_(bytes) {}
+
+  // Returns the next `count` values, or none if the block is too short.
+  // REQUIRES: the position is aligned for T; so put the widest types first.
+  template <typename T>
+  std::span<const T> Take(size_t count) {
+    if (count > rest_.size() / sizeof(T)) {
+      short_ = true;
+      return {};
+    }
+    const std::span<const T> values(reinterpret_cast<const T*>(rest_.data()), count);
+    rest_.remove_prefix(values.size_bytes());
+    return values;
+  }
+
+  // Whether the arrays taken were exactly the block.
+  bool complete() const { return !short_ && rest_.empty(); }
+
+ private:
+  std::string_view rest_;
+  bool short_ = false;
+};
+
+}  // namespace psctl

@@ -1,0 +1,42 @@
+#include "engine/base/file_system.h"
+
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+
+namespace psctl {
+
+Result<std::string> ReadFile(FileSystem& files, const std::string& path, size_t max_bytes) {
+  constexpr size_t kChunkBytes = 64 << 10;
+  PSCTL_ASSIGN(auto file, files.OpenInput(path));
+  std::string contents;
+  for (;;) {
+    const size_t used = contents.size();
+    contents.resize(used + kChunkBytes);
+    PSCTL_ASSIGN(const size_t read, file->Read(&contents[used], kChunkBytes));
+    contents.resize(used + read);
+    if (contents.size() > max_bytes) {
+      return BadData("{}: longer than the limit of {}", path,
+                     HumanBytes(static_cast<double>(max_bytes)));
+    }
+    if (read < kChunkBytes) return contents;
+  }
+}
+
+Status WriteFileAtomically(FileSystem& files, const std::string& path, std::string_view contents) {
+  const std::string temporary = path + ".tmp";
+  PSCTL_ASSIGN(auto file, files.OpenOutput(temporary, FileSystem::Mode::kReplace));
+  PSCTL_TRY(file->Append(contents));
+  PSCTL_TRY(file->Sync());
+  PSCTL_TRY(files.Rename(temporary, path));
+  return files.SyncDirectory(DirName(path));
+}
+
+Status MakeDirectories(FileSystem& files, const std::string& path) {
+  if (files.Stat(path).kind == FileInfo::Kind::kDirectory) return {};
+  const std::string parent = DirName(path);
+  if (parent != path) PSCTL_TRY(MakeDirectories(files, parent));
+  PSCTL_TRY(files.MakeDirectory(path));
+  return files.SyncDirectory(parent);
+}
+
+}  // namespace psctl

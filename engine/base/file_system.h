@@ -1,0 +1,101 @@
+// All file access goes through FileSystem, so that tests can fill the disk or cut the power.
+// Every failure names the path.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/base/status.h"
+
+namespace psctl {
+
+// Reads a file from its start. For one thread at a time.
+class InputFile {
+ public:
+  virtual ~InputFile() = default;
+
+  // Returns the number of bytes read, which is less than `size` only at the end of the file.
+  virtual Result<size_t> Read(char* to, size_t size) = 0;
+
+  // Skipping past the end is not an error; the next Read returns 0.
+  virtual Status Skip(uint64_t bytes) = 0;
+};
+
+// Writes at the end of a file, without buffering. For one thread at a time.
+class OutputFile {
+ public:
+  virtual ~OutputFile() = default;
+
+  // After a failure, any prefix of `bytes` may have been written.
+  virtual Status Append(std::string_view bytes) = 0;
+
+  // Makes the contents survive a power cut. The file's name also needs SyncDirectory.
+  virtual Status Sync() = 0;
+};
+
+// Holds a lock until it is destroyed or the process ends.
+class FileLock {
+ public:
+  virtual ~FileLock() = default;
+};
+
+struct FileInfo {
+  enum class Kind { kMissing, kFile, kDirectory, kStream };
+  Kind kind = Kind::kMissing;
+  uint64_t bytes = 0;
+
+  bool exists() const { return kind != Kind::kMissing; }
+};
+
+// Implementations are thread-safe.
+class FileSystem {
+ public:
+  enum class Mode { kReplace, kAppend };
+
+  virtual ~FileSystem() = default;
+
+  virtual Result<std::unique_ptr<InputFile>> OpenInput(const std::string& path) = 0;
+
+  // Creates the file if it is missing.
+  virtual Result<std::unique_ptr<OutputFile>> OpenOutput(const std::string& path, Mode mode) = 0;
+
+  // Follows links. What cannot be reached is missing.
+  virtual FileInfo Stat(const std::string& path) = 0;
+
+  // The names in a directory, sorted by byte.
+  virtual Result<std::vector<std::string>> List(const std::string& directory) = 0;
+
+  // The absolute path, free of links and dots, of something that exists.
+  virtual Result<std::string> RealPath(const std::string& path) = 0;
+
+  // REQUIRES: the parent exists. Succeeds if the directory does too.
+  virtual Status MakeDirectory(const std::string& path) = 0;
+
+  // Removes a file or an empty directory.
+  virtual Status Remove(const std::string& path) = 0;
+
+  // Atomically replaces `to`, which may be missing, a file or an empty directory.
+  virtual Status Rename(const std::string& from, const std::string& to) = 0;
+
+  // Makes the names in a directory survive a power cut.
+  virtual Status SyncDirectory(const std::string& path) = 0;
+
+  // Locks a file, creating it if needed. Fails at once, as kUnavailable, if it is locked already.
+  virtual Result<std::unique_ptr<FileLock>> Lock(const std::string& path) = 0;
+};
+
+std::unique_ptr<FileSystem> NewPosixFileSystem();
+
+// Refuses a file longer than `max_bytes`.
+Result<std::string> ReadFile(FileSystem& files, const std::string& path, size_t max_bytes);
+
+// After a crash, `path` holds either its old contents or all of `contents`.
+Status WriteFileAtomically(FileSystem& files, const std::string& path, std::string_view contents);
+
+// Makes a directory and its missing parents, durably.
+Status MakeDirectories(FileSystem& files, const std::string& path);
+
+}  // namespace psctl

@@ -1,0 +1,152 @@
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+
+#include "engine/base/file_system.h"
+
+namespace psctl {
+namespace {
+
+Status SystemError(const std::string& path, const char* action) {
+  const int error = errno;
+  return {error == ENOENT ? Status::Code::kNotFound : Status::Code::kIoError,
+          fmt::format("{}: cannot {}: {}", path, action, std::generic_category().message(error))};
+}
+
+class PosixFile final : public InputFile, public OutputFile, public FileLock {
+ public:
+  static Result<std::unique_ptr<PosixFile>> Open(const std::string& path, int flags) {
+    const int descriptor = open(path.c_str(), flags | O_CLOEXEC, 0666);
+    if (descriptor < 0) return SystemError(path, (flags & O_CREAT) != 0 ? "create" : "open");
+    return std::make_unique<PosixFile>(descriptor, path);
+  }
+
+  PosixFile(int descriptor, std::string path) : descriptor_(descriptor), path_(std::move(path)) {}
+  PosixFile(const PosixFile&) = delete;
+  PosixFile& operator=(const PosixFile&) = delete;
+  ~PosixFile() override { close(descriptor_); }
+
+  Result<size_t> Read(char* to, size_t size) override {
+    size_t total = 0;
+    while (total < size) {
+      const ssize_t count = read(descriptor_, to + total, size - total);
+      if (count == 0) break;
+      if (count < 0 && errno != EINTR) return SystemError(path_, "read");
+      if (count > 0) total += count;
+    }
+    return total;
+  }
+
+  Status Skip(uint64_t bytes) override {
+    if (lseek(descriptor_, static_cast<off_t>(bytes), SEEK_CUR) < 0) {
+      return SystemError(path_, "seek");
+    }
+    return {};
+  }
+
+  Status Append(std::string_view bytes) override {
+    while (!bytes.empty()) {
+      const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+      if (count < 0 && errno != EINTR) return SystemError(path_, "write");
+      if (count > 0) bytes.remove_prefix(count);
+    }
+    return {};
+  }
+
+  Status Sync() override { return fsync(descriptor_) == 0 ? Status() : SystemError(path_, "sync"); }
+
+  // flock, unlike fcntl, also excludes a second holder in this process.
+  Status Lock() {
+    if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return {};
+    return errno == EWOULDBLOCK ? Unavailable("{}: locked", path_) : SystemError(path_, "lock");
+  }
+
+ private:
+  const int descriptor_;
+  const std::string path_;
+};
+
+class PosixFileSystem final : public FileSystem {
+ public:
+  Result<std::unique_ptr<InputFile>> OpenInput(const std::string& path) override {
+    PSCTL_ASSIGN(std::unique_ptr<InputFile> file, PosixFile::Open(path, O_RDONLY));
+    return file;
+  }
+
+  Result<std::unique_ptr<OutputFile>> OpenOutput(const std::string& path, Mode mode) override {
+    const int flags = O_WRONLY | O_CREAT | (mode == Mode::kAppend ? O_APPEND : O_TRUNC);
+    PSCTL_ASSIGN(std::unique_ptr<OutputFile> file, PosixFile::Open(path, flags));
+    return file;
+  }
+
+  FileInfo Stat(const std::string& path) override {
+    struct stat info = {};
+    if (stat(path.c_str(), &info) != 0) return {};
+    if (S_ISDIR(info.st_mode)) return {FileInfo::Kind::kDirectory, 0};
+    if (!S_ISREG(info.st_mode)) return {FileInfo::Kind::kStream, 0};
+    return {FileInfo::Kind::kFile, static_cast<uint64_t>(info.st_size)};
+  }
+
+  Result<std::vector<std::string>> List(const std::string& directory) override {
+    const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(directory.c_str()), closedir);
+    if (stream == nullptr) return SystemError(directory, "list");
+    std::vector<std::string> names;
+    for (;;) {
+      errno = 0;
+      const dirent* entry = readdir(stream.get());
+      if (entry == nullptr) break;
+      const std::string_view name = entry->d_name;
+      if (name != "." && name != "..") names.emplace_back(name);
+    }
+    if (errno != 0) return SystemError(directory, "list");
+    std::sort(names.begin(), names.end());
+    return names;
+  }
+
+  Result<std::string> RealPath(const std::string& path) override {
+    std::array<char, PATH_MAX> real = {};
+    if (realpath(path.c_str(), real.data()) == nullptr) return SystemError(path, "resolve");
+    return std::string(real.data());
+  }
+
+  Status MakeDirectory(const std::string& path) override {
+    if (mkdir(path.c_str(), 0777) == 0) return {};
+    Status status = SystemError(path, "make the directory");
+    return Stat(path).kind == FileInfo::Kind::kDirectory ? Status() : status;
+  }
+
+  Status Remove(const std::string& path) override {
+    return std::remove(path.c_str()) == 0 ? Status() : SystemError(path, "remove");
+  }
+
+  Status Rename(const std::string& from, const std::string& to) override {
+    return std::rename(from.c_str(), to.c_str()) == 0 ? Status() : SystemError(to, "replace");
+  }
+
+  Status SyncDirectory(const std::string& path) override {
+    PSCTL_ASSIGN(auto directory, PosixFile::Open(path, O_RDONLY | O_DIRECTORY));
+    return directory->Sync();
+  }
+
+  Result<std::unique_ptr<FileLock>> Lock(const std::string& path) override {
+    PSCTL_ASSIGN(auto file, PosixFile::Open(path, O_RDWR | O_CREAT));
+    PSCTL_TRY(file->Lock());
+    return std::unique_ptr<FileLock>(std::move(file));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<FileSystem> NewPosixFileSystem() { return std::make_unique<PosixFileSystem>(); }
+
+}  // namespace psctl

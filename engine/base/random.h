@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+#include "engine/base/hash.h"
+
+namespace psctl {
+
+// A sequence that depends only on the numbers it was made from. The standard distributions are
+// avoided because they differ between libraries.
+class Random {
+ public:
+  // `stream` and `item` select unrelated sequences under one seed.
+  explicit Random(uint64_t seed, uint64_t stream = 0, uint64_t item = 0)
+      : state_(Mix(Mix(Mix(seed) ^ stream) ^ item)) {}
+
+  uint64_t Next() { return Mix(state_++); }
+
+  // Uniform in [0, 1).
+  float Uniform() { return static_cast<float>(Next() >> 40) * 0x1p-24F; }
+
+  // Uniform in [0, n), with a bias below n / 2^64. REQUIRES: n > 0
+  uint64_t Below(uint64_t n) { return Next() % n; }
+
+ private:
+  uint64_t state_;
+};
+
+}  // namespace psctl

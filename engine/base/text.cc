@@ -1,0 +1,147 @@
+#include "engine/base/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <numeric>
+
+namespace psctl {
+namespace {
+
+constexpr size_t kMaxQuotedBytes = 64;
+
+char Lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replace = diagonal + (Lower(letter) == Lower(b[j - 1]) ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replace, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string Lowercase(std::string_view text) {
+  std::string lower(text);
+  std::transform(lower.begin(), lower.end(), lower.begin(), Lower);
+  return lower;
+}
+
+bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](char x, char y) { return Lower(x) == Lower(y); });
+}
+
+std::vector<std::string_view> Split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {
+    pieces.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  pieces.push_back(text);
+  return pieces;
+}
+
+std::string Join(const std::vector<std::string>& pieces, std::string_view separator) {
+  std::string joined;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    if (i > 0) joined += separator;
+    joined += pieces[i];
+  }
+  return joined;
+}
+
+std::optional<uint64_t> ParseUnsigned(std::string_view text) {
+  uint64_t value = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, value);
+  if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
+  return value;
+}
+
+size_t CharacterLength(std::string_view text) {
+  if (text.empty()) return 0;
+  const auto byte = [text](size_t i) { return static_cast<unsigned char>(text[i]); };
+  if (byte(0) < 0x80) return 1;
+  if (byte(0) < 0xc2 || byte(0) > 0xf4) return 0;
+  const size_t length = byte(0) < 0xe0 ? 2 : byte(0) < 0xf0 ? 3 : 4;
+  if (text.size() < length) return 0;
+  uint32_t code = byte(0) & (0x7fU >> length);
+  for (size_t i = 1; i < length; ++i) {
+    if ((byte(i) & 0xc0) != 0x80) return 0;
+    code = code << 6 | (byte(i) & 0x3f);
+  }
+  constexpr std::array<uint32_t, 5> kSmallest = {0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code >= kSmallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+bool IsUtf8(std::string_view text) {
+  while (const size_t length = CharacterLength(text)) text.remove_prefix(length);
+  return text.empty();
+}
+
+bool IsPlainName(std::string_view text) {
+  return !text.empty() && std::all_of(text.begin(), text.end(), [](char c) {
+    return (Lower(c) >= 'a' && Lower(c) <= 'z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
+  });
+}
+
+std::string Printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const size_t length = CharacterLength(text);
+    const auto first = static_cast<unsigned char>(text[0]);
+    const bool control = first < 0x20 || first == 0x7f ||
+                         (first == 0xc2 && length == 2 && static_cast<uint8_t>(text[1]) < 0xa0);
+    if (length > 0 && !control) {
+      out += text.substr(0, length);
+      text.remove_prefix(length);
+      continue;
+    }
+    out += first == '\t' ? "\\t" : first == '\n' ? "\\n" : fmt::format("\\x{:02x}", first);
+    text.remove_prefix(1);
+  }
+  return out;
+}
+
+std::string Quote(std::string_view text) {
+  return fmt::format("\"{}{}\"", Printable(text.substr(0, kMaxQuotedBytes)),
+                     text.size() > kMaxQuotedBytes ? "..." : "");
+}
+
+std::string Suggest(std::string_view name, const std::vector<std::string>& valid) {
+  constexpr size_t kMaxListed = 12;
+  name = name.substr(0, kMaxQuotedBytes);
+  const std::string* nearest = &valid.front();
+  size_t best = SIZE_MAX;
+  for (const std::string& candidate : valid) {
+    const size_t distance = EditDistance(name, candidate.substr(0, kMaxQuotedBytes));
+    if (distance < best) {
+      best = distance;
+      nearest = &candidate;
+    }
+  }
+  if (best <= 1 + name.size() / 4) return fmt::format("did you mean {}?", Quote(*nearest));
+  if (valid.size() == 1) return fmt::format("the only choice is {}", Quote(*nearest));
+  if (valid.size() > kMaxListed) return fmt::format("the nearest is {}", Quote(*nearest));
+  return fmt::format("the nearest is {}, of {}", Quote(*nearest), Join(valid, ", "));
+}
+
+std::string HumanBytes(double bytes) {
+  constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+  size_t unit = 0;
+  for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
+  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kUnits[unit]);
+}
+
+}  // namespace psctl

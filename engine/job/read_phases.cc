@@ -1,0 +1,105 @@
+// [[phases]], and the rules that tie phases to each other and to the tables.
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/job/readers.h"
+
+namespace psctl {
+namespace {
+
+constexpr size_t kMaxPhases = 64;
+constexpr size_t kMaxLayers = 64;
+
+ModelSpec ReadModel(Section section) {
+  ModelSpec model;
+  model.type = section.Choice<ModelSpec::Type>("type", "dnn", {"dnn"});
+  for (const int64_t width : section.Integers("hidden", {64, 32}, 1, INT64_MAX)) {
+    model.hidden.push_back(width);
+  }
+  if (model.hidden.size() > kMaxLayers) {
+    section.Fail("hidden", fmt::format("a net may have at most {} layers", kMaxLayers));
+  }
+  model.place = section.Place("hidden");
+  section.Finish();
+  return model;
+}
+
+void ReadTrains(Section& section, const Job& job, Phase* phase) {
+  std::vector<std::string> valid = {"dense", "sparse"};
+  const std::vector<std::string> parts = section.Strings("trains", valid);
+  const auto listed = [&parts](std::string_view name) {
+    return std::find(parts.begin(), parts.end(), name) != parts.end();
+  };
+  phase->trains_dense = listed("dense");
+  for (const TableSpec& table : job.tables) {
+    valid.push_back(table.name);
+    const bool trained = listed("sparse") || listed(table.name);
+    phase->pushes.push_back(trained ? Phase::Push::kGradients : Phase::Push::kNone);
+  }
+  if (parts.empty()) section.Fail("trains", "a phase must train something");
+  for (const std::string& part : parts) {
+    if (std::find(valid.begin(), valid.end(), part) == valid.end()) {
+      section.Fail("trains",
+                   fmt::format("no table is named {}; {}", Quote(part), Suggest(part, valid)));
+    }
+  }
+}
+
+Phase ReadPhase(Section& section, const PluginLoader* plugins, const Job& job) {
+  Phase phase;
+  phase.name = section.String("name", std::nullopt);
+  if (!IsPlainName(phase.name)) section.Fail("name", "use letters, digits, _ and - in a name");
+  for (const Phase& earlier : job.phases) {
+    if (earlier.name == phase.name) section.Fail("name", "two phases have this name");
+  }
+  if (IsPlainName(phase.name)) section.set_path("phases." + phase.name);
+  ReadTrains(section, job, &phase);
+  phase.counts = section.Boolean("counts", false);
+  phase.data_norm = section.Boolean("data_norm", false);
+  phase.model = ReadModel(section.Table("model"));
+  phase.heads.push_back({job.targets[0].column, 0});
+  if (plugins == nullptr) return phase;
+
+  if (phase.counts && std::all_of(job.tables.begin(), job.tables.end(), [](const TableSpec& table) {
+        return table.count_columns == 0;
+      })) {
+    section.Fail("counts", "no table's accessor pulls counts; \"ctr\" does");
+  }
+  phase.optimizer = ReadOptimizer(section.Table("optimizer"), "adam", *plugins, job);
+  section.Finish();
+  return phase;
+}
+
+// Lets the last phase that trains the table push its counts, and warns of orders that go wrong.
+void AssignCounts(size_t table, Job* job) {
+  const TableSpec& spec = job->tables[table];
+  size_t after = job->phases.size();
+  while (after > 0 && job->phases[after - 1].pushes[table] == Phase::Push::kNone) --after;
+  if (after == 0) {
+    job->warnings.push_back(fmt::format("no phase trains table \"{}\"", spec.name));
+    return;
+  }
+  job->phases[after - 1].pushes[table] = Phase::Push::kGradientsAndCounts;
+  for (size_t i = after; i < job->phases.size() && spec.count_columns > 0; ++i) {
+    if (!job->phases[i].counts) continue;
+    job->warnings.push_back(fmt::format(
+        "phase \"{}\" reads the counts of table \"{}\" after phase \"{}\" has added the same rows' "
+        "labels to them; that leak flatters its metrics and spoils its net, so put it first",
+        job->phases[i].name, spec.name, job->phases[after - 1].name));
+  }
+}
+
+}  // namespace
+
+void ReadPhases(Section& root, const PluginLoader* plugins, Job* job) {
+  std::vector<Section> sections = root.Tables("phases");
+  if (sections.empty() || sections.size() > kMaxPhases) {
+    root.Fail("phases", fmt::format("a job needs 1 to {} [[phases]]", kMaxPhases));
+    job->phases.emplace_back();
+    return;
+  }
+  for (Section& section : sections) job->phases.push_back(ReadPhase(section, plugins, *job));
+  for (size_t table = 0; table < job->tables.size(); ++table) AssignCounts(table, job);
+}
+
+}  // namespace psctl

@@ -1,0 +1,123 @@
+// [tables.NAME], and the plugins that tables and phases name.
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/job/readers.h"
+
+namespace psctl {
+namespace {
+
+constexpr size_t kMaxTables = 1024;
+constexpr int64_t kMaxDim = 4096;
+
+// Reads setting `i` of a plugin, and returns whether it differs from its default.
+bool ReadSetting(Section& section, size_t i, PluginChoice* choice) {
+  const psctl_setting& setting = choice->plugin->settings()[i];
+  const auto whole = [](double x) { return static_cast<int64_t>(std::clamp(x, -0x1p53, 0x1p53)); };
+  double& number = choice->numbers[i];
+  switch (setting.type) {
+    case PSCTL_SETTING_TEXT: {
+      const std::string fallback = choice->texts[i];
+      choice->texts[i] = section.String(setting.name, fallback);
+      return choice->texts[i] != fallback;
+    }
+    case PSCTL_SETTING_BOOLEAN:
+      number = section.Boolean(setting.name, number != 0) ? 1 : 0;
+      break;
+    case PSCTL_SETTING_INTEGER:
+      number = static_cast<double>(section.Integer(setting.name, whole(number),
+                                                   whole(setting.minimum), whole(setting.maximum)));
+      break;
+    default:
+      number = section.Number(setting.name, number, setting.minimum, setting.maximum);
+  }
+  return number != setting.default_number;
+}
+
+std::optional<PluginChoice> ReadPlugin(Section& section, PluginKind kind, std::string_view fallback,
+                                       const PluginLoader& plugins, const Job& job) {
+  if (PluginLoader::IsPath(section.String("plugin", fallback))) section.ResolvePaths("plugin");
+  auto plugin = plugins.Load(section.String("plugin", fallback), kind);
+  if (!plugin.ok()) section.Fail("plugin", plugin.status().message());
+  if (!section.ok()) return std::nullopt;
+
+  PluginChoice choice(*plugin);
+  for (size_t i = 0; i < choice.numbers.size(); ++i) {
+    const psctl_setting& setting = choice.plugin->settings()[i];
+    if (!ReadSetting(section, i, &choice)) continue;
+    if ((setting.flags & PSCTL_SETTING_NEEDS_DAYS) != 0 && !job.train.passes_per_day) {
+      section.Fail(setting.name, "this acts when a day ends; set train.passes_per_day");
+    }
+    if ((setting.flags & PSCTL_SETTING_NEEDS_DELTAS) != 0) {
+      section.Fail(setting.name, "this acts on deltas, and the job publishes none");
+    }
+  }
+  section.Finish();
+  return section.ok() ? std::optional(std::move(choice)) : std::nullopt;
+}
+
+std::optional<size_t> TargetOfInput(const std::string& name, Job* job) {
+  if (name == "show") return std::nullopt;
+  if (name == "click") return 0;
+  for (size_t i = 0; i < job->targets.size(); ++i) {
+    if (job->targets[i].column == name) return i;
+  }
+  job->targets.push_back({name, false});
+  return job->targets.size() - 1;
+}
+
+void ReadAccessor(Section& section, const PluginLoader& plugins, TableSpec* table, Job* job) {
+  constexpr std::string_view kOptimizer = "rowwise_adagrad";
+  Section settings = section.Table("accessor");
+  auto choice = ReadPlugin(settings, PluginKind::kAccessor, "ctr", plugins, *job);
+  const auto vector = ReadOptimizer(section.Table("optimizer"), kOptimizer, plugins, *job);
+  auto scalar = vector;
+  if (section.Has("scalar_optimizer")) {
+    scalar = ReadOptimizer(section.Table("scalar_optimizer"), kOptimizer, plugins, *job);
+  }
+  section.Allow("scalar_optimizer");
+  if (!section.ok()) return;
+
+  auto accessor = Accessor::Create(std::move(*choice), table->dim, scalar, vector);
+  if (!accessor.ok()) return settings.Fail("", accessor.status().message());
+  table->accessor = *accessor;
+  table->count_columns = table->accessor->layout().count_columns;
+  for (const RowInput& input : table->accessor->layout().inputs) {
+    table->input_targets.push_back(TargetOfInput(input.name, job));
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Optimizer> ReadOptimizer(Section section, std::string_view fallback,
+                                               const PluginLoader& plugins, const Job& job) {
+  auto choice = ReadPlugin(section, PluginKind::kOptimizer, fallback, plugins, job);
+  if (!choice) return nullptr;
+  auto optimizer = Optimizer::Create(std::move(*choice));
+  if (optimizer.ok()) return *optimizer;
+  section.Fail("", optimizer.status().message());
+  return nullptr;
+}
+
+void ReadTables(Section section, const PluginLoader* plugins, Job* job) {
+  std::vector<std::string> names = section.Keys();
+  if (names.size() > kMaxTables) {
+    return section.Fail("", fmt::format("a job may have at most {} tables", kMaxTables));
+  }
+  std::sort(names.begin(), names.end());
+  for (const std::string& name : names) {
+    if (!IsPlainName(name) || name == "dense" || name == "sparse") {
+      section.Fail(name, "a table's name has letters, digits, _ and -, and is not dense or sparse");
+    }
+    Section settings = section.Table(name);
+    TableSpec& table = job->tables.emplace_back();
+    table.name = name;
+    table.dim = settings.Integer("dim", 8, 0, kMaxDim);
+    if (plugins != nullptr) {
+      ReadAccessor(settings, *plugins, &table, job);
+      settings.Finish();
+    }
+  }
+}
+
+}  // namespace psctl

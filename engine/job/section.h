@@ -1,0 +1,111 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/job/value.h"
+
+namespace psctl {
+
+// What went wrong while reading a job. Reading goes on after a fault, so that a misspelt key is
+// reported in place of the missing setting that it causes.
+class Faults {
+ public:
+  void Add(const Status& fault) {
+    if (first_.ok()) first_ = fault;
+  }
+  void AddUnknownKey(const Status& fault) {
+    if (unknown_key_.ok()) unknown_key_ = fault;
+  }
+  const Status& status() const { return unknown_key_.ok() ? first_ : unknown_key_; }
+
+ private:
+  Status first_;
+  Status unknown_key_;
+};
+
+// Reads the settings of one TOML table, checking types and ranges. Defaults are written into the
+// table, which so becomes the resolved job. After a fault, a call returns a harmless value.
+class Section {
+ public:
+  Section(Value* table, std::string path, Faults* faults)
+      : table_(table), path_(std::move(path)), faults_(faults) {}
+
+  // Whether no fault has been found, here or elsewhere.
+  bool ok() const { return faults_->status().ok(); }
+
+  bool Has(std::string_view key) const { return table_->Find(key) != nullptr; }
+  std::vector<std::string> Keys() const;
+
+  // Changes what messages call this section.
+  void set_path(std::string path) { path_ = std::move(path); }
+
+  bool Boolean(std::string_view key, bool fallback);
+  int64_t Integer(std::string_view key, int64_t fallback, int64_t min, int64_t max);
+  double Number(std::string_view key, double fallback, double min, double max);
+
+  // Without a fallback, the setting is required.
+  std::string String(std::string_view key, std::optional<std::string_view> fallback);
+
+  // These have no default, and leave an absent setting absent.
+  std::optional<bool> OptionalBoolean(std::string_view key);
+  std::optional<int64_t> OptionalInteger(std::string_view key, int64_t min, int64_t max);
+  std::optional<std::string> OptionalString(std::string_view key);
+
+  // Returns the position of the setting's value among `names`.
+  template <typename Enum>
+  Enum Choice(std::string_view key, std::optional<std::string_view> fallback,
+              const std::vector<std::string>& names) {
+    return static_cast<Enum>(ChoiceIndex(key, fallback, names));
+  }
+
+  // A single string counts as a list of one.
+  std::vector<std::string> Strings(std::string_view key, const std::vector<std::string>& fallback);
+  std::vector<int64_t> Integers(std::string_view key, const std::vector<int64_t>& fallback,
+                                int64_t min, int64_t max);
+
+  // Makes a string, or each string of a list, an absolute path. REQUIRES: it has been read.
+  void ResolvePaths(std::string_view key);
+
+  // Replaces a list of strings in the resolved job.
+  void Rewrite(std::string_view key, const std::vector<std::string>& strings);
+
+  // An absent table reads as an empty one.
+  Section Table(std::string_view key);
+
+  // An array of tables; empty if absent.
+  std::vector<Section> Tables(std::string_view key);
+
+  // Records a fault of a setting, or of the whole section if `key` is empty.
+  void Fail(std::string_view key, std::string_view cause);
+
+  // Records a fault if the setting is there at all.
+  void Refuse(std::string_view key, std::string_view cause);
+
+  // Makes a key known that may not be read.
+  void Allow(std::string_view key);
+
+  // Records a fault for any key that was not asked for.
+  void Finish();
+
+  // "job.toml:12: train.workers"
+  std::string Place(std::string_view key) const;
+
+ private:
+  // Returns the setting if it is there and has the type. `fallback` is stored if it is absent.
+  Value* Get(std::string_view key, Value::Type type, std::optional<Value> fallback);
+  bool CheckType(std::string_view key, Value* value, Value::Type type);
+  bool CheckRange(std::string_view key, int64_t value, int64_t min, int64_t max);
+  size_t ChoiceIndex(std::string_view key, std::optional<std::string_view> fallback,
+                     const std::vector<std::string>& names);
+  std::string PathOf(std::string_view key) const;
+
+  Value* table_;
+  std::string path_;
+  Faults* faults_;
+  std::vector<std::string> known_;
+};
+
+}  // namespace psctl

@@ -1,0 +1,94 @@
+#include "engine/job/subsets.h"
+
+#include <initializer_list>
+
+#include "engine/base/text.h"
+
+namespace psctl {
+namespace {
+
+using Keys = std::initializer_list<std::string_view>;
+
+Value Pick(const Value& table, Keys keys) {
+  Value picked;
+  picked.key = table.key;
+  picked.origin = table.origin;
+  for (const std::string_view key : keys) {
+    if (const Value* item = table.Find(key)) picked.Set(key, *item);
+  }
+  return picked;
+}
+
+// The settings that give weights their meaning, with these of [data].
+Value ModelSettings(const Job& job, Keys data_keys) {
+  Value settings = Pick(job.resolved, {"data", "features", "tables", "phases"});
+  settings.Set("data", Pick(*settings.Find("data"), data_keys));
+  std::list<Value>& tables = settings.Find("tables")->items;
+  tables.sort([](const Value& a, const Value& b) { return a.key < b.key; });
+  for (Value& table : tables) table = Pick(table, {"dim"});
+  for (Value& phase : settings.Find("phases")->items) {
+    phase = Pick(phase, {"name", "counts", "data_norm", "model"});
+  }
+  return settings;
+}
+
+Status Changed(const std::string& path, const Value& near, const std::string& now,
+               const std::string& before) {
+  constexpr size_t kMaxShownBytes = 200;
+  const auto shown = [](const std::string& text) {
+    return Printable(text.substr(0, kMaxShownBytes)) + (text.size() > kMaxShownBytes ? "..." : "");
+  };
+  return InvalidArgument("{}: {} is {}, but the checkpoint has {}", near.origin.place, path,
+                         shown(now), shown(before));
+}
+
+Status Compare(const std::string& path, const Value& saved, const Value& now) {
+  const std::string prefix = path.empty() ? "" : path + ".";
+  if (now.type == Value::Type::kTable) {
+    for (const Value& item : now.items) {
+      const Value* before = saved.Find(item.key);
+      if (before == nullptr) return Changed(prefix + item.key, item, FormatValue(item), "none");
+      PSCTL_TRY(Compare(prefix + item.key, *before, item));
+    }
+    for (const Value& item : saved.items) {
+      if (now.Find(item.key) == nullptr) {
+        return Changed(prefix + item.key, now, "not set", FormatValue(item));
+      }
+    }
+    return {};
+  }
+  if (!now.items.empty() && now.items.front().type == Value::Type::kTable) {
+    if (now.items.size() != saved.items.size()) {
+      return Changed("the number of " + path, now, std::to_string(now.items.size()),
+                     std::to_string(saved.items.size()));
+    }
+    auto before = saved.items.begin();
+    size_t position = 0;
+    for (const Value& item : now.items) {
+      const Value* name = item.Find("name");
+      PSCTL_TRY(Compare(prefix + (name != nullptr ? name->text : std::to_string(position)),
+                        *before++, item));
+      ++position;
+    }
+    return {};
+  }
+  if (FormatValue(saved) == FormatValue(now)) return {};
+  return Changed(path, now, FormatValue(now), FormatValue(saved));
+}
+
+}  // namespace
+
+Value ServingSettings(const Job& job, size_t phase) {
+  Value settings =
+      ModelSettings(job, {"format", "columns", "header", "missing", "decimal", "label"});
+  settings.Find("phases")->items.remove_if(
+      [&](const Value& each) { return each.Find("name")->text != job.phases[phase].name; });
+  return settings;
+}
+
+Status CheckSameModel(const Job& saved, const Job& job) {
+  PSCTL_TRY(Compare("seed", *saved.resolved.Find("seed"), *job.resolved.Find("seed")));
+  return Compare("", ModelSettings(saved, {"label"}), ModelSettings(job, {"label"}));
+}
+
+}  // namespace psctl

@@ -1,0 +1,16 @@
+// Parts of a resolved job, for what outlives the job file.
+#pragma once
+
+#include "engine/job/job.h"
+
+namespace psctl {
+
+// What is needed to score rows with one phase's net. ReadJob, without plugins, accepts it. It holds
+// no paths and nothing about training, so equal models have equal settings.
+Value ServingSettings(const Job& job, size_t phase);
+
+// Fails, naming the setting, if `job` gives another meaning to weights that `saved` trained.
+// Plugins are not compared here.
+Status CheckSameModel(const Job& saved, const Job& job);
+
+}  // namespace psctl

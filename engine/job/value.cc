@@ -1,0 +1,261 @@
+#include "engine/job/value.h"
+
+#include <toml++/toml.h>
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+
+namespace psctl {
+namespace {
+
+// toml++ recurses once for each part of a dotted key, without a limit.
+constexpr size_t kMaxKeyParts = 200;
+
+Value OfType(Value::Type type) {
+  Value value;
+  value.type = type;
+  return value;
+}
+
+Value Convert(const toml::node& node, const std::string& name, const std::string& directory) {
+  Value value = OfType(Value::Type::kDate);
+  if (const toml::table* table = node.as_table()) {
+    std::vector<std::pair<const toml::key*, const toml::node*>> entries;
+    for (const auto& [key, item] : *table) entries.emplace_back(&key, &item);
+    std::sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) {
+      return a.first->source().begin < b.first->source().begin;
+    });
+    value.type = Value::Type::kTable;
+    for (const auto& [key, item] : entries) {
+      value.items.push_back(Convert(*item, name, directory));
+      value.items.back().key = key->str();
+    }
+  } else if (const toml::array* array = node.as_array()) {
+    value.type = Value::Type::kArray;
+    for (const toml::node& item : *array) value.items.push_back(Convert(item, name, directory));
+  } else if (node.is_string()) {
+    value = Value::String(node.as_string()->get());
+  } else if (node.is_integer()) {
+    value = Value::Integer(node.as_integer()->get());
+  } else if (node.is_floating_point()) {
+    value = Value::Float(node.as_floating_point()->get());
+  } else if (node.is_boolean()) {
+    value = Value::Boolean(node.as_boolean()->get());
+  }
+  value.origin = {fmt::format("{}:{}", name, std::max(1U, node.source().begin.line)), directory};
+  return value;
+}
+
+Status CheckKeyDepth(std::string_view text, const std::string& name) {
+  size_t line = 1;
+  size_t dots = 0;
+  for (const char c : text) {
+    if (c == '\n') ++line;
+    if (c == '\n' || c == ',') dots = 0;
+    if (c == '.' && ++dots > kMaxKeyParts) {
+      return InvalidArgument("{}:{}: more than {} dots in one key or value", name, line,
+                             kMaxKeyParts);
+    }
+  }
+  return {};
+}
+
+void SetOrigin(const Origin& origin, Value* value) {
+  value->origin = origin;
+  for (Value& item : value->items) SetOrigin(origin, &item);
+}
+
+Result<Value> ParseOverride(std::string_view text) {
+  auto document = ParseToml(fmt::format("value = {}", text), "", "");
+  const bool parsed = document.ok() && document->items.size() == 1;
+  if (text.starts_with('[') || text.starts_with('{') || text.starts_with('"') ||
+      text.starts_with('\'')) {
+    if (parsed) return document->items.front();
+    return InvalidArgument(
+        "{} is not a TOML value; strings in a list need quotes, as in 'KEY=[\"a\", \"b\"]'",
+        Quote(text));
+  }
+  Value value = parsed ? document->items.front() : Value::String(text);
+  value.text = text;
+  value.bare = true;
+  return value;
+}
+
+Result<Value*> FindItem(Value* array, std::string_view part) {
+  std::vector<std::string> names;
+  for (Value& item : array->items) {
+    const Value* name = item.Find("name");
+    names.push_back(name != nullptr ? name->text : std::to_string(names.size()));
+    if (names.back() == part) return &item;
+  }
+  const std::optional<uint64_t> position = ParseUnsigned(part);
+  if (position && *position < names.size())
+    return &*std::next(array->items.begin(), static_cast<ptrdiff_t>(*position));
+  return InvalidArgument("no item of {} is named {}; {}", Printable(array->key), Quote(part),
+                         names.empty() ? "it is empty" : Suggest(part, names));
+}
+
+Status Assign(std::string_view key, std::string_view text, const Origin& origin, Value* at) {
+  PSCTL_TRY(CheckKeyDepth(key, "key"));
+  PSCTL_ASSIGN(Value value, ParseOverride(text));
+  SetOrigin(origin, &value);
+  for (const std::string_view part : Split(key, '.')) {
+    if (at->type == Value::Type::kArray) {
+      PSCTL_ASSIGN(at, FindItem(at, part));
+    } else if (at->type != Value::Type::kTable) {
+      return InvalidArgument("{} is not a table", Printable(at->key));
+    } else if (Value* item = at->Find(part)) {
+      at = item;
+    } else {
+      at = &at->Set(part, {});
+      at->origin = origin;
+    }
+  }
+  value.key = at->key;
+  *at = std::move(value);
+  return {};
+}
+
+std::string FormatString(std::string_view text) {
+  std::string out = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') out += '\\';
+    const bool control = static_cast<unsigned char>(c) < 0x20 || c == 0x7f;
+    out += control ? fmt::format("\\u{:04x}", static_cast<int>(c)) : std::string(1, c);
+  }
+  return out + '"';
+}
+
+std::string FormatKey(const std::string& key) { return IsPlainName(key) ? key : FormatString(key); }
+
+bool IsTable(const Value& value) { return value.type == Value::Type::kTable; }
+
+bool IsArrayOfTables(const Value& value) {
+  return value.type == Value::Type::kArray && !value.items.empty() &&
+         std::all_of(value.items.begin(), value.items.end(), IsTable);
+}
+
+void FormatTable(const Value& table, const std::string& prefix, std::string* out) {
+  for (const Value& item : table.items) {
+    if (IsTable(item) || IsArrayOfTables(item)) continue;
+    *out += fmt::format("{} = {}\n", FormatKey(item.key), FormatValue(item));
+  }
+  for (const Value& item : table.items) {
+    const std::string path = prefix + FormatKey(item.key);
+    if (IsTable(item)) {
+      *out += fmt::format("\n[{}]\n", path);
+      FormatTable(item, path + ".", out);
+    } else if (IsArrayOfTables(item)) {
+      for (const Value& element : item.items) {
+        *out += fmt::format("\n[[{}]]\n", path);
+        FormatTable(element, path + ".", out);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Value Value::String(std::string_view text) {
+  Value value = OfType(Type::kString);
+  value.text = text;
+  return value;
+}
+
+Value Value::Integer(int64_t integer) {
+  Value value = OfType(Type::kInteger);
+  value.integer = integer;
+  return value;
+}
+
+Value Value::Float(double number) {
+  Value value = OfType(Type::kFloat);
+  value.number = number;
+  return value;
+}
+
+Value Value::Boolean(bool truth) {
+  Value value = OfType(Type::kBoolean);
+  value.integer = truth ? 1 : 0;
+  return value;
+}
+
+Value Value::Array(std::list<Value> items) {
+  Value value = OfType(Type::kArray);
+  value.items = std::move(items);
+  return value;
+}
+
+const Value* Value::Find(std::string_view name) const {
+  if (type != Type::kTable) return nullptr;
+  for (const Value& item : items) {
+    if (item.key == name) return &item;
+  }
+  return nullptr;
+}
+
+Value* Value::Find(std::string_view name) {
+  return const_cast<Value*>(std::as_const(*this).Find(name));
+}
+
+Value& Value::Set(std::string_view name, Value value) {
+  value.key = name;
+  if (Value* existing = Find(name)) return *existing = std::move(value);
+  return items.emplace_back(std::move(value));
+}
+
+Result<Value> ParseToml(std::string_view text, const std::string& name,
+                        const std::string& directory) {
+  PSCTL_TRY(CheckKeyDepth(text, name));
+  try {
+    return Convert(toml::parse(text), name, directory);
+  } catch (const toml::parse_error& error) {
+    return InvalidArgument("{}:{}: not valid TOML: {}", name, error.source().begin.line,
+                           Printable(error.description()));
+  }
+}
+
+Status Override(std::string_view assignment, const std::string& directory, Value* root) {
+  const size_t equals = assignment.find('=');
+  const std::string_view key = Trim(assignment.substr(0, equals));
+  if (equals == std::string_view::npos || key.empty()) {
+    return InvalidArgument("--set {}: expected KEY=VALUE", Quote(assignment));
+  }
+  return Assign(key, assignment.substr(equals + 1), {"--set", directory}, root)
+      .At("--set: " + Printable(key));
+}
+
+std::string FormatDocument(const Value& table) {
+  std::string out;
+  FormatTable(table, "", &out);
+  return out;
+}
+
+std::string FormatValue(const Value& value) {
+  std::vector<std::string> items;
+  for (const Value& item : value.items) {
+    items.push_back((IsTable(value) ? FormatKey(item.key) + " = " : "") + FormatValue(item));
+  }
+  switch (value.type) {
+    case Value::Type::kTable:
+      return fmt::format("{{ {} }}", Join(items, ", "));
+    case Value::Type::kArray:
+      return fmt::format("[{}]", Join(items, ", "));
+    case Value::Type::kString:
+      return FormatString(value.text);
+    case Value::Type::kInteger:
+      return std::to_string(value.integer);
+    case Value::Type::kBoolean:
+      return value.integer != 0 ? "true" : "false";
+    case Value::Type::kFloat: {
+      const std::string digits = fmt::format("{}", value.number);
+      return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
+    }
+    case Value::Type::kDate:
+      break;
+  }
+  return "a date or time";
+}
+
+}  // namespace psctl

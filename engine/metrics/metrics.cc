@@ -1,0 +1,129 @@
+#include "engine/metrics/metrics.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace psctl {
+
+double Sigmoid(double logit) { return 1 / (1 + std::exp(-logit)); }
+
+Metrics::Page& Metrics::PageAt(size_t page) {
+  if (pages_[page] == nullptr) pages_[page] = std::make_unique<Page>();
+  return *pages_[page];
+}
+
+Metrics::Example Metrics::Add(float logit, bool positive) {
+  const auto index = static_cast<size_t>(
+      std::clamp((logit + kLogitLimit) / kBucketWidth, 0.0, kPages * kPageBuckets - 1.0));
+  Bucket& bucket = PageAt(index / kPageBuckets)[index % kPageBuckets];
+  (positive ? bucket.positives : bucket.negatives) += 1;
+
+  // In this form, neither overflows nor loses a tiny value.
+  const double odds = std::exp(-std::abs(double{logit}));
+  const double predicted = (logit < 0 ? odds : 1) / (1 + odds);
+  const double loss = std::max(positive ? -logit : logit, 0.0F) + std::log1p(odds);
+  const double error = positive ? 1 - predicted : predicted;
+  ++examples_;
+  positives_ += positive ? 1 : 0;
+  predicted_ += predicted;
+  loss_ += loss;
+  absolute_error_ += error;
+  squared_error_ += error * error;
+  return {predicted, loss};
+}
+
+void Metrics::Merge(const Metrics& other) {
+  for (size_t page = 0; page < kPages; ++page) {
+    if (other.pages_[page] == nullptr) continue;
+    Page& mine = PageAt(page);
+    const Page& theirs = *other.pages_[page];
+    for (size_t i = 0; i < kPageBuckets; ++i) {
+      mine[i].negatives += theirs[i].negatives;
+      mine[i].positives += theirs[i].positives;
+    }
+  }
+  examples_ += other.examples_;
+  positives_ += other.positives_;
+  predicted_ += other.predicted_;
+  loss_ += other.loss_;
+  absolute_error_ += other.absolute_error_;
+  squared_error_ += other.squared_error_;
+}
+
+template <typename Visit>
+void Metrics::ForEachBucket(Visit visit) const {
+  for (size_t page = 0; page < kPages; ++page) {
+    if (pages_[page] == nullptr) continue;
+    for (size_t i = 0; i < kPageBuckets; ++i) {
+      const Bucket& bucket = (*pages_[page])[i];
+      if (bucket.negatives + bucket.positives == 0) continue;
+      const double middle = static_cast<double>(page * kPageBuckets + i) + 0.5;
+      visit(middle * kBucketWidth - kLogitLimit, bucket);
+    }
+  }
+}
+
+std::optional<double> Metrics::Auc() const {
+  double negatives = 0;
+  double ordered_pairs = 0;
+  ForEachBucket([&](double /*logit*/, const Bucket& bucket) {
+    ordered_pairs += bucket.positives * (negatives + bucket.negatives / 2);
+    negatives += bucket.negatives;
+  });
+  if (negatives == 0 || positives_ == 0) return std::nullopt;
+  return ordered_pairs / (negatives * positives_);
+}
+
+// Groups neighbouring predictions until a group's click rate is known within 5%, and averages how
+// far those rates are from the predictions. A group that spans 0.01 before then is dropped.
+std::optional<double> Metrics::BucketError() const {
+  constexpr double kMaxSpan = 0.01;
+  constexpr double kMaxRelativeError = 0.05;
+  struct Group {
+    double shows = 0;
+    double predicted = 0;
+    double clicks = 0;
+  };
+  Group group;
+  double start = 0;
+  double error = 0;
+  double weight = 0;
+  ForEachBucket([&](double logit, const Bucket& bucket) {
+    const double probability = Sigmoid(logit);
+    if (probability - start > kMaxSpan) {
+      start += std::floor((probability - start) / kMaxSpan) * kMaxSpan;
+      group = {};
+    }
+    const double shows = bucket.negatives + bucket.positives;
+    group.shows += shows;
+    group.predicted += probability * shows;
+    group.clicks += bucket.positives;
+    const double rate = group.predicted / group.shows;
+    if (std::sqrt((1 - rate) / group.predicted) < kMaxRelativeError) {
+      error += std::abs(group.clicks / group.predicted - 1) * group.shows;
+      weight += group.shows;
+      start = probability;
+      group = {};
+    }
+  });
+  if (weight == 0) return std::nullopt;
+  return error / weight;
+}
+
+Scores Metrics::Compute() const {
+  Scores scores;
+  scores.examples = examples_;
+  if (examples_ == 0) return scores;
+  const auto count = static_cast<double>(examples_);
+  scores.auc = Auc();
+  scores.logloss = loss_ / count;
+  scores.mae = absolute_error_ / count;
+  scores.rmse = std::sqrt(squared_error_ / count);
+  scores.actual_ctr = positives_ / count;
+  scores.predicted_ctr = predicted_ / count;
+  if (predicted_ > 0) scores.copc = positives_ / predicted_;
+  scores.bucket_error = BucketError();
+  return scores;
+}
+
+}  // namespace psctl

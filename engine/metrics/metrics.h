@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace psctl {
+
+double Sigmoid(double logit);
+
+// What is empty is undefined: AUC with one class, anything with no examples.
+struct Scores {
+  uint64_t examples = 0;
+  std::optional<double> auc;
+  std::optional<double> logloss;
+  std::optional<double> mae;
+  std::optional<double> rmse;
+  std::optional<double> actual_ctr;
+  std::optional<double> predicted_ctr;
+  std::optional<double> copc;
+  std::optional<double> bucket_error;
+};
+
+// Sums over examples, from which scores are computed. Each worker keeps its own; merge them first
+// and compute once, because an average of AUCs is no AUC.
+class Metrics {
+ public:
+  struct Example {
+    double probability;
+    double loss;
+  };
+
+  // Returns what it computed, since training needs that too. REQUIRES: `logit` is finite.
+  Example Add(float logit, bool positive);
+
+  void Merge(const Metrics& other);
+
+  Scores Compute() const;
+
+ private:
+  // The buckets are uniform in the logit, so that tiny probabilities stay apart. Pages of them are
+  // allocated when first hit.
+  static constexpr double kLogitLimit = 32;
+  static constexpr size_t kPages = 1024;
+  static constexpr size_t kPageBuckets = 1024;
+  static constexpr double kBucketWidth = 2 * kLogitLimit / (kPages * kPageBuckets);
+
+  struct Bucket {
+    double negatives = 0;
+    double positives = 0;
+  };
+  using Page = std::array<Bucket, kPageBuckets>;
+
+  Page& PageAt(size_t page);
+
+  // Calls visit(logit, bucket) for those that are not empty, lowest first.
+  template <typename Visit>
+  void ForEachBucket(Visit visit) const;
+
+  std::optional<double> Auc() const;
+  std::optional<double> BucketError() const;
+
+  std::vector<std::unique_ptr<Page>> pages_{kPages};
+  uint64_t examples_ = 0;
+  double positives_ = 0;
+  double predicted_ = 0;
+  double loss_ = 0;
+  double absolute_error_ = 0;
+  double squared_error_ = 0;
+};
+
+}  // namespace psctl

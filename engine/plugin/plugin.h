@@ -1,0 +1,83 @@
+#pragma once
+
+#include <psctl/plugin.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/base/file_system.h"
+
+namespace psctl {
+
+enum class PluginKind { kAccessor, kOptimizer };
+
+// "accessor" or "optimizer".
+const char* KindName(PluginKind kind);
+
+// A loaded shared object whose declarations have been checked. Immutable.
+class Plugin {
+ public:
+  static Result<std::shared_ptr<const Plugin>> Open(const std::string& path, PluginKind kind);
+
+  Plugin(const Plugin&) = delete;
+  Plugin& operator=(const Plugin&) = delete;
+  ~Plugin();
+
+  std::string name() const { return description_.name; }
+  uint32_t layout_version() const { return description_.layout_version; }
+  const std::vector<psctl_setting>& settings() const { return settings_; }
+
+  // The table of the other kind is all null.
+  const psctl_accessor& accessor() const { return accessor_; }
+  const psctl_optimizer& optimizer() const { return optimizer_; }
+
+  // Turns what one of the plugin's functions returned into a status that names the plugin.
+  Status Check(const char* error) const;
+
+ private:
+  Plugin(void* handle, PluginKind kind) : handle_(handle), kind_(kind) {}
+  Status ReadDescription();
+
+  void* const handle_;
+  const PluginKind kind_;
+  psctl_plugin description_ = {};
+  std::vector<psctl_setting> settings_;
+  psctl_accessor accessor_ = {};
+  psctl_optimizer optimizer_ = {};
+};
+
+// A plugin with a value for each of its settings.
+struct PluginChoice {
+  // Takes the defaults.
+  explicit PluginChoice(std::shared_ptr<const Plugin> chosen);
+
+  // The result points into this object and into `text_pointers`.
+  psctl_values Values(std::vector<const char*>* text_pointers) const;
+
+  std::shared_ptr<const Plugin> plugin;
+  std::vector<double> numbers;
+  std::vector<std::string> texts;
+};
+
+// Finds plugins by bundled name or by path.
+class PluginLoader {
+ public:
+  // `bundled` holds accessors/ and optimizers/. `files` must outlive the loader.
+  PluginLoader(FileSystem& files, std::string bundled)
+      : files_(files), bundled_(std::move(bundled)) {}
+
+  // Whether `name` is a path: it has a slash, or ends in ".so".
+  static bool IsPath(std::string_view name);
+
+  Result<std::shared_ptr<const Plugin>> Load(const std::string& name, PluginKind kind) const;
+
+ private:
+  FileSystem& files_;
+  const std::string bundled_;
+};
+
+// The moment of a call, with its random source.
+psctl_step MakeStep(uint64_t seed, uint64_t number, uint32_t day, double rate_scale = 1);
+
+}  // namespace psctl

@@ -1,0 +1,63 @@
+#include "engine/rpc/handshake.h"
+
+#include <sodium.h>
+
+#include "engine/rpc/transport.h"
+
+namespace psctl {
+namespace {
+
+constexpr size_t kNonceBytes = 32;
+constexpr std::string_view kRefusal = "refused";
+
+const unsigned char* Bytes(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+}  // namespace
+
+std::string RandomSecret() {
+  PSCTL_CHECK(sodium_init() >= 0);
+  std::string bytes(kNonceBytes, '\0');
+  randombytes_buf(bytes.data(), bytes.size());
+  return bytes;
+}
+
+Handshake::Handshake(Role role, std::string_view secret)
+    : role_(role), secret_(secret), nonce_(RandomSecret()) {}
+
+std::string Handshake::Proof(Role prover) const {
+  const std::string message =
+      (prover == Role::kDialer ? "dialer" : "listener") +
+      (role_ == Role::kListener ? nonce_ + peer_nonce_ : peer_nonce_ + nonce_);
+  std::string proof(crypto_auth_hmacsha256_BYTES, '\0');
+  crypto_auth_hmacsha256_state state;
+  crypto_auth_hmacsha256_init(&state, Bytes(secret_), secret_.size());
+  crypto_auth_hmacsha256_update(&state, Bytes(message), message.size());
+  crypto_auth_hmacsha256_final(&state, reinterpret_cast<unsigned char*>(proof.data()));
+  return proof;
+}
+
+bool Handshake::IsProof(Role prover, std::string_view claimed) const {
+  const std::string proof = Proof(prover);
+  return claimed.size() == proof.size() &&
+         sodium_memcmp(claimed.data(), proof.data(), proof.size()) == 0;
+}
+
+Status Handshake::Take(std::string_view message, std::string* answer) {
+  answer->clear();
+  if (role_ == Role::kListener) {
+    peer_nonce_ = message.substr(0, kNonceBytes);
+    done_ = IsProof(Role::kDialer, message.substr(peer_nonce_.size()));
+    *answer = done_ ? Proof(Role::kListener) : kRefusal;
+  } else if (peer_nonce_.empty() && message.size() == kNonceBytes) {
+    peer_nonce_ = message;
+    *answer = nonce_ + Proof(Role::kDialer);
+    return {};
+  } else {
+    done_ = !peer_nonce_.empty() && IsProof(Role::kListener, message);
+  }
+  return done_ ? Status() : Unavailable("the two sides do not have the same secret");
+}
+
+}  // namespace psctl
