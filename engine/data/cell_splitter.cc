@@ -1,0 +1,117 @@
+#include "engine/data/cell_splitter.h"
+
+#include <bit>
+
+#include "engine/base/bytes.h"
+#include "engine/base/text.h"
+
+namespace psctl {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+
+// The position of the quote that closes a cell, in which "" is a quote; or kNone.
+size_t ClosingQuote(std::string_view inside) {
+  size_t at = inside.find('"');
+  while (at != kNone && inside.substr(at + 1).starts_with('"')) at = inside.find('"', at + 2);
+  return at;
+}
+
+std::string_view SkipSpaces(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(' '), text.size()));
+}
+
+bool EndsCell(std::string_view rest, char delimiter) {
+  rest = SkipSpaces(rest);
+  return rest.empty() || rest.front() == delimiter;
+}
+
+bool OpensQuote(std::string_view cell, char delimiter) {
+  if (!cell.starts_with('"')) return false;
+  if (delimiter != '\t') return true;
+  const size_t close = ClosingQuote(cell.substr(1));
+  return close != kNone && EndsCell(cell.substr(close + 2), delimiter);
+}
+
+}  // namespace
+
+void CellSplitter::SplitPlain(std::string_view line, char delimiter) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  constexpr uint64_t kLowBits = 0x7f * kOnes;
+  const uint64_t pattern = kOnes * static_cast<unsigned char>(delimiter);
+  cells_.clear();
+  size_t start = 0;
+  const auto cut = [&](size_t at) {
+    cells_.emplace_back(line.data() + start, at - start);
+    start = at + 1;
+  };
+  // Eight bytes at a time: the top bit of a byte of `hits` is set where the delimiter is.
+  size_t i = 0;
+  for (; i + 8 <= line.size(); i += 8) {
+    const uint64_t word = Load<uint64_t>(line.data() + i) ^ pattern;
+    uint64_t hits = ~(((word & kLowBits) + kLowBits) | word | kLowBits);
+    for (; hits != 0; hits &= hits - 1) cut(i + std::countr_zero(hits) / 8);
+  }
+  for (; i < line.size(); ++i) {
+    if (line[i] == delimiter) cut(i);
+  }
+  cut(line.size());
+}
+
+bool CellSplitter::Unquote(std::string_view line, char delimiter, bool* open) {
+  for (;;) {
+    if (!*open && OpensQuote(SkipSpaces(line), delimiter)) {
+      line = SkipSpaces(line).substr(1);
+      *open = true;
+    }
+    if (*open) {
+      const size_t close = ClosingQuote(line);
+      for (size_t i = 0; i < std::min(close, line.size()); i += line[i] == '"' ? 2 : 1) {
+        text_ += line[i];
+      }
+      if (close == kNone) return true;
+      *open = false;
+      line = SkipSpaces(line.substr(close + 1));
+      if (!EndsCell(line, delimiter)) return false;
+    }
+    const size_t end = line.find(delimiter);
+    text_ += line.substr(0, end);
+    if (end == kNone) return true;
+    text_ += '\0';
+    line.remove_prefix(end + 1);
+  }
+}
+
+void CellSplitter::SplitLine(std::string_view line, char delimiter) {
+  bool open = false;
+  text_.clear();
+  Unquote(line, delimiter, &open);
+  SplitPlain(text_, '\0');
+}
+
+Status CellSplitter::Split(LineReader& lines, char delimiter) {
+  if (lines.line().find('"') == kNone) {
+    SplitPlain(lines.line(), delimiter);
+    return {};
+  }
+  const uint64_t first = lines.number();
+  text_.clear();
+  for (bool open = false;;) {
+    if (!Unquote(lines.line(), delimiter, &open)) {
+      return BadData(
+          "{}: text follows the closing quote of a cell; inside quotes, write \" as \"\"",
+          lines.Place(first));
+    }
+    if (!open) break;
+    text_ += '\n';
+    PSCTL_ASSIGN(const bool more, lines.Next());
+    if (!more || text_.size() > LineReader::kMaxLineBytes) {
+      return BadData("{}: a quoted cell is not closed{}", lines.Place(first),
+                     more ? " within " + HumanBytes(LineReader::kMaxLineBytes) : "");
+    }
+  }
+  SplitPlain(text_, '\0');
+  return {};
+}
+
+}  // namespace psctl

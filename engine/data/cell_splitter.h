@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/data/line_reader.h"
+
+namespace psctl {
+
+// Cuts CSV and TSV records into cells. Quoting follows RFC 4180, and a quote inside an unquoted
+// cell is text. TSV writers rarely quote, so there a cell counts as quoted only if it is closed
+// properly on the same line.
+class CellSplitter {
+ public:
+  // Splits the reader's line. While a quoted cell is open, takes more lines.
+  Status Split(LineReader& lines, char delimiter);
+
+  // Splits one line alone; an open quote runs to its end.
+  void SplitLine(std::string_view line, char delimiter);
+
+  // Valid until the next split, and until the line reader moves.
+  const std::vector<std::string_view>& cells() const { return cells_; }
+
+ private:
+  void SplitPlain(std::string_view line, char delimiter);
+
+  // Adds a line's cells to text_. `open` says whether it begins inside quotes, and is updated.
+  // Returns false if text follows a closing quote.
+  bool Unquote(std::string_view line, char delimiter, bool* open);
+
+  std::vector<std::string_view> cells_;
+  std::string text_;  // Unquoted cells, each ended by a NUL, which no line holds.
+};
+
+}  // namespace psctl

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/data/line_reader.h"
+#include "engine/job/job.h"
+
+namespace psctl {
+
+// How the rows of one CSV or TSV file are laid out.
+struct ColumnLayout {
+  char delimiter = ',';
+  size_t cell_count = 0;
+  std::vector<size_t> positions;  // Of each wanted column.
+  bool has_header = false;
+};
+
+// Works out a file's layout from the job and from the file's first lines. Leaves `lines` on the
+// header if there is one, otherwise on the first row.
+//
+// A header may have its names in any order and letter case, and a title above it. A file without
+// one has the job's data.columns, less the job's targets if none of them is wanted.
+//
+// REQUIRES: `lines` is on the first line that is not blank.
+Result<ColumnLayout> FindColumns(const Job& job, const std::vector<std::string>& wanted,
+                                 LineReader& lines);
+
+}  // namespace psctl

@@ -1,0 +1,71 @@
+#include "engine/data/file_list.h"
+
+#include <fnmatch.h>
+
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+
+namespace psctl {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+// Matches part by part, so that brackets in the name of a parent directory stay plain text.
+Result<Paths> Match(FileSystem& files, const std::string& pattern) {
+  Paths paths = {pattern.starts_with('/') ? "/" : "."};
+  for (const std::string_view part : Split(pattern, '/')) {
+    if (part.empty()) continue;
+    Paths deeper;
+    for (const std::string& directory : paths) {
+      if (files.Stat(JoinPath(directory, part)).exists()) {
+        deeper.push_back(JoinPath(directory, part));
+      } else if (part.find_first_of("*?[") != std::string_view::npos &&
+                 files.Stat(directory).kind == FileInfo::Kind::kDirectory) {
+        PSCTL_ASSIGN(const Paths names, files.List(directory));
+        for (const std::string& name : names) {
+          if (fnmatch(std::string(part).c_str(), name.c_str(), FNM_PERIOD) == 0) {
+            deeper.push_back(JoinPath(directory, name));
+          }
+        }
+      }
+    }
+    paths = std::move(deeper);
+  }
+  return paths;
+}
+
+Status AddFiles(FileSystem& files, const std::string& path, int depth, std::vector<DataFile>* out) {
+  constexpr int kMaxDepth = 16;
+  const FileInfo info = files.Stat(path);
+  if (info.kind != FileInfo::Kind::kDirectory) {
+    out->push_back({path, info.bytes, info.kind == FileInfo::Kind::kStream});
+    return {};
+  }
+  if (depth == kMaxDepth) {
+    return InvalidArgument("{}: more than {} directories deep; is a link looping?", path,
+                           kMaxDepth);
+  }
+  PSCTL_ASSIGN(const Paths names, files.List(path));
+  for (const std::string& name : names) {
+    if (name.starts_with('.') || name.starts_with('_')) continue;
+    PSCTL_TRY(AddFiles(files, JoinPath(path, name), depth + 1, out));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<DataFile>> ListFiles(FileSystem& files, const Paths& patterns) {
+  std::vector<DataFile> found;
+  for (const std::string& pattern : patterns) {
+    const size_t before = found.size();
+    if (!pattern.empty()) {
+      PSCTL_ASSIGN(const Paths paths, Match(files, pattern));
+      for (const std::string& path : paths) PSCTL_TRY(AddFiles(files, path, 0, &found));
+    }
+    if (found.size() == before) return InvalidArgument("no file matches \"{}\"", pattern);
+  }
+  return found;
+}
+
+}  // namespace psctl

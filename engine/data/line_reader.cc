@@ -1,0 +1,98 @@
+#include "engine/data/line_reader.h"
+
+#include <cstring>
+
+#include "engine/base/hash.h"
+#include "engine/base/text.h"
+
+namespace psctl {
+namespace {
+
+constexpr size_t kReadBytes = 256 << 10;
+
+}  // namespace
+
+Result<LineReader> LineReader::Open(FileSystem& files, const std::string& path) {
+  LineReader reader;
+  reader.path_ = path;
+  PSCTL_ASSIGN(reader.file_, OpenText(files, path));
+  PSCTL_TRY(reader.Refill().status());
+  const std::string_view start(reader.buffer_.data(), reader.end_);
+  const bool has_newline = start.find('\n') != std::string_view::npos;
+  if (!has_newline && start.find('\r') < start.size() - 1) reader.ending_ = '\r';
+  return reader;
+}
+
+Result<bool> LineReader::Refill() {
+  dropped_line_ = mark();
+  line_ = {};
+  buffer_.resize(std::max(buffer_.size(), end_ - begin_ + kReadBytes));
+  std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
+  buffer_offset_ += begin_;
+  end_ -= std::exchange(begin_, 0);
+  auto read = file_->Read(buffer_.data() + end_, kReadBytes);
+  if (read.status().code() == Status::Code::kBadData) return read.status().At(Place(number_ + 1));
+  PSCTL_TRY(read.status());
+  end_ += *read;
+  return *read > 0;
+}
+
+Result<bool> LineReader::Next() {
+  size_t length = 0;  // Of the text known to hold no ending.
+  bool ended = false;
+  while (!ended) {
+    const std::string_view unread(buffer_.data() + begin_, end_ - begin_);
+    length = std::min(unread.find(ending_, length), unread.size());
+    ended = length < unread.size();
+    if (length > kMaxLineBytes) {
+      return BadData("{}: the line is longer than the limit of {}", Place(number_ + 1),
+                     HumanBytes(kMaxLineBytes));
+    }
+    if (ended) break;
+    PSCTL_ASSIGN(const bool more, Refill());
+    if (!more && length == 0) return false;
+    if (!more) break;
+  }
+  line_ = {buffer_.data() + begin_, length};
+  begin_ += length + (ended ? 1 : 0);
+  while (line_.ends_with('\r')) line_.remove_suffix(1);
+  ++number_;
+  dropped_line_.reset();
+  if (line_.find('\0') != std::string_view::npos) {
+    return BadData("{}: a NUL byte; this is not text, or is UTF-16 without a byte order mark",
+                   Place(number_));
+  }
+  return true;
+}
+
+LineMark LineReader::mark() const {
+  if (number_ == 0) return {};
+  if (dropped_line_) return *dropped_line_;
+  return {number_, buffer_offset_ + (line_.data() - buffer_.data()), Hash(line_)};
+}
+
+uint64_t LineReader::stored_bytes_read() const {
+  const auto decoded = static_cast<double>(buffer_offset_ + end_);
+  const auto used = static_cast<double>(buffer_offset_ + begin_);
+  if (decoded == 0) return 0;
+  return static_cast<uint64_t>(static_cast<double>(file_->stored_bytes_read()) * used / decoded);
+}
+
+Status LineReader::MoveTo(const LineMark& mark) {
+  const uint64_t buffered_end = buffer_offset_ + end_;
+  if (mark.number > number_ && mark.offset >= buffer_offset_ + begin_) {
+    if (mark.offset > buffered_end) {
+      PSCTL_TRY(file_->Skip(mark.offset - buffered_end).At(path_));
+      buffer_offset_ = mark.offset - end_;
+    }
+    dropped_line_ = LineMark();
+    begin_ = mark.offset - buffer_offset_;
+    number_ = mark.number - 1;
+    PSCTL_TRY(Next().status());
+  }
+  if (this->mark() == mark) return {};
+  return InvalidArgument("{}: the file has changed before this line, where training left off",
+                         Place(mark.number));
+}
+
+}  // namespace psctl

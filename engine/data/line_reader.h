@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "engine/data/text_file.h"
+
+namespace psctl {
+
+// The last line that was read from a file: enough to go on after it, and to notice if the text
+// before that point has been edited.
+struct LineMark {
+  uint64_t number = 0;  // 0 before the first line.
+  uint64_t offset = 0;  // Of the line's start, in decoded bytes.
+  uint64_t hash = 0;
+
+  bool operator==(const LineMark&) const = default;
+};
+
+// Streams the lines of a text file. They end in LF or CRLF, or in CR if the first one does.
+class LineReader {
+ public:
+  static constexpr size_t kMaxLineBytes = 16 << 20;
+
+  static Result<LineReader> Open(FileSystem& files, const std::string& path);
+
+  // Moves to the next line; false at the end of the file.
+  Result<bool> Next();
+
+  // Without its ending. Valid until the next move.
+  std::string_view line() const { return line_; }
+  uint64_t number() const { return number_; }
+  const std::string& path() const { return path_; }
+
+  LineMark mark() const;
+
+  // About how much of the file, as it is stored, lies before the next line.
+  uint64_t stored_bytes_read() const;
+
+  // Moves to the marked line, and fails if it is not there. REQUIRES: mark.number >= number()
+  Status MoveTo(const LineMark& mark);
+
+  // "path:number"
+  std::string Place(uint64_t number) const { return fmt::format("{}:{}", path_, number); }
+
+ private:
+  LineReader() = default;
+
+  // Reads more text behind what is unread; false if there is none.
+  Result<bool> Refill();
+
+  std::unique_ptr<TextFile> file_;
+  std::string path_;
+  std::vector<char> buffer_;
+  size_t begin_ = 0;  // Of the unread text.
+  size_t end_ = 0;
+  uint64_t buffer_offset_ = 0;
+  char ending_ = '\n';
+  std::string_view line_;
+  uint64_t number_ = 0;
+  std::optional<LineMark> dropped_line_;  // Once the last line has left the buffer.
+};
+
+}  // namespace psctl

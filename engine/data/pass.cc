@@ -1,0 +1,43 @@
+#include "engine/data/pass.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/base/random.h"
+
+namespace psctl {
+
+Status Pass::Gather(size_t first, size_t count, Rows* batch) const {
+  batch->Clear();
+  for (size_t i = first; i < std::min(first + count, size_); ++i) {
+    const size_t row = order_.empty() ? i : order_[i];
+    batch->AddRow(chunks_[row / kChunkRows], row % kChunkRows);
+    if (batch->keys.size() > kMaxKeysPerBatch) {
+      return Failed("a batch has more than the limit of {} ids; lower train.batch_size",
+                    kMaxKeysPerBatch);
+    }
+  }
+  return {};
+}
+
+void Pass::Shuffle(uint64_t seed, uint64_t pass_number) {
+  order_.resize(size_);
+  std::iota(order_.begin(), order_.end(), 0);
+  Random random(seed, Hash("shuffle"), pass_number);
+  for (size_t i = size_; i > 1; --i) std::swap(order_[i - 1], order_[random.Below(i)]);
+}
+
+void Pass::Clear() {
+  for (Rows& chunk : chunks_) chunk.Clear();
+  size_ = 0;
+  full_chunk_bytes_ = 0;
+  order_.clear();
+}
+
+Rows* Pass::Tail() {
+  const size_t chunk = size_ / kChunkRows;
+  if (chunk == chunks_.size()) chunks_.emplace_back(job_);
+  return &chunks_[chunk];
+}
+
+}  // namespace psctl

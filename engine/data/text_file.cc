@@ -1,0 +1,220 @@
+#include "engine/data/text_file.h"
+
+#include <iconv.h>
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <span>
+
+namespace psctl {
+namespace {
+
+constexpr size_t kChunkBytes = 128 << 10;
+
+class StoredFile final : public TextFile {
+ public:
+  explicit StoredFile(std::unique_ptr<InputFile> file) : file_(std::move(file)) {}
+
+  Result<size_t> Read(char* to, size_t size) override {
+    PSCTL_ASSIGN(const size_t read, file_->Read(to, size));
+    position_ += read;
+    return read;
+  }
+
+  Status Skip(uint64_t bytes) override {
+    position_ += bytes;
+    return file_->Skip(bytes);
+  }
+
+  uint64_t stored_bytes_read() const override { return position_; }
+
+ private:
+  const std::unique_ptr<InputFile> file_;
+  uint64_t position_ = 0;
+};
+
+// Lets the first bytes of a file be looked at, even if it is a pipe.
+class PeekedFile final : public TextFile {
+ public:
+  static Result<std::unique_ptr<PeekedFile>> Open(std::unique_ptr<TextFile> source) {
+    auto file = std::make_unique<PeekedFile>();
+    file->source_ = std::move(source);
+    file->start_.resize(4);
+    PSCTL_ASSIGN(const size_t read, file->source_->Read(file->start_.data(), file->start_.size()));
+    file->start_.resize(read);
+    return file;
+  }
+
+  bool StartsWith(std::string_view magic) const { return start_.starts_with(magic); }
+
+  Result<size_t> Read(char* to, size_t size) override {
+    const size_t held = start_.copy(to, size);
+    start_.erase(0, held);
+    PSCTL_ASSIGN(const size_t read, source_->Read(to + held, size - held));
+    return held + read;
+  }
+
+  Status Skip(uint64_t bytes) override {
+    const size_t held = std::min<uint64_t>(bytes, start_.size());
+    start_.erase(0, held);
+    return bytes > held ? source_->Skip(bytes - held) : Status();
+  }
+
+  uint64_t stored_bytes_read() const override { return source_->stored_bytes_read(); }
+
+ private:
+  std::unique_ptr<TextFile> source_;
+  std::string start_;
+};
+
+// A file whose bytes are computed from another's.
+class Decoder : public TextFile {
+ public:
+  explicit Decoder(std::unique_ptr<TextFile> source) : source_(std::move(source)) {}
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+
+  Result<size_t> Read(char* to, size_t size) final {
+    std::span<char> room(to, size);
+    while (!room.empty() && fault_.ok() && !ended_) {
+      const size_t before = input_.size() + room.size();
+      fault_ = Decode(&input_, &room);
+      if (!fault_.ok() || input_.size() + room.size() < before) continue;
+      if (room.size() < size) break;  // There may be too little room for the next character.
+      fault_ = Refill();
+    }
+    if (room.size() == size) PSCTL_TRY(fault_);
+    return size - room.size();
+  }
+
+  Status Skip(uint64_t bytes) final {
+    std::string dropped(kChunkBytes, '\0');
+    while (bytes > 0) {
+      PSCTL_ASSIGN(const size_t read, Read(dropped.data(), std::min<uint64_t>(bytes, kChunkBytes)));
+      if (read == 0) break;
+      bytes -= read;
+    }
+    return {};
+  }
+
+  uint64_t stored_bytes_read() const final {
+    return source_->stored_bytes_read() - std::min(input_.size(), source_->stored_bytes_read());
+  }
+
+ protected:
+  // Takes what it can from the front of `input`, and fills the front of `room`.
+  virtual Status Decode(std::string_view* input, std::span<char>* room) = 0;
+
+  // Checks that the source may end here, with `unused` left over.
+  virtual Status End(std::string_view unused) = 0;
+
+ private:
+  Status Refill() {
+    buffer_.erase(0, buffer_.size() - input_.size());
+    const size_t kept = buffer_.size();
+    buffer_.resize(kept + kChunkBytes);
+    PSCTL_ASSIGN(const size_t read, source_->Read(&buffer_[kept], kChunkBytes));
+    buffer_.resize(kept + read);
+    input_ = buffer_;
+    ended_ = read == 0;
+    return ended_ ? End(input_) : Status();
+  }
+
+  const std::unique_ptr<TextFile> source_;
+  std::string buffer_;
+  std::string_view input_;  // The end of buffer_.
+  bool ended_ = false;
+  Status fault_;
+};
+
+class GzipDecoder final : public Decoder {
+ public:
+  explicit GzipDecoder(std::unique_ptr<TextFile> source) : Decoder(std::move(source)) {
+    constexpr int kGzipWindow = 16 + MAX_WBITS;
+    PSCTL_CHECK(inflateInit2(&stream_, kGzipWindow) == Z_OK);
+  }
+  ~GzipDecoder() override { inflateEnd(&stream_); }
+
+ private:
+  Status Decode(std::string_view* input, std::span<char>* room) override {
+    if (between_members_) {
+      // Files joined with cat are several members, and tapes pad them with zeros.
+      input->remove_prefix(std::min(input->find_first_not_of('\0'), input->size()));
+      if (input->empty()) return {};
+      inflateReset(&stream_);
+    }
+    stream_.next_in = reinterpret_cast<const Bytef*>(input->data());
+    stream_.avail_in = static_cast<uInt>(input->size());
+    stream_.next_out = reinterpret_cast<Bytef*>(room->data());
+    stream_.avail_out = static_cast<uInt>(room->size());
+    const int code = inflate(&stream_, Z_NO_FLUSH);
+    input->remove_prefix(input->size() - stream_.avail_in);
+    *room = room->last(stream_.avail_out);
+    between_members_ = code == Z_STREAM_END;
+    if (code == Z_OK || code == Z_STREAM_END || code == Z_BUF_ERROR) return {};
+    return BadData("the gzip data is damaged ({})",
+                   stream_.msg != nullptr ? stream_.msg : zError(code));
+  }
+
+  Status End(std::string_view /*unused*/) override {
+    return between_members_ ? Status() : BadData("the gzip data is cut short");
+  }
+
+  z_stream stream_ = {};
+  bool between_members_ = false;
+};
+
+class Utf16Decoder final : public Decoder {
+ public:
+  // Takes ownership of `converter`.
+  Utf16Decoder(std::unique_ptr<TextFile> source, iconv_t converter)
+      : Decoder(std::move(source)), converter_(converter) {}
+  ~Utf16Decoder() override { iconv_close(converter_); }
+
+ private:
+  Status Decode(std::string_view* input, std::span<char>* room) override {
+    if (input->empty()) return {};
+    char* from = const_cast<char*>(input->data());
+    char* to = room->data();
+    size_t input_left = input->size();
+    size_t room_left = room->size();
+    const bool invalid =
+        iconv(converter_, &from, &input_left, &to, &room_left) == SIZE_MAX && errno == EILSEQ;
+    *input = {from, input_left};
+    *room = {to, room_left};
+    return invalid ? BadData("the UTF-16 text is damaged") : Status();
+  }
+
+  Status End(std::string_view unused) override {
+    return unused.empty() ? Status() : BadData("the UTF-16 text is cut short");
+  }
+
+  iconv_t converter_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<TextFile>> OpenText(FileSystem& files, const std::string& path) {
+  PSCTL_ASSIGN(auto raw, files.OpenInput(path));
+  PSCTL_ASSIGN(auto file, PeekedFile::Open(std::make_unique<StoredFile>(std::move(raw))));
+  if (file->StartsWith("\x1f\x8b")) {
+    auto inflated = PeekedFile::Open(std::make_unique<GzipDecoder>(std::move(file)));
+    if (inflated.status().code() == Status::Code::kBadData)
+      return inflated.status().At(path + ":1");
+    PSCTL_ASSIGN(file, std::move(inflated));
+  }
+  if (file->StartsWith("\xff\xfe") || file->StartsWith("\xfe\xff")) {
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if (reinterpret_cast<intptr_t>(converter) == -1) {
+      return BadData("{}: this system cannot convert UTF-16; save the file as UTF-8", path);
+    }
+    return std::unique_ptr<TextFile>(std::make_unique<Utf16Decoder>(std::move(file), converter));
+  }
+  if (file->StartsWith("\xef\xbb\xbf")) PSCTL_TRY(file->Skip(3));
+  return std::unique_ptr<TextFile>(std::move(file));
+}
+
+}  // namespace psctl

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/base/file_system.h"
+
+namespace psctl {
+
+// Unlike other input files, this may return few bytes before its end, so that the text ahead of a
+// fault is seen first. Only a read of 0 bytes is the end. Its kBadData faults name no place.
+class TextFile : public InputFile {
+ public:
+  // How much of the file, as it is stored, went into the text so far.
+  virtual uint64_t stored_bytes_read() const = 0;
+};
+
+// Opens a file as UTF-8 text. Its first bytes, not its name, tell whether it is compressed with
+// gzip or encoded as UTF-16; a byte order mark is dropped.
+Result<std::unique_ptr<TextFile>> OpenText(FileSystem& files, const std::string& path);
+
+}  // namespace psctl

@@ -1,0 +1,72 @@
+#include "engine/model/data_norm.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/base/cpu.h"
+
+namespace psctl {
+namespace {
+
+// The statistics start as if this many rows of mean 0 and variance 1 had been seen.
+constexpr double kPriorRows = 1e4;
+
+// Each row adds this to Q, which bounds the scale of a constant column.
+constexpr double kEpsilon = 1e-4;
+
+PSCTL_VECTORIZED void Accumulate(std::span<const float> x, const float* means, size_t width,
+                                 double* __restrict sums, double* __restrict squares) {
+  for (size_t row = 0; row < x.size(); row += width) {
+    for (size_t i = 0; i < width; ++i) {
+      const double deviation = x[row + i] - means[i];
+      sums[i] += x[row + i];
+      squares[i] += deviation * deviation;
+    }
+  }
+}
+
+PSCTL_VECTORIZED void Normalize(const float* __restrict means, const float* __restrict scales,
+                                size_t width, std::span<float> x) {
+  for (size_t row = 0; row < x.size(); row += width) {
+    for (size_t i = 0; i < width; ++i) x[row + i] = (x[row + i] - means[i]) * scales[i];
+  }
+}
+
+PSCTL_VECTORIZED void ScaleColumns(const float* __restrict scales, size_t width,
+                                   std::span<float> x) {
+  for (size_t row = 0; row < x.size(); row += width) {
+    for (size_t i = 0; i < width; ++i) x[row + i] *= scales[i];
+  }
+}
+
+}  // namespace
+
+void DataNorm::Initialize(std::span<double> summary) {
+  const size_t width = summary.size() / 3;
+  std::fill(summary.begin(), summary.end(), kPriorRows);
+  std::fill_n(summary.data() + width, width, 0);
+}
+
+void DataNorm::Forward(std::span<const double> summary, std::span<float> x, double* increments) {
+  const size_t width = summary.size() / 3;
+  means_.resize(width);
+  scales_.resize(width);
+  for (size_t i = 0; i < width; ++i) {
+    means_[i] = static_cast<float>(summary[width + i] / summary[i]);
+    scales_[i] = static_cast<float>(std::sqrt(summary[i] / summary[2 * width + i]));
+  }
+  if (increments != nullptr) {
+    const size_t rows = x.size() / width;
+    std::fill_n(increments, width, static_cast<double>(rows));
+    std::fill_n(increments + width, width, 0);
+    std::fill_n(increments + 2 * width, width, static_cast<double>(rows) * kEpsilon);
+    Accumulate(x, means_.data(), width, increments + width, increments + 2 * width);
+  }
+  Normalize(means_.data(), scales_.data(), width, x);
+}
+
+void DataNorm::Backward(std::span<float> gradient) const {
+  ScaleColumns(scales_.data(), scales_.size(), gradient);
+}
+
+}  // namespace psctl

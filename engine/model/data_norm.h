@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+namespace psctl {
+
+// Centres and scales each input column by running statistics, never by the batch's own, so that
+// training and serving compute the same thing.
+//
+// The statistics are three arrays in a row: each column's count N, sum S and sum of squared
+// deviations Q. The output is (x - S/N) * sqrt(N/Q).
+class DataNorm {
+ public:
+  static size_t SummarySize(size_t width) { return 3 * width; }
+
+  // Sets statistics under which the layer changes nothing.
+  static void Initialize(std::span<double> summary);
+
+  // Normalises the rows of `x` in place. If `increments` is not null, it gets what these rows add
+  // to the statistics.
+  void Forward(std::span<const double> summary, std::span<float> x, double* increments);
+
+  // Turns the gradient of the last Forward's output into that of its input.
+  void Backward(std::span<float> gradient) const;
+
+ private:
+  std::vector<float> means_;
+  std::vector<float> scales_;
+};
+
+}  // namespace psctl

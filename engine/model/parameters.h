@@ -1,0 +1,32 @@
+#pragma once
+
+#include "engine/model/step.h"
+
+namespace psctl {
+
+// All that a worker knows of where its weights live. For one thread at a time.
+//
+// Each step is Request, Await and, in training, Push. The next step's Request may come before this
+// one's Push. A step must stay in place, unchanged, from Request to Await. After a failure, only
+// the destructor may be called.
+class Parameters {
+ public:
+  virtual ~Parameters() = default;
+
+  // Starts to fetch the rows of a step's keys. REQUIRES: Step::NumberKeys has been called.
+  virtual Status Request(Step* step) = 0;
+
+  // Returns once the rows of all requested steps are in place. If `dense` is not null, it gets the
+  // present values of the phase's net. REQUIRES: it has their sizes.
+  virtual Status Await(size_t phase, DenseValues* dense) = 0;
+
+  // Hands over what the phase trains, and ends the step. In sync mode every worker calls this for
+  // every step, also with an empty batch, and it returns once the step has been applied.
+  // `gradients` are summed over the batch's examples.
+  virtual Status Push(size_t phase, const Step& step, const DenseValues& gradients) = 0;
+
+  // Returns once all pushes have been applied.
+  virtual Status Flush() = 0;
+};
+
+}  // namespace psctl

@@ -1,0 +1,70 @@
+#include "engine/model/step.h"
+
+#include <cmath>
+
+#include "engine/table/sparse_push.h"
+
+namespace psctl {
+namespace {
+
+// What leaves a value as it is when merged with it.
+double Neutral(uint32_t merge) {
+  if (merge == PSCTL_MERGE_SUM) return 0;
+  return merge == PSCTL_MERGE_MIN ? HUGE_VAL : -HUGE_VAL;
+}
+
+}  // namespace
+
+void Step::NumberKeys(const Job& job) {
+  for (size_t index = 0; index < tables.size(); ++index) {
+    size_t most = 0;
+    for (size_t slot = 0; slot < job.slots.size(); ++slot) {
+      if (job.slots[slot].table != index) continue;
+      for (size_t row = 0; row < batch.count; ++row) most += batch.Keys(row, slot).size();
+    }
+    tables[index].numbering.Reset(most);
+    tables[index].features.clear();
+  }
+  key_numbers.resize(batch.keys.size());
+  for (size_t row = 0, i = 0; row < batch.count; ++row) {
+    for (size_t slot = 0; slot < job.slots.size(); ++slot) {
+      TableStep& table = tables[job.slots[slot].table];
+      for (const size_t end = batch.KeysBegin(row, slot + 1); i < end; ++i) {
+        key_numbers[i] = table.numbering.Add(batch.keys[i]);
+        if (key_numbers[i] == table.features.size()) {
+          table.features.push_back(static_cast<uint32_t>(slot));
+        }
+      }
+    }
+  }
+  for (size_t index = 0; index < tables.size(); ++index) {
+    tables[index].rows.resize(tables[index].keys().size() * job.tables[index].pull_width());
+  }
+}
+
+void Step::MergeInputs(const Job& job, const Phase& phase) {
+  for (size_t index = 0; index < tables.size(); ++index) {
+    if (phase.pushes[index] == Phase::Push::kNone) continue;
+    const TableSpec& spec = job.tables[index];
+    const size_t width = spec.input_targets.size();
+    std::vector<double>& merged = tables[index].inputs;
+    merged.resize(tables[index].keys().size() * width);
+    for (size_t input = 0; input < width; ++input) {
+      const uint32_t merge = spec.accessor->layout().inputs[input].merge;
+      const std::optional<size_t> target = spec.input_targets[input];
+      for (size_t i = input; i < merged.size(); i += width) merged[i] = Neutral(merge);
+      for (size_t row = 0; row < batch.count; ++row) {
+        const double value = target ? batch.Target(row, *target) : 1;
+        for (size_t slot = 0; slot < job.slots.size(); ++slot) {
+          if (job.slots[slot].table != index) continue;
+          for (size_t i = batch.KeysBegin(row, slot); i < batch.KeysBegin(row, slot + 1); ++i) {
+            double& sum = merged[key_numbers[i] * width + input];
+            sum = MergeInput(merge, sum, value);
+          }
+        }
+      }
+    }
+  }
+}
+
+}  // namespace psctl

@@ -1,0 +1,47 @@
+// What passes between a worker, its net and its parameters in one step.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/base/key_numbering.h"
+#include "engine/data/rows.h"
+
+namespace psctl {
+
+// A batch's part of one table: a record for each distinct key. The rows are not pooled, so that a
+// net may pool them on its own device, or keep a slot as a sequence.
+struct TableStep {
+  const std::vector<uint64_t>& keys() const { return numbering.keys(); }
+
+  KeyNumbering numbering;
+  std::vector<uint32_t> features;  // [keys]: the slot in which each first occurs.
+  std::vector<float> rows;         // [keys][pull_width], from Parameters.
+  std::vector<float> gradients;    // [keys][weight_width], summed over occurrences, from the net.
+  std::vector<double> inputs;      // [keys][the accessor's inputs], merged.
+  std::vector<uint32_t> routing;   // Scratch for Parameters, kept from a pull to its push.
+};
+
+// All buffers keep their memory from one step to the next.
+struct Step {
+  explicit Step(const Job& job) : batch(job), tables(job.tables.size()) {}
+
+  // Finds the distinct keys of `batch`, and sizes each table's rows for them.
+  void NumberKeys(const Job& job);
+
+  // Fills `inputs` of the tables that the phase trains. REQUIRES: NumberKeys has been called.
+  void MergeInputs(const Job& job, const Phase& phase);
+
+  uint64_t number = 0;  // As in psctl_step.
+  Rows batch;
+  std::vector<uint32_t> key_numbers;  // For each of batch.keys: its record in its table's part.
+  std::vector<TableStep> tables;
+};
+
+// A net's values, or what a step adds to them, as NetShape lays them out.
+struct DenseValues {
+  std::vector<float> weights;
+  std::vector<double> summary;  // The data_norm statistics.
+};
+
+}  // namespace psctl

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/plugin/optimizer.h"
+#include "engine/table/sharding.h"
+
+namespace psctl {
+
+// One server's share of a net's weights, with their optimizer state, and the net's data_norm
+// statistics if it is their owner. Positions count from the start of the whole net. For one thread
+// at a time.
+class DenseTable {
+ public:
+  // Everything begins as zeros, but for what the optimizer puts in its state.
+  DenseTable(std::shared_ptr<const Optimizer> optimizer, size_t weight_count, size_t summary_size,
+             Partition partition);
+
+  size_t begin() const { return begin_; }
+  size_t end() const { return begin_ + weights_.size(); }
+
+  // Whether [first, first + count) is made of whole blocks of this share.
+  bool HoldsBlocks(size_t first, size_t count) const;
+
+  // REQUIRES: the range is within this share.
+  std::span<float> Weights(size_t first, size_t count) {
+    return std::span(weights_).subspan(first - begin_, count);
+  }
+
+  // Of the block that starts at `first`. REQUIRES: it is in this share.
+  std::span<float> BlockWeights(size_t first);
+  std::span<float> BlockState(size_t first);
+
+  // Empty unless this server owns them.
+  std::span<double> summary() { return summary_; }
+
+  // Takes one step along the mean gradient. `sums` add up the gradients of `examples` examples.
+  // REQUIRES: HoldsBlocks(first, sums.size()), and examples > 0
+  Status Update(size_t first, std::span<const float> sums, size_t examples, const psctl_step& step);
+
+  // Decays the statistics a little, and adds a step's increments to them.
+  // REQUIRES: the range is within summary().
+  void UpdateSummary(size_t first, std::span<const double> increments);
+
+ private:
+  const std::shared_ptr<const Optimizer> optimizer_;
+  const size_t begin_;
+  const size_t block_state_;  // The floats of state for a whole block.
+  std::vector<float> weights_;
+  std::vector<float> states_;
+  std::vector<double> summary_;
+};
+
+}  // namespace psctl

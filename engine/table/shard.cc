@@ -1,0 +1,59 @@
+#include "engine/table/shard.h"
+
+#include <bit>
+#include <cstring>
+
+#include "engine/base/hash.h"
+#include "engine/base/status.h"
+
+namespace psctl {
+namespace {
+
+// Small, because every shard of every table has one that is partly empty.
+constexpr size_t kChunkBytes = 8 << 10;
+
+}  // namespace
+
+Shard::Shard(size_t number, size_t head_stride)
+    : row_bytes_(sizeof(Row) + head_stride), rows_(row_bytes_, kChunkBytes) {
+  // Shards fill at the same pace. Unequal sizes keep them from all growing in one request.
+  Rebuild(32 + number % 16);
+}
+
+Row* Shard::Add(uint64_t key, uint64_t hash, Arena& arena) {
+  if (size_t{size()} * 4 >= index_.size() * 3) Rebuild(index_.size() * 3 / 2);
+  const uint32_t handle = rows_.Add(arena);
+  Row* row = At(handle);
+  std::memset(static_cast<void*>(row), 0, row_bytes_);
+  row->key = key;
+  row->tail = Row::kNoTail;
+  Enter(hash, handle);
+  return row;
+}
+
+void Shard::Filter(std::span<const uint8_t> keep) {
+  uint32_t kept = 0;
+  for (uint32_t handle = 0; handle < size(); ++handle) {
+    if (keep[handle] == 0) continue;
+    if (kept != handle) std::memcpy(rows_.At(kept), rows_.At(handle), row_bytes_);
+    ++kept;
+  }
+  if (kept == size()) return;
+  rows_.Truncate(kept);
+  Rebuild(index_.size());
+}
+
+void Shard::Enter(uint64_t hash, uint32_t handle) {
+  size_t slot = Home(hash);
+  while (index_[slot] != 0) slot = NextSlot(slot);
+  index_[slot] = Tag(hash) | (handle + 1);
+}
+
+void Shard::Rebuild(size_t slots) {
+  PSCTL_CHECK(slots <= INT32_MAX);
+  index_.assign(slots, 0);
+  handle_bits_ = static_cast<int>(std::bit_width(slots));
+  for (uint32_t handle = 0; handle < size(); ++handle) Enter(Mix(At(handle)->key), handle);
+}
+
+}  // namespace psctl

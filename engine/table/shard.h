@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/table/slab.h"
+
+namespace psctl {
+
+// The front of a stored row. The accessor's head follows it.
+struct Row {
+  static constexpr uint32_t kNoTail = UINT32_MAX;
+
+  uint64_t key;
+  uint32_t tail;  // A handle in the table's slab of tails.
+
+  void* head() { return this + 1; }
+  static Row* OfHead(void* head) { return static_cast<Row*>(head) - 1; }
+};
+
+// The rows of one logical shard, in the order of their creation, and an open-addressed index over
+// them. An entry of the index is 32 bits: the row's handle plus one, and above it as many bits of
+// the hash as fit. So each key is stored once, and a probe rarely touches a wrong row.
+//
+// `hash` is always Mix(key).
+class Shard {
+ public:
+  Shard(size_t number, size_t head_stride);
+
+  uint32_t size() const { return rows_.size(); }
+  Row* At(uint32_t handle) const { return reinterpret_cast<Row*>(rows_.At(handle)); }
+
+  // A lookup misses the cache twice. For many keys, call each of these for all before the next.
+  void PrefetchIndex(uint64_t hash) const { __builtin_prefetch(&index_[Home(hash)]); }
+
+  // Returns the row that is nearly always the key's if the key has one, and null only if it has
+  // not.
+  Row* Guess(uint64_t hash) const {
+    return Probe(hash, [](const Row* /*row*/) { return true; });
+  }
+
+  Row* Find(uint64_t key, uint64_t hash) const {
+    return Probe(hash, [key](const Row* row) { return row->key == key; });
+  }
+
+  // Adds a row with a zeroed head and no tail. Other rows stay where they are.
+  // REQUIRES: the key is absent.
+  Row* Add(uint64_t key, uint64_t hash, Arena& arena);
+
+  // Drops the rows whose flag is 0, and moves the others up in order.
+  void Filter(std::span<const uint8_t> keep);
+
+ private:
+  // The top bits of the hash chose the shard; the next 32 choose the slot, and the low ones the
+  // tag.
+  size_t Home(uint64_t hash) const { return (((hash >> 22) & UINT32_MAX) * index_.size()) >> 32; }
+  uint32_t Tag(uint64_t hash) const { return static_cast<uint32_t>(hash << handle_bits_); }
+  size_t NextSlot(size_t slot) const { return slot + 1 == index_.size() ? 0 : slot + 1; }
+
+  template <typename Accept>
+  Row* Probe(uint64_t hash, Accept accept) const {
+    const uint32_t tag = Tag(hash);
+    for (size_t slot = Home(hash); index_[slot] != 0; slot = NextSlot(slot)) {
+      const uint32_t rest = index_[slot] ^ tag;
+      if (rest >> handle_bits_ != 0) continue;
+      if (Row* row = At(rest - 1); accept(row)) return row;
+    }
+    return nullptr;
+  }
+
+  void Enter(uint64_t hash, uint32_t handle);
+  void Rebuild(size_t slots);
+
+  std::vector<uint32_t> index_;
+  int handle_bits_ = 0;
+  size_t row_bytes_;
+  Slab rows_;
+};
+
+}  // namespace psctl

@@ -1,0 +1,48 @@
+// What a step sends to a sparse table.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/base/key_numbering.h"
+#include "engine/plugin/row_layout.h"
+
+namespace psctl {
+
+// One record for each of some distinct keys. psctl_push describes the arrays.
+struct PushView {
+  std::span<const uint64_t> keys;
+  std::span<const uint32_t> features;
+  std::span<const double> inputs;
+  std::span<const float> gradients;
+};
+
+inline double MergeInput(uint32_t merge, double a, double b) {
+  if (merge == PSCTL_MERGE_SUM) return a + b;
+  return merge == PSCTL_MERGE_MIN ? std::min(a, b) : std::max(a, b);
+}
+
+// Records that it owns. It keeps its memory when cleared.
+class SparsePush {
+ public:
+  PushView view() const { return {keys_, features_, inputs_, gradients_}; }
+
+  void Clear();
+
+  // REQUIRES: none of the keys is here yet.
+  void Append(const PushView& push);
+
+  // Becomes the merge of `pushes`, taken in order, so that the result is reproducible.
+  void Merge(const RowLayout& layout, std::span<const PushView> pushes);
+
+ private:
+  std::vector<uint64_t> keys_;
+  std::vector<uint32_t> features_;
+  std::vector<double> inputs_;
+  std::vector<float> gradients_;
+  KeyNumbering numbering_;
+};
+
+}  // namespace psctl

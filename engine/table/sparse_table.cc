@@ -1,0 +1,185 @@
+#include "engine/table/sparse_table.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "engine/table/sharding.h"
+
+namespace psctl {
+namespace {
+
+constexpr size_t kTailChunkBytes = 256 << 10;
+
+void Prefetch(const void* memory, size_t bytes) {
+  __builtin_prefetch(memory);
+  __builtin_prefetch(static_cast<const char*>(memory) + bytes - 1);
+}
+
+}  // namespace
+
+SparseTable::SparseTable(std::shared_ptr<const Accessor> accessor)
+    : accessor_(std::move(accessor)),
+      tails_(std::max(layout().tail_stride(), sizeof free_tail_), kTailChunkBytes) {
+  shards_.reserve(kShards);
+  for (size_t shard = 0; shard < kShards; ++shard) {
+    shards_.emplace_back(shard, layout().head_stride());
+  }
+}
+
+uint64_t SparseTable::size() const {
+  uint64_t rows = 0;
+  for (const Shard& shard : shards_) rows += shard.size();
+  return rows;
+}
+
+void* SparseTable::TailOf(const Row& row) const {
+  return row.tail == Row::kNoTail ? nullptr : tails_.At(row.tail);
+}
+
+psctl_rows SparseTable::Locate(std::span<const uint64_t> keys) {
+  const size_t row_bytes = sizeof(Row) + layout().head_bytes;
+  const size_t tail_bytes = layout().tail_bytes;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    hashes_[i] = Mix(keys[i]);
+    shards_[ShardOfHash(hashes_[i])].PrefetchIndex(hashes_[i]);
+  }
+  std::array<Row*, kGroupKeys> guesses;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    guesses[i] = shards_[ShardOfHash(hashes_[i])].Guess(hashes_[i]);
+    if (guesses[i] != nullptr) Prefetch(guesses[i], row_bytes);
+  }
+  for (size_t i = 0; i < keys.size(); ++i) {
+    Row* row = guesses[i];
+    if (row != nullptr && row->key != keys[i]) {
+      row = shards_[ShardOfHash(hashes_[i])].Find(keys[i], hashes_[i]);
+    }
+    heads_of_group_[i] = row != nullptr ? row->head() : nullptr;
+    tails_of_group_[i] = row != nullptr ? TailOf(*row) : nullptr;
+    if (tails_of_group_[i] != nullptr) Prefetch(tails_of_group_[i], tail_bytes);
+  }
+  return MakeRows(keys.size(), keys.data(), heads_of_group_.data(), tails_of_group_.data());
+}
+
+psctl_rows SparseTable::LocateForAdding(std::span<const uint64_t> keys) {
+  psctl_rows rows = Locate(keys);
+  rows.host = this;
+  rows.add_head = [](const psctl_rows* group, size_t i) noexcept {
+    PSCTL_CHECK(i < group->count);
+    return static_cast<SparseTable*>(group->host)->AddHead(group->keys[i], i);
+  };
+  rows.add_tail = [](const psctl_rows* group, size_t i) noexcept {
+    PSCTL_CHECK(i < group->count && group->heads[i] != nullptr);
+    return static_cast<SparseTable*>(group->host)->AddTail(i);
+  };
+  return rows;
+}
+
+void* SparseTable::AddHead(uint64_t key, size_t i) {
+  Shard& shard = shards_[ShardOfHash(hashes_[i])];
+  // Looking again keeps the index sound even if a caller repeats a key.
+  Row* row = shard.Find(key, hashes_[i]);
+  if (row == nullptr) row = shard.Add(key, hashes_[i], arena_);
+  return heads_of_group_[i] = row->head();
+}
+
+void* SparseTable::AddTail(size_t i) {
+  Row& row = *Row::OfHead(heads_of_group_[i]);
+  if (row.tail == Row::kNoTail) {
+    if (free_tail_ == Row::kNoTail) {
+      row.tail = tails_.Add(arena_);
+    } else {
+      row.tail = std::exchange(free_tail_, Load<uint32_t>(tails_.At(free_tail_)));
+    }
+    std::memset(TailOf(row), 0, layout().tail_stride());
+  }
+  return tails_of_group_[i] = TailOf(row);
+}
+
+void SparseTable::FreeTail(const Row& row) {
+  if (row.tail == Row::kNoTail) return;
+  std::memcpy(tails_.At(row.tail), &free_tail_, sizeof free_tail_);
+  free_tail_ = row.tail;
+}
+
+Status SparseTable::Pull(std::span<const uint64_t> keys, float* out) {
+  for (size_t first = 0; first < keys.size(); first += kGroupKeys) {
+    const psctl_rows rows = Locate(keys.subspan(first, std::min(kGroupKeys, keys.size() - first)));
+    PSCTL_TRY(accessor_->Pull(rows, out + first * layout().pull_width()));
+  }
+  return {};
+}
+
+Status SparseTable::Push(const PushView& push, const psctl_step& step, bool add_counts) {
+  for (size_t first = 0; first < push.keys.size(); first += kGroupKeys) {
+    const size_t count = std::min(kGroupKeys, push.keys.size() - first);
+    const psctl_push group = {sizeof(psctl_push),
+                              add_counts ? 1U : 0U,
+                              &step,
+                              push.features.data() + first,
+                              push.inputs.data() + first * layout().inputs.size(),
+                              push.gradients.data() + first * layout().weight_width()};
+    PSCTL_TRY(accessor_->Push(LocateForAdding(push.keys.subspan(first, count)), group));
+  }
+  return {};
+}
+
+Status SparseTable::ForEachBlock(size_t max_rows, const Visitor& visit) {
+  std::vector<uint64_t> keys(max_rows);
+  std::vector<void*> heads(max_rows);
+  std::vector<void*> tails(max_rows);
+  for (size_t number = 0; number < kShards; ++number) {
+    const Shard& shard = shards_[number];
+    for (size_t first = 0; first < shard.size(); first += max_rows) {
+      const size_t count = std::min(max_rows, shard.size() - first);
+      for (size_t i = 0; i < count; ++i) {
+        Row* row = shard.At(static_cast<uint32_t>(first + i));
+        keys[i] = row->key;
+        heads[i] = row->head();
+        tails[i] = TailOf(*row);
+        if (tails[i] != nullptr) Prefetch(tails[i], layout().tail_bytes);
+      }
+      PSCTL_TRY(visit(number, MakeRows(count, keys.data(), heads.data(), tails.data())));
+    }
+  }
+  return {};
+}
+
+Status SparseTable::EndDay(const psctl_step& step) {
+  std::vector<uint8_t> keep;  // For the rows of one shard.
+  return ForEachBlock(kGroupKeys, [&](size_t number, const psctl_rows& rows) -> Status {
+    const size_t first = keep.size();
+    keep.resize(first + rows.count);
+    PSCTL_TRY(accessor_->EndDay(rows, step, &keep[first]));
+    for (size_t i = 0; i < rows.count; ++i) {
+      if (keep[first + i] == 0) FreeTail(*Row::OfHead(rows.heads[i]));
+    }
+    if (keep.size() == shards_[number].size()) {
+      shards_[number].Filter(keep);
+      keep.clear();
+    }
+    return {};
+  });
+}
+
+void SparseTable::Restore(const psctl_rows& rows) {
+  for (size_t i = 0; i < rows.count; ++i) {
+    hashes_[0] = Mix(rows.keys[i]);
+    std::memcpy(AddHead(rows.keys[i], 0), rows.heads[i], layout().head_bytes);
+    if (rows.tails[i] != nullptr) std::memcpy(AddTail(0), rows.tails[i], layout().tail_bytes);
+  }
+}
+
+Status SparseTable::Upgrade(std::span<const uint64_t> keys, const psctl_old_rows& old) {
+  for (size_t first = 0; first < keys.size(); first += kGroupKeys) {
+    const size_t count = std::min(kGroupKeys, keys.size() - first);
+    const psctl_rows rows = LocateForAdding(keys.subspan(first, count));
+    for (size_t i = 0; i < count; ++i) AddHead(rows.keys[i], i);
+    psctl_old_rows group = old;
+    group.heads += first;
+    group.tails += first;
+    PSCTL_TRY(accessor_->Upgrade(group, rows));
+  }
+  return {};
+}
+
+}  // namespace psctl

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/plugin/accessor.h"
+#include "engine/table/shard.h"
+#include "engine/table/sparse_push.h"
+
+namespace psctl {
+
+// Describes rows to an accessor call that adds none.
+inline psctl_rows MakeRows(size_t count, const uint64_t* keys, void* const* heads,
+                           void* const* tails) {
+  return {sizeof(psctl_rows), count, keys, heads, tails, nullptr, nullptr, nullptr};
+}
+
+// A growing map from 64-bit keys to rows, whose meaning is up to an accessor. For one thread at a
+// time. After a failed call, some rows may have been changed and others not.
+class SparseTable {
+ public:
+  explicit SparseTable(std::shared_ptr<const Accessor> accessor);
+
+  const Accessor& accessor() const { return *accessor_; }
+  const RowLayout& layout() const { return accessor_->layout(); }
+  uint64_t size() const;
+
+  // Writes out[keys.size()][pull_width], and creates no row.
+  Status Pull(std::span<const uint64_t> keys, float* out);
+
+  // `add_counts` is as in psctl_push.
+  Status Push(const PushView& push, const psctl_step& step, bool add_counts);
+
+  // Lets the accessor decay, age and evict every row.
+  Status EndDay(const psctl_step& step);
+
+  // Shows every row, by ascending shard and then in order of creation, in blocks of at most
+  // `max_rows` of one shard.
+  using Visitor = std::function<Status(size_t shard, const psctl_rows& rows)>;
+  Status ForEachBlock(size_t max_rows, const Visitor& visit);
+
+  // Adds copies of rows that are laid out like this table's, or replaces those it has.
+  void Restore(const psctl_rows& rows);
+
+  // Adds rows of an older layout. REQUIRES: accessor().can_upgrade()
+  Status Upgrade(std::span<const uint64_t> keys, const psctl_old_rows& old);
+
+ private:
+  // Enough lookups in flight to hide memory's latency, few enough to stay in the nearest cache.
+  static constexpr size_t kGroupKeys = 256;
+
+  // Looks up at most kGroupKeys keys. The result is valid until the next call.
+  psctl_rows Locate(std::span<const uint64_t> keys);
+  psctl_rows LocateForAdding(std::span<const uint64_t> keys);
+  void* AddHead(uint64_t key, size_t i);
+  void* AddTail(size_t i);
+  void* TailOf(const Row& row) const;
+  void FreeTail(const Row& row);
+
+  const std::shared_ptr<const Accessor> accessor_;
+  Arena arena_;
+  std::vector<Shard> shards_;
+  Slab tails_;
+  uint32_t free_tail_ = Row::kNoTail;  // Each free tail holds the handle of the next.
+
+  std::array<uint64_t, kGroupKeys> hashes_ = {};
+  std::array<void*, kGroupKeys> heads_of_group_ = {};
+  std::array<void*, kGroupKeys> tails_of_group_ = {};
+};
+
+}  // namespace psctl
