@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+project(psctl VERSION 0.1.0 LANGUAGES C CXX)
+
+option(PSCTL_TESTS "Build the tests and benchmarks" ON)
+option(PSCTL_WERROR "Treat warnings as errors" OFF)
+set(PSCTL_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+# Without errno and traps to honour, loops with square roots and comparisons can be vectorised.
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -fno-math-errno -fno-trapping-math)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 sees overlapping copies in plain std::string code (its bug 105329).
+  add_compile_options(-Wno-restrict)
+endif()
+if(PSCTL_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(PSCTL_SANITIZE)
+  add_compile_options(-fsanitize=${PSCTL_SANITIZE} -fno-sanitize-recover=all -O1 -g1
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${PSCTL_SANITIZE})
+endif()
+
+add_subdirectory(plugins)
+add_subdirectory(engine)
+add_subdirectory(cli)
+if(PSCTL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

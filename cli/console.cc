@@ -1,0 +1,61 @@
+#include "cli/console.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+
+#include "engine/base/text.h"
+
+namespace psctl::cli {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+bool CanRedraw() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+size_t Columns() {
+  winsize size = {};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+// Training goes on even if nobody is left to read its progress.
+void WriteError(const std::string& text) {
+  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
+}
+
+}  // namespace
+
+Status Print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
+    return {};
+  }
+  // A reader such as `head` has had enough, which needs no message.
+  if (errno == EPIPE) return {Status::Code::kStopped, ""};
+  return IoError("cannot write to standard output: {}", std::generic_category().message(errno));
+}
+
+Console::Console() : interactive_(CanRedraw()) {}
+
+void Console::WriteLine(std::string_view prefix, std::string_view line) {
+  const std::lock_guard lock(mutex_);
+  WriteError(fmt::format("{}{}{}\n{}", status_.empty() ? "" : kEraseLine, prefix, Printable(line),
+                         status_));
+}
+
+void Console::ShowStatus(std::string_view line) {
+  const std::lock_guard lock(mutex_);
+  if (line.empty() && status_.empty()) return;
+  // A line that wrapped could not be erased.
+  status_ = line.substr(0, Columns() - 1);
+  WriteError(std::string(kEraseLine) + status_);
+}
+
+}  // namespace psctl::cli

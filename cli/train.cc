@@ -1,0 +1,75 @@
+#include <csignal>
+#include <memory>
+
+#include "cli/command.h"
+#include "cli/console.h"
+#include "engine/base/cpu.h"
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+#include "engine/train/trainer.h"
+
+namespace psctl::cli {
+namespace {
+
+struct Arguments {
+  std::string job;
+  std::optional<std::string> output;
+  std::vector<std::string> overrides;
+  bool restart = false;
+};
+
+// A signal handler can reach nothing but a global.
+std::atomic<bool> stop_requested = false;
+
+void OnSignal(int number) {
+  // `timeout` and service managers may send SIGTERM twice, but a second Ctrl-C means "now".
+  if (stop_requested.exchange(true) && number == SIGINT) {
+    std::signal(SIGINT, SIG_DFL);
+    std::raise(SIGINT);
+  }
+}
+
+std::string DefaultOutput(const std::string& job) {
+  const std::string name = BaseName(job);
+  return JoinPath("runs", name.substr(0, name.ends_with(".toml") ? name.rfind('.') : name.size()));
+}
+
+Status Run(const Context& context, const Arguments& arguments) {
+  std::signal(SIGINT, OnSignal);
+  std::signal(SIGTERM, OnSignal);
+  PSCTL_ASSIGN(const Job job,
+               LoadJob(context.files, context.plugins, arguments.job, arguments.overrides));
+  const SteadyClock clock;
+  const std::unique_ptr<Transport> transport = NewTcpTransport(RandomSecret());
+  const Environment environment = {context.files,  clock,          *transport,
+                                   context.logger, stop_requested, PhysicalMemoryBytes()};
+  PSCTL_ASSIGN(const TrainSummary summary,
+               Train(environment, job,
+                     {arguments.output.value_or(DefaultOutput(arguments.job)), arguments.restart}));
+
+  std::string text = fmt::format("trained: passes {}  examples {}\ncheckpoint: {}\n",
+                                 summary.passes, summary.examples, Printable(summary.checkpoint));
+  for (const Report& report : summary.evaluation) {
+    text += fmt::format("eval {} {}: {}\n", report.phase, Printable(report.head),
+                        FormatScores(report.scores));
+  }
+  return Print(text);
+}
+
+}  // namespace
+
+Command TrainCommand() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {"train",
+          "Train a job, or resume it from its newest checkpoint",
+          {{"JOB", "", "The job file", &arguments->job},
+           {"--output", "DIR", "The run directory (default: runs/ and the job's name)",
+            &arguments->output},
+           {"--set", "KEY=VALUE", "Change a setting of the job; may be repeated",
+            &arguments->overrides},
+           {"--restart", "", "Discard the run's checkpoints and metrics, and start over",
+            &arguments->restart}},
+          [arguments](const Context& context) { return Run(context, *arguments); }};
+}
+
+}  // namespace psctl::cli

@@ -1,0 +1,211 @@
+#include "engine/checkpoint/checkpoint.h"
+
+#include <algorithm>
+
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+#include "engine/checkpoint/net_file.h"
+#include "engine/checkpoint/table_file.h"
+#include "engine/job/subsets.h"
+
+namespace psctl {
+namespace {
+
+proto::StoredPlugin StorePlugin(const PluginChoice& choice) {
+  proto::StoredPlugin stored;
+  stored.set_name(Printable(choice.plugin->name()));
+  stored.set_layout_version(choice.plugin->layout_version());
+  for (size_t i = 0; i < choice.numbers.size(); ++i) {
+    const psctl_setting& setting = choice.plugin->settings()[i];
+    if ((setting.flags & PSCTL_SETTING_FIXED) == 0) continue;
+    proto::StoredPlugin::Setting* fixed = stored.add_fixed_settings();
+    fixed->set_name(Printable(setting.name));
+    fixed->set_value(setting.type == PSCTL_SETTING_TEXT ? choice.texts[i]
+                                                        : fmt::format("{}", choice.numbers[i]));
+  }
+  return stored;
+}
+
+proto::StoredTable StoreTable(const TableSpec& table) {
+  const Accessor& accessor = *table.accessor;
+  proto::StoredTable stored;
+  stored.set_name(table.name);
+  stored.set_dim(static_cast<uint32_t>(table.dim));
+  *stored.mutable_accessor() = StorePlugin(accessor.choice());
+  *stored.mutable_scalar_optimizer() = StorePlugin(accessor.scalar_optimizer().choice());
+  *stored.mutable_vector_optimizer() = StorePlugin(accessor.vector_optimizer().choice());
+  stored.set_head_bytes(static_cast<uint32_t>(accessor.layout().head_bytes));
+  stored.set_tail_bytes(static_cast<uint32_t>(accessor.layout().tail_bytes));
+  for (const RowField& field : accessor.layout().fields) {
+    proto::StoredField* added = stored.add_fields();
+    added->set_name(Printable(field.name));
+    added->set_type(field.type);
+    added->set_flags(field.flags);
+    added->set_offset(static_cast<uint32_t>(field.offset));
+    added->set_count(static_cast<uint32_t>(field.count));
+  }
+  return stored;
+}
+
+Status CheckPlugin(const std::string& setting, const proto::StoredPlugin& saved,
+                   const proto::StoredPlugin& now, bool can_upgrade = false) {
+  if (saved.name() != now.name()) {
+    return InvalidArgument("{}.plugin is {}, but the checkpoint has {}", setting, Quote(now.name()),
+                           Quote(saved.name()));
+  }
+  if (saved.layout_version() != now.layout_version() &&
+      !(can_upgrade && saved.layout_version() < now.layout_version())) {
+    return InvalidArgument(
+        "{}: plugin {} has layout {}, and cannot read the checkpoint's layout {}", setting,
+        Quote(now.name()), now.layout_version(), saved.layout_version());
+  }
+  for (const proto::StoredPlugin::Setting& before : saved.fixed_settings()) {
+    for (const proto::StoredPlugin::Setting& after : now.fixed_settings()) {
+      if (before.name() != after.name() || before.value() == after.value()) continue;
+      return InvalidArgument("{}.{} is {}, but the checkpoint has {}", setting, after.name(),
+                             Quote(after.value()), Quote(before.value()));
+    }
+  }
+  return {};
+}
+
+Status CheckTable(const proto::StoredTable& saved, const TableSpec& table) {
+  const proto::StoredTable now = StoreTable(table);
+  const std::string setting = "tables." + table.name;
+  PSCTL_TRY(CheckPlugin(setting + ".accessor", saved.accessor(), now.accessor(),
+                        table.accessor->can_upgrade()));
+  PSCTL_TRY(CheckPlugin(setting + ".optimizer", saved.vector_optimizer(), now.vector_optimizer()));
+  PSCTL_TRY(
+      CheckPlugin(setting + ".scalar_optimizer", saved.scalar_optimizer(), now.scalar_optimizer()));
+  if (saved.accessor().layout_version() == now.accessor().layout_version() &&
+      (saved.head_bytes() != now.head_bytes() || saved.tail_bytes() != now.tail_bytes())) {
+    return InvalidArgument("{}.accessor: its rows have {} + {} bytes, but the checkpoint's {} + {}",
+                           setting, now.head_bytes(), now.tail_bytes(), saved.head_bytes(),
+                           saved.tail_bytes());
+  }
+  return {};
+}
+
+// Names become paths and sizes become offsets, so they are checked even behind a good checksum.
+bool IsSound(const proto::Manifest& manifest) {
+  const auto sound_table = [](const proto::StoredTable& table) {
+    return IsPlainName(table.name()) && table.parts_size() > 0 &&
+           StoredLayout(table).Validate().ok();
+  };
+  const auto sound_net = [](const proto::StoredNet& net) { return IsPlainName(net.phase()); };
+  return std::all_of(manifest.tables().begin(), manifest.tables().end(), sound_table) &&
+         std::all_of(manifest.nets().begin(), manifest.nets().end(), sound_net);
+}
+
+}  // namespace
+
+Result<Checkpoint> Checkpoint::Open(FileSystem& files, const std::string& directory) {
+  Checkpoint checkpoint;
+  checkpoint.directory = directory;
+  const std::string path = JoinPath(directory, kManifestName);
+  PSCTL_TRY(ReadMessageFile(files, path, kManifestFile, &checkpoint.manifest));
+  if (!IsSound(checkpoint.manifest)) return Corruption("{}: damaged: it makes no sense", path);
+  return checkpoint;
+}
+
+Status Checkpoint::Verify(FileSystem& files) const {
+  for (const proto::StoredTable& table : manifest.tables()) {
+    for (int i = 0; i < table.parts_size(); ++i) {
+      PSCTL_TRY(VerifyFile(files, JoinPath(directory, TableFileName(table.name(), i)), kTableFile,
+                           table.parts(i)));
+    }
+  }
+  for (const proto::StoredNet& net : manifest.nets()) {
+    for (int i = 0; i < net.parts_size(); ++i) {
+      PSCTL_TRY(VerifyFile(files, JoinPath(directory, NetFileName(net.phase(), i)), kNetFile,
+                           net.parts(i)));
+    }
+  }
+  return {};
+}
+
+Result<Job> Checkpoint::SavedJob(const PluginLoader* plugins) const {
+  PSCTL_ASSIGN(Job job, ReadStoredJob(manifest.job(), "the job in " + directory, plugins));
+  if (job.tables.size() != static_cast<size_t>(manifest.tables_size()) ||
+      job.phases.size() != static_cast<size_t>(manifest.nets_size())) {
+    return Corruption("{}: damaged: its job does not match its contents", directory);
+  }
+  return job;
+}
+
+Status Checkpoint::CheckFits(const Job& job, const std::vector<NetShape>& shapes) const {
+  PSCTL_ASSIGN(const Job saved, SavedJob(nullptr));
+  PSCTL_TRY(CheckSameModel(saved, job));
+  for (int i = 0; i < manifest.tables_size(); ++i) {
+    PSCTL_TRY(CheckTable(manifest.tables(i), job.tables[i]));
+  }
+  for (int i = 0; i < manifest.nets_size(); ++i) {
+    const proto::StoredNet& net = manifest.nets(i);
+    const std::string setting = "phases." + net.phase();
+    PSCTL_TRY(CheckPlugin(setting + ".optimizer", net.optimizer(),
+                          StorePlugin(job.phases[i].optimizer->choice())));
+    if (!SameTensors(shapes[i], net.tensors())) {
+      return InvalidArgument("{}.model: the net has another shape than the checkpoint's", setting);
+    }
+  }
+  return {};
+}
+
+Result<DataPosition> Checkpoint::PositionIn(const std::vector<DataFile>& inputs) const {
+  const proto::StoredPosition& stored = manifest.position();
+  const size_t count = stored.inputs_size();
+  for (size_t i = 0; i < count; ++i) {
+    const proto::StoredPosition::Input& input = stored.inputs(static_cast<int>(i));
+    if (i >= inputs.size() || BaseName(inputs[i].path) != input.name()) {
+      return InvalidArgument(
+          "file {} was {} when the checkpoint was saved; new files go after the "
+          "old ones",
+          i + 1, Quote(input.name()));
+    }
+    // The last may have grown, or have had a later row mended. Its mark vouches for it.
+    if (i + 1 < count && inputs[i].bytes != input.bytes()) {
+      return InvalidArgument("{} has changed since it was trained on", inputs[i].path);
+    }
+  }
+  return DataPosition{stored.epoch(),
+                      std::max<size_t>(count, 1) - 1,
+                      {stored.line_number(), stored.line_offset(), stored.line_hash()}};
+}
+
+proto::Manifest NewManifest(const Job& job, const std::vector<NetShape>& shapes) {
+  proto::Manifest manifest;
+  manifest.set_job(FormatDocument(job.resolved));
+  for (const TableSpec& table : job.tables) *manifest.add_tables() = StoreTable(table);
+  for (size_t phase = 0; phase < job.phases.size(); ++phase) {
+    proto::StoredNet* net = manifest.add_nets();
+    net->set_phase(job.phases[phase].name);
+    *net->mutable_optimizer() = StorePlugin(job.phases[phase].optimizer->choice());
+    net->set_weights(shapes[phase].weight_count);
+    net->set_summary_size(shapes[phase].summary_size);
+    StoreTensors(shapes[phase], net->mutable_tensors());
+  }
+  return manifest;
+}
+
+proto::StoredPosition StorePosition(const DataPosition& position,
+                                    const std::vector<DataFile>& inputs) {
+  proto::StoredPosition stored;
+  stored.set_epoch(position.epoch);
+  for (size_t i = 0; i <= position.file; ++i) {
+    proto::StoredPosition::Input* input = stored.add_inputs();
+    input->set_name(BaseName(inputs[i].path));
+    input->set_bytes(inputs[i].bytes);
+  }
+  stored.set_line_number(position.line.number);
+  stored.set_line_offset(position.line.offset);
+  stored.set_line_hash(position.line.hash);
+  return stored;
+}
+
+uint64_t CountKeys(const proto::StoredTable& table) {
+  uint64_t keys = 0;
+  for (const proto::StoredFile& part : table.parts()) keys += part.rows();
+  return keys;
+}
+
+}  // namespace psctl

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/checkpoint/stored_files.h"
+#include "engine/data/file_list.h"
+#include "engine/data/pass.h"
+#include "engine/job/job.h"
+
+namespace psctl {
+
+inline constexpr std::string_view kManifestName = "MANIFEST";
+inline constexpr FileType kManifestFile = {"PSCTLCKP", 1, "checkpoint manifest"};
+
+// A checkpoint whose manifest has been read.
+struct Checkpoint {
+  static Result<Checkpoint> Open(FileSystem& files, const std::string& directory);
+
+  // Reads and checks every other file.
+  Status Verify(FileSystem& files) const;
+
+  // The job that wrote it, with or without its plugins.
+  Result<Job> SavedJob(const PluginLoader* plugins) const;
+
+  // Fails, naming the setting, unless `job` can go on from here.
+  Status CheckFits(const Job& job, const std::vector<NetShape>& shapes) const;
+
+  // Where to go on in `inputs`. Fails unless they begin with the files that were trained on.
+  Result<DataPosition> PositionIn(const std::vector<DataFile>& inputs) const;
+
+  std::string directory;
+  proto::Manifest manifest;
+};
+
+// A manifest for the job's tables and nets, without counters, position or parts.
+proto::Manifest NewManifest(const Job& job, const std::vector<NetShape>& shapes);
+
+proto::StoredPosition StorePosition(const DataPosition& position,
+                                    const std::vector<DataFile>& inputs);
+
+uint64_t CountKeys(const proto::StoredTable& table);
+
+}  // namespace psctl

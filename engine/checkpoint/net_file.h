@@ -1,0 +1,21 @@
+// A net in a checkpoint: a file from each server, with a record for each block of weights and its
+// optimizer state, and one for the data_norm statistics.
+#pragma once
+
+#include <string>
+
+#include "engine/checkpoint/stored_files.h"
+#include "engine/table/dense_table.h"
+
+namespace psctl {
+
+inline constexpr FileType kNetFile = {"PSCTLNET", 1, "checkpoint net"};
+
+// Fails, as divergence, if a value is not finite.
+Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, DenseTable& net);
+
+// Restores the share that `net` holds, however many servers saved it.
+Status LoadNet(FileSystem& files, const std::string& directory, const proto::StoredNet& stored,
+               DenseTable* net);
+
+}  // namespace psctl

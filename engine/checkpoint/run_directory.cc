@@ -1,0 +1,200 @@
+#include "engine/checkpoint/run_directory.h"
+
+#include <algorithm>
+
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+
+namespace psctl {
+namespace {
+
+// Marks a directory as a run's, gives the version of its layout, and is the file that is locked.
+constexpr std::string_view kMarkerName = "psctl-run";
+constexpr std::string_view kMarkerText = "psctl run directory, version 1\n";
+
+constexpr std::string_view kJobName = "resolved-job.toml";
+constexpr std::string_view kMetricsName = "metrics.jsonl";
+constexpr std::string_view kCheckpointsName = "checkpoints";
+constexpr std::string_view kPrefix = "pass-";
+constexpr std::string_view kUnfinished = ".tmp";
+constexpr std::string_view kDamaged = ".damaged";
+
+// The number in "pass-00000012", or in "pass-00000012.tmp".
+std::optional<uint64_t> PassesOf(std::string_view name) {
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  return ParseUnsigned(name.substr(0, name.find('.')).substr(kPrefix.size()));
+}
+
+Status CheckNotForeign(FileSystem& files, const std::string& path) {
+  if (IsRunDirectory(files, path)) return {};
+  for (const std::string_view name : {kJobName, kMetricsName, kCheckpointsName, kManifestName}) {
+    if (files.Stat(JoinPath(path, name)).exists() && !IsRunDirectory(files, path)) {
+      return InvalidArgument("{}: this is not a psctl run, yet it has {}; choose another --output",
+                             path, Quote(name));
+    }
+  }
+  return {};
+}
+
+Status CheckMarker(FileSystem& files, const std::string& marker) {
+  PSCTL_ASSIGN(const std::string text, ReadFile(files, marker, 4096));
+  if (text == kMarkerText) return {};
+  if (!kMarkerText.starts_with(text)) {
+    return Failed("{}: damaged, or from a later psctl: it says {}", marker, Quote(text));
+  }
+  // In place, because a new file would not be the locked one.
+  PSCTL_ASSIGN(auto file, files.OpenOutput(marker, FileSystem::Mode::kReplace));
+  PSCTL_TRY(file->Append(kMarkerText));
+  PSCTL_TRY(file->Sync());
+  return files.SyncDirectory(DirName(marker));
+}
+
+}  // namespace
+
+Result<RunDirectory> RunDirectory::Open(FileSystem& files, const std::string& path) {
+  PSCTL_TRY(CheckNotForeign(files, path));
+  PSCTL_TRY(MakeDirectories(files, path));
+  RunDirectory run(files, path);
+  const std::string marker = JoinPath(path, kMarkerName);
+  auto lock = files.Lock(marker);
+  if (lock.status().code() == Status::Code::kUnavailable) {
+    return Unavailable("{}: another psctl is already training in this directory", path);
+  }
+  PSCTL_ASSIGN(run.lock_, std::move(lock));
+  PSCTL_TRY(CheckMarker(files, marker));
+  PSCTL_TRY(MakeDirectories(files, JoinPath(path, kCheckpointsName)));
+  PSCTL_TRY(MakeDirectories(files, JoinPath(path, "exports")));
+  PSCTL_TRY(run.RemoveAllEndingIn(kUnfinished));
+  return run;
+}
+
+std::string RunDirectory::metrics_path() const { return MetricsPath(path_); }
+
+Status RunDirectory::WriteJob(const Job& job) {
+  return WriteFileAtomically(*files_, JoinPath(path_, kJobName),
+                             "# Written by psctl: the job as it last ran, with every default.\n" +
+                                 FormatDocument(job.resolved));
+}
+
+Status RunDirectory::RemoveParts(const std::string& directory) {
+  PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(directory));
+  bool foreign = false;
+  for (const std::string& name : names) {
+    const bool ours = name == kManifestName || IsPartFileName(name);
+    if (ours) PSCTL_TRY(files_->Remove(JoinPath(directory, name)));
+    foreign = foreign || !ours;
+  }
+  return foreign ? Status() : files_->Remove(directory);
+}
+
+Status RunDirectory::RemoveAllEndingIn(std::string_view suffix) {
+  const std::string folder = JoinPath(path_, kCheckpointsName);
+  PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(folder));
+  for (const std::string& name : names) {
+    if (PassesOf(name) && name.ends_with(suffix)) PSCTL_TRY(RemoveParts(JoinPath(folder, name)));
+  }
+  return {};
+}
+
+// The rename comes first, so that a crash cannot leave half a checkpoint under a good name.
+Status RunDirectory::Discard(const std::string& checkpoint) {
+  const std::string doomed = checkpoint + std::string(kUnfinished);
+  PSCTL_TRY(files_->Rename(checkpoint, doomed));
+  PSCTL_TRY(files_->SyncDirectory(DirName(checkpoint)));
+  return RemoveParts(doomed);
+}
+
+Status RunDirectory::Clear() {
+  PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(*files_, path_));
+  for (const CheckpointName& checkpoint : checkpoints) PSCTL_TRY(Discard(checkpoint.path));
+  PSCTL_TRY(RemoveAllEndingIn(kDamaged));
+  return files_->Stat(metrics_path()).exists() ? files_->Remove(metrics_path()) : Status();
+}
+
+Result<std::string> RunDirectory::Commit(proto::Manifest manifest, const WriteParts& write_parts) {
+  const std::string folder = JoinPath(path_, kCheckpointsName);
+  std::string path = JoinPath(folder, fmt::format("{}{:08}", kPrefix, manifest.passes()));
+  const std::string unfinished = path + std::string(kUnfinished);
+  const auto write = [&]() -> Status {
+    PSCTL_TRY(files_->MakeDirectory(unfinished));
+    PSCTL_TRY(write_parts(unfinished, &manifest));
+    PSCTL_TRY(
+        WriteMessageFile(*files_, JoinPath(unfinished, kManifestName), kManifestFile, manifest));
+    PSCTL_TRY(files_->SyncDirectory(unfinished));
+    return files_->Rename(unfinished, path);
+  };
+  if (Status status = write(); !status.ok()) {
+    // This gives a full disk its room back. If it fails too, the next run tries again.
+    static_cast<void>(RemoveParts(unfinished));
+    return status;
+  }
+  PSCTL_TRY(files_->SyncDirectory(folder));
+  return path;
+}
+
+Status RunDirectory::Prune(size_t keep) {
+  PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(*files_, path_));
+  for (size_t i = 0; i + 1 < checkpoints.size(); ++i) {
+    if (i + keep < checkpoints.size() || checkpoints[i].passes == 0) {
+      PSCTL_TRY(Discard(checkpoints[i].path));
+    }
+  }
+  return {};
+}
+
+Result<std::string> RunDirectory::SetAside(const std::string& checkpoint) {
+  std::string path = checkpoint + std::string(kDamaged);
+  for (int copy = 2; files_->Stat(path).exists(); ++copy) {
+    path = fmt::format("{}.{}{}", checkpoint, copy, kDamaged);
+  }
+  PSCTL_TRY(files_->Rename(checkpoint, path));
+  PSCTL_TRY(files_->SyncDirectory(DirName(path)));
+  return path;
+}
+
+bool IsRunDirectory(FileSystem& files, const std::string& path) {
+  return files.Stat(JoinPath(path, kMarkerName)).exists();
+}
+
+std::string MetricsPath(const std::string& run) { return JoinPath(run, kMetricsName); }
+
+Result<std::vector<CheckpointName>> ListCheckpoints(FileSystem& files, const std::string& run) {
+  const std::string folder = JoinPath(run, kCheckpointsName);
+  std::vector<CheckpointName> checkpoints;
+  if (!files.Stat(folder).exists()) return checkpoints;
+  PSCTL_ASSIGN(const std::vector<std::string> names, files.List(folder));
+  for (const std::string& name : names) {
+    if (PassesOf(name) && name.find('.') == std::string::npos) {
+      checkpoints.push_back({*PassesOf(name), JoinPath(folder, name)});
+    }
+  }
+  std::sort(checkpoints.begin(), checkpoints.end(),
+            [](const CheckpointName& a, const CheckpointName& b) { return a.passes < b.passes; });
+  return checkpoints;
+}
+
+Status WithCheckpoint(FileSystem& files, const std::string& path,
+                      const std::function<Status(const Checkpoint&)>& use) {
+  constexpr int kMaxTries = 20;
+  const auto open_and_use = [&](const std::string& directory) -> Status {
+    PSCTL_ASSIGN(const Checkpoint checkpoint, Checkpoint::Open(files, directory));
+    return use(checkpoint);
+  };
+  if (!IsRunDirectory(files, path)) {
+    if (!files.Stat(path).exists()) return NotFound("{}: no such directory", path);
+    if (!files.Stat(JoinPath(path, kManifestName)).exists() && !PassesOf(BaseName(path))) {
+      return NotFound("{}: this is not a psctl run or checkpoint", path);
+    }
+    return open_and_use(path);
+  }
+  for (int tries = 1;; ++tries) {
+    PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, path));
+    if (checkpoints.empty()) return NotFound("{}: this run has no checkpoint yet", path);
+    Status status = open_and_use(checkpoints.back().path);
+    if (status.ok() || tries == kMaxTries || files.Stat(checkpoints.back().path).exists()) {
+      return status;
+    }
+  }
+}
+
+}  // namespace psctl

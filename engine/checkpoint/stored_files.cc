@@ -1,0 +1,77 @@
+#include "engine/checkpoint/stored_files.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+
+namespace psctl {
+
+std::string TableFileName(const std::string& name, uint64_t number) {
+  return fmt::format("table-{}.{}", name, number);
+}
+
+std::string NetFileName(const std::string& name, uint64_t number) {
+  return fmt::format("net-{}.{}", name, number);
+}
+
+bool IsPartFileName(std::string_view name) {
+  const std::vector<std::string_view> parts = Split(name, '.');
+  return (name.starts_with("table-") || name.starts_with("net-")) && parts.size() == 2 &&
+         IsPlainName(parts[0]) && ParseUnsigned(parts[1]);
+}
+
+FileSeal SealOf(const proto::StoredFile& file) { return {file.bytes(), file.digest()}; }
+
+Result<proto::StoredFile> Seal(RecordWriter& writer, uint64_t rows) {
+  PSCTL_ASSIGN(const FileSeal seal, writer.Finish());
+  proto::StoredFile file;
+  file.set_bytes(seal.bytes);
+  file.set_digest(seal.digest);
+  file.set_rows(rows);
+  return file;
+}
+
+Status VerifyFile(FileSystem& files, const std::string& path, FileType type,
+                  const proto::StoredFile& file) {
+  PSCTL_ASSIGN(RecordReader reader, RecordReader::Open(files, path, type, SealOf(file)));
+  while (!reader.done()) PSCTL_TRY(reader.Read().status());
+  return {};
+}
+
+Status WriteMessageFile(FileSystem& files, const std::string& path, FileType type,
+                        const google::protobuf::MessageLite& message) {
+  PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, type));
+  PSCTL_TRY(writer.Add(0, message.SerializeAsString()));
+  return writer.Finish().status();
+}
+
+Status ReadMessageFile(FileSystem& files, const std::string& path, FileType type,
+                       google::protobuf::MessageLite* message) {
+  PSCTL_ASSIGN(RecordReader reader, RecordReader::Open(files, path, type));
+  PSCTL_ASSIGN(const std::string_view record, reader.Read());
+  if (!reader.done() || !message->ParseFromArray(record.data(), static_cast<int>(record.size()))) {
+    return reader.Damaged("it cannot be parsed");
+  }
+  return {};
+}
+
+void StoreTensors(const NetShape& shape, StoredTensors* stored) {
+  for (const Tensor& tensor : shape.Tensors()) {
+    proto::StoredTensor* added = stored->Add();
+    added->set_name(tensor.name);
+    added->set_offset(tensor.offset);
+    added->set_rows(tensor.rows);
+    added->set_columns(tensor.columns);
+  }
+}
+
+bool SameTensors(const NetShape& shape, const StoredTensors& stored) {
+  const std::vector<Tensor> tensors = shape.Tensors();
+  return std::equal(tensors.begin(), tensors.end(), stored.begin(), stored.end(),
+                    [](const Tensor& a, const proto::StoredTensor& b) {
+                      return a.name == b.name() && a.offset == b.offset() && a.rows == b.rows() &&
+                             a.columns == b.columns();
+                    });
+}
+
+}  // namespace psctl

@@ -1,0 +1,40 @@
+// What checkpoints and exported models share: a flat directory of record files, and a manifest that
+// seals them.
+#pragma once
+
+#include <string>
+
+#include "engine/base/record_file.h"
+#include "engine/checkpoint/manifest.pb.h"
+#include "engine/model/net_shape.h"
+
+namespace psctl {
+
+// "table-ids.0" and "net-join.0". REQUIRES: `name` is a plain name.
+std::string TableFileName(const std::string& name, uint64_t number);
+std::string NetFileName(const std::string& name, uint64_t number);
+
+// Whether one of the two functions above could have made `name`.
+bool IsPartFileName(std::string_view name);
+
+FileSeal SealOf(const proto::StoredFile& file);
+
+// Finishes a file, and describes it.
+Result<proto::StoredFile> Seal(RecordWriter& writer, uint64_t rows = 0);
+
+// Reads every record, to check it.
+Status VerifyFile(FileSystem& files, const std::string& path, FileType type,
+                  const proto::StoredFile& file);
+
+// A file with one record, which is a message. Writing syncs it.
+Status WriteMessageFile(FileSystem& files, const std::string& path, FileType type,
+                        const google::protobuf::MessageLite& message);
+Status ReadMessageFile(FileSystem& files, const std::string& path, FileType type,
+                       google::protobuf::MessageLite* message);
+
+using StoredTensors = google::protobuf::RepeatedPtrField<proto::StoredTensor>;
+
+void StoreTensors(const NetShape& shape, StoredTensors* stored);
+bool SameTensors(const NetShape& shape, const StoredTensors& stored);
+
+}  // namespace psctl

@@ -1,0 +1,144 @@
+#include "engine/checkpoint/table_file.h"
+
+#include <algorithm>
+
+#include "engine/base/path.h"
+
+namespace psctl {
+namespace {
+
+constexpr size_t kBlockBytes = 512 << 10;
+constexpr uint8_t kHasTail = 1;
+
+// A record is this, then the keys, the heads, the tails that exist, and a byte of flags a row.
+struct BlockHeader {
+  uint32_t rows;
+  uint32_t tails;
+};
+
+void Encode(const RowLayout& layout, const psctl_rows& rows, std::string* out) {
+  const auto tails = std::count_if(rows.tails, rows.tails + rows.count,
+                                   [](const void* tail) { return tail != nullptr; });
+  const BlockHeader header = {static_cast<uint32_t>(rows.count), static_cast<uint32_t>(tails)};
+  const size_t head_stride = layout.head_stride();
+  const size_t tail_stride = layout.tail_stride();
+  out->assign(AsBytes(std::span(&header, 1)));
+  out->append(AsBytes(std::span(rows.keys, rows.count)));
+  const size_t heads_begin = out->size();
+  out->resize(heads_begin + rows.count * (head_stride + 1) + header.tails * tail_stride);
+  char* head = out->data() + heads_begin;
+  char* tail = head + rows.count * head_stride;
+  char* flags = tail + header.tails * tail_stride;
+  for (size_t i = 0; i < rows.count; ++i, head += head_stride) {
+    std::memcpy(head, rows.heads[i], layout.head_bytes);
+    if (rows.tails[i] == nullptr) continue;
+    std::memcpy(tail, rows.tails[i], layout.tail_bytes);
+    tail += tail_stride;
+    flags[i] = kHasTail;
+  }
+}
+
+}  // namespace
+
+Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path,
+                                    SparseTable& table) {
+  const RowLayout& layout = table.layout();
+  const size_t row_bytes = sizeof(uint64_t) + layout.head_stride() + layout.tail_stride();
+  PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, kTableFile));
+  std::string record;
+  PSCTL_TRY(
+      table.ForEachBlock(kBlockBytes / row_bytes + 1, [&](size_t shard, const psctl_rows& rows) {
+        PSCTL_TRY(CheckFinite(layout, rows));
+        Encode(layout, rows, &record);
+        return writer.Add(static_cast<uint32_t>(shard), record);
+      }));
+  return Seal(writer, table.size());
+}
+
+RowLayout StoredLayout(const proto::StoredTable& stored) {
+  RowLayout layout;
+  layout.dim = stored.dim();
+  layout.head_bytes = stored.head_bytes();
+  layout.tail_bytes = stored.tail_bytes();
+  for (const proto::StoredField& field : stored.fields()) {
+    layout.fields.push_back(
+        {field.name(), field.type(), field.flags(), field.offset(), field.count()});
+  }
+  return layout;
+}
+
+Result<TableReader> TableReader::Open(FileSystem& files, const std::string& directory,
+                                      const proto::StoredTable& stored) {
+  TableReader reader;
+  reader.layout_ = StoredLayout(stored);
+  for (const proto::StoredFile& file : stored.parts()) {
+    const std::string path =
+        JoinPath(directory, TableFileName(stored.name(), reader.parts_.size()));
+    PSCTL_ASSIGN(RecordReader part, RecordReader::Open(files, path, kTableFile, SealOf(file)));
+    reader.parts_.push_back(std::move(part));
+  }
+  return reader;
+}
+
+Result<psctl_rows> TableReader::ReadBlock(RecordReader& part) {
+  PSCTL_ASSIGN(const std::string_view record, part.Read());
+  ArrayReader arrays(record);
+  const auto header = arrays.Take<BlockHeader>(1);
+  if (header.empty()) return part.Damaged("a block of rows is empty");
+  const auto keys = arrays.Take<uint64_t>(header[0].rows);
+  const auto heads = arrays.Take<char>(keys.size() * layout_.head_stride());
+  const auto tails = arrays.Take<char>(header[0].tails * layout_.tail_stride());
+  const auto flags = arrays.Take<uint8_t>(keys.size());
+  if (!arrays.complete() || std::count(flags.begin(), flags.end(), kHasTail) != header[0].tails) {
+    return part.Damaged("a block of rows has the wrong size");
+  }
+  heads_.resize(keys.size());
+  tails_.resize(keys.size());
+  char* tail = const_cast<char*>(tails.data());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    heads_[i] = const_cast<char*>(heads.data()) + i * layout_.head_stride();
+    tails_[i] = flags[i] == kHasTail ? std::exchange(tail, tail + layout_.tail_stride()) : nullptr;
+  }
+  return MakeRows(keys.size(), keys.data(), heads_.data(), tails_.data());
+}
+
+Status TableReader::ReadShard(size_t shard, const std::function<Status(const psctl_rows&)>& visit) {
+  RecordReader& part = parts_[Partition::OwnerOfShard(shard, parts_.size())];
+  while (!part.done() && part.tag() < shard) PSCTL_TRY(part.Skip());
+  while (!part.done() && part.tag() == shard) {
+    PSCTL_ASSIGN(const psctl_rows rows, ReadBlock(part));
+    PSCTL_TRY(visit(rows));
+  }
+  return {};
+}
+
+Status TableReader::Finish() {
+  for (RecordReader& part : parts_) {
+    while (!part.done()) PSCTL_TRY(part.Skip());
+  }
+  return {};
+}
+
+Status RestoreRows(const proto::StoredTable& stored, const psctl_rows& rows, SparseTable* table) {
+  const uint32_t version = stored.accessor().layout_version();
+  if (version == table->accessor().choice().plugin->layout_version()) {
+    table->Restore(rows);
+    return {};
+  }
+  return table->Upgrade({rows.keys, rows.count},
+                        {sizeof(psctl_old_rows), version, stored.head_bytes(), stored.tail_bytes(),
+                         rows.heads, rows.tails});
+}
+
+Status LoadTable(FileSystem& files, const std::string& directory, const proto::StoredTable& stored,
+                 Partition partition, SparseTable* table) {
+  PSCTL_ASSIGN(TableReader reader, TableReader::Open(files, directory, stored));
+  for (size_t shard = 0; shard < kShards; ++shard) {
+    if (!partition.OwnsShard(shard)) continue;
+    PSCTL_TRY(reader.ReadShard(
+        shard, [&](const psctl_rows& rows) { return RestoreRows(stored, rows, table); }));
+  }
+  return reader.Finish();
+}
+
+}  // namespace psctl

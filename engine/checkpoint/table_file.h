@@ -1,0 +1,52 @@
+// A sparse table in a checkpoint: a file from each server, with records of whole rows, each tagged
+// with its shard.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/checkpoint/stored_files.h"
+#include "engine/table/sharding.h"
+#include "engine/table/sparse_table.h"
+
+namespace psctl {
+
+inline constexpr FileType kTableFile = {"PSCTLROW", 1, "checkpoint table"};
+
+// Fails, as divergence, if a value is not finite.
+Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path, SparseTable& table);
+
+// The sizes and fields of the stored rows.
+RowLayout StoredLayout(const proto::StoredTable& stored);
+
+// Reads a stored table shard by shard, however many servers saved it. It needs no plugin.
+class TableReader {
+ public:
+  static Result<TableReader> Open(FileSystem& files, const std::string& directory,
+                                  const proto::StoredTable& stored);
+
+  // Shows the rows of a shard, in blocks. REQUIRES: shards are asked for in ascending order.
+  Status ReadShard(size_t shard, const std::function<Status(const psctl_rows&)>& visit);
+
+  // Checks the files against the manifest, without reading the rows that were not asked for.
+  Status Finish();
+
+ private:
+  TableReader() = default;
+  Result<psctl_rows> ReadBlock(RecordReader& part);
+
+  RowLayout layout_;
+  std::vector<RecordReader> parts_;
+  std::vector<void*> heads_;
+  std::vector<void*> tails_;
+};
+
+// Adds a block of stored rows to a table, upgrading them if their layout is older.
+// REQUIRES: CheckFits has accepted the checkpoint.
+Status RestoreRows(const proto::StoredTable& stored, const psctl_rows& rows, SparseTable* table);
+
+// Restores the shards that `partition` owns.
+Status LoadTable(FileSystem& files, const std::string& directory, const proto::StoredTable& stored,
+                 Partition partition, SparseTable* table);
+
+}  // namespace psctl

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/plugin/plugin.h"
+
+namespace psctl {
+
+struct ExportOptions {
+  std::string from;  // A run, for its newest checkpoint, or a checkpoint.
+  std::string to;
+  std::optional<std::string> phase;  // By default the one that the job serves.
+};
+
+struct ExportSummary {
+  std::string checkpoint;
+  std::string phase;
+  uint64_t keys = 0;
+  uint64_t keys_left_out = 0;  // By the accessors' rules.
+  uint64_t bytes = 0;
+};
+
+// Writes a model that needs neither the run nor its plugins. `to` must be missing, empty or an
+// earlier model, which is replaced atomically, and is left as it was after a failure. Only one
+// shard of a table is in memory at a time.
+Result<ExportSummary> ExportModel(FileSystem& files, const PluginLoader& plugins,
+                                  const ExportOptions& options);
+
+}  // namespace psctl

@@ -1,0 +1,200 @@
+#include "engine/export/inspect.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+#include "engine/checkpoint/run_directory.h"
+#include "engine/checkpoint/table_file.h"
+#include "engine/data/row_builder.h"
+#include "engine/export/model_format.h"
+
+namespace psctl {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// The double that prints as the float's own shortest digits.
+Json ToJson(float value) { return std::stod(fmt::format("{}", value)); }
+
+template <typename Number>
+Json ToJson(Number value) {
+  return value;
+}
+
+Json ToJson(std::span<const float> values) {
+  Json list = Json::array();
+  for (const float value : values) list.push_back(ToJson(value));
+  return list;
+}
+
+struct Lookup {
+  size_t table;
+  uint64_t key;
+};
+
+// Also describes the key in `report`. The row is null until it is found.
+Result<Lookup> ParseKey(const Job& job, const std::string& text, Json* report) {
+  std::vector<std::string> features;
+  for (const Slot& slot : job.slots) {
+    if (!text.starts_with(slot.column + "=")) {
+      features.push_back(slot.column);
+      continue;
+    }
+    const std::string_view value = Trim(std::string_view(text).substr(slot.column.size() + 1));
+    auto key = RowBuilder(job, Purpose::kScoring).Key(features.size(), value);
+    if (!key.ok()) return InvalidArgument("--key: {}", key.status().message());
+    // As a string, because many JSON readers round large numbers.
+    (*report)["key"] = {{"feature", slot.column},
+                        {"value", value},
+                        {"table", job.tables[slot.table].name},
+                        {"key", std::to_string(*key)}};
+    (*report)["row"] = nullptr;
+    return Lookup{slot.table, *key};
+  }
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) return InvalidArgument("--key: expected FEATURE=VALUE");
+  const std::string name = text.substr(0, equals);
+  return InvalidArgument("--key: no sparse feature is named {}; {}", Quote(name),
+                         features.empty() ? "there are none" : Suggest(name, features));
+}
+
+Json DescribeRow(const RowLayout& layout, const void* head, const void* tail) {
+  Json row = Json::object();
+  for (const RowField& field : layout.fields) {
+    const void* part = field.in_tail() ? tail : head;
+    Json values = part != nullptr ? Json::array() : Json();
+    for (size_t i = 0; i < field.count && part != nullptr; ++i) {
+      values.push_back(std::visit([](auto x) { return ToJson(x); }, ReadField(field, part, i)));
+    }
+    const bool single = values.size() == 1 && (field.flags & PSCTL_FIELD_ARRAY) == 0;
+    row[field.name] = single ? values[0] : values;
+  }
+  return row;
+}
+
+Status FindRow(FileSystem& files, const Checkpoint& checkpoint, Lookup lookup, Json* row) {
+  const proto::StoredTable& stored = checkpoint.manifest.tables(static_cast<int>(lookup.table));
+  PSCTL_ASSIGN(TableReader reader, TableReader::Open(files, checkpoint.directory, stored));
+  PSCTL_TRY(reader.ReadShard(ShardOf(lookup.key), [&](const psctl_rows& rows) {
+    const size_t i = std::find(rows.keys, rows.keys + rows.count, lookup.key) - rows.keys;
+    if (i < rows.count) *row = DescribeRow(StoredLayout(stored), rows.heads[i], rows.tails[i]);
+    return Status();
+  }));
+  return reader.Finish();
+}
+
+Json DescribeNet(const Phase& phase, const StoredTensors& tensors) {
+  uint64_t weights = 0;
+  for (const proto::StoredTensor& tensor : tensors) weights += tensor.rows() * tensor.columns();
+  return {{"hidden", phase.model.hidden},
+          {"counts", phase.counts},
+          {"data_norm", phase.data_norm},
+          {"weights", weights}};
+}
+
+Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
+                          const InspectOptions& options, Json* report) {
+  const proto::Manifest& manifest = checkpoint.manifest;
+  PSCTL_ASSIGN(const Job job, checkpoint.SavedJob(nullptr));
+  if (!options.quick) PSCTL_TRY(checkpoint.Verify(files));
+  const bool run = checkpoint.directory != options.path;
+  *report = {{"kind", run ? "run" : "checkpoint"},
+             {"checkpoint", checkpoint.directory},
+             {"passes", manifest.passes()},
+             {"examples", manifest.examples()},
+             {"steps", manifest.steps()},
+             {"days", manifest.days()},
+             {"served_phase", job.phases[job.served_phase].name},
+             {"tables", Json::object()}};
+  for (const proto::StoredTable& table : manifest.tables()) {
+    uint64_t bytes = 0;
+    for (const proto::StoredFile& part : table.parts()) bytes += part.bytes();
+    (*report)["tables"][table.name()] = {{"keys", CountKeys(table)},
+                                         {"dim", table.dim()},
+                                         {"accessor", table.accessor().name()},
+                                         {"optimizer", table.vector_optimizer().name()},
+                                         {"scalar_optimizer", table.scalar_optimizer().name()},
+                                         {"bytes", bytes}};
+  }
+  for (int i = 0; i < manifest.nets_size(); ++i) {
+    Json& net = (*report)["phases"][manifest.nets(i).phase()];
+    net = DescribeNet(job.phases[i], manifest.nets(i).tensors());
+    net["optimizer"] = manifest.nets(i).optimizer().name();
+  }
+  if (run) {
+    PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, options.path));
+    for (const CheckpointName& each : checkpoints) {
+      (*report)["checkpoints"].push_back(BaseName(each.path));
+    }
+  }
+  if (!options.key) return {};
+  PSCTL_ASSIGN(const Lookup lookup, ParseKey(job, *options.key, report));
+  return FindRow(files, checkpoint, lookup, &(*report)["row"]);
+}
+
+Status DescribeModel(FileSystem& files, const InspectOptions& options, Json* report) {
+  PSCTL_ASSIGN(const StoredModel model, StoredModel::Open(files, options.path));
+  if (!options.quick) PSCTL_TRY(model.Verify(files));
+  const Job& job = model.job;
+  *report = {{"kind", "model"},
+             {"passes", model.manifest.passes()},
+             {"examples", model.manifest.examples()},
+             {"served_phase", job.phases[0].name},
+             {"tables", Json::object()}};
+  for (int i = 0; i < model.manifest.tables_size(); ++i) {
+    const proto::StoredFile& file = model.manifest.tables(i).file();
+    (*report)["tables"][job.tables[i].name] = {
+        {"keys", file.rows()}, {"dim", job.tables[i].dim}, {"bytes", file.bytes()}};
+  }
+  (*report)["phases"][job.phases[0].name] = DescribeNet(job.phases[0], model.manifest.tensors());
+  if (!options.key) return {};
+
+  PSCTL_ASSIGN(const Lookup lookup, ParseKey(job, *options.key, report));
+  const TableSpec& table = job.tables[lookup.table];
+  return model.ReadTable(files, lookup.table, [&](auto keys, std::span<const float> rows) {
+    const size_t i = std::find(keys.begin(), keys.end(), lookup.key) - keys.begin();
+    if (i == keys.size()) return Status();
+    const std::span<const float> row = rows.subspan(i * table.pull_width(), table.pull_width());
+    (*report)["row"] = {{"counts", ToJson(row.first(table.count_columns))},
+                        {"weight", ToJson(row[table.count_columns])},
+                        {"vector", ToJson(row.last(table.dim))}};
+    return Status();
+  });
+}
+
+std::string AsText(const Json& value) {
+  if (value.is_string()) return Printable(value.get<std::string>());
+  if (!value.is_array()) return value.is_null() ? "none" : value.dump();
+  std::vector<std::string> items;
+  for (const Json& item : value) items.push_back(AsText(item));
+  return items.empty() ? "none" : Join(items, ", ");
+}
+
+void AppendText(const Json& object, size_t indent, std::string* out) {
+  for (const auto& [name, value] : object.items()) {
+    *out += std::string(indent, ' ') + Printable(name) + ":";
+    *out += value.is_object() ? "\n" : " " + AsText(value) + "\n";
+    if (value.is_object()) AppendText(value, indent + 2, out);
+  }
+}
+
+}  // namespace
+
+Result<std::string> Inspect(FileSystem& files, const InspectOptions& options) {
+  Json report;
+  if (IsModelDirectory(files, options.path) && !IsRunDirectory(files, options.path)) {
+    PSCTL_TRY(DescribeModel(files, options, &report));
+  } else {
+    PSCTL_TRY(WithCheckpoint(files, options.path, [&](const Checkpoint& checkpoint) {
+      return DescribeCheckpoint(files, checkpoint, options, &report);
+    }));
+  }
+  if (options.json) return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  std::string text;
+  AppendText(options.key ? Json{{"key", report["key"]}, {"row", report["row"]}} : report, 0, &text);
+  return text;
+}
+
+}  // namespace psctl

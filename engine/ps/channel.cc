@@ -1,0 +1,173 @@
+#include "engine/ps/channel.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "engine/table/sharding.h"
+
+namespace psctl {
+namespace {
+
+using Request = proto::Request;
+
+// Small enough that a server works on one frame, in cache, while the next arrives.
+constexpr size_t kDenseFrameBytes = 256 << 10;
+static_assert(kDenseFrameBytes % (kBlockWeights * sizeof(float)) == 0);
+
+template <typename T, typename Visit>
+void CutIntoFrames(size_t server, size_t begin, size_t end, Visit visit) {
+  constexpr size_t kMost = kDenseFrameBytes / sizeof(T);
+  for (size_t first = begin; first < end; first += kMost) {
+    visit(server, first, std::min(kMost, end - first));
+  }
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Channel>> Channel::Open(const Cluster& cluster) {
+  std::unique_ptr<Channel> channel(new Channel(cluster.generation));
+  PSCTL_ASSIGN(channel->dialer_, cluster.transport->NewDialer());
+  for (const Address& address : cluster.servers) {
+    PSCTL_ASSIGN(Link * link, channel->dialer_->Connect(address, channel.get()));
+    channel->servers_.push_back({address, link, 0, {}, 0});
+  }
+  PSCTL_TRY(channel->status_);
+  return channel;
+}
+
+Channel::~Channel() {
+  Fail(Unavailable("closed"));
+  dialer_.reset();
+}
+
+char* Channel::Send(size_t server, Request& request, size_t body_bytes,
+                    const Destination& destination) {
+  if (!status_.ok()) {
+    discarded_.resize(body_bytes / sizeof(uint64_t) + 1);
+    return reinterpret_cast<char*>(discarded_.data());
+  }
+  Remote& remote = servers_[server];
+  request.set_generation(generation_);
+  request.set_sequence(++remote.sent);
+  remote.awaited.push_back(destination);
+  ++in_flight_;
+  return remote.link->Send(request, body_bytes);
+}
+
+void Channel::SendToAll(Request& request) {
+  for (size_t server = 0; server < servers(); ++server) Send(server, request, 0, {});
+}
+
+template <typename Visit>
+void Channel::ForEachFrame(const std::vector<float>& weights, Visit visit) {
+  for (size_t server = 0; server < servers(); ++server) {
+    const Partition share = {server, servers()};
+    CutIntoFrames<float>(server, share.WeightsBegin(weights.size()),
+                         share.WeightsEnd(weights.size()), visit);
+  }
+}
+
+template <typename Visit>
+void Channel::ForEachFrame(const std::vector<double>& summary, Visit visit) {
+  CutIntoFrames<double>(Partition::kSummaryOwner, 0, summary.size(), visit);
+}
+
+template <typename T>
+void Channel::PullArray(Request& request, Request::Op op, std::vector<T>* values) {
+  request.set_op(op);
+  ForEachFrame(*values, [&](size_t server, size_t first, size_t count) {
+    request.set_first(first);
+    request.set_count(count);
+    Send(server, request, 0, {values->data() + first, sizeof(T), count});
+  });
+}
+
+template <typename T>
+void Channel::SendArray(Request& request, Request::Op op, const std::vector<T>& values) {
+  request.set_op(op);
+  ForEachFrame(values, [&](size_t server, size_t first, size_t count) {
+    request.set_first(first);
+    request.set_count(count);
+    std::memcpy(Send(server, request, count * sizeof(T), {}), &values[first], count * sizeof(T));
+  });
+}
+
+void Channel::PullDense(Request request, DenseValues* values) {
+  PullArray(request, Request::PULL_WEIGHTS, &values->weights);
+  PullArray(request, Request::PULL_SUMMARY, &values->summary);
+}
+
+void Channel::PushDense(Request request, const DenseValues& gradients) {
+  SendArray(request, Request::PUSH_WEIGHTS, gradients.weights);
+  SendArray(request, Request::PUSH_SUMMARY, gradients.summary);
+}
+
+void Channel::SetDense(Request request, const DenseValues& values) {
+  SendArray(request, Request::SET_WEIGHTS, values.weights);
+  SendArray(request, Request::SET_SUMMARY, values.summary);
+}
+
+Status Channel::Flush() {
+  dialer_->Flush();
+  return status_;
+}
+
+Status Channel::Drain() {
+  // A server that has refused one request still answers the others. Waiting for them means that
+  // none is still at work, on a file say, when the caller cleans up.
+  while (in_flight_ > 0) dialer_->Wait();
+  return status_;
+}
+
+Channel::Remote* Channel::Find(const Link* link) {
+  const auto found = std::find_if(servers_.begin(), servers_.end(),
+                                  [link](const Remote& remote) { return remote.link == link; });
+  return found != servers_.end() ? &*found : nullptr;
+}
+
+void Channel::Fail(const Status& status) {
+  if (status_.ok()) status_ = status;
+}
+
+Status Channel::OnFrame(Link* link, const Frame& frame) {
+  Remote* remote = Find(link);
+  if (remote == nullptr || remote->awaited.empty() ||
+      !reply_.ParseFromArray(frame.header.data(), static_cast<int>(frame.header.size())) ||
+      reply_.sequence() != remote->sent - (remote->awaited.size() - remote->answered - 1)) {
+    return Unavailable("it sent a reply that was not asked for");
+  }
+  const Destination to = remote->awaited[remote->answered];
+  if (reply_.code() != 0) {
+    Fail({static_cast<Status::Code>(reply_.code()), reply_.message()});
+  } else if (frame.body.size() != to.count * to.row_bytes) {
+    return Unavailable("it sent a reply of the wrong size");
+  }
+  --in_flight_;
+  if (++remote->answered == remote->awaited.size()) {
+    remote->awaited.clear();
+    remote->answered = 0;
+  }
+  if (!status_.ok()) return {};  // The destination may be gone.
+
+  if (to.header != nullptr) *to.header = reply_;
+  char* rows = static_cast<char*>(to.rows);
+  if (to.positions == nullptr) {
+    std::copy(frame.body.begin(), frame.body.end(), rows);
+    return {};
+  }
+  for (size_t i = 0; i < to.count; ++i) {
+    std::memcpy(rows + to.positions[i] * to.row_bytes, &frame.body[i * to.row_bytes], to.row_bytes);
+  }
+  return {};
+}
+
+void Channel::OnClose(Link* link, const Status& reason) {
+  Remote* remote = Find(link);
+  if (remote == nullptr) return;
+  remote->link = nullptr;
+  in_flight_ -= remote->awaited.size() - remote->answered;
+  Fail(Unavailable("lost server {} at {}: {}", remote - servers_.data(), remote->address.ToString(),
+                   reason.message()));
+}
+
+}  // namespace psctl

@@ -1,0 +1,59 @@
+#include "engine/ps/store.h"
+
+#include "engine/base/path.h"
+#include "engine/checkpoint/checkpoint.h"
+#include "engine/checkpoint/net_file.h"
+#include "engine/checkpoint/table_file.h"
+
+namespace psctl {
+
+Store::Store(const Job& job, const std::vector<NetShape>& shapes, Partition partition)
+    : job_(job), partition_(partition) {
+  for (const TableSpec& table : job.tables) {
+    tables_.push_back(std::make_unique<SparseTable>(table.accessor));
+  }
+  for (size_t phase = 0; phase < job.phases.size(); ++phase) {
+    nets_.emplace_back(job.phases[phase].optimizer, shapes[phase].weight_count,
+                       shapes[phase].summary_size, partition);
+  }
+}
+
+Status Store::EndDay(uint64_t step) {
+  for (const auto& table : tables_) PSCTL_TRY(table->EndDay(Moment(step)));
+  ++days_;
+  return {};
+}
+
+Result<std::vector<proto::StoredFile>> Store::Save(FileSystem& files,
+                                                   const std::string& directory) {
+  std::vector<proto::StoredFile> parts;
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    const std::string& name = job_.tables[i].name;
+    auto part =
+        SaveTable(files, JoinPath(directory, TableFileName(name, partition_.index)), *tables_[i]);
+    PSCTL_TRY(part.status().At(fmt::format("cannot save table \"{}\"", name)));
+    parts.push_back(*part);
+  }
+  for (size_t i = 0; i < nets_.size(); ++i) {
+    const std::string& name = job_.phases[i].name;
+    auto part = SaveNet(files, JoinPath(directory, NetFileName(name, partition_.index)), nets_[i]);
+    PSCTL_TRY(part.status().At(fmt::format("cannot save the net of phase \"{}\"", name)));
+    parts.push_back(*part);
+  }
+  return parts;
+}
+
+Status Store::Load(FileSystem& files, const std::string& directory) {
+  PSCTL_ASSIGN(const Checkpoint checkpoint, Checkpoint::Open(files, directory));
+  const proto::Manifest& manifest = checkpoint.manifest;
+  for (int i = 0; i < manifest.tables_size(); ++i) {
+    PSCTL_TRY(LoadTable(files, directory, manifest.tables(i), partition_, tables_.at(i).get()));
+  }
+  for (int i = 0; i < manifest.nets_size(); ++i) {
+    PSCTL_TRY(LoadNet(files, directory, manifest.nets(i), &nets_.at(i)));
+  }
+  days_ = manifest.days();
+  return {};
+}
+
+}  // namespace psctl

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/checkpoint/manifest.pb.h"
+#include "engine/model/net_shape.h"
+#include "engine/table/dense_table.h"
+#include "engine/table/sparse_table.h"
+
+namespace psctl {
+
+// One partition of all of a job's tables and nets. For one thread at a time.
+class Store {
+ public:
+  // `job` must outlive the store.
+  Store(const Job& job, const std::vector<NetShape>& shapes, Partition partition);
+
+  const Job& job() const { return job_; }
+  SparseTable& table(size_t index) { return *tables_[index]; }
+  DenseTable& net(size_t phase) { return nets_[phase]; }
+
+  psctl_step Moment(uint64_t step) const { return MakeStep(job_.seed, step, days_); }
+
+  Status EndDay(uint64_t step);
+
+  // Writes a file for each table, then for each net, and returns them in that order.
+  Result<std::vector<proto::StoredFile>> Save(FileSystem& files, const std::string& directory);
+
+  // REQUIRES: the store is new, and the checkpoint fits the job. After a failure it is fit only to
+  // be destroyed.
+  Status Load(FileSystem& files, const std::string& directory);
+
+ private:
+  const Job& job_;
+  const Partition partition_;
+  std::vector<std::unique_ptr<SparseTable>> tables_;
+  std::vector<DenseTable> nets_;
+  uint32_t days_ = 0;
+};
+
+}  // namespace psctl

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "engine/base/clock.h"
+#include "engine/base/file_system.h"
+#include "engine/base/logger.h"
+#include "engine/rpc/transport.h"
+
+namespace psctl {
+
+// All that training takes from the world around it.
+struct Environment {
+  FileSystem& files;
+  const Clock& clock;
+  Transport& transport;
+  Logger& logger;
+  const std::atomic<bool>& stop;  // Set it to end the run; a signal handler may.
+  uint64_t memory_bytes;
+};
+
+}  // namespace psctl

@@ -1,0 +1,68 @@
+#include "engine/train/plan.h"
+
+#include "engine/base/text.h"
+#include "engine/data/row_reader.h"
+#include "engine/table/sharding.h"
+
+namespace psctl {
+namespace {
+
+Status CheckMemory(const Job& job, const std::vector<NetShape>& shapes, uint64_t memory_bytes) {
+  const auto workers = static_cast<double>(job.train.workers);
+  double bytes = 0;
+  for (size_t phase = 0; phase < shapes.size(); ++phase) {
+    const auto state = static_cast<double>(job.phases[phase].optimizer->StateWidth(kBlockWeights));
+    // On the servers: the weights, their state, and a frame in each direction for each worker.
+    const double copies = 1 + state / kBlockWeights + 2 * workers;
+    bytes += workers * shapes[phase].WorkerBytes(job.train.batch_size) +
+             copies * sizeof(float) * static_cast<double>(shapes[phase].weight_count);
+    if (bytes <= static_cast<double>(memory_bytes)) continue;
+    return InvalidArgument(
+        "{}: with train.workers = {} and train.batch_size = {}, the nets need {:.0f} bytes ({}), "
+        "but "
+        "this machine has {}",
+        job.phases[phase].model.place, job.train.workers, job.train.batch_size, bytes,
+        HumanBytes(bytes), HumanBytes(static_cast<double>(memory_bytes)));
+  }
+  return {};
+}
+
+Result<std::vector<DataFile>> ListInputs(FileSystem& files, const FileList& list) {
+  auto inputs = ListFiles(files, list.patterns);
+  PSCTL_TRY(inputs.status().At(list.place));
+  for (const DataFile& input : *inputs) {
+    if (input.is_stream) {
+      return InvalidArgument("{}: {} is a pipe or device, which could not be read again to resume",
+                             list.place, input.path);
+    }
+  }
+  return inputs;
+}
+
+// Reads the header and the first row.
+Status CheckStart(FileSystem& files, const Job& job, const RowBuilder& builder,
+                  const DataFile& input) {
+  PSCTL_ASSIGN(auto reader, RowReader::Open(files, input.path, job, builder));
+  Rows rows(job);
+  return reader->Next(&rows).status();
+}
+
+}  // namespace
+
+Result<Plan> Plan::Of(FileSystem& files, const Job& job, uint64_t memory_bytes) {
+  Plan plan;
+  PSCTL_ASSIGN(plan.shapes, NetShape::OfAll(job));
+  PSCTL_TRY(CheckMemory(job, plan.shapes, memory_bytes));
+  if (job.data.train.patterns.empty()) {
+    return InvalidArgument("{}: name the files to train on, here or with --set data.train=FILE",
+                           job.data.train.place);
+  }
+  PSCTL_ASSIGN(plan.train, ListInputs(files, job.data.train));
+  PSCTL_ASSIGN(plan.eval, ListInputs(files, job.data.eval));
+  const RowBuilder builder(job, Purpose::kTraining);
+  PSCTL_TRY(CheckStart(files, job, builder, plan.train[0]));
+  for (const DataFile& input : plan.eval) PSCTL_TRY(CheckStart(files, job, builder, input));
+  return plan;
+}
+
+}  // namespace psctl

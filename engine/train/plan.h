@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/data/file_list.h"
+#include "engine/model/net_shape.h"
+
+namespace psctl {
+
+// What can be worked out, and found wrong, before a run touches its directory.
+struct Plan {
+  // Fails if a net is too large for `memory_bytes`, if a file is missing, or if the first training
+  // file or an evaluation file lacks a column.
+  static Result<Plan> Of(FileSystem& files, const Job& job, uint64_t memory_bytes);
+
+  std::vector<NetShape> shapes;
+  std::vector<DataFile> train;
+  std::vector<DataFile> eval;
+};
+
+}  // namespace psctl

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/job/job.h"
+#include "engine/train/environment.h"
+#include "engine/train/metrics_log.h"
+
+namespace psctl {
+
+struct TrainOptions {
+  std::string output;
+  bool restart = false;
+};
+
+struct TrainSummary {
+  uint64_t passes = 0;  // These two include those before a resume.
+  uint64_t examples = 0;
+  std::string checkpoint;
+  std::vector<Report> evaluation;  // For each head; empty without data.eval.
+};
+
+// Runs a job to its end in a run directory, from the newest whole checkpoint there. If the
+// environment says stop, it abandons the unfinished pass and returns kStopped. Whatever the
+// failure, the run can be resumed from the checkpoints that it had.
+Result<TrainSummary> Train(const Environment& environment, const Job& job,
+                           const TrainOptions& options);
+
+}  // namespace psctl

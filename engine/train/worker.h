@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "engine/data/pass.h"
+#include "engine/metrics/metrics.h"
+#include "engine/model/net.h"
+#include "engine/model/parameters.h"
+
+namespace psctl {
+
+// One run of one phase's net through one pass, shared by all workers.
+struct Sweep {
+  enum class Kind { kTrain, kEvaluate };
+
+  // Sees each batch with its logits, before anything is learnt from it. It is called from the
+  // workers' threads, at the same time. A failure ends the sweep.
+  using Observer = std::function<Status(const Rows& batch, std::span<const float> logits)>;
+
+  Kind kind;
+  size_t phase;
+  const Pass& pass;
+  uint64_t steps_before = 0;
+  Observer observer;
+};
+
+// Takes batches through a net: distinct keys, pull, forward, backward, push.
+class Worker {
+ public:
+  // A batch's mean log loss is below 1 for any useful model. Past this, training has diverged, even
+  // if every number is still finite.
+  static constexpr double kMaxLoss = 1e4;
+
+  // `job` and `shapes` must outlive the worker.
+  Worker(const Job& job, const std::vector<NetShape>& shapes,
+         std::unique_ptr<Parameters> parameters);
+
+  // A batch is the rows of the pass from number * batch_size on, and may be empty.
+  struct Turn {
+    size_t batch;
+    uint64_t step;
+  };
+  using NextTurn = std::function<std::optional<Turn>()>;
+
+  // Takes turns until there are none, and returns once its pushes have been applied. Adds each
+  // example to the metrics of each head. After a failure, only the destructor may be called.
+  Status Run(const Sweep& sweep, const NextTurn& next, std::vector<Metrics>* metrics);
+
+ private:
+  struct PhaseState {
+    std::unique_ptr<Net> net;
+    DenseValues values;
+    DenseValues gradients;
+  };
+
+  // Fills `step` with the next turn, and requests its rows. False if there is none.
+  Result<bool> Begin(const Sweep& sweep, const NextTurn& next, Step* step);
+  Status Compute(const Sweep& sweep, Step* step, std::vector<Metrics>* metrics);
+
+  const Job& job_;
+  std::vector<PhaseState> phases_;
+  std::array<Step, 2> steps_;  // One is computed while the other's rows are on their way.
+  std::vector<float> logit_gradients_;
+  const std::unique_ptr<Parameters> parameters_;  // Last, because it may point into the rest.
+};
+
+}  // namespace psctl
