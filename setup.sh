@@ -1,0 +1,95 @@
+#!/usr/bin/env bash
+# Installs what is missing on Debian 12, builds, and then does one thing. See usage below.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+
+usage() {
+  cat >&2 <<'END'
+usage: ./setup.sh COMMAND
+
+  build     build build/psctl
+  demo      build, train a two-phase model on the bundled sample, and score a few rows
+  test      build everything and run the tests
+  lint      check formatting and lint
+  sanitize  run the tests under AddressSanitizer and UBSan, then under ThreadSanitizer
+  bench     compare speed and accuracy with PyTorch; further arguments go to the benchmark
+END
+  exit 2
+}
+
+BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev libuv1-dev
+  libcli11-dev libtomlplusplus-dev libdnnl-dev libfmt-dev libxxhash-dev zlib1g-dev
+  libfast-float-dev nlohmann-json3-dev libsodium-dev)
+TEST_PACKAGES=(libgtest-dev libgmock-dev)
+LINT_PACKAGES=(clang-format clang-tidy git python3-venv)
+
+install() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "setup.sh: this is not Debian; install the equivalents of: $*" >&2
+    return
+  fi
+  local missing=() as_root=() package
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# build DIRECTORY TARGET [CMAKE ARGUMENT]...
+build() {
+  install "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+  cmake -G Ninja -B "$1" -DPSCTL_WERROR=ON --log-level=WARNING "${@:3}"
+  # With a base directory, ccache also serves other checkouts.
+  CCACHE_BASEDIR=$PWD cmake --build "$1" --target "$2" --parallel "$(nproc)"
+}
+
+run_tests() {
+  build "$1" all "${@:2}"
+  ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error
+}
+
+# python_tools DIRECTORY PACKAGE...
+python_tools() {
+  [[ -x $1/bin/pip ]] || /usr/bin/python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+}
+
+case ${1:-} in
+  build)
+    build build psctl
+    ;;
+  demo)
+    build build psctl
+    build/psctl train configs/two-phase.toml --output runs/demo --restart
+    build/psctl export-model runs/demo --to runs/demo/exports/model
+    build/psctl predict runs/demo/exports/model data/sample-new.csv
+    ;;
+  test)
+    run_tests build
+    ;;
+  lint)
+    install "${LINT_PACKAGES[@]}"
+    build build all
+    python_tools build/lint-tools ruff==0.14.0 mypy==1.18.2
+    build/lint-tools/bin/python tests/lint.py build
+    ;;
+  sanitize)
+    run_tests build-asan -DPSCTL_SANITIZE=address,undefined
+    run_tests build-tsan -DPSCTL_SANITIZE=thread
+    ;;
+  bench)
+    install python3-venv
+    build build all
+    python_tools build/bench-tools torch numpy pandas scikit-learn
+    build/bench-tools/bin/python tests/bench/compare.py "${@:2}"
+    ;;
+  *)
+    usage
+    ;;
+esac

@@ -1,0 +1,174 @@
+// `psctl export-model`, `psctl predict` and `psctl inspect`.
+#include <filesystem>
+
+#include "engine/base/text.h"
+#include "tests/support/click_log.h"
+#include "tests/support/command_line.h"
+
+namespace psctl::test {
+namespace {
+
+using Exporting = CommandLineTest;
+
+TEST_F(Exporting, AModelStandsAloneAndScoresAsTheTrainerDid) {
+  Prepare(TwoPhaseJob(), 3000);
+  const std::string test = ClickLog(1500, 2);
+  Write(dir_ / "test.csv", test);
+  Train("run", {"data.eval=test.csv", "cluster.servers=3", "tables.tags.dim=2",
+                "features.1.table=ids", "features.2.table=tags"});
+  const Fields reported = Reports("run", "eval").at(0);
+  ASSERT_OK(Disk().Rename(dir_ / Export("run"), dir_ / "moved"));
+  for (const char* path : {"run", "job.toml", "train.csv"})
+    std::filesystem::remove_all(dir_ / path);
+  EXPECT_THAT(Read(dir_ / "moved/MODEL"), ::testing::Not(HasSubstr(dir_.path())));
+
+  const std::vector<double> scores = Predict("moved", "test.csv");
+  const std::vector<std::string_view> lines = Split(test, '\n');
+  ASSERT_EQ(scores.size(), 1500U);
+  std::vector<bool> labels;
+  double loss = 0;
+  for (size_t i = 0; i < scores.size(); ++i) {
+    labels.push_back(lines[i + 1][0] == '1');
+    loss -= std::log(labels[i] ? scores[i] : 1 - scores[i]);
+  }
+  EXPECT_NEAR(ExactAuc(scores, labels), reported.Number("auc"), 1e-4);
+  EXPECT_NEAR(loss / 1500, reported.Number("logloss"), 1e-6);
+
+  // Alone, and without its label, a row scores the same.
+  Write(dir_ / "one.csv",
+        fmt::format("user,ad,site,tags,price,position\n{}", lines[700].substr(2)));
+  ExpectClose(Predict("moved", "one.csv"), {scores[699]}, 0, 1e-6);
+  EXPECT_EQ(Succeed({"predict", "moved", "one.csv", "test.csv"}),
+            Succeed({"predict", "moved", "one.csv"}) + Succeed({"predict", "moved", "test.csv"}));
+}
+
+TEST_F(Exporting, RowsWithUnknownIdsOrNoneScoreAlike) {
+  Prepare(TwoPhaseJob(), 2000);
+  Train("run");
+  Write(dir_ / "new.csv", "user,ad,site,tags,price,position\n,,,,,\nnew,new,new,new|new,0,0\n");
+  const std::vector<double> scores = Predict(Export("run"), "new.csv");
+  ASSERT_EQ(scores.size(), 2U);
+  EXPECT_TRUE(scores[0] > 0 && scores[0] < 1);
+  EXPECT_NEAR(scores[0], scores[1], 1e-6);
+}
+
+TEST_F(Exporting, TheServedPhaseIsTheFirstUnlessNamed) {
+  Prepare(TwoPhaseJob(), 2000);
+  Train("run");
+  Train("update", {"train.served_phase=update"});
+  EXPECT_EQ(Inspect(Export("run")).Text("served_phase"), "join");
+  EXPECT_TRUE(ExportedFiles("update") == ReadTree(dir_ / Export("run", {"--phase", "update"})));
+}
+
+TEST_F(Exporting, TheAccessorChoosesTheRows) {
+  Prepare(OnePhaseJob(), 2000);
+  Train("run", {"tables.ids.accessor.base_threshold=3"});
+  const std::string model = Export("run");
+  EXPECT_LT(Inspect(model).Number("tables.ids.keys"), Inspect("run").Number("tables.ids.keys") / 2);
+  const Fields stored = Inspect("run", "site=site0");
+  const Fields served = Inspect(model, "site=site0");
+  EXPECT_EQ(served.Text("row.counts.0"), stored.Text("row.show"));
+  EXPECT_EQ(served.Text("row.vector.3"), stored.Text("row.vector.3"));
+}
+
+TEST_F(Exporting, NoKeyIsReserved) {
+  const Words ids = {"0",
+                     "4294967296",
+                     "9007199254740992",
+                     "9007199254740993",
+                     "9223372036854775808",
+                     "18446744073709551614",
+                     "18446744073709551615"};
+  std::string text = "clicked,id\n";
+  for (size_t i = 0; i < ids.size(); ++i) {
+    for (size_t copy = 0; copy <= i; ++copy) text += "1," + ids[i] + "\n";
+  }
+  Write(dir_ / "job.toml", OnePhaseJob());
+  Write(dir_ / "train.csv", text);
+  Train("run", {"features=[{columns='id', kind='sparse', hash=false}]"});
+  const std::string model = Export("run");
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const Fields row = Inspect(model, "id=" + ids[i]);
+    EXPECT_EQ(row.Text("key.key"), ids[i]);
+    EXPECT_EQ(row.Number("row.counts.0"), i + 1);
+  }
+}
+
+TEST_F(Exporting, ReplacesAModelButNothingElse) {
+  Prepare(OnePhaseJob(), 1000);
+  Train("run", {"checkpoint.every_passes=1"});
+  Succeed({"export-model", "run/checkpoints/pass-00000001", "--to", "deep/model/"});
+  EXPECT_EQ(Inspect("deep/model").Text("passes"), "1");
+  Write(dir_ / "deep/model/notes.txt", "mine");
+  Succeed({"export-model", "run", "--to", "deep/model", "--format", "native"});
+  EXPECT_EQ(Inspect("deep/model").Text("passes"), "2");
+  EXPECT_EQ(Read(dir_ / "deep/model/notes.txt"), "mine");
+
+  const Tree before = ReadTree(dir_.path());
+  for (const char* to : {".", "run", "run/checkpoints/pass-00000001"}) {
+    ExpectFailure({"export-model", "run", "--to", to}, 2, {"neither empty nor a model"});
+  }
+  ExpectFailure({"export-model", "run", "--to", "job.toml"}, 1, {"job.toml"});
+  EXPECT_TRUE(ReadTree(dir_.path()) == before);
+}
+
+TEST_F(Exporting, MistakesAreNamed) {
+  Prepare(OnePhaseJob(), 100);
+  Train("run");
+  const std::string model = Export("run");
+  ExpectFailure({"export-model", "nowhere", "--to", "m"}, 1, {"nowhere: no such directory"});
+  ExpectFailure({"export-model", "run", "--to", "m", "--phase", "trian"}, 2, {"\"train\""});
+  ExpectFailure({"export-model", "run", "--to", "m", "--format", "pickle"}, 2, {"--format"});
+  ExpectFailure({"predict", "run", "train.csv"}, 1, {"psctl export-model"});
+  ExpectFailure({"predict", model}, 2, {"FILE is required"});
+  ExpectFailure({"predict", model, "nothing*.csv"}, 2, {"nothing*.csv"});
+  Write(dir_ / "short.csv", "user,ad,site,tags,price\nu,a,s,,1\n");
+  ExpectFailure({"predict", model, "short.csv"}, 1,
+                {"short.csv:1: no column is named \"position\""});
+  ExpectFailure({"inspect", "."}, 1, {"not a psctl run"});
+  ExpectFailure({"inspect", "run", "--key", "usr=1"}, 2, {"did you mean \"user\"?"});
+  ExpectFailure({"inspect", "run", "--key", "user"}, 2, {"FEATURE=VALUE"});
+
+  for (const auto& [name, contents] : ReadTree(dir_ / model)) {
+    const std::string path = fmt::format("{}/{}", model, name);
+    Write(dir_ / path, contents.substr(0, contents.size() - 1));
+    ExpectFailure({"predict", model, "train.csv"}, 1, {path + ": damaged"});
+    ExpectFailure({"inspect", model}, 1, {path + ": damaged"});
+    Write(dir_ / path, contents);
+  }
+}
+
+TEST_F(Exporting, InspectKeepsUsersTextAsText) {
+  Write(dir_ / "job.toml", OnePhaseJob());
+  Write(dir_ / "train.csv", "clicked,a=b\n1,\"say \"\"\x1b[2J\"\"\"\n");
+  Train("run", {"features=[{columns='a=b', kind='sparse'}]"});
+  const std::string value = "say \"\x1b[2J\"";
+  EXPECT_EQ(Inspect("run", "a=b=" + value).Text("key.value"), value);
+  EXPECT_EQ(Inspect("run", "a=b=" + value).Number("row.show"), 1);
+  EXPECT_EQ(Inspect("run", "a=b=absent").Text("row"), "null");
+  EXPECT_THAT(Succeed({"inspect", "run", "--key", "a=b=" + value}),
+              HasSubstr("value: say \"\\x1b[2J\"\n"));
+  EXPECT_THAT(Succeed({"inspect", "run"}), HasSubstr("tables:\n  ids:\n    keys: 1\n"));
+}
+
+// tests/samples/README.md says how these were made. They are never made again.
+TEST_F(Exporting, TheSamplesOfEveryStoredVersionStillOpen) {
+  std::filesystem::copy(PSCTL_SOURCE_DIR "/tests/samples/v1", dir_.path(),
+                        std::filesystem::copy_options::recursive);
+  const auto expected = [this](const std::string& name) {
+    std::vector<double> scores;
+    const std::string text = Read(dir_ / name);
+    for (const std::string_view line : Split(text, '\n')) {
+      if (!line.empty()) scores.push_back(std::stod(std::string(line)));
+    }
+    return scores;
+  };
+  ExpectClose(Predict("model"), expected("scores.txt"), 0, 1e-6);
+  ExpectClose(Predict(Export("run")), expected("scores.txt"), 0, 1e-6);
+  // Training on shows that the optimizers' state and the position in the data have survived too.
+  Train("run");
+  ExpectClose(Predict(Export("run")), expected("final-scores.txt"), 0, 1e-5);
+}
+
+}  // namespace
+}  // namespace psctl::test

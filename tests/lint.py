@@ -1,0 +1,105 @@
+"""Checks formatting and lint. Run it through `./setup.sh lint`, which builds first.
+
+clang-tidy is slow, so a file is skipped if it has passed before with the same command, the same
+settings and the same text in every header that it includes.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "psctl-tidy"
+FOLDERS = ("cli", "engine", "plugins", "tests")
+
+
+def sources(*suffixes: str) -> list[Path]:
+    found = (path for folder in FOLDERS for path in (ROOT / folder).rglob("*"))
+    return sorted(path for path in found if path.suffix in suffixes)
+
+
+def succeeds(*command: str | Path) -> bool:
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    if result.returncode != 0:
+        print(result.stdout + result.stderr, flush=True)
+    return result.returncode == 0
+
+
+@functools.cache
+def digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
+
+
+def tidy(build: Path, entry: dict[str, str], version: bytes) -> bool:
+    target = entry["command"].split(" -o ")[1].split()[0]
+    listing = subprocess.check_output(["ninja", "-C", build, "-t", "deps", target], text=True)
+    inputs = [build / line.strip() for line in listing.splitlines() if line.startswith(" ")]
+    key = hashlib.sha256(version + entry["command"].replace(str(ROOT), "").encode())
+    for path in [ROOT / ".clang-tidy", Path(entry["file"]), *inputs]:
+        key.update(digest(path))
+    stamp = PASSED / key.hexdigest()
+    if inputs and stamp.exists():
+        return True
+    quiet = "--extra-arg=-Wno-unknown-warning-option"
+    if not succeeds("clang-tidy", "-p", build, "--quiet", quiet, entry["file"]):
+        return False
+    stamp.touch()
+    return True
+
+
+def tidy_all(build: Path) -> bool:
+    PASSED.mkdir(parents=True, exist_ok=True)
+    entries = {e["file"]: e for e in json.loads((build / "compile_commands.json").read_text())}
+    version = subprocess.check_output(["clang-tidy", "--version"])
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        jobs = [pool.submit(tidy, build, entries[str(p)], version) for p in sources(".c", ".cc")]
+    return all(job.result() for job in jobs)
+
+
+def includes_follow_layers() -> bool:
+    """An engine folder includes only the rows above its own, and plugins only their own files."""
+    listed = re.search(r"set\(rows (.*?)\)", (ROOT / "engine/CMakeLists.txt").read_text(), re.S)
+    assert listed is not None
+    rows = re.findall(r'"(.*?)"', listed[1])
+    row_of = {folder: number for number, row in enumerate(rows) for folder in row.split()}
+    good = True
+    for path in sources(".c", ".cc", ".h"):
+        top, own = path.relative_to(ROOT).parts[:2]
+        for used_top, used in re.findall(r'#include "(cli|engine|tests)/(\w+)', path.read_text()):
+            if top == "engine":
+                allowed = used_top == top and (used == own or row_of[used] < row_of[own])
+            else:
+                allowed = top == "tests" or (top == "cli" and used_top != "tests")
+            if not allowed:
+                print(f"{path.relative_to(ROOT)} may not include {used_top}/{used}")
+                good = False
+    return good
+
+
+def main() -> int:
+    build = ROOT / sys.argv[1]
+    tools = Path(sys.executable).parent
+    python = sources(".py")
+    checks = {
+        "layers": includes_follow_layers(),
+        "clang-format": succeeds(
+            "clang-format", "--dry-run", "--Werror", *sources(".c", ".cc", ".h", ".proto")
+        ),
+        "ruff": succeeds(tools / "ruff", "check", *python),
+        "ruff format": succeeds(tools / "ruff", "format", "--diff", *python),
+        "mypy": succeeds(tools / "mypy", "--strict", "--ignore-missing-imports", *python),
+        "clang-tidy": tidy_all(build),
+    }
+    for name, passed in checks.items():
+        print(f"{name}: {'ok' if passed else 'FAILED'}")
+    return 0 if all(checks.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,174 @@
+#include "engine/base/random.h"
+#include "engine/model/data_norm.h"
+#include "engine/model/net.h"
+#include "engine/model/pooling.h"
+#include "engine/table/dense_table.h"
+#include "tests/support/click_log.h"
+#include "tests/support/expect.h"
+#include "tests/support/jobs.h"
+
+namespace psctl::test {
+namespace {
+
+constexpr const char* kOneSlot = R"(
+data.label = "y"
+features = [{ columns = "ids", kind = "sparse", separator = "|" }]
+tables.ids.dim = 2
+phases = [{ name = "train" }]
+)";
+
+// A batch of one slot, whose distinct keys have been pulled as `rows`.
+struct Pooled {
+  Pooled(const Settings& settings, const std::string& text, const std::vector<float>& rows)
+      : job(Must(ParseJob(kOneSlot, settings))), shape(Must(NetShape::Of(job, 0))), step(job) {
+    step.batch = Must(ParseRows(job, "y,ids\n" + text));
+    step.NumberKeys(job);
+    EXPECT_EQ(step.tables[0].rows.size(), rows.size());
+    step.tables[0].rows = rows;
+    input.assign(step.batch.count * shape.input_width, NAN);
+    Pool(job, job.phases[0], shape, step, input.data());
+  }
+
+  const TableStep& Push(const std::vector<float>& gradient) {
+    Unpool(job, job.phases[0], shape, gradient.data(), &step);
+    step.MergeInputs(job, job.phases[0]);
+    return step.tables[0];
+  }
+
+  Job job;
+  NetShape shape;
+  Step step;
+  std::vector<float> input;
+};
+
+TEST(Pooling, WorkedExample) {
+  const std::vector<float> rows = {9, 2, 0.1, 0.2, -0.3, 3, 1, 0.4, -0.1, 0.5};
+  ExpectClose(Pooled({}, "1,a|b\n", rows).input, {0.5, 0.1, 0.2});
+  Pooled counts({"phases.0.counts=true"}, "1,a|b\n", rows);
+  ExpectClose(counts.input, {2.5649494, -1.178655, 0.5, 0.1, 0.2});
+  // A net's gradients are each example's own: here four times those of a mean over four.
+  const TableStep& push = counts.Push({7, 7, 0.04, -0.08, 0.12});
+  ExpectClose(push.gradients, {0.04, -0.08, 0.12, 0.04, -0.08, 0.12});
+  ExpectClose(push.inputs, {1, 1, 1, 1});
+}
+
+TEST(Pooling, EmptySlotsAreZerosAndRepeatsCountTwice) {
+  const std::vector<float> rows = {0, 0, 3, 6, 9, 0, 0, 30, 60, 90};
+  const std::vector<float> gradient = {5, 5, 5, 3, 6, 9, 1, 1, 1};
+  Pooled sum({}, "0,\n1,a|b|a\n0,b\n", rows);
+  ExpectClose(sum.input, {0, 0, 0, 36, 72, 108, 30, 60, 90});
+  ExpectClose(sum.Push(gradient).gradients, {6, 12, 18, 4, 7, 10});
+  ExpectClose(sum.Push(gradient).inputs, {2, 2, 2, 1});
+
+  Pooled mean({"features.0.pooling=mean"}, "0,\n1,a|b|a\n0,b\n", rows);
+  ExpectClose(mean.input, {0, 0, 0, 12, 24, 36, 30, 60, 90});
+  ExpectClose(mean.Push(gradient).gradients, {2, 4, 6, 2, 3, 4});
+  ExpectClose(mean.Push(gradient).inputs, {2, 2, 2, 1});
+}
+
+TEST(Pooling, AWholeBatchMayLackASlot) {
+  for (const char* pooling : {"features.0.pooling=sum", "features.0.pooling=mean"}) {
+    Pooled pooled({pooling, "phases.0.counts=true"}, "0,\n1,\n", {});
+    ExpectClose(pooled.input, std::vector<double>(10, 0));
+    EXPECT_TRUE(pooled.Push(std::vector<float>(10, 1)).gradients.empty());
+  }
+}
+
+TEST(DataNorm, WorkedExample) {
+  DenseTable table(MakeOptimizer("sgd"), 0, 6, {});
+  table.UpdateSummary(0, std::vector<double>{10, 10, 20, 0, 40, 2.5});
+  std::vector<float> x = {1, 0.5, 5, -1.5, 0, 2};
+  std::vector<double> increments(6);
+  DataNorm norm;
+  norm.Forward(table.summary(), x, increments.data());
+  ExpectClose(x, {-0.5, 1, 1.5, -3, -1, 4});
+  ExpectClose(increments, {3, 3, 6, 1, 14.0003, 6.5003}, 1e-9);
+  table.UpdateSummary(0, increments);
+  ExpectClose(table.summary(), {12.999999, 12.999999, 25.999998, 1, 54.000296, 9.00029975}, 1e-9,
+              0);
+  std::vector<float> gradient = {1, 1};
+  norm.Backward(gradient);
+  ExpectClose(gradient, {0.5, 2});
+}
+
+TEST(DataNorm, StartsAsTheIdentity) {
+  std::vector<double> summary(6);
+  DataNorm::Initialize(summary);
+  std::vector<float> x = {3, -4};
+  DataNorm().Forward(summary, x, nullptr);
+  ExpectClose(x, {3, -4});
+}
+
+// Checks the gradient of sum(direction * logits) for every dense weight and every pulled weight.
+void ExpectTrueGradients(const Settings& settings) {
+  const Job job = Must(ParseJob(OnePhaseJob(), settings));
+  const NetShape shape = Must(NetShape::Of(job, 0));
+  Random random(3);
+  Step step(job);
+  step.batch = Must(ParseRows(job, ClickLog(19, 1)));
+  step.NumberKeys(job);
+  for (TableStep& table : step.tables) {
+    for (float& value : table.rows) value = random.Uniform();
+  }
+  DenseValues values = shape.InitialValues(1, "train");
+  for (float& weight : values.weights) weight += 0.1F * (random.Uniform() - 0.5F);
+  for (double& statistic : values.summary) statistic += 5000 * random.Uniform();
+  std::vector<float> direction(step.batch.count);
+  for (float& d : direction) d = random.Uniform() - 0.5F;
+
+  const auto net = NewCpuNet(job, 0, shape);
+  DenseValues gradients = shape.Zeros();
+  net->Forward(step, values, &gradients);
+  net->Backward(direction, values, &step, &gradients);
+
+  const auto objective = [&] {
+    const std::span<const float> logits = net->Forward(step, values);
+    double sum = 0;
+    for (size_t i = 0; i < logits.size(); ++i) sum += double{direction[i]} * logits[i];
+    return sum;
+  };
+  const double here = objective();
+  size_t checked = 0;
+  size_t kinks = 0;
+  const auto check = [&](float& weight, float gradient) {
+    constexpr float kDelta = 1.0F / 256;
+    const float original = std::exchange(weight, weight + kDelta);
+    const double up = (objective() - here) / kDelta;
+    weight = original - kDelta;
+    const double down = (here - objective()) / kDelta;
+    weight = original;
+    // The objective is piecewise linear. Where a ReLU switches within the step, it has no one
+    // slope.
+    if (std::abs(up - down) > 1e-3) {
+      ++kinks;
+      return;
+    }
+    ++checked;
+    EXPECT_NEAR(gradient, (up + down) / 2, 1e-3);
+  };
+  for (size_t i = 0; i < values.weights.size(); ++i) check(values.weights[i], gradients.weights[i]);
+  for (size_t index = 0; index < job.tables.size(); ++index) {
+    const TableSpec& spec = job.tables[index];
+    TableStep& table = step.tables[index];
+    for (size_t i = 0; i < table.keys().size() * spec.weight_width(); ++i) {
+      const size_t key = i / spec.weight_width();
+      check(table.rows[i + (key + 1) * spec.count_columns], table.gradients[i]);
+    }
+  }
+  EXPECT_GT(checked, 4 * kinks);
+}
+
+TEST(Net, GradientsMatchFiniteDifferences) {
+  ExpectTrueGradients({"phases.0.model.hidden=[]"});
+  ExpectTrueGradients({"phases.0.model.hidden=[7, 5, 3]"});
+}
+
+TEST(Net, GradientsMatchWithCountsDataNormAndSeveralTables) {
+  ExpectTrueGradients({"phases.0.model.hidden=[9, 4]", "phases.0.counts=true",
+                       "phases.0.data_norm=true",
+                       "tables.tags={dim=1, accessor={plugin=\"sparse\"}}", "features.1.table=ids",
+                       "features.2.table=tags"});
+}
+
+}  // namespace
+}  // namespace psctl::test

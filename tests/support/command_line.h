@@ -1,0 +1,108 @@
+// Tests through the real binary.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tests/support/expect.h"
+#include "tests/support/files.h"
+#include "tests/support/jobs.h"
+
+namespace psctl::test {
+
+using Words = std::vector<std::string>;
+
+struct Outcome {
+  int status = 0;  // The exit status, or 128 plus the signal.
+  std::string out;
+  std::string err;
+};
+
+// A running psctl. It is killed if the test does not wait for it.
+class Process {
+ public:
+  struct Options {
+    std::optional<uint64_t> max_file_bytes;
+    const char* terminal = nullptr;  // A device for standard error.
+  };
+
+  Process(const std::string& directory, const Words& arguments, const Options& options);
+  Process(const std::string& directory, const Words& arguments)
+      : Process(directory, arguments, {}) {}
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  void Signal(int number) const;
+
+  // Returns false if the process ends first.
+  bool WaitUntil(const std::function<bool()>& condition);
+
+  Outcome Wait();
+
+ private:
+  bool Reap(int flags);
+
+  TempDir streams_;
+  pid_t id_ = 0;
+  std::optional<int> status_;
+};
+
+// A JSON document flattened to paths and text: {"a": {"b": [7]}} has "a.b.0" = "7".
+class Fields {
+ public:
+  explicit Fields(const std::string& json);
+
+  const std::string& Text(const std::string& path) const { return values_.at(path); }
+  double Number(const std::string& path) const { return std::stod(Text(path)); }
+  const std::map<std::string, std::string>& all() const { return values_; }
+
+ private:
+  std::map<std::string, std::string> values_;
+};
+
+double ExactAuc(const std::vector<double>& scores, const std::vector<bool>& labels);
+
+// Runs psctl in a directory of its own, which has job.toml and train.csv.
+class CommandLineTest : public ::testing::Test {
+ protected:
+  void Prepare(const std::string& job, size_t rows);
+
+  Outcome Run(const Words& arguments) { return Process(dir_.path(), arguments).Wait(); }
+
+  // Returns the standard output. Ends the test on a failure.
+  std::string Succeed(const Words& arguments);
+
+  // Expects one line on standard error that starts with "psctl: " and has all of `parts`.
+  void ExpectFailure(const Words& arguments, int status, const Words& parts);
+
+  static Words TrainCommand(const std::string& run, const Settings& settings = {});
+  void Train(const std::string& run, const Settings& settings = {}) {
+    Succeed(TrainCommand(run, settings));
+  }
+
+  // The lines of metrics.jsonl with that event, and of that phase if one is given.
+  std::vector<Fields> Reports(const std::string& run, const std::string& event,
+                              const std::string& phase = "");
+  double CountExamples(const std::string& run, const std::string& phase);
+
+  // Exports to a new directory, and returns its name.
+  std::string Export(const std::string& run, const Words& more = {});
+  Tree ExportedFiles(const std::string& run) { return ReadTree(dir_ / Export(run)); }
+  std::vector<double> Predict(const std::string& model, const std::string& file = "train.csv");
+  Fields Inspect(const std::string& path, const std::string& key = "");
+
+  // The tables and nets of the newest checkpoint, without the manifest, which holds the job.
+  Tree CheckpointFiles(const std::string& run);
+
+  TempDir dir_;
+
+ private:
+  int exports_ = 0;
+};
+
+}  // namespace psctl::test

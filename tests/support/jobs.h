@@ -1,0 +1,37 @@
+// Jobs and plugins for tests that call the engine directly.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "engine/data/rows.h"
+#include "engine/job/job.h"
+
+namespace psctl::test {
+
+using Settings = std::vector<std::string>;  // As for --set.
+
+// Small jobs on ClickLog's columns, which train on train.csv beside the job file, in sync mode.
+std::string OnePhaseJob();
+std::string TwoPhaseJob();
+
+const PluginLoader& Plugins();
+
+// The path of one of the plugins in tests/plugins.
+std::string TestPlugin(const std::string& name);
+
+// The job's file is called job.toml, and lies in the root directory.
+Result<Job> ParseJob(const std::string& text, const Settings& settings = {});
+
+using PluginSettings = std::map<std::string, double>;
+std::shared_ptr<const Optimizer> MakeOptimizer(const std::string& name,
+                                               const PluginSettings& settings = {});
+std::shared_ptr<const Accessor> MakeAccessor(const std::string& name, size_t dim,
+                                             const PluginSettings& settings = {},
+                                             const std::string& optimizer = "ctr_adagrad");
+
+// Reads `text` as the file /rows.csv.
+Result<Rows> ParseRows(const Job& job, const std::string& text, bool labelled = true);
+
+}  // namespace psctl::test

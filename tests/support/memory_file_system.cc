@@ -1,0 +1,178 @@
+#include "tests/support/memory_file_system.h"
+
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+
+namespace psctl::test {
+
+struct MemoryFileSystem::Node {
+  struct State {
+    std::string data;
+    std::map<std::string, std::shared_ptr<Node>> entries;
+  };
+
+  void Forget(Random* random) {
+    if (random != nullptr && random->Below(2) == 0) synced = now;
+    now = synced;
+    for (const auto& [name, node] : now.entries) node->Forget(random);
+  }
+
+  bool directory = true;
+  State now;
+  State synced;
+};
+
+class MemoryFileSystem::File final : public InputFile, public OutputFile, public FileLock {
+ public:
+  File(MemoryFileSystem& disk, std::shared_ptr<Node> node, std::string path)
+      : disk_(disk), node_(std::move(node)), path_(std::move(path)) {}
+
+  Result<size_t> Read(char* to, size_t size) override {
+    const std::lock_guard lock(disk_.mutex_);
+    const size_t read = node_->now.data.copy(to, size, std::min(position_, node_->now.data.size()));
+    position_ += read;
+    return read;
+  }
+
+  Status Skip(uint64_t bytes) override {
+    position_ += bytes;
+    return {};
+  }
+
+  Status Append(std::string_view bytes) override {
+    const std::lock_guard lock(disk_.mutex_);
+    Status status = disk_.Change(path_, Needs::kRoom);
+    node_->now.data += status.ok() ? bytes : bytes.substr(0, bytes.size() / 2);
+    return status;
+  }
+
+  Status Sync() override {
+    const std::lock_guard lock(disk_.mutex_);
+    PSCTL_TRY(disk_.Change(path_, Needs::kNoRoom));
+    node_->synced = node_->now;
+    return {};
+  }
+
+ private:
+  MemoryFileSystem& disk_;
+  const std::shared_ptr<Node> node_;
+  const std::string path_;
+  size_t position_ = 0;
+};
+
+MemoryFileSystem::MemoryFileSystem() : root_(std::make_shared<Node>()) {}
+
+void MemoryFileSystem::FailAfter(size_t count) {
+  changes_left_ = count;
+  only_full_ = false;
+  failed_ = false;
+}
+
+void MemoryFileSystem::FillAfter(size_t count) {
+  FailAfter(count);
+  only_full_ = true;
+}
+
+void MemoryFileSystem::Repair() { FailAfter(SIZE_MAX); }
+
+void MemoryFileSystem::CutPower(Random* random) {
+  Repair();
+  root_->Forget(random);
+}
+
+Status MemoryFileSystem::Change(const std::string& path, Needs needs) {
+  if (only_full_ && needs == Needs::kNoRoom) return {};
+  if (changes_left_ > 0) {
+    --changes_left_;
+    return {};
+  }
+  failed_ = true;
+  return IoError("{}: {}", path, only_full_ ? "No space left on device" : "Input/output error");
+}
+
+std::shared_ptr<MemoryFileSystem::Node> MemoryFileSystem::Find(const std::string& path) const {
+  std::shared_ptr<Node> node = root_;
+  for (const std::string_view part : Split(path, '/')) {
+    if (part.empty() || part == ".") continue;
+    const auto found = node->now.entries.find(std::string(part));
+    if (found == node->now.entries.end()) return nullptr;
+    node = found->second;
+  }
+  return node;
+}
+
+Result<std::shared_ptr<MemoryFileSystem::Node>> MemoryFileSystem::Create(const std::string& path,
+                                                                         bool directory) {
+  if (std::shared_ptr<Node> node = Find(path)) return node;
+  const std::shared_ptr<Node> parent = Find(DirName(path));
+  if (parent == nullptr) return NotFound("{}: no such directory", DirName(path));
+  PSCTL_TRY(Change(path, Needs::kRoom));
+  return parent->now.entries[BaseName(path)] = std::make_shared<Node>(Node{directory, {}, {}});
+}
+
+Result<std::unique_ptr<InputFile>> MemoryFileSystem::OpenInput(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  if (Find(path) == nullptr) return NotFound("{}: no such file", path);
+  return std::unique_ptr<InputFile>(std::make_unique<File>(*this, Find(path), path));
+}
+
+Result<std::unique_ptr<OutputFile>> MemoryFileSystem::OpenOutput(const std::string& path,
+                                                                 Mode mode) {
+  const std::lock_guard lock(mutex_);
+  PSCTL_ASSIGN(const std::shared_ptr<Node> node, Create(path, false));
+  if (mode == Mode::kReplace) node->now.data.clear();
+  return std::unique_ptr<OutputFile>(std::make_unique<File>(*this, node, path));
+}
+
+FileInfo MemoryFileSystem::Stat(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<Node> node = Find(path);
+  if (node == nullptr) return {};
+  return {node->directory ? FileInfo::Kind::kDirectory : FileInfo::Kind::kFile,
+          node->now.data.size()};
+}
+
+Result<std::vector<std::string>> MemoryFileSystem::List(const std::string& directory) {
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<Node> node = Find(directory);
+  if (node == nullptr) return NotFound("{}: no such directory", directory);
+  std::vector<std::string> names;
+  for (const auto& entry : node->now.entries) names.push_back(entry.first);
+  return names;
+}
+
+Status MemoryFileSystem::MakeDirectory(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  return Create(path, true).status();
+}
+
+Status MemoryFileSystem::Remove(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  if (Find(path) == nullptr) return NotFound("{}: no such file", path);
+  if (!Find(path)->now.entries.empty()) return IoError("{}: not empty", path);
+  PSCTL_TRY(Change(path, Needs::kNoRoom));
+  Find(DirName(path))->now.entries.erase(BaseName(path));
+  return {};
+}
+
+Status MemoryFileSystem::Rename(const std::string& from, const std::string& to) {
+  const std::lock_guard lock(mutex_);
+  if (Find(from) == nullptr) return NotFound("{}: no such file", from);
+  if (Find(to) != nullptr && !Find(to)->now.entries.empty()) return IoError("{}: not empty", to);
+  PSCTL_TRY(Change(to, Needs::kNoRoom));
+  Find(DirName(to))->now.entries[BaseName(to)] = Find(from);
+  Find(DirName(from))->now.entries.erase(BaseName(from));
+  return {};
+}
+
+Status MemoryFileSystem::SyncDirectory(const std::string& path) {
+  return File(*this, Find(path), path).Sync();
+}
+
+Result<std::unique_ptr<FileLock>> MemoryFileSystem::Lock(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  PSCTL_ASSIGN(const std::shared_ptr<Node> node, Create(path, false));
+  return std::unique_ptr<FileLock>(std::make_unique<File>(*this, node, path));
+}
+
+}  // namespace psctl::test

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "engine/base/file_system.h"
+#include "engine/base/random.h"
+
+namespace psctl::test {
+
+// Files in memory, on a disk that can fail and lose power. All paths start from the root.
+class MemoryFileSystem final : public FileSystem {
+ public:
+  MemoryFileSystem();
+
+  // After `count` more changes, every change fails; a write does so half way.
+  void FailAfter(size_t count);
+
+  // As FailAfter, but files can still be removed, renamed and synced.
+  void FillAfter(size_t count);
+
+  // Whether a change has failed.
+  bool failed() const { return failed_; }
+
+  // Ends the failures.
+  void Repair();
+
+  // Repairs the disk, and forgets what was not synced. With `random`, each file and directory may
+  // happen to have been written out anyway.
+  void CutPower(Random* random);
+
+  Result<std::unique_ptr<InputFile>> OpenInput(const std::string& path) override;
+  Result<std::unique_ptr<OutputFile>> OpenOutput(const std::string& path, Mode mode) override;
+  FileInfo Stat(const std::string& path) override;
+  Result<std::vector<std::string>> List(const std::string& directory) override;
+  Result<std::string> RealPath(const std::string& path) override { return path; }
+  Status MakeDirectory(const std::string& path) override;
+  Status Remove(const std::string& path) override;
+  Status Rename(const std::string& from, const std::string& to) override;
+  Status SyncDirectory(const std::string& path) override;
+  Result<std::unique_ptr<FileLock>> Lock(const std::string& path) override;
+
+ private:
+  struct Node;
+  class File;
+  enum class Needs { kRoom, kNoRoom };
+
+  std::shared_ptr<Node> Find(const std::string& path) const;
+  Result<std::shared_ptr<Node>> Create(const std::string& path, bool directory);
+  Status Change(const std::string& path, Needs needs);
+
+  std::mutex mutex_;
+  const std::shared_ptr<Node> root_;
+  size_t changes_left_ = SIZE_MAX;
+  bool only_full_ = false;
+  bool failed_ = false;
+};
+
+}  // namespace psctl::test

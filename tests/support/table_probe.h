@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "engine/table/sparse_table.h"
+#include "tests/support/expect.h"
+
+namespace psctl::test {
+
+// A row by the names of its fields. Those of a tail that it lacks are absent.
+using RowValues = std::map<std::string, std::vector<double>>;
+
+inline std::map<uint64_t, RowValues> AllRows(SparseTable& table) {
+  std::map<uint64_t, RowValues> all;
+  EXPECT_TRUE(IsOk(table.ForEachBlock(100, [&](size_t /*shard*/, const psctl_rows& rows) {
+    for (size_t i = 0; i < rows.count; ++i) {
+      EXPECT_FALSE(all.contains(rows.keys[i]));
+      for (const RowField& field : table.layout().fields) {
+        const void* part = field.in_tail() ? rows.tails[i] : rows.heads[i];
+        for (size_t j = 0; part != nullptr && j < field.count; ++j) {
+          all[rows.keys[i]][field.name].push_back(
+              std::visit([](auto x) { return static_cast<double>(x); }, ReadField(field, part, j)));
+        }
+      }
+    }
+    return Status();
+  })));
+  return all;
+}
+
+inline std::vector<float> PullOne(SparseTable& table, uint64_t key) {
+  std::vector<float> row(table.layout().pull_width(), NAN);
+  EXPECT_TRUE(IsOk(table.Pull({&key, 1}, row.data())));
+  return row;
+}
+
+// Pushes from feature 2. The gradient is zero unless given.
+inline void PushOne(SparseTable& table, uint64_t key, double show, double click,
+                    std::vector<float> gradient = {}, bool add_counts = true, uint64_t seed = 1) {
+  const uint32_t feature = 2;
+  const std::vector<double> inputs = {show, click};
+  gradient.resize(table.layout().weight_width());
+  ASSERT_OK(
+      table.Push({{&key, 1}, {&feature, 1}, inputs, gradient}, MakeStep(seed, 1, 0), add_counts));
+}
+
+}  // namespace psctl::test
