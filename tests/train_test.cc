@@ -183,8 +183,8 @@ TEST_F(Training, AsyncScoresAlikeOnOneWorkerAndOnFour) {
 TEST_F(Training, EveryOptimizerLearnsInTablesAndInNets) {
   Prepare(OnePhaseJob(), 20'000);
   const std::map<std::string, double> rates = {
-      {"sgd", 0.3},   {"ctr_adagrad", 0.3},   {"ctr_std_adagrad", 0.3}, {"rowwise_adagrad", 0.05},
-      {"adam", 0.01}, {"shared_adam", 0.003}, {"adam_d2sum", 0.01},     {"ftrl", 0.3}};
+      {"sgd", 0.3},   {"ctr_adagrad", 0.3},  {"ctr_std_adagrad", 0.3}, {"rowwise_adagrad", 0.05},
+      {"adam", 0.01}, {"shared_adam", 0.01}, {"adam_d2sum", 0.01},     {"ftrl", 0.3}};
   for (const auto& [name, rate] : rates) {
     const std::string optimizer =
         fmt::format(".optimizer={{plugin='{}', learning_rate={}}}", name, rate);

@@ -93,6 +93,8 @@ class [[nodiscard]] Result {
 #define PSCTL_JOIN_TOKENS(a, b) a##b
 #define PSCTL_JOIN(a, b) PSCTL_JOIN_TOKENS(a, b)
 
+// NOLINTBEGIN(bugprone-macro-parentheses): some arguments are declared.
+
 // Returns from the calling function if `expression`, a Status, is a failure.
 #define PSCTL_TRY(expression) PSCTL_TRY_AS(PSCTL_JOIN(psctl_status, __COUNTER__), expression)
 #define PSCTL_TRY_AS(name, expression)   \
@@ -109,5 +111,7 @@ class [[nodiscard]] Result {
   auto name = (expression);                       \
   if (!(name).ok()) return (name).status();       \
   target = std::move(*(name))
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace psctl

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/path.h"
+#include "engine/base/text.h"
 #include "engine/job/readers.h"
 
 namespace psctl {
@@ -50,6 +51,14 @@ void ReadPhaseChoices(Section& section, Job* job) {
 }
 
 }  // namespace
+
+void CheckName(Section& section, std::string_view key, const std::string& name) {
+  constexpr size_t kMaxNameBytes = 100;
+  if (!IsPlainName(name) || name.size() > kMaxNameBytes) {
+    section.Fail(
+        key, fmt::format("use letters, digits, _ and - in a name, and at most {}", kMaxNameBytes));
+  }
+}
 
 bool Phase::TrainsAnyTable() const {
   return std::any_of(pushes.begin(), pushes.end(), [](Push push) { return push != Push::kNone; });

@@ -48,7 +48,7 @@ void ReadTrains(Section& section, const Job& job, Phase* phase) {
 Phase ReadPhase(Section& section, const PluginLoader* plugins, const Job& job) {
   Phase phase;
   phase.name = section.String("name", std::nullopt);
-  if (!IsPlainName(phase.name)) section.Fail("name", "use letters, digits, _ and - in a name");
+  CheckName(section, "name", phase.name);
   for (const Phase& earlier : job.phases) {
     if (earlier.name == phase.name) section.Fail("name", "two phases have this name");
   }

@@ -106,8 +106,9 @@ void ReadTables(Section section, const PluginLoader* plugins, Job* job) {
   }
   std::sort(names.begin(), names.end());
   for (const std::string& name : names) {
-    if (!IsPlainName(name) || name == "dense" || name == "sparse") {
-      section.Fail(name, "a table's name has letters, digits, _ and -, and is not dense or sparse");
+    CheckName(section, name, name);
+    if (name == "dense" || name == "sparse") {
+      section.Fail(name, "a phase's `trains` gives this name another meaning");
     }
     Section settings = section.Table(name);
     TableSpec& table = job->tables.emplace_back();

@@ -14,6 +14,9 @@ void ReadFeatures(Section& root, Job* job);
 // Leaves at least one phase in the job, even after a fault.
 void ReadPhases(Section& root, const PluginLoader* plugins, Job* job);
 
+// Checks the name of a table, phase or head, which becomes part of paths and keys.
+void CheckName(Section& section, std::string_view key, const std::string& name);
+
 // Reads `{ plugin = NAME, ... }`. Returns null after any fault.
 std::shared_ptr<const Optimizer> ReadOptimizer(Section section, std::string_view fallback,
                                                const PluginLoader& plugins, const Job& job);
