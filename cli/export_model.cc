@@ -20,6 +20,10 @@ Status Run(const Context& context, const Arguments& arguments) {
   }
   PSCTL_ASSIGN(const ExportSummary summary,
                ExportModel(context.files, context.plugins, arguments.options));
+  if (summary.warning) context.logger.Warning(*summary.warning);
+  if (summary.keys_left_out > 0) {
+    context.logger.Info("the accessor left rows out, so scores differ from the run's evaluation");
+  }
   const std::string left_out =
       summary.keys_left_out > 0 ? fmt::format(" ({} left out)", summary.keys_left_out) : "";
   return Print(fmt::format("exported phase {} of {} to {}: {} keys{}, {}\n", summary.phase,

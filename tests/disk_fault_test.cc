@@ -13,7 +13,9 @@ namespace {
 
 struct SilentLogger final : Logger {
   void Info(std::string_view /*line*/) override {}
-  void Warning(std::string_view line) override { ADD_FAILURE() << line; }
+  void Warning(std::string_view line) override {
+    EXPECT_THAT(std::string(line), HasSubstr("already finished"));
+  }
   bool interactive() const override { return false; }
   void ShowStatus(std::string_view /*line*/) override {}
 };
@@ -27,11 +29,12 @@ struct TickingClock final : Clock {
 class Machine {
  public:
   explicit Machine(const Settings& more = {}) {
-    Settings settings = {"train.pass_rows=25", "checkpoint.keep=2", "data.eval=/train.csv",
+    Settings settings = {"train.pass_rows=25", "checkpoint.keep=2", "data.eval=/test.csv",
                          "train.batch_size=8", "phases.join.model.hidden=[4]"};
     settings.insert(settings.end(), more.begin(), more.end());
     job_ = Must(ParseJob(TwoPhaseJob(), settings));
     Write("/train.csv", ClickLog(100, 1), files);
+    Write("/test.csv", ClickLog(50, 2), files);
   }
 
   Status Train() {

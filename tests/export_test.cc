@@ -105,7 +105,10 @@ TEST_F(Exporting, ReplacesAModelButNothingElse) {
   EXPECT_EQ(Read(dir_ / "deep/model/notes.txt"), "mine");
 
   const Tree before = ReadTree(dir_.path());
-  for (const char* to : {".", "run", "run/checkpoints/pass-00000001"}) {
+  ExpectFailure({"export-model", "run", "--to", "run/checkpoints/pass-00000009"}, 2,
+                {"its checkpoints"});
+  ExpectFailure(TrainCommand("deep/model"), 2, {"not a psctl run"});
+  for (const char* to : {".", "run"}) {
     ExpectFailure({"export-model", "run", "--to", to}, 2, {"neither empty nor a model"});
   }
   ExpectFailure({"export-model", "run", "--to", "job.toml"}, 1, {"job.toml"});

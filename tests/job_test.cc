@@ -42,6 +42,10 @@ TEST(Job, AFaultNamesFileLineAndSetting) {
 TEST(Job, RefusesWhatItWouldNotHonour) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"train.workers=0", "train.workers: must be at least 1"},
+      {"phases.join.optimizer.lr=1", "did you mean \"learning_rate\"?"},
+      {"tables.ids.optimizer.plugin=adagrad", "did you mean \"ctr_adagrad\"?"},
+      {"phases.join.batch_size=1", "unknown setting here, but known in train"},
+      {"train.seed=1", "known at the top of the file"},
       {"train.batch_size=-1", "must be at least 1"},
       {"train.batch_size=6.5", "expected a whole number, not 6.5"},
       {"train.mode=geo", "\"geo\" is not a choice"},
@@ -56,7 +60,7 @@ TEST(Job, RefusesWhatItWouldNotHonour) {
       {"features.1.columns=C{1..999}x{1..999}", "at most 65535 columns"},
       {"features.1.table=idz", "did you mean \"ids\"?"},
       {"data.columns=[\"clicked\", \"prize\"]", "data.columns has no \"price\"; did you mean"},
-      {"tables.more.dim=2", "with several tables"},
+      {"tables.more.dim=2", "several tables (ids, more)"},
       {"tables.ids.accessor.plugin=sparse", "no table's accessor pulls counts"},
       {"tables.ids.accessor.plugin=ctx", "did you mean \"ctr\"?"},
       {"tables.ids.accessor.plugin=./missing.so", "/here/./missing.so"},

@@ -188,12 +188,32 @@ TEST_F(Resume, ACheckpointLoadsOnAnyNumberOfServers) {
 
 TEST_F(Resume, AFinishedRunIsLeftAsItIs) {
   Prepare(OnePhaseJob(), 1000);
-  Train("run", {"data.eval=train.csv"});
+  Write(dir_ / "test.csv", ClickLog(100, 2));
+  Write(dir_ / "bad.csv", ClickLog(100, 2) + "oops\n");
+  Train("run", {"data.eval=test.csv"});
   const auto metrics = MetricsWithoutTimes("run");
-  const Tree checkpoints = ReadTree(dir_ / "run/checkpoints");
-  EXPECT_THAT(Run(TrainCommand("run", {"data.eval=train.csv"})).err, HasSubstr("already finished"));
+  Tree before = ReadTree(dir_ / "run");
+  ExpectFailure(TrainCommand("run", {"data.eval=bad.csv"}), 1, {"bad.csv:102"});
+  EXPECT_TRUE(ReadTree(dir_ / "run") == before);
+
+  EXPECT_THAT(
+      Run(TrainCommand("run", {"data.eval=test.csv", "phases.0.optimizer.learning_rate=0.5"})).err,
+      HasSubstr("already finished"));
   EXPECT_EQ(MetricsWithoutTimes("run"), metrics);
-  EXPECT_TRUE(ReadTree(dir_ / "run/checkpoints") == checkpoints);
+  before["metrics.jsonl"] = Read(dir_ / "run/metrics.jsonl");
+  EXPECT_TRUE(ReadTree(dir_ / "run") == before);
+}
+
+TEST_F(Resume, FilesThatAreDoneWithMayGo) {
+  Prepare(OnePhaseJob(), 0);
+  for (int day = 1; day <= 4; ++day) {
+    Write(dir_ / fmt::format("logs/{}/part.csv", day), ClickLog(100 * day, day));
+    if (day > 2) {
+      ASSERT_OK(Disk().Remove(dir_ / fmt::format("logs/{}/part.csv", day - 2)));
+    }
+    Train("run", {"data.train=logs"});
+  }
+  EXPECT_EQ(CountExamples("run", "train"), 1000);
 }
 
 TEST_F(Resume, RatesCountsAndTheEndMayChange) {

@@ -107,6 +107,25 @@ train = { workers = 2, batch_size = 64, pass_rows = 2000 }
 TEST_F(Training, WarnsOfANetThatHasOnlySeenEmptyTables) {
   Prepare(TwoPhaseJob(), 400);
   EXPECT_THAT(Run(TrainCommand("run")).err, HasSubstr("only seen empty tables"));
+  EXPECT_THAT(Run({"export-model", "run", "--to", "m"}).err, HasSubstr("only seen empty tables"));
+}
+
+TEST_F(Training, WarnsOfWhatWouldMisleadLater) {
+  Prepare(OnePhaseJob(), 100);
+  const Outcome outcome =
+      Run(TrainCommand("run", {"data.train=['train.csv', './*.csv']", "data.eval=train.csv",
+                               "train.passes_per_day=2"}));
+  EXPECT_THAT(outcome.err, HasSubstr("train.csv is in data.train twice"));
+  EXPECT_THAT(outcome.err, HasSubstr("train.csv is in both data.train and data.eval"));
+  EXPECT_THAT(outcome.err, HasSubstr("no day ended"));
+}
+
+TEST_F(Training, LearnsFromRowsThatStartAsZeros) {
+  Prepare(OnePhaseJob(), 8000);
+  for (const std::string setting : {"tables.ids.dim=0", "tables.ids.accessor.initial_range=0"}) {
+    Train(setting, {"features=[{columns='ad', kind='sparse'}]", setting, "train.pass_rows=4000"});
+    EXPECT_GT(Reports(setting, "train").back().Number("auc"), 0.65) << setting;
+  }
 }
 
 TEST_F(Training, SmallJobsOnManyThreadsAlwaysEndByThemselves) {
@@ -278,6 +297,9 @@ TEST_F(Training, BadUsageAndBadJobsExitWithTwoAndWriteNothing) {
 TEST_F(Training, FilesWithoutRowsAreAnError) {
   Prepare(OnePhaseJob(), 0);
   ExpectFailure(TrainCommand("run"), 1, {"job.toml:3: data.train: the files hold no rows"});
+  Write(dir_ / "rows.csv", ClickLog(10, 1));
+  ExpectFailure(TrainCommand("run", {"data.train=rows.csv", "data.eval=train.csv"}), 1,
+                {"data.eval: the files hold no rows"});
 }
 
 TEST_F(Training, ATerminalGetsAProgressBar) {

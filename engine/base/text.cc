@@ -28,6 +28,19 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+// "lr" for "learning_rate".
+std::string Initials(std::string_view name) {
+  std::string initials;
+  for (const std::string_view word : Split(name, '_')) initials += word.substr(0, 1);
+  return initials;
+}
+
+size_t NameDistance(std::string_view typed, std::string_view valid) {
+  const bool part = typed.size() > 3 && valid.find(typed) != std::string_view::npos;
+  const bool initials = typed.size() > 1 && typed == Initials(valid);
+  return part || initials ? 1 : EditDistance(typed, valid);
+}
+
 }  // namespace
 
 std::string Lowercase(std::string_view text) {
@@ -125,7 +138,7 @@ std::string Suggest(std::string_view name, const std::vector<std::string>& valid
   const std::string* nearest = &valid.front();
   size_t best = SIZE_MAX;
   for (const std::string& candidate : valid) {
-    const size_t distance = EditDistance(name, candidate.substr(0, kMaxQuotedBytes));
+    const size_t distance = NameDistance(name, candidate.substr(0, kMaxQuotedBytes));
     if (distance < best) {
       best = distance;
       nearest = &candidate;

@@ -86,6 +86,28 @@ Status CheckTable(const proto::StoredTable& saved, const TableSpec& table) {
   return {};
 }
 
+// Whether `inputs` begin with the files that were trained on, less the first `dropped` of those.
+Status MatchInputs(const proto::StoredPosition& stored, int dropped,
+                   const std::vector<DataFile>& inputs) {
+  for (int i = dropped; i < stored.inputs_size(); ++i) {
+    const proto::StoredPosition::Input& input = stored.inputs(i);
+    const size_t now = i - dropped;
+    if (now >= inputs.size() || BaseName(inputs[now].path) != input.name()) {
+      return InvalidArgument(
+          "file {} was {} when the checkpoint was saved, and is now {}; to go on, keep {} in the "
+          "list and put new files after it",
+          i + 1, Quote(input.name()),
+          now < inputs.size() ? Quote(BaseName(inputs[now].path)) : "missing",
+          Quote(stored.inputs().rbegin()->name()));
+    }
+    // The last may have grown, or have had a later row mended. Its mark vouches for it.
+    if (i + 1 < stored.inputs_size() && inputs[now].bytes != input.bytes()) {
+      return InvalidArgument("{} has changed since it was trained on", inputs[now].path);
+    }
+  }
+  return {};
+}
+
 // Names become paths and sizes become offsets, so they are checked even behind a good checksum.
 bool IsSound(const proto::Manifest& manifest) {
   const auto sound_table = [](const proto::StoredTable& table) {
@@ -153,23 +175,17 @@ Status Checkpoint::CheckFits(const Job& job, const std::vector<NetShape>& shapes
 
 Result<DataPosition> Checkpoint::PositionIn(const std::vector<DataFile>& inputs) const {
   const proto::StoredPosition& stored = manifest.position();
-  const size_t count = stored.inputs_size();
-  for (size_t i = 0; i < count; ++i) {
-    const proto::StoredPosition::Input& input = stored.inputs(static_cast<int>(i));
-    if (i >= inputs.size() || BaseName(inputs[i].path) != input.name()) {
-      return InvalidArgument(
-          "file {} was {} when the checkpoint was saved; new files go after the "
-          "old ones",
-          i + 1, Quote(input.name()));
-    }
-    // The last may have grown, or have had a later row mended. Its mark vouches for it.
-    if (i + 1 < count && inputs[i].bytes != input.bytes()) {
-      return InvalidArgument("{} has changed since it was trained on", inputs[i].path);
-    }
+  Status fault;
+  for (int dropped = 0; dropped < stored.inputs_size(); ++dropped) {
+    const Status match = MatchInputs(stored, dropped, inputs);
+    if (dropped == 0) fault = match;
+    if (!match.ok()) continue;
+    return DataPosition{stored.epoch(),
+                        static_cast<size_t>(stored.inputs_size() - dropped - 1),
+                        {stored.line_number(), stored.line_offset(), stored.line_hash()}};
   }
-  return DataPosition{stored.epoch(),
-                      std::max<size_t>(count, 1) - 1,
-                      {stored.line_number(), stored.line_offset(), stored.line_hash()}};
+  PSCTL_TRY(fault);
+  return DataPosition();
 }
 
 proto::Manifest NewManifest(const Job& job, const std::vector<NetShape>& shapes) {

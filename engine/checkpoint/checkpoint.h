@@ -10,7 +10,6 @@
 
 namespace psctl {
 
-inline constexpr std::string_view kManifestName = "MANIFEST";
 inline constexpr FileType kManifestFile = {"PSCTLCKP", 1, "checkpoint manifest"};
 
 // A checkpoint whose manifest has been read.
@@ -26,7 +25,8 @@ struct Checkpoint {
   // Fails, naming the setting, unless `job` can go on from here.
   Status CheckFits(const Job& job, const std::vector<NetShape>& shapes) const;
 
-  // Where to go on in `inputs`. Fails unless they begin with the files that were trained on.
+  // Where to go on in `inputs`. Fails unless they begin with the files that were trained on, or
+  // with the last few of those.
   Result<DataPosition> PositionIn(const std::vector<DataFile>& inputs) const;
 
   std::string directory;

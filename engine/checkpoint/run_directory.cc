@@ -27,7 +27,8 @@ std::optional<uint64_t> PassesOf(std::string_view name) {
 
 Status CheckNotForeign(FileSystem& files, const std::string& path) {
   if (IsRunDirectory(files, path)) return {};
-  for (const std::string_view name : {kJobName, kMetricsName, kCheckpointsName, kManifestName}) {
+  for (const std::string_view name :
+       {kJobName, kMetricsName, kCheckpointsName, kManifestName, kModelManifestName}) {
     if (files.Stat(JoinPath(path, name)).exists() && !IsRunDirectory(files, path)) {
       return InvalidArgument("{}: this is not a psctl run, yet it has {}; choose another --output",
                              path, Quote(name));
@@ -156,6 +157,12 @@ bool IsRunDirectory(FileSystem& files, const std::string& path) {
   return files.Stat(JoinPath(path, kMarkerName)).exists();
 }
 
+bool IsAmongCheckpoints(FileSystem& files, const std::string& path) {
+  auto parent = files.RealPath(DirName(path));
+  return parent.ok() && BaseName(*parent) == kCheckpointsName &&
+         IsRunDirectory(files, DirName(*parent));
+}
+
 std::string MetricsPath(const std::string& run) { return JoinPath(run, kMetricsName); }
 
 Result<std::vector<CheckpointName>> ListCheckpoints(FileSystem& files, const std::string& run) {
@@ -191,9 +198,11 @@ Status WithCheckpoint(FileSystem& files, const std::string& path,
     PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, path));
     if (checkpoints.empty()) return NotFound("{}: this run has no checkpoint yet", path);
     Status status = open_and_use(checkpoints.back().path);
-    if (status.ok() || tries == kMaxTries || files.Stat(checkpoints.back().path).exists()) {
-      return status;
-    }
+    if (!status.ok() && tries < kMaxTries && !files.Stat(checkpoints.back().path).exists())
+      continue;
+    if (status.code() != Status::Code::kCorruption || checkpoints.size() < 2) return status;
+    return Corruption("{}; the checkpoint before it is {}", status.message(),
+                      checkpoints.rbegin()[1].path);
   }
 }
 

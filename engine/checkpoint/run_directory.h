@@ -53,6 +53,9 @@ class RunDirectory {
 
 bool IsRunDirectory(FileSystem& files, const std::string& path);
 
+// Whether `path` would lie directly in a run's folder of checkpoints.
+bool IsAmongCheckpoints(FileSystem& files, const std::string& path);
+
 std::string MetricsPath(const std::string& run);
 
 struct CheckpointName {

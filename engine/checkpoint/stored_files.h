@@ -10,6 +10,9 @@
 
 namespace psctl {
 
+inline constexpr std::string_view kManifestName = "MANIFEST";  // Of a checkpoint.
+inline constexpr std::string_view kModelManifestName = "MODEL";
+
 // "table-ids.0" and "net-join.0". REQUIRES: `name` is a plain name.
 std::string TableFileName(const std::string& name, uint64_t number);
 std::string NetFileName(const std::string& name, uint64_t number);

@@ -114,6 +114,9 @@ Result<size_t> ChoosePhase(const Job& job, const std::optional<std::string>& nam
 
 // Makes the directory, and returns a file number that nothing in it has.
 Result<uint64_t> PrepareDirectory(FileSystem& files, const std::string& directory) {
+  if (IsAmongCheckpoints(files, directory)) {
+    return InvalidArgument("{}: a run keeps its checkpoints there; choose another --to", directory);
+  }
   PSCTL_TRY(MakeDirectories(files, directory));
   PSCTL_ASSIGN(const std::vector<std::string> names, files.List(directory));
   const bool model = IsModelDirectory(files, directory);
@@ -147,7 +150,11 @@ Status RemoveParts(FileSystem& files, const std::string& directory, Which which,
 Result<ExportSummary> WriteModel(FileSystem& files, const Checkpoint& checkpoint, const Job& job,
                                  size_t phase, const NetShape& shape, const std::string& directory,
                                  uint64_t number) {
-  ExportSummary summary = {checkpoint.directory, job.phases[phase].name};
+  ExportSummary summary;
+  summary.checkpoint = checkpoint.directory;
+  summary.phase = job.phases[phase].name;
+  summary.warning =
+      job.LagWarning(phase, checkpoint.manifest.passes(), checkpoint.manifest.examples());
   proto::ModelManifest manifest;
   manifest.set_settings(FormatDocument(ServingSettings(job, phase)));
   manifest.set_passes(checkpoint.manifest.passes());

@@ -19,6 +19,7 @@ struct ExportSummary {
   uint64_t keys = 0;
   uint64_t keys_left_out = 0;  // By the accessors' rules.
   uint64_t bytes = 0;
+  std::optional<std::string> warning;
 };
 
 // Writes a model that needs neither the run nor its plugins. `to` must be missing, empty or an

@@ -25,10 +25,9 @@ Result<StoredModel> StoredModel::Open(FileSystem& files, const std::string& dire
       return NotFound("{}: this is a run or checkpoint; make a model of it with psctl export-model",
                       directory);
     }
-    return NotFound("{}: {}", directory,
-                    files.Stat(directory).exists()
-                        ? "this is not a psctl model: it has no MODEL file"
-                        : "no such directory");
+    if (!files.Stat(directory).exists()) return NotFound("{}: no such directory", directory);
+    return NotFound("{}: this is not a psctl model, which is a directory with a MODEL file",
+                    directory);
   }
   StoredModel model;
   model.directory = directory;

@@ -9,7 +9,6 @@
 
 namespace psctl {
 
-inline constexpr std::string_view kModelManifestName = "MODEL";
 inline constexpr FileType kModelManifestFile = {"PSCTLMDL", 1, "model manifest"};
 
 // A record is tagged with its shard, and holds ascending keys, then their rows as floats.

@@ -75,6 +75,18 @@ bool Job::LagsBehindTable(size_t phase) const {
   return false;
 }
 
+std::optional<std::string> Job::LagWarning(size_t phase, uint64_t passes, uint64_t examples) const {
+  constexpr uint64_t kMinPasses = 4;
+  if (passes >= kMinPasses || !LagsBehindTable(phase)) return std::nullopt;
+  return fmt::format(
+      "phase \"{}\" learns from the tables as they were before each pass, and {}, so its net "
+      "will score badly; set train.pass_rows to {} or less",
+      phases[phase].name,
+      passes == 1 ? "with one pass it has only seen empty tables"
+                  : fmt::format("{} passes are too few for that", passes),
+      std::max<uint64_t>(examples / 10, 1));
+}
+
 Result<Job> ReadJob(Value document, const PluginLoader* plugins) {
   Job job;
   Faults faults;

@@ -135,6 +135,9 @@ struct Job {
   // Whether a phase trains on a table that only a later phase brings up to date. Such a net needs
   // many passes, because it learns from the table as it was before each.
   bool LagsBehindTable(size_t phase) const;
+
+  // What to tell the user if such a phase has had too few passes to be served.
+  std::optional<std::string> LagWarning(size_t phase, uint64_t passes, uint64_t examples) const;
 };
 
 // Reads a job file and applies --set to it. Every fault is kInvalidArgument, and names its place.

@@ -87,7 +87,8 @@ void ReadSparse(Section& section, const std::vector<std::string>& columns, Job* 
     section.Fail("kind", "a sparse feature needs a table; add one, such as [tables.ids]");
   } else {
     if (tables.size() > 1 && !section.Has("table")) {
-      section.Fail("table", "with several tables, a feature names one of " + Join(tables, ", "));
+      section.Fail("table", fmt::format("the job and --set define several tables ({}), so name one",
+                                        Join(tables, ", ")));
     }
     slot.table = section.Choice<size_t>("table", tables[0], tables);
   }
@@ -117,6 +118,7 @@ void ReadData(Section section, Job* job) {
   data.missing = section.Strings("missing", {"NA", "N/A", "#N/A", "NULL", "null", "\\N"});
   data.decimal = ".,"[section.Choice<size_t>("decimal", ".", {".", ","})];
   const std::string label = section.String("label", std::nullopt);
+  if (label.empty()) section.Fail("label", "name a column");
   CheckListed(section, "label", label, data);
   job->targets.push_back({label, true});
   data.train = ReadFileList(section, "train");

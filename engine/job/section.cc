@@ -32,6 +32,23 @@ Value ArrayOf(const std::vector<T>& elements, Make make) {
 
 }  // namespace
 
+void Faults::AddUnknownKey(const std::string& place, const std::string& key,
+                           std::string suggestion) {
+  if (!unknown_place_.empty()) return;
+  unknown_place_ = place;
+  unknown_key_ = key;
+  suggestion_ = std::move(suggestion);
+}
+
+Status Faults::status() const {
+  if (unknown_place_.empty()) return first_;
+  const auto home = homes_.find(unknown_key_);
+  if (home == homes_.end())
+    return InvalidArgument("{}: unknown setting; {}", unknown_place_, suggestion_);
+  return InvalidArgument("{}: unknown setting here, but known {}", unknown_place_,
+                         home->second.empty() ? "at the top of the file" : "in " + home->second);
+}
+
 std::vector<std::string> Section::Keys() const {
   std::vector<std::string> keys;
   for (const Value& item : table_->items) keys.push_back(item.key);
@@ -61,10 +78,10 @@ void Section::Refuse(std::string_view key, std::string_view cause) {
 }
 
 void Section::Finish() {
+  for (const std::string& key : known_) faults_->AddKnownKey(key, path_);
   for (const Value& item : table_->items) {
     if (std::find(known_.begin(), known_.end(), item.key) != known_.end()) continue;
-    return faults_->AddUnknownKey(
-        InvalidArgument("{}: unknown setting; {}", Place(item.key), Suggest(item.key, known_)));
+    return faults_->AddUnknownKey(Place(item.key), item.key, Suggest(item.key, known_));
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,14 +17,22 @@ class Faults {
   void Add(const Status& fault) {
     if (first_.ok()) first_ = fault;
   }
-  void AddUnknownKey(const Status& fault) {
-    if (unknown_key_.ok()) unknown_key_ = fault;
+  void AddUnknownKey(const std::string& place, const std::string& key, std::string suggestion);
+
+  // Notes which section has a key, for when it turns up in another.
+  void AddKnownKey(const std::string& key, const std::string& section) {
+    homes_.emplace(key, section);
   }
-  const Status& status() const { return unknown_key_.ok() ? first_ : unknown_key_; }
+
+  bool ok() const { return first_.ok() && unknown_place_.empty(); }
+  Status status() const;
 
  private:
   Status first_;
-  Status unknown_key_;
+  std::string unknown_place_;
+  std::string unknown_key_;
+  std::string suggestion_;
+  std::map<std::string, std::string> homes_;
 };
 
 // Reads the settings of one TOML table, checking types and ranges. Defaults are written into the
@@ -34,7 +43,7 @@ class Section {
       : table_(table), path_(std::move(path)), faults_(faults) {}
 
   // Whether no fault has been found, here or elsewhere.
-  bool ok() const { return faults_->status().ok(); }
+  bool ok() const { return faults_->ok(); }
 
   bool Has(std::string_view key) const { return table_->Find(key) != nullptr; }
   std::vector<std::string> Keys() const;

@@ -37,6 +37,7 @@ class Metrics {
 
   void Merge(const Metrics& other);
 
+  uint64_t examples() const { return examples_; }
   Scores Compute() const;
 
  private:

@@ -1,5 +1,6 @@
 #include "engine/model/net_shape.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "engine/base/random.h"
@@ -75,6 +76,10 @@ DenseValues NetShape::InitialValues(uint64_t seed, const std::string& phase_name
     const float range = std::sqrt(3 / static_cast<float>(layer.inputs()));
     for (size_t i = 0; i < layer.weights.size(); ++i) {
       values.weights[layer.weights.offset + i] = (2 * random.Uniform() - 1) * range;
+    }
+    // New rows are zeros, and with a bias of zero no gradient would pass a ReLU to change that.
+    if (&layer != &layers.back()) {
+      std::fill_n(&values.weights[layer.bias.offset], layer.bias.size(), 0.01F);
     }
   }
   DataNorm::Initialize(values.summary);

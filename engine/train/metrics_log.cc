@@ -29,12 +29,12 @@ std::string FormatScores(const Scores& scores) {
 }
 
 Result<MetricsLog> MetricsLog::Open(FileSystem& files, const std::string& path, uint64_t passes,
-                                    bool evaluate_again) {
+                                    LastEvaluation last) {
   std::string kept;
   if (files.Stat(path).exists()) {
     PSCTL_ASSIGN(const std::string text, ReadFile(files, path, kMaxLogBytes));
     for (const std::string_view line : Split(text, '\n')) {
-      if (IsKept(line, passes, evaluate_again)) kept.append(line) += '\n';
+      if (IsKept(line, passes, last == LastEvaluation::kDrop)) kept.append(line) += '\n';
     }
   }
   PSCTL_TRY(WriteFileAtomically(files, path, kept));

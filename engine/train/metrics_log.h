@@ -27,10 +27,13 @@ std::string FormatScores(const Scores& scores);
 // A run's metrics.jsonl: one report a line.
 class MetricsLog {
  public:
+  // What becomes of the evaluation after the last pass.
+  enum class LastEvaluation { kKeep, kDrop };
+
   // Opens the log of a run that has `passes` behind it. It drops the lines that will be written
-  // again: those of later passes, a torn one, and with `evaluate_again` that pass's evaluation.
+  // again: those of later passes, and a torn one.
   static Result<MetricsLog> Open(FileSystem& files, const std::string& path, uint64_t passes,
-                                 bool evaluate_again);
+                                 LastEvaluation last);
 
   Status Add(const Report& report);
 

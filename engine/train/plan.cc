@@ -1,5 +1,8 @@
 #include "engine/train/plan.h"
 
+#include <algorithm>
+#include <set>
+
 #include "engine/base/text.h"
 #include "engine/data/row_reader.h"
 #include "engine/table/sharding.h"
@@ -39,6 +42,27 @@ Result<std::vector<DataFile>> ListInputs(FileSystem& files, const FileList& list
   return inputs;
 }
 
+void WarnOfRepeats(FileSystem& files, Plan* plan) {
+  const auto identity = [&files](const DataFile& file) {
+    auto real = files.RealPath(file.path);
+    return real.ok() ? *real : file.path;
+  };
+  std::set<std::string> seen;
+  const auto twice = [&](const DataFile& file) { return !seen.insert(identity(file)).second; };
+  const auto trained = [&](const DataFile& file) { return seen.contains(identity(file)); };
+  const DataFile* repeated = nullptr;
+  for (const DataFile& file : plan->train) repeated = twice(file) ? &file : repeated;
+  if (repeated != nullptr) {
+    plan->warnings.push_back(
+        repeated->path + " is in data.train twice, which leaks its labels as a second epoch does");
+  }
+  const auto shared = std::find_if(plan->eval.begin(), plan->eval.end(), trained);
+  if (shared != plan->eval.end()) {
+    plan->warnings.push_back(shared->path +
+                             " is in both data.train and data.eval, which flatters the evaluation");
+  }
+}
+
 // Reads the header and the first row.
 Status CheckStart(FileSystem& files, const Job& job, const RowBuilder& builder,
                   const DataFile& input) {
@@ -59,6 +83,8 @@ Result<Plan> Plan::Of(FileSystem& files, const Job& job, uint64_t memory_bytes) 
   }
   PSCTL_ASSIGN(plan.train, ListInputs(files, job.data.train));
   PSCTL_ASSIGN(plan.eval, ListInputs(files, job.data.eval));
+  plan.warnings = job.warnings;
+  WarnOfRepeats(files, &plan);
   const RowBuilder builder(job, Purpose::kTraining);
   PSCTL_TRY(CheckStart(files, job, builder, plan.train[0]));
   for (const DataFile& input : plan.eval) PSCTL_TRY(CheckStart(files, job, builder, input));

@@ -16,6 +16,7 @@ struct Plan {
   std::vector<NetShape> shapes;
   std::vector<DataFile> train;
   std::vector<DataFile> eval;
+  std::vector<std::string> warnings;  // The job's, and those about its files.
 };
 
 }  // namespace psctl

@@ -15,9 +15,6 @@ namespace {
 // before it saves again.
 constexpr double kTrainingPerSave = 20;
 
-// A net that lags behind its table scored far worse with fewer passes than this.
-constexpr uint64_t kMinLaggingPasses = 4;
-
 constexpr PassLimit kEvalPass = {100'000, size_t{128} << 20};
 
 bool IsMultiple(uint64_t passes, std::optional<uint64_t> every) {
@@ -62,9 +59,9 @@ class Trainer {
       if (restart) PSCTL_TRY(NextPass().status());
       PSCTL_TRY(run_.Clear());
     }
-    PSCTL_TRY(run_.WriteJob(job_));
+    PSCTL_TRY(OpenLog(MetricsLog::LastEvaluation::kKeep));
     if (start_.checkpoint) return {};
-    PSCTL_TRY(OpenLog(/*evaluate_again=*/false));
+    PSCTL_TRY(run_.WriteJob(job_));
     return Save();  // So that a run has a checkpoint whenever it is stopped.
   }
 
@@ -80,9 +77,9 @@ class Trainer {
     environment_.logger.Info("resuming from " + checkpoint.directory);
   }
 
-  Status OpenLog(bool evaluate_again) {
-    PSCTL_ASSIGN(log_, MetricsLog::Open(environment_.files, run_.metrics_path(), manifest_.passes(),
-                                        evaluate_again));
+  Status OpenLog(MetricsLog::LastEvaluation last) {
+    PSCTL_ASSIGN(
+        log_, MetricsLog::Open(environment_.files, run_.metrics_path(), manifest_.passes(), last));
     return {};
   }
 
@@ -116,13 +113,8 @@ class Trainer {
       if (!next.ok() || stop || last || IsSaveDue()) PSCTL_TRY(Save());
       const bool evaluate = manifest_.passes() > 0 && !plan_.eval.empty() &&
                             (last || IsMultiple(manifest_.passes(), job_.train.eval_every_passes));
-      if (!log_) {
-        PSCTL_TRY(OpenLog(evaluate));
-        if (last)
-          environment_.logger.Info("this run has already finished; --restart starts it over");
-      }
       PSCTL_TRY(next.status());
-      if (last) WarnOfFewPasses();
+      if (last) WarnAtEnd();
       if (evaluate) PSCTL_TRY(Evaluate());
       if (last) return log_->Sync();
       PSCTL_TRY(CheckNotStopped());
@@ -141,6 +133,8 @@ class Trainer {
 
   Status TrainPass(const Pass& pass) {
     const uint64_t number = manifest_.passes() + 1;
+    // Only now, so that the file always describes a job that has trained here.
+    if (!std::exchange(trained_, true) && start_.checkpoint) PSCTL_TRY(run_.WriteJob(job_));
     StartReading(number + 1, manifest_.examples() + pass.size());
     const double from = std::exchange(fraction_, Fraction(pass.progress(), 1));
     const auto observer = [this](const Rows& batch, std::span<const float> logits) {
@@ -180,6 +174,10 @@ class Trainer {
       feed.Start(kEvalPass, std::nullopt, environment_.stop);
       PSCTL_TRY(crew_->Run({Sweep::Kind::kEvaluate, phase, *pass, 0, observer}, &metrics));
     }
+    if (metrics[0].examples() == 0)
+      return BadData("{}: the files hold no rows", job_.data.eval.place);
+    // An earlier process may have evaluated this pass already.
+    if (!trained_) PSCTL_TRY(OpenLog(MetricsLog::LastEvaluation::kDrop));
     PSCTL_ASSIGN(summary_.evaluation, Record(Report::Event::kEval, phase, manifest_.passes(),
                                              manifest_.position().epoch(), metrics, started));
     return {};
@@ -225,16 +223,18 @@ class Trainer {
     return {};
   }
 
-  void WarnOfFewPasses() const {
-    const uint64_t passes = manifest_.passes();
-    if (passes >= kMinLaggingPasses || !job_.LagsBehindTable(job_.served_phase)) return;
-    environment_.logger.Warning(fmt::format(
-        "phase \"{}\" learns from the tables as they were before each pass, and {}, so the served "
-        "net will score badly; set train.pass_rows to {} or less",
-        job_.phases[job_.served_phase].name,
-        passes == 1 ? "with one pass it has only seen empty tables"
-                    : fmt::format("{} passes are too few for that", passes),
-        std::max<uint64_t>(manifest_.examples() / 10, 1)));
+  void WarnAtEnd() const {
+    Logger& logger = environment_.logger;
+    if (!trained_) {
+      logger.Warning(
+          "this run had already finished, so nothing was trained and no changed setting "
+          "has had an effect; --restart starts it over");
+    }
+    const auto lag = job_.LagWarning(job_.served_phase, manifest_.passes(), manifest_.examples());
+    if (lag) logger.Warning(*lag);
+    if (job_.train.passes_per_day && manifest_.days() == 0) {
+      logger.Warning("no day ended, because there were fewer passes than train.passes_per_day");
+    }
   }
 
   const Environment& environment_;
@@ -246,12 +246,13 @@ class Trainer {
   ProgressBar bar_;
   StartingPoint start_;
   std::optional<Crew> crew_;
-  std::optional<MetricsLog> log_;  // After a resume, opened once it is known what to keep of it.
+  std::optional<MetricsLog> log_;
 
   proto::Manifest manifest_;  // Its counters and position are those of the last whole pass.
   std::optional<uint64_t> saved_passes_;
   double next_save_time_ = 0;
   double fraction_ = 0;
+  bool trained_ = false;  // In this process.
   TrainSummary summary_;
 };
 
@@ -261,7 +262,7 @@ Result<TrainSummary> Train(const Environment& environment, const Job& job,
                            const TrainOptions& options) {
   PSCTL_ASSIGN(const Plan plan, Plan::Of(environment.files, job, environment.memory_bytes));
   PSCTL_ASSIGN(RunDirectory run, RunDirectory::Open(environment.files, options.output));
-  for (const std::string& warning : job.warnings) environment.logger.Warning(warning);
+  for (const std::string& warning : plan.warnings) environment.logger.Warning(warning);
   return Trainer(environment, job, plan, run).Run(options.restart);
 }
 
