@@ -12,6 +12,8 @@ usage: ./setup.sh COMMAND
   test      build everything and run the tests
   lint      check formatting and lint
   sanitize  run the tests under AddressSanitizer and UBSan, then under ThreadSanitizer
+  fuzz      run each parser under libFuzzer, for 60 seconds or as many as follow
+  peers     check the models against PyTorch, and reports against TensorBoard and scikit-learn
   bench     compare speed and accuracy with PyTorch; further arguments go to the benchmark
 END
   exit 2
@@ -19,7 +21,7 @@ END
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev libuv1-dev
   libcli11-dev libtomlplusplus-dev libdnnl-dev libfmt-dev libxxhash-dev zlib1g-dev
-  libfast-float-dev nlohmann-json3-dev libsodium-dev)
+  libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev)
 LINT_PACKAGES=(clang-format clang-tidy git python3-venv)
 
@@ -60,6 +62,12 @@ python_tools() {
   "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
 }
 
+prepare_peers() {
+  install python3-venv
+  build build all
+  python_tools build/peers torch numpy pandas pyarrow scikit-learn tensorboard
+}
+
 case ${1:-} in
   build)
     build build psctl
@@ -83,11 +91,19 @@ case ${1:-} in
     run_tests build-asan -DPSCTL_SANITIZE=address,undefined
     run_tests build-tsan -DPSCTL_SANITIZE=thread
     ;;
+  fuzz)
+    install clang libclang-rt-dev zstd
+    CC=clang CXX=clang++ build build-fuzz fuzz_readers -DPSCTL_SANITIZE=fuzzer-no-link,address,undefined
+    tests/fuzz/run.sh build-fuzz "${@:2}"
+    ;;
+  peers)
+    prepare_peers
+    build/peers/bin/python tests/crosscheck/models.py build
+    build/peers/bin/python tests/crosscheck/tools.py build
+    ;;
   bench)
-    install python3-venv
-    build build all
-    python_tools build/bench-tools torch numpy pandas scikit-learn
-    build/bench-tools/bin/python tests/bench/compare.py "${@:2}"
+    prepare_peers
+    build/peers/bin/python tests/bench/compare.py "${@:2}"
     ;;
   *)
     usage

@@ -36,6 +36,7 @@ struct Command {
 };
 
 Command TrainCommand();
+Command CheckCommand();
 Command ExportModelCommand();
 Command PredictCommand();
 Command InspectCommand();

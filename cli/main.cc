@@ -87,8 +87,8 @@ void AddArgument(const Argument& argument, CLI::App* app) {
 }
 
 Status Run(int argc, char** argv, Console& console) {
-  const std::vector<Command> commands = {TrainCommand(), ExportModelCommand(), PredictCommand(),
-                                         InspectCommand()};
+  const std::vector<Command> commands = {TrainCommand(), CheckCommand(), ExportModelCommand(),
+                                         PredictCommand(), InspectCommand()};
   CLI::App app("Trains click-through-rate models with large sparse embeddings.", "psctl");
   app.set_version_flag("--version", "psctl " PSCTL_VERSION);
   app.require_subcommand(1);

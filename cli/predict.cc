@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
+#include "engine/base/text.h"
 #include "engine/export/model.h"
 
 namespace psctl::cli {
@@ -11,16 +12,38 @@ namespace {
 struct Arguments {
   std::string model;
   std::vector<std::string> files;
+  std::vector<std::string> overrides;
+  bool ids = false;
 };
 
 Status Run(const Context& context, const Arguments& arguments) {
-  PSCTL_ASSIGN(const auto model, Model::Load(context.files, arguments.model));
-  std::string text;
-  return ScoreFiles(context.files, model, arguments.files, [&text](std::span<const double> scores) {
+  PSCTL_ASSIGN(const auto model, Model::Load(context.files, arguments.model, arguments.overrides));
+  const Job& job = model->job();
+  if (arguments.ids && !job.data.row_id) {
+    return InvalidArgument(
+        "--ids: the model has no row id; name its column with --set data.row_id=COLUMN");
+  }
+  // One probability a row stands alone. More columns are CSV, with a header.
+  const std::vector<std::string> outputs = model->OutputNames();
+  std::vector<std::string> header;
+  if (arguments.ids) header.push_back(CsvCell(job.texts[*job.data.row_id]));
+  for (const std::string& name : outputs) header.push_back(CsvCell(name));
+  std::string text = header.size() > 1 ? Join(header, ",") + "\n" : "";
+
+  const auto print = [&](const Rows& rows, std::span<const double> scores) {
+    for (size_t i = 0; i < scores.size(); ++i) {
+      const size_t column = i % outputs.size();
+      if (column == 0 && arguments.ids)
+        text += CsvCell(rows.Text(i / outputs.size(), *job.data.row_id)) + ",";
+      fmt::format_to(std::back_inserter(text), "{:.9g}{}", scores[i],
+                     column + 1 == outputs.size() ? '\n' : ',');
+    }
+    Status status = Print(text);
     text.clear();
-    for (const double score : scores) fmt::format_to(std::back_inserter(text), "{:.9g}\n", score);
-    return Print(text);
-  });
+    return status;
+  };
+  return ScoreFiles({context.files, &context.logger}, model, arguments.files,
+                    arguments.ids ? Purpose::kScoringWithIds : Purpose::kScoring, print);
 }
 
 }  // namespace
@@ -31,7 +54,10 @@ Command PredictCommand() {
       "predict",
       "Print a probability for each row, in input order",
       {{"MODEL", "", "A directory from export-model", &arguments->model},
-       {"FILE", "", "Files like the training files; the label may be absent", &arguments->files}},
+       {"FILE", "", "Files like the training files, or - for standard input", &arguments->files},
+       {"--ids", "", "Print each row's id before its scores", &arguments->ids},
+       {"--set", "data.KEY=VALUE", "Change how the files are read; may be repeated",
+        &arguments->overrides}},
       [arguments](const Context& context) { return Run(context, *arguments); }};
 }
 

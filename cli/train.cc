@@ -6,6 +6,7 @@
 #include "engine/base/cpu.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
+#include "engine/data/job_loader.h"
 #include "engine/train/trainer.h"
 
 namespace psctl::cli {
@@ -37,12 +38,12 @@ std::string DefaultOutput(const std::string& job) {
 Status Run(const Context& context, const Arguments& arguments) {
   std::signal(SIGINT, OnSignal);
   std::signal(SIGTERM, OnSignal);
-  PSCTL_ASSIGN(const Job job,
-               LoadJob(context.files, context.plugins, arguments.job, arguments.overrides));
-  const SteadyClock clock;
+  const SystemClock clock;
   const std::unique_ptr<Transport> transport = NewTcpTransport(RandomSecret());
   const Environment environment = {context.files,  clock,          *transport,
                                    context.logger, stop_requested, PhysicalMemoryBytes()};
+  PSCTL_ASSIGN(const Job job, LoadJob(environment.reader_world(), context.plugins, arguments.job,
+                                      arguments.overrides));
   PSCTL_ASSIGN(const TrainSummary summary,
                Train(environment, job,
                      {arguments.output.value_or(DefaultOutput(arguments.job)), arguments.restart}));
@@ -50,8 +51,12 @@ Status Run(const Context& context, const Arguments& arguments) {
   std::string text = fmt::format("trained: passes {}  examples {}\ncheckpoint: {}\n",
                                  summary.passes, summary.examples, Printable(summary.checkpoint));
   for (const Report& report : summary.evaluation) {
-    text += fmt::format("eval {} {}: {}\n", report.phase, Printable(report.head),
-                        FormatScores(report.scores));
+    text +=
+        fmt::format("eval {} {}: {}\n", report.phase, Printable(report.head), FormatScores(report));
+  }
+  if (summary.best) {
+    text += fmt::format("best: {} {:.4f} at {}\n", summary.best->metric, summary.best->value,
+                        Printable(summary.best->checkpoint));
   }
   return Print(text);
 }

@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
+add_compile_definitions(PSCTL_BUILD_DIR="${PROJECT_BINARY_DIR}"
+                        PSCTL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # The same plugin at two versions of its layout, and a shared object that is no plugin.
 set(test_plugins ${CMAKE_CURRENT_BINARY_DIR}/plugins)
@@ -17,12 +20,22 @@ target_link_libraries(make_sample PRIVATE click_log)
 
 add_executable(clicklog bench/clicklog.cc)
 
+add_executable(dump_step crosscheck/dump_step.cc)
+target_link_libraries(dump_step PRIVATE psctl_model nlohmann_json::nlohmann_json)
+target_compile_options(dump_step PRIVATE -O0)
+
+# With another compiler it is only compiled, so that it cannot rot.
+add_library(fuzz_target OBJECT fuzz/readers.cc)
+target_link_libraries(fuzz_target PUBLIC psctl_data)
+if(PSCTL_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz_readers support/memory_file_system.cc)
+  target_link_libraries(fuzz_readers PRIVATE fuzz_target -fsanitize=fuzzer)
+endif()
+
 file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
 add_executable(psctl_tests ${tests} support/command_line.cc support/files.cc support/jobs.cc
                support/main.cc support/memory_file_system.cc)
 target_link_libraries(psctl_tests PRIVATE click_log psctl_export psctl_train GTest::gmock)
-target_compile_definitions(psctl_tests PRIVATE PSCTL_BUILD_DIR="${PROJECT_BINARY_DIR}"
-                           PSCTL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # The tests' own code is slow to optimise, and has little to do.
 target_compile_options(psctl_tests PRIVATE -O0)
 add_dependencies(psctl_tests psctl probe_1 probe_2 no_plugin)

@@ -23,6 +23,7 @@ struct SilentLogger final : Logger {
 // Each look at it takes a second.
 struct TickingClock final : Clock {
   double Now() const override { return ++seconds; }
+  double UnixTime() const override { return seconds; }
   mutable std::atomic<int> seconds = 0;
 };
 

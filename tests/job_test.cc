@@ -46,13 +46,26 @@ TEST(Job, RefusesWhatItWouldNotHonour) {
       {"tables.ids.optimizer.plugin=adagrad", "did you mean \"ctr_adagrad\"?"},
       {"phases.join.batch_size=1", "unknown setting here, but known in train"},
       {"train.seed=1", "known at the top of the file"},
+      {"phases.join.model.type=lr", "lr and fm have no hidden layers"},
+      {"phases.join.model.cross_layers=3", "only dcn_v2"},
+      {"phases.join.model={hidden=[], dropout=0.5}", "no hidden layers"},
+      {"heads=[{label='a'}]", "each of [[heads]] has its own"},
+      {"train.patience=2", "without data.eval"},
+      {"train.decay=linear", "train.decay_steps"},
+      {"train.decay_to=0.5", "set train.decay too"},
+      {"dump.fields=a", "set dump.train or dump.eval too"},
+      {"data.format=libsvm", "only to CSV and TSV"},
+      {"data.format=multislot", "list them in order"},
+      {"features.1.buckets=[2, 1]", "ascending order"},
+      {"features.2.kind=cross", "a cross has 2 to 8 columns"},
       {"train.batch_size=-1", "must be at least 1"},
       {"train.batch_size=6.5", "expected a whole number, not 6.5"},
       {"train.mode=geo", "\"geo\" is not a choice"},
       {"train.epochs=2", "train.allow_label_leak"},
       {"train.served_phase=jion", "did you mean \"join\"?"},
       {"train.eval_every_passes=1", "without data.eval"},
-      {"features.0.separator=x", "only to sparse features"},
+      {"features.0.pooling=mean", "only to sparse features"},
+      {"features.0.separator=x", "its width is above 1"},
       {"features.1.transform=log1p", "only to dense features"},
       {"features.1.columns=clicked", "is the label"},
       {"features.1.columns=[\"a\", \"a\"]", "listed twice"},
@@ -130,7 +143,7 @@ TEST(Job, TheResolvedJobResolvesToItself) {
   const std::string resolved = FormatDocument(job.resolved);
   const Job again = Must(ParseJob(resolved));
   EXPECT_EQ(FormatDocument(again.resolved), resolved);
-  EXPECT_EQ(again.slots.back().separator, "\t\"\\é");
+  EXPECT_EQ(again.slots.back().sources[0].separator, "\t\"\\é");
   ASSERT_OK(CheckSameModel(job, again));
 }
 

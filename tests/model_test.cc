@@ -1,6 +1,7 @@
 #include "engine/base/random.h"
 #include "engine/model/data_norm.h"
 #include "engine/model/net.h"
+#include "engine/model/objective.h"
 #include "engine/model/pooling.h"
 #include "engine/table/dense_table.h"
 #include "tests/support/click_log.h"
@@ -106,14 +107,15 @@ void ExpectTrueGradients(const Settings& settings) {
   Random random(3);
   Step step(job);
   step.batch = Must(ParseRows(job, ClickLog(19, 1)));
+  for (float& weight : step.batch.key_weights) weight = 2 * random.Uniform() - 0.5F;
   step.NumberKeys(job);
   for (TableStep& table : step.tables) {
     for (float& value : table.rows) value = random.Uniform();
   }
-  DenseValues values = shape.InitialValues(1, "train");
+  DenseValues values = shape.InitialValues(job, 0);
   for (float& weight : values.weights) weight += 0.1F * (random.Uniform() - 0.5F);
   for (double& statistic : values.summary) statistic += 5000 * random.Uniform();
-  std::vector<float> direction(step.batch.count);
+  std::vector<float> direction(step.batch.count * job.heads.size());
   for (float& d : direction) d = random.Uniform() - 0.5F;
 
   const auto net = NewCpuNet(job, 0, shape);
@@ -121,8 +123,9 @@ void ExpectTrueGradients(const Settings& settings) {
   net->Forward(step, values, &gradients);
   net->Backward(direction, values, &step, &gradients);
 
+  DenseValues scratch = shape.Zeros();
   const auto objective = [&] {
-    const std::span<const float> logits = net->Forward(step, values);
+    const std::span<const float> logits = net->Forward(step, values, &scratch);
     double sum = 0;
     for (size_t i = 0; i < logits.size(); ++i) sum += double{direction[i]} * logits[i];
     return sum;
@@ -161,6 +164,90 @@ void ExpectTrueGradients(const Settings& settings) {
 TEST(Net, GradientsMatchFiniteDifferences) {
   ExpectTrueGradients({"phases.0.model.hidden=[]"});
   ExpectTrueGradients({"phases.0.model.hidden=[7, 5, 3]"});
+}
+
+TEST(Net, GradientsMatchForEveryTypeWithWeightedIdsAndSeveralHeads) {
+  for (const std::string model :
+       {"type='lr'", "type='fm'", "type='wide_deep', hidden=[5]",
+        "type='deepfm', hidden=[6, 4], dropout=0.25", "type='dcn_v2', hidden=[5]",
+        "type='dcn_v2', hidden=[], cross_rank=3"}) {
+    SCOPED_TRACE(model);
+    const std::string tower = model.find("hidden") != std::string::npos ? "[3]" : "[]";
+    ExpectTrueGradients(
+        {"phases.0.model={" + model + "}", "phases.0.counts=true", "phases.0.data_norm=true",
+         "tables.ids.dim=2", "features.2.weight_separator=:", "data={}",
+         "heads=[{label='clicked'}, {name='other', label='clicked', hidden=" + tower + "}]"});
+  }
+}
+
+TEST(Objective, GradientsMatchFiniteDifferences) {
+  const Job job =
+      Must(ParseJob(OnePhaseJob(), {"data={weight='position', negative_sample_rate=0.25}",
+                                    "features=[{columns='x', kind='sparse'}]",
+                                    "heads=[{label='a'}, {label='b', given='a', weight=2}, "
+                                    "{label='c', given='b'}, {label='d', weight=0.5}]"}));
+  const Rows batch =
+      Must(ParseRows(job, "a,b,c,d,position,x\n1,1,1,0,1,\n1,0,1,1,2,\n0,1,0,1,3,\n"));
+  Objective objective(job);
+  std::vector<float> outputs = {0.5, -1, 2, 0.25, -3, 1, 0, 1, 2, 2, -2, -1};
+  const auto loss = [&] {
+    const std::span<const float> logits = objective.Logits(outputs, Objective::Rate::kSampled);
+    double sum = 0;
+    for (size_t i = 0; i < logits.size(); ++i) {
+      sum += objective.Weight(batch, i / 4, i % 4) *
+             std::log1p(std::exp(IsPositive(job, i % 4, batch, i / 4) ? -logits[i] : logits[i]));
+    }
+    return sum;
+  };
+  std::vector<double> expected;
+  for (float& output : outputs) {
+    output += 0.0078125F;
+    const double up = loss();
+    output -= 0.015625F;
+    expected.push_back((up - loss()) * 64);
+    output += 0.0078125F;
+  }
+  loss();
+  ExpectClose(objective.Gradients(batch, outputs), expected, 1e-4, 2e-4);
+  EXPECT_EQ(objective.Weight(batch, 2, 3), 0.5 * 3 * 4);
+}
+
+TEST(Objective, PenalisesThenClips) {
+  const auto regularize = [](const std::string& clip) {
+    Pooled pooled({"tables.ids.l2=0.5", "phases.0.l2=0.25", "phases.0.model.hidden=[]", clip},
+                  "1,a|a\n0,\n", {9, 9, 1, 0, 2});
+    pooled.Push(std::vector<float>(6));
+    DenseValues gradients = pooled.shape.Zeros();
+    Regularize(pooled.job, pooled.job.phases[0], pooled.shape, {{4, 0, 0, 7}, {}}, &pooled.step,
+               &gradients);
+    const std::vector<float>& sparse = pooled.step.tables[0].gradients;
+    gradients.weights.insert(gradients.weights.end(), sparse.begin(), sparse.end());
+    return gradients.weights;
+  };
+  // The norm of the mean over two rows is 1.5.
+  ExpectClose(regularize("phases.0.clip_norm=2"), {2, 0, 0, 0, 1, 0, 2});
+  ExpectClose(regularize("phases.0.clip_norm=0.75"), {1, 0, 0, 0, 0.5, 0, 1});
+}
+
+TEST(Net, PairsAreThoseOfAllIds) {
+  Pooled pooled({"phases.0.model.type=fm", "features.0.weight_separator=:"}, "1,a|b:2|c\n",
+                {0, 0, 1, 1, 2, 0, 0, 2, 3, 4, 0, 0, 3, 5, 6});
+  const double pairs = 2 * (1 * 3 + 2 * 4) + (1 * 5 + 2 * 6) + 2 * (3 * 5 + 4 * 6);
+  ExpectClose(NewCpuNet(pooled.job, 0, pooled.shape)->Forward(pooled.step, {{0.5}, {}}),
+              {0.5 + 1 + 2 * 2 + 3 + pairs});
+}
+
+TEST(Net, DropoutKeepsTheMeanAndIsForTrainingAlone) {
+  Pooled pooled({"phases.0.model={hidden=[4000], dropout=0.25}"}, "1,\n", {});
+  DenseValues values = pooled.shape.Zeros();
+  std::fill(values.weights.begin(), values.weights.end() - 1, 1);
+  DenseValues gradients = pooled.shape.Zeros();
+  const auto net = NewCpuNet(pooled.job, 0, pooled.shape);
+  EXPECT_EQ(net->Forward(pooled.step, values)[0], 4000);
+  const float first = net->Forward(pooled.step, values, &gradients)[0];
+  EXPECT_NEAR(first, 4000, 120);
+  ++pooled.step.number;
+  EXPECT_NE(net->Forward(pooled.step, values, &gradients)[0], first);
 }
 
 TEST(Net, GradientsMatchWithCountsDataNormAndSeveralTables) {

@@ -30,7 +30,7 @@ class Passes : public ::testing::Test {
   }
 
   PassReader Reader(uint64_t epochs = 1) {
-    return {files_, job_, Purpose::kTraining, Must(ListFiles(files_, {"/data"})), epochs};
+    return {{files_}, job_, Must(ListFiles(files_, {"/data"})), epochs};
   }
 
   Ids IdsOfPass() {

@@ -28,7 +28,7 @@ Rows Parse(const std::string& text, const Settings& settings = {}, bool labelled
 
 std::string Fault(const std::string& text, const Settings& settings = {}) {
   const Status status = ParseRows(Must(ParseJob(kJob, settings)), text).status();
-  EXPECT_EQ(status.code(), Status::Code::kBadData);
+  EXPECT_THAT(status.code(), ::testing::AnyOf(Status::Code::kBadData, Status::Code::kBadRow));
   return status.message();
 }
 
@@ -84,7 +84,11 @@ TEST(Reader, AFileAsPeopleSaveItGivesTheSameRows) {
   const std::vector<std::pair<std::string, Settings>> variants = {
       {Gzip(clean), {}},
       {Gzip(clean.substr(0, 20)) + Gzip(clean.substr(20)) + std::string(9, '\0'), {}},
+      {Zstd(clean.substr(0, 20)) + Zstd(clean.substr(20)), {}},
       {"\xef\xbb\xbf" + clean, {}},
+      {"y;x;user;tags\n1;2,5;260,0;a|b\n0;n/a;Zürich;\n", {}},
+      {"y\tnote\tx\tuser\ttags\n1\t\"two\nlines\"\t2.5\t260\ta|b\n0\t\t\tZürich\t\n", {}},
+      {"1,2.5,260,a|b,\n0,,Zürich,,\n", {kListed}},
       {Utf16(wide, false), {}},
       {Gzip(Utf16(wide, true)), {}},
       {"y,x,user,tags\r1,2.5,260,a|b\r0,,Zürich,", {}},
@@ -126,9 +130,10 @@ TEST(Reader, ABadRowNamesFileLineAndCause) {
       {"1,nan,a,b", "column \"x\": \"nan\" is not a finite number"},
       {"1,-inf,a,b", "column \"x\": \"-inf\" is not a finite number"},
       {"1,12abc,a,b", "column \"x\": \"12abc\" is not a number"},
-      {"1,\"1,5\",a,b", "column \"x\": \"1,5\" is not a number; if \",\" is its decimal mark"},
+      {"1,\"1,500\",a,b", "column \"x\": the comma in \"1,500\" is ambiguous"},
+      {"1,\"1,500.25\",a,b", "column \"x\": \"1,500.25\" is not a plain number"},
       {"2,1,a,b", "column \"y\": \"2\" is not a label"},
-      {",1,a,b", "column \"y\": \"\" is not a label"},
+      {",1,a,b", "column \"y\": the label is missing"},
       {"1,1,a", "expected 4 cells, as the header has, but found 3"},
       {"1,1,a,b,c", "expected 4 cells, as the header has, but found 5"},
       {"1,1,\"a,b\n1,1,a,b", "a quoted cell is not closed"},
@@ -149,6 +154,8 @@ TEST(Reader, ABadFileNamesItsCause) {
   EXPECT_EQ(Fault("y,x,usr,tags\n1,1,1,1\n"),
             "/rows.csv:1: no column is named \"user\"; did you mean \"usr\"?");
   EXPECT_THAT(Fault("y,x,user,user,tags\n"), HasSubstr("columns 3 and 4 are both named \"user\""));
+  EXPECT_THAT(Fault(std::string(70'000, ',') + "y\n"),
+              HasSubstr("more than the limit of 65535 columns"));
   EXPECT_THAT(Fault("1,2,a,b\n"), HasSubstr("list them in data.columns"));
   EXPECT_THAT(Fault(kClean, {"data.format=tsv"}), HasSubstr("but data.format is \"tsv\""));
   EXPECT_THAT(Fault("1\t2\ta\tb\n", {kListed, "data.format=csv"}), HasSubstr("the line has tabs"));

@@ -1,5 +1,6 @@
 // Accuracy on real logs, which cannot be shipped. PSCTL_TEST_DATA names a folder with
-// criteo/{train,test,unlabelled}.tsv.gz and movielens/{train,test}.csv.gz.
+// criteo/{train,test,unlabelled}.tsv.gz, {avazu,movielens}/{train,test}.csv.gz, and the files of
+// formats/ that are named below.
 #include <cstdlib>
 
 #include "engine/data/line_reader.h"
@@ -26,7 +27,8 @@ class RealData : public CommandLineTest {
     const double reported = Reports("run", "eval").at(0).Number("auc");
     EXPECT_GE(reported, least);
     std::vector<bool> labels;
-    for (LineReader lines = Must(LineReader::Open(Disk(), data_ + test)); Must(lines.Next());) {
+    for (LineReader lines = Must(LineReader::Open(Must(Disk().OpenInput(data_ + test)), test));
+         Must(lines.Next());) {
       if (!lines.line().starts_with("liked")) labels.push_back(lines.line().starts_with('1'));
     }
     EXPECT_NEAR(ExactAuc(Predict(Export("run"), data_ + test), labels), reported, 1e-4);
@@ -43,8 +45,76 @@ TEST_F(RealData, CriteoInTwoPhases) {
 }
 
 TEST_F(RealData, MovieLens) {
-  ExpectAuc("movielens.toml", "movielens/train.csv.gz", "movielens/test.csv.gz", 0.785);
+  ExpectAuc("movielens-dnn.toml", "movielens/train.csv.gz", "movielens/test.csv.gz", 0.785);
   EXPECT_EQ(CountExamples("run", "train"), 2 * 90'753);
+}
+
+struct Set {
+  friend void PrintTo(const Set& set, std::ostream* out) { *out << set.name; }
+
+  std::string name;
+  std::string suffix;
+  double tuned;     // What its job in configs/ must reach.
+  double defaults;  // What each deep model must reach with that job's features alone.
+};
+
+class RealSet : public RealData, public ::testing::WithParamInterface<Set> {
+ protected:
+  double MeanAuc(int seeds, Settings settings) {
+    const Set& set = GetParam();
+    Write(dir_ / "job.toml", Read(PSCTL_SOURCE_DIR "/configs/" + set.name + ".toml"));
+    settings.push_back("data.train=" + data_ + set.name + "/train" + set.suffix);
+    settings.push_back("data.eval=" + data_ + set.name + "/test" + set.suffix);
+    double sum = 0;
+    for (int seed = 1; seed <= seeds; ++seed) {
+      const std::string run = fmt::format("run{}", ++runs_);
+      settings.push_back(fmt::format("seed={}", seed));
+      Train(run, settings);
+      sum += Reports(run, "eval").at(0).Number("auc");
+    }
+    return sum / seeds;
+  }
+
+  int runs_ = 0;
+};
+
+TEST_P(RealSet, ItsJobScoresWell) { EXPECT_GE(MeanAuc(5, {}), GetParam().tuned); }
+
+TEST_P(RealSet, DefaultsScoreWell) {
+  for (const std::string type : {"dnn", "wide_deep", "deepfm", "dcn_v2"}) {
+    EXPECT_GE(MeanAuc(3, {"tables={}", "train={}",
+                          "phases=[{name='train', model={type='" + type + "'}}]"}),
+              GetParam().defaults)
+        << type;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(RealData, RealSet,
+                         ::testing::Values(Set{"criteo", ".tsv.gz", 0.755, 0.740},
+                                           Set{"avazu", ".csv.gz", 0.680, 0.670},
+                                           Set{"movielens", ".csv.gz", 0.790, 0.780}));
+
+TEST_F(RealData, FilesAsOtherToolsShipThem) {
+  for (const auto& [job, file, rows] : std::vector<std::tuple<std::string, std::string, size_t>>{
+           {"formats/slot-id", "paddle_slot_criteo.txt", 80},
+           {"formats/id-slot", "paddle_slot_dnn_demo_10.txt", 10},
+           {"formats/libffm", "criteo_train.libffm", 200},
+           {"formats/libffm", "criteo_test.libffm", 200},
+           {"formats/libsvm", "agaricus_train.libsvm", 6513},
+           {"formats/libsvm", "agaricus_test.libsvm", 1611},
+           {"formats/vw", "rcv1_smaller.vw", 250},
+           {"criteo", "criteo_header.csv", 200},
+           {"formats/history", "taobao_header.csv", 100}}) {
+    Write(dir_ / "job.toml", Read(PSCTL_SOURCE_DIR "/configs/" + job + ".toml"));
+    const std::string path = data_ + "formats/" + file;
+    Train(file, {"data.train=" + path});
+    Train(file + ".auto", {"data.train=" + path, "data.format=auto"});
+    EXPECT_EQ(CountExamples(file, "train"), rows) << file;
+    EXPECT_EQ(Predict(Export(file), path).size(), rows) << file;
+    EXPECT_TRUE(ExportedFiles(file) == ExportedFiles(file + ".auto")) << file;
+  }
+  ExpectFailure(TrainCommand("run", {"data.train=" + data_ + "formats/taobao_train.parquet"}), 1,
+                {"Parquet", "data.command"});
 }
 
 }  // namespace

@@ -78,7 +78,7 @@ TEST_F(Resume, KillsAtRandomMomentsChangeNothing) {
   Write(dir_ / "test.csv", ClickLog(500, 2));
   const Settings job = {"checkpoint.every_passes=1", "cluster.servers=2", "data.eval=test.csv",
                         "train.eval_every_passes=4"};
-  const SteadyClock clock;
+  const SystemClock clock;
   const double started = clock.Now();
   Train("unbroken", job);
   const double seconds = clock.Now() - started;  // Only to spread the kills over a run.
@@ -200,8 +200,9 @@ TEST_F(Resume, AFinishedRunIsLeftAsItIs) {
       Run(TrainCommand("run", {"data.eval=test.csv", "phases.0.optimizer.learning_rate=0.5"})).err,
       HasSubstr("already finished"));
   EXPECT_EQ(MetricsWithoutTimes("run"), metrics);
-  before["metrics.jsonl"] = Read(dir_ / "run/metrics.jsonl");
-  EXPECT_TRUE(ReadTree(dir_ / "run") == before);
+  before.erase("metrics.jsonl");
+  for (const auto& [path, contents] : before)
+    EXPECT_TRUE(Read(dir_ / "run/" + path) == contents) << path;
 }
 
 TEST_F(Resume, FilesThatAreDoneWithMayGo) {

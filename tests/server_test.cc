@@ -24,7 +24,7 @@ struct Servers {
         local(Must(LocalServers::Start(files, *transport, job, shapes))),
         director(Must(Director::Connect(local->cluster()))) {
     for (size_t phase = 0; phase < shapes.size(); ++phase) {
-      EXPECT_TRUE(IsOk(director.SetNet(phase, shapes[phase].InitialValues(1, "any"))));
+      EXPECT_TRUE(IsOk(director.SetNet(phase, shapes[phase].InitialValues(job, phase))));
     }
   }
 
@@ -51,21 +51,21 @@ TEST(Servers, JoinLeavesTheTablesBitIdentical) {
   for (const char* mode : {"train.mode=sync", "train.mode=async"}) {
     Servers servers(TwoPhaseJob(), {mode, "cluster.servers=2"});
     Write("/train.csv", ClickLog(900, 1), servers.files);
-    PassReader reader(servers.files, servers.job, Purpose::kTraining, {{"/train.csv"}});
+    PassReader reader({servers.files}, servers.job, {{"/train.csv"}});
     Crew crew = Must(Crew::Connect(servers.local->cluster(), servers.job, servers.shapes));
     Pass pass(servers.job);
-    std::vector<Metrics> metrics(1);
+    std::vector<HeadMetrics> metrics(1);
     for (int round = 0; round < 3; ++round) {
       ASSERT_OK(reader.Read({300}, &pass));
       const Tree tables = servers.Saved("table-");
       const Tree join = servers.Saved("net-join");
       const Tree update = servers.Saved("net-update");
-      ASSERT_OK(crew.Run({Sweep::Kind::kEvaluate, 1, pass, 0, {}}, &metrics));
-      ASSERT_OK(crew.Run({Sweep::Kind::kTrain, 0, pass, 0, {}}, &metrics));
+      ASSERT_OK(crew.Run({Sweep::Kind::kEvaluate, 1, pass}, &metrics));
+      ASSERT_OK(crew.Run({Sweep::Kind::kTrain, 0, pass}, &metrics));
       EXPECT_TRUE(servers.Saved("table-") == tables);
       EXPECT_TRUE(servers.Saved("net-update") == update);
       EXPECT_FALSE(servers.Saved("net-join") == join);
-      ASSERT_OK(crew.Run({Sweep::Kind::kTrain, 1, pass, 0, {}}, &metrics));
+      ASSERT_OK(crew.Run({Sweep::Kind::kTrain, 1, pass}, &metrics));
       EXPECT_FALSE(servers.Saved("table-") == tables);
     }
   }
@@ -100,7 +100,7 @@ TEST(Servers, PullsAndPushesLargerThanAFrameAreSplit) {
       ASSERT_EQ(table.rows[key * 1003], table.inputs[key * 2]);
       ASSERT_NEAR(table.rows[key * 1003 + 2], -0.05 * key / 100, 1e-6);
     }
-    EXPECT_TRUE(dense.weights == servers.shapes[0].InitialValues(1, "any").weights);
+    EXPECT_TRUE(dense.weights == servers.shapes[0].InitialValues(job, 0).weights);
   }
 }
 

@@ -40,7 +40,7 @@ TEST_F(Training, ReportsEachPhaseOfEachPassAndTheEvaluation) {
   EXPECT_GT(evaluations[2].Number("auc"), 0.68);
   EXPECT_THAT(Must(Disk().List(dir_ / "run")),
               ::testing::ElementsAre("checkpoints", "exports", "metrics.jsonl", "psctl-run",
-                                     "resolved-job.toml"));
+                                     "resolved-job.toml", "tensorboard"));
 }
 
 TEST_F(Training, TheResolvedJobGivesTheSameModel) {
@@ -307,8 +307,7 @@ TEST_F(Training, ATerminalGetsAProgressBar) {
   const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
   ASSERT_TRUE(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
   setenv("TERM", "xterm", 1);
-  Process process(dir_.path(), TrainCommand("run"),
-                  {.max_file_bytes = {}, .terminal = ptsname(terminal)});
+  Process process(dir_.path(), TrainCommand("run"), {.terminal = ptsname(terminal)});
   std::string screen;
   for (char c = 0; read(terminal, &c, 1) == 1;) screen += c;
   close(terminal);

@@ -11,13 +11,20 @@ class Clock {
 
   // Seconds since an arbitrary start. Never goes back.
   virtual double Now() const = 0;
+
+  // Seconds since 1970, for stamping what people look at.
+  virtual double UnixTime() const = 0;
 };
 
-class SteadyClock final : public Clock {
+class SystemClock final : public Clock {
  public:
-  double Now() const override {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch())
-        .count();
+  double Now() const override { return Seconds(std::chrono::steady_clock::now()); }
+  double UnixTime() const override { return Seconds(std::chrono::system_clock::now()); }
+
+ private:
+  template <typename TimePoint>
+  static double Seconds(TimePoint time) {
+    return std::chrono::duration<double>(time.time_since_epoch()).count();
   }
 };
 

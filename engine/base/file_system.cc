@@ -1,12 +1,29 @@
 #include "engine/base/file_system.h"
 
+#include <algorithm>
+
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 
 namespace psctl {
 
+namespace {
+
+constexpr size_t kChunkBytes = 64 << 10;
+
+}  // namespace
+
+Status InputFile::Skip(uint64_t bytes) {
+  std::string dropped(kChunkBytes, '\0');
+  while (bytes > 0) {
+    PSCTL_ASSIGN(const size_t read, Read(dropped.data(), std::min<uint64_t>(bytes, kChunkBytes)));
+    if (read == 0) break;
+    bytes -= read;
+  }
+  return {};
+}
+
 Result<std::string> ReadFile(FileSystem& files, const std::string& path, size_t max_bytes) {
-  constexpr size_t kChunkBytes = 64 << 10;
   PSCTL_ASSIGN(auto file, files.OpenInput(path));
   std::string contents;
   for (;;) {

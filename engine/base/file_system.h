@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -21,7 +22,8 @@ class InputFile {
   virtual Result<size_t> Read(char* to, size_t size) = 0;
 
   // Skipping past the end is not an error; the next Read returns 0.
-  virtual Status Skip(uint64_t bytes) = 0;
+  // By default it reads the bytes.
+  virtual Status Skip(uint64_t bytes);
 };
 
 // Writes at the end of a file, without buffering. For one thread at a time.
@@ -58,6 +60,15 @@ class FileSystem {
   virtual ~FileSystem() = default;
 
   virtual Result<std::unique_ptr<InputFile>> OpenInput(const std::string& path) = 0;
+
+  virtual Result<std::unique_ptr<InputFile>> OpenStandardInput() = 0;
+
+  // Starts a program, without a shell, and reads its standard output. The end of that is a kBadData
+  // failure unless the program exits with 0. While a read waits, it returns kStopped once
+  // `cancelled` says so. Destroying the file ends the program and its children.
+  virtual Result<std::unique_ptr<InputFile>> OpenCommand(const std::vector<std::string>& arguments,
+                                                         const std::string& directory,
+                                                         std::function<bool()> cancelled) = 0;
 
   // Creates the file if it is missing.
   virtual Result<std::unique_ptr<OutputFile>> OpenOutput(const std::string& path, Mode mode) = 0;

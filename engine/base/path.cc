@@ -1,5 +1,7 @@
 #include "engine/base/path.h"
 
+#include "engine/base/text.h"
+
 namespace psctl {
 
 std::string_view WithoutTrailingSlashes(std::string_view path) {
@@ -12,6 +14,11 @@ std::string JoinPath(std::string_view directory, std::string_view path) {
   std::string joined(directory);
   if (joined.back() != '/') joined += '/';
   return joined.append(path);
+}
+
+bool IsUrl(std::string_view path) {
+  const size_t scheme = path.find("://");
+  return scheme != std::string_view::npos && IsPlainName(path.substr(0, scheme));
 }
 
 std::string DirName(std::string_view path) {

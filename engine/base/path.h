@@ -9,6 +9,9 @@ namespace psctl {
 // `path` if it is absolute, otherwise `path` inside `directory`.
 std::string JoinPath(std::string_view directory, std::string_view path);
 
+// Whether `path` begins like "hdfs://" or "s3://".
+bool IsUrl(std::string_view path);
+
 // "a/b/" gives "a", and "b" gives ".".
 std::string DirName(std::string_view path);
 

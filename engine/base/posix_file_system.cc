@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "engine/base/file_system.h"
+#include "engine/base/posix_command.h"
 
 namespace psctl {
 namespace {
@@ -81,6 +82,18 @@ class PosixFileSystem final : public FileSystem {
   Result<std::unique_ptr<InputFile>> OpenInput(const std::string& path) override {
     PSCTL_ASSIGN(std::unique_ptr<InputFile> file, PosixFile::Open(path, O_RDONLY));
     return file;
+  }
+
+  Result<std::unique_ptr<InputFile>> OpenStandardInput() override {
+    const int descriptor = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (descriptor < 0) return SystemError("standard input", "open");
+    return std::unique_ptr<InputFile>(std::make_unique<PosixFile>(descriptor, "standard input"));
+  }
+
+  Result<std::unique_ptr<InputFile>> OpenCommand(const std::vector<std::string>& arguments,
+                                                 const std::string& directory,
+                                                 std::function<bool()> cancelled) override {
+    return SpawnReader(arguments, directory, std::move(cancelled));
   }
 
   Result<std::unique_ptr<OutputFile>> OpenOutput(const std::string& path, Mode mode) override {

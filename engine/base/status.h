@@ -23,6 +23,7 @@ class [[nodiscard]] Status {
     kUnavailable = 6,  // A peer is gone, or a resource is held by another process.
     kFailed = 7,
     kStopped = 8,  // The user asked to stop.
+    kBadRow = 9,   // As kBadData, but the rows after this one can still be read.
   };
 
   Status() = default;
@@ -54,6 +55,7 @@ struct Failure {
 // NOLINTBEGIN(readability-identifier-naming): these are called like functions.
 inline constexpr Failure<Status::Code::kInvalidArgument> InvalidArgument;
 inline constexpr Failure<Status::Code::kBadData> BadData;
+inline constexpr Failure<Status::Code::kBadRow> BadRow;
 inline constexpr Failure<Status::Code::kCorruption> Corruption;
 inline constexpr Failure<Status::Code::kNotFound> NotFound;
 inline constexpr Failure<Status::Code::kIoError> IoError;

@@ -132,6 +132,13 @@ std::string Quote(std::string_view text) {
                      text.size() > kMaxQuotedBytes ? "..." : "");
 }
 
+std::string CsvCell(std::string_view text) {
+  if (text.find_first_of(",\"\r\n") == std::string_view::npos) return std::string(text);
+  std::string cell = "\"";
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  return cell + '"';
+}
+
 std::string Suggest(std::string_view name, const std::vector<std::string>& valid) {
   constexpr size_t kMaxListed = 12;
   name = name.substr(0, kMaxQuotedBytes);

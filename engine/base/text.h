@@ -45,6 +45,9 @@ std::string Printable(std::string_view text);
 // A user's text for a message: printable, in quotes, and cut short if it is long.
 std::string Quote(std::string_view text);
 
+// A user's text as one cell of CSV, quoted if it must be.
+std::string CsvCell(std::string_view text);
+
 // Ends a message about an unknown name with the nearest valid one. REQUIRES: !valid.empty()
 std::string Suggest(std::string_view name, const std::vector<std::string>& valid);
 

@@ -182,7 +182,8 @@ Result<DataPosition> Checkpoint::PositionIn(const std::vector<DataFile>& inputs)
     if (!match.ok()) continue;
     return DataPosition{stored.epoch(),
                         static_cast<size_t>(stored.inputs_size() - dropped - 1),
-                        {stored.line_number(), stored.line_offset(), stored.line_hash()}};
+                        {stored.line_number(), stored.line_offset(), stored.line_hash()},
+                        stored.bad_rows()};
   }
   PSCTL_TRY(fault);
   return DataPosition();
@@ -215,6 +216,7 @@ proto::StoredPosition StorePosition(const DataPosition& position,
   stored.set_line_number(position.line.number);
   stored.set_line_offset(position.line.offset);
   stored.set_line_hash(position.line.hash);
+  stored.set_bad_rows(position.bad_rows);
   return stored;
 }
 

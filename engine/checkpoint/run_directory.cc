@@ -15,6 +15,7 @@ constexpr std::string_view kMarkerText = "psctl run directory, version 1\n";
 constexpr std::string_view kJobName = "resolved-job.toml";
 constexpr std::string_view kMetricsName = "metrics.jsonl";
 constexpr std::string_view kCheckpointsName = "checkpoints";
+constexpr std::string_view kDumpsName = "dumps";
 constexpr std::string_view kPrefix = "pass-";
 constexpr std::string_view kUnfinished = ".tmp";
 constexpr std::string_view kDamaged = ".damaged";
@@ -23,6 +24,25 @@ constexpr std::string_view kDamaged = ".damaged";
 std::optional<uint64_t> PassesOf(std::string_view name) {
   if (!name.starts_with(kPrefix)) return std::nullopt;
   return ParseUnsigned(name.substr(0, name.find('.')).substr(kPrefix.size()));
+}
+
+std::string CheckpointOf(const std::string& run, uint64_t passes) {
+  return JoinPath(run, fmt::format("{}/{}{:08}", kCheckpointsName, kPrefix, passes));
+}
+
+bool IsCheckpointFile(std::string_view name) {
+  return name == kManifestName || IsPartFileName(name);
+}
+
+bool IsEventFile(std::string_view name) {
+  return name.starts_with(kEventFilePrefix) && name.ends_with(kEventFileSuffix);
+}
+
+bool IsDumpFile(std::string_view name) {
+  if (name.ends_with(kUnfinished)) name.remove_suffix(kUnfinished.size());
+  const std::vector<std::string_view> parts = Split(name, '.');
+  return parts.size() == 3 && (parts[0] == "eval" || parts[0].starts_with("train-")) &&
+         PassesOf(parts[1]) && parts[2] == "csv";
 }
 
 Status CheckNotForeign(FileSystem& files, const std::string& path) {
@@ -69,7 +89,17 @@ Result<RunDirectory> RunDirectory::Open(FileSystem& files, const std::string& pa
   return run;
 }
 
-std::string RunDirectory::metrics_path() const { return MetricsPath(path_); }
+std::string RunDirectory::metrics_path() const { return JoinPath(path_, kMetricsName); }
+
+std::string RunDirectory::events_path() const { return JoinPath(path_, "tensorboard"); }
+
+std::string RunDirectory::CheckpointPath(uint64_t passes) const {
+  return CheckpointOf(path_, passes);
+}
+
+std::string RunDirectory::DumpPath(const std::string& kind, uint64_t pass) const {
+  return JoinPath(path_, fmt::format("{}/{}.{}{:08}.csv", kDumpsName, kind, kPrefix, pass));
+}
 
 Status RunDirectory::WriteJob(const Job& job) {
   return WriteFileAtomically(*files_, JoinPath(path_, kJobName),
@@ -77,11 +107,14 @@ Status RunDirectory::WriteJob(const Job& job) {
                                  FormatDocument(job.resolved));
 }
 
-Status RunDirectory::RemoveParts(const std::string& directory) {
+// Also removes the directory, if that empties it.
+Status RunDirectory::RemoveMatching(const std::string& directory,
+                                    bool (*is_ours)(std::string_view name)) {
+  if (files_->Stat(directory).kind != FileInfo::Kind::kDirectory) return {};
   PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(directory));
   bool foreign = false;
   for (const std::string& name : names) {
-    const bool ours = name == kManifestName || IsPartFileName(name);
+    const bool ours = is_ours(name);
     if (ours) PSCTL_TRY(files_->Remove(JoinPath(directory, name)));
     foreign = foreign || !ours;
   }
@@ -92,7 +125,8 @@ Status RunDirectory::RemoveAllEndingIn(std::string_view suffix) {
   const std::string folder = JoinPath(path_, kCheckpointsName);
   PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(folder));
   for (const std::string& name : names) {
-    if (PassesOf(name) && name.ends_with(suffix)) PSCTL_TRY(RemoveParts(JoinPath(folder, name)));
+    if (PassesOf(name) && name.ends_with(suffix))
+      PSCTL_TRY(RemoveMatching(JoinPath(folder, name), IsCheckpointFile));
   }
   return {};
 }
@@ -102,19 +136,20 @@ Status RunDirectory::Discard(const std::string& checkpoint) {
   const std::string doomed = checkpoint + std::string(kUnfinished);
   PSCTL_TRY(files_->Rename(checkpoint, doomed));
   PSCTL_TRY(files_->SyncDirectory(DirName(checkpoint)));
-  return RemoveParts(doomed);
+  return RemoveMatching(doomed, IsCheckpointFile);
 }
 
 Status RunDirectory::Clear() {
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(*files_, path_));
   for (const CheckpointName& checkpoint : checkpoints) PSCTL_TRY(Discard(checkpoint.path));
   PSCTL_TRY(RemoveAllEndingIn(kDamaged));
+  PSCTL_TRY(RemoveMatching(events_path(), IsEventFile));
+  PSCTL_TRY(RemoveMatching(JoinPath(path_, kDumpsName), IsDumpFile));
   return files_->Stat(metrics_path()).exists() ? files_->Remove(metrics_path()) : Status();
 }
 
-Result<std::string> RunDirectory::Commit(proto::Manifest manifest, const WriteParts& write_parts) {
-  const std::string folder = JoinPath(path_, kCheckpointsName);
-  std::string path = JoinPath(folder, fmt::format("{}{:08}", kPrefix, manifest.passes()));
+Status RunDirectory::Commit(proto::Manifest manifest, const WriteParts& write_parts) {
+  const std::string path = CheckpointPath(manifest.passes());
   const std::string unfinished = path + std::string(kUnfinished);
   const auto write = [&]() -> Status {
     PSCTL_TRY(files_->MakeDirectory(unfinished));
@@ -126,17 +161,17 @@ Result<std::string> RunDirectory::Commit(proto::Manifest manifest, const WritePa
   };
   if (Status status = write(); !status.ok()) {
     // This gives a full disk its room back. If it fails too, the next run tries again.
-    static_cast<void>(RemoveParts(unfinished));
+    static_cast<void>(RemoveMatching(unfinished, IsCheckpointFile));
     return status;
   }
-  PSCTL_TRY(files_->SyncDirectory(folder));
-  return path;
+  return files_->SyncDirectory(DirName(path));
 }
 
-Status RunDirectory::Prune(size_t keep) {
+Status RunDirectory::Prune(size_t keep, uint64_t best_pass) {
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(*files_, path_));
   for (size_t i = 0; i + 1 < checkpoints.size(); ++i) {
-    if (i + keep < checkpoints.size() || checkpoints[i].passes == 0) {
+    const uint64_t passes = checkpoints[i].passes;
+    if (passes == 0 || (i + keep < checkpoints.size() && passes != best_pass)) {
       PSCTL_TRY(Discard(checkpoints[i].path));
     }
   }
@@ -163,8 +198,6 @@ bool IsAmongCheckpoints(FileSystem& files, const std::string& path) {
          IsRunDirectory(files, DirName(*parent));
 }
 
-std::string MetricsPath(const std::string& run) { return JoinPath(run, kMetricsName); }
-
 Result<std::vector<CheckpointName>> ListCheckpoints(FileSystem& files, const std::string& run) {
   const std::string folder = JoinPath(run, kCheckpointsName);
   std::vector<CheckpointName> checkpoints;
@@ -180,7 +213,7 @@ Result<std::vector<CheckpointName>> ListCheckpoints(FileSystem& files, const std
   return checkpoints;
 }
 
-Status WithCheckpoint(FileSystem& files, const std::string& path,
+Status WithCheckpoint(FileSystem& files, const std::string& path, Pick pick,
                       const std::function<Status(const Checkpoint&)>& use) {
   constexpr int kMaxTries = 20;
   const auto open_and_use = [&](const std::string& directory) -> Status {
@@ -197,10 +230,17 @@ Status WithCheckpoint(FileSystem& files, const std::string& path,
   for (int tries = 1;; ++tries) {
     PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, path));
     if (checkpoints.empty()) return NotFound("{}: this run has no checkpoint yet", path);
-    Status status = open_and_use(checkpoints.back().path);
-    if (!status.ok() && tries < kMaxTries && !files.Stat(checkpoints.back().path).exists())
-      continue;
-    if (status.code() != Status::Code::kCorruption || checkpoints.size() < 2) return status;
+    std::string chosen = checkpoints.back().path;
+    if (pick == Pick::kBest) {
+      auto newest = Checkpoint::Open(files, chosen);
+      const uint64_t best = newest.ok() ? newest->manifest.early_stopping().best_pass() : 0;
+      if (best > 0) chosen = CheckpointOf(path, best);
+    }
+    Status status = open_and_use(chosen);
+    if (!status.ok() && tries < kMaxTries && !files.Stat(chosen).exists()) continue;
+    if (status.code() != Status::Code::kCorruption || checkpoints.size() < 2 ||
+        chosen != checkpoints.back().path)
+      return status;
     return Corruption("{}; the checkpoint before it is {}", status.message(),
                       checkpoints.rbegin()[1].path);
   }

@@ -9,6 +9,10 @@
 
 namespace psctl {
 
+// How the names of TensorBoard's files begin, and how psctl's end.
+inline constexpr std::string_view kEventFilePrefix = "events.out.tfevents.";
+inline constexpr std::string_view kEventFileSuffix = ".psctl";
+
 // The directory of a run, held by the one process that trains in it. It changes and removes only
 // what psctl wrote there.
 class RunDirectory {
@@ -19,20 +23,26 @@ class RunDirectory {
 
   const std::string& path() const { return path_; }
   std::string metrics_path() const;
+  std::string events_path() const;  // A directory.
+  std::string CheckpointPath(uint64_t passes) const;
+
+  // `kind` is "eval", or "train-" and a phase.
+  std::string DumpPath(const std::string& kind, uint64_t pass) const;
 
   Status WriteJob(const Job& job);
 
-  // Removes all checkpoints and metrics.
+  // Removes all checkpoints, metrics, events and dumps.
   Status Clear();
 
   // Has `write_parts` fill a fresh directory and complete the manifest, then publishes it
-  // atomically and durably. Returns its path. A failure leaves the earlier checkpoints as they
+  // atomically and durably. A failure leaves the earlier checkpoints as they
   // were.
   using WriteParts = std::function<Status(const std::string& directory, proto::Manifest* manifest)>;
-  Result<std::string> Commit(proto::Manifest manifest, const WriteParts& write_parts);
+  Status Commit(proto::Manifest manifest, const WriteParts& write_parts);
 
   // Removes all but the newest `keep` checkpoints, and the untrained one once there is another.
-  Status Prune(size_t keep);
+  // That of `best_pass` stays too.
+  Status Prune(size_t keep, uint64_t best_pass);
 
   // Renames a damaged checkpoint, so that it is kept but never chosen. Returns its new path.
   Result<std::string> SetAside(const std::string& checkpoint);
@@ -41,7 +51,7 @@ class RunDirectory {
   RunDirectory(FileSystem& files, std::string path) : files_(&files), path_(std::move(path)) {}
 
   Status Discard(const std::string& checkpoint);
-  Status RemoveParts(const std::string& directory);
+  Status RemoveMatching(const std::string& directory, bool (*is_ours)(std::string_view name));
   Status RemoveAllEndingIn(std::string_view suffix);
 
   FileSystem* files_;
@@ -56,8 +66,6 @@ bool IsRunDirectory(FileSystem& files, const std::string& path);
 // Whether `path` would lie directly in a run's folder of checkpoints.
 bool IsAmongCheckpoints(FileSystem& files, const std::string& path);
 
-std::string MetricsPath(const std::string& run);
-
 struct CheckpointName {
   uint64_t passes;
   std::string path;
@@ -66,9 +74,15 @@ struct CheckpointName {
 // A run's published checkpoints, oldest first.
 Result<std::vector<CheckpointName>> ListCheckpoints(FileSystem& files, const std::string& run);
 
-// Calls `use` on the checkpoint at `path`, or on the newest of the run at `path`. If a run that is
-// training removes that one meanwhile, calls it again on the newest.
-Status WithCheckpoint(FileSystem& files, const std::string& path,
+// Which checkpoint stands for a run.
+enum class Pick {
+  kNewest,
+  kBest,  // As early stopping has it, or else the newest.
+};
+
+// Calls `use` on the checkpoint at `path`, or on one of the run at `path`. If a run that is
+// training removes that one meanwhile, picks again.
+Status WithCheckpoint(FileSystem& files, const std::string& path, Pick pick,
                       const std::function<Status(const Checkpoint&)>& use);
 
 }  // namespace psctl

@@ -56,7 +56,7 @@ Status ReadMessageFile(FileSystem& files, const std::string& path, FileType type
 }
 
 void StoreTensors(const NetShape& shape, StoredTensors* stored) {
-  for (const Tensor& tensor : shape.Tensors()) {
+  for (const Tensor& tensor : shape.tensors) {
     proto::StoredTensor* added = stored->Add();
     added->set_name(tensor.name);
     added->set_offset(tensor.offset);
@@ -66,7 +66,7 @@ void StoreTensors(const NetShape& shape, StoredTensors* stored) {
 }
 
 bool SameTensors(const NetShape& shape, const StoredTensors& stored) {
-  const std::vector<Tensor> tensors = shape.Tensors();
+  const std::vector<Tensor>& tensors = shape.tensors;
   return std::equal(tensors.begin(), tensors.end(), stored.begin(), stored.end(),
                     [](const Tensor& a, const proto::StoredTensor& b) {
                       return a.name == b.name() && a.offset == b.offset() && a.rows == b.rows() &&

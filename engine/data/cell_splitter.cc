@@ -1,5 +1,6 @@
 #include "engine/data/cell_splitter.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "engine/base/bytes.h"
@@ -26,9 +27,9 @@ bool EndsCell(std::string_view rest, char delimiter) {
   return rest.empty() || rest.front() == delimiter;
 }
 
-bool OpensQuote(std::string_view cell, char delimiter) {
+bool OpensQuote(std::string_view cell, char delimiter, bool quotes_are_rare) {
   if (!cell.starts_with('"')) return false;
-  if (delimiter != '\t') return true;
+  if (!quotes_are_rare) return true;
   const size_t close = ClosingQuote(cell.substr(1));
   return close != kNone && EndsCell(cell.substr(close + 2), delimiter);
 }
@@ -58,9 +59,10 @@ void CellSplitter::SplitPlain(std::string_view line, char delimiter) {
   cut(line.size());
 }
 
-bool CellSplitter::Unquote(std::string_view line, char delimiter, bool* open) {
+bool CellSplitter::Unquote(std::string_view line, char delimiter, bool quotes_are_rare,
+                           bool* open) {
   for (;;) {
-    if (!*open && OpensQuote(SkipSpaces(line), delimiter)) {
+    if (!*open && OpensQuote(SkipSpaces(line), delimiter, quotes_are_rare)) {
       line = SkipSpaces(line).substr(1);
       *open = true;
     }
@@ -85,30 +87,40 @@ bool CellSplitter::Unquote(std::string_view line, char delimiter, bool* open) {
 void CellSplitter::SplitLine(std::string_view line, char delimiter) {
   bool open = false;
   text_.clear();
-  Unquote(line, delimiter, &open);
+  Unquote(line, delimiter, delimiter == '\t', &open);
   SplitPlain(text_, '\0');
 }
 
-Status CellSplitter::Split(LineReader& lines, char delimiter) {
+Status CellSplitter::Split(LineReader& lines, char delimiter, size_t expected_cells) {
+  lines_like_rows_ = 0;
   if (lines.line().find('"') == kNone) {
     SplitPlain(lines.line(), delimiter);
     return {};
   }
   const uint64_t first = lines.number();
+  const auto plain_cells = [&] {
+    return static_cast<size_t>(std::count(lines.line().begin(), lines.line().end(), delimiter)) + 1;
+  };
+  const bool quotes_are_rare = delimiter == '\t' && plain_cells() >= expected_cells;
   text_.clear();
   for (bool open = false;;) {
-    if (!Unquote(lines.line(), delimiter, &open)) {
-      return BadData(
-          "{}: text follows the closing quote of a cell; inside quotes, write \" as \"\"",
-          lines.Place(first));
+    if (!Unquote(lines.line(), delimiter, quotes_are_rare, &open)) {
+      // Skipping this would also skip, uncounted, whatever rows the quote has swallowed.
+      return {lines.number() == first ? Status::Code::kBadRow : Status::Code::kBadData,
+              lines.Place(first) +
+                  ": text follows the closing quote of a cell; inside quotes, write \" as \"\""};
     }
     if (!open) break;
     text_ += '\n';
-    PSCTL_ASSIGN(const bool more, lines.Next());
-    if (!more || text_.size() > LineReader::kMaxLineBytes) {
+    auto more = lines.Next();
+    if (more.status().code() == Status::Code::kBadRow)
+      return BadData("{}", more.status().message());
+    PSCTL_TRY(more.status());
+    if (!*more || text_.size() > LineReader::kMaxLineBytes) {
       return BadData("{}: a quoted cell is not closed{}", lines.Place(first),
-                     more ? " within " + HumanBytes(LineReader::kMaxLineBytes) : "");
+                     *more ? " within " + HumanBytes(LineReader::kMaxLineBytes) : "");
     }
+    if (plain_cells() == expected_cells) ++lines_like_rows_;
   }
   SplitPlain(text_, '\0');
   return {};

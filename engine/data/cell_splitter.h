@@ -10,11 +10,14 @@ namespace psctl {
 
 // Cuts CSV and TSV records into cells. Quoting follows RFC 4180, and a quote inside an unquoted
 // cell is text. TSV writers rarely quote, so there a cell counts as quoted only if it is closed
-// properly on the same line.
+// properly on the same line, or if the line is short of cells without the next.
 class CellSplitter {
  public:
   // Splits the reader's line. While a quoted cell is open, takes more lines.
-  Status Split(LineReader& lines, char delimiter);
+  Status Split(LineReader& lines, char delimiter, size_t expected_cells);
+
+  // How many of the further lines that the last split took had the expected cells by themselves.
+  size_t lines_like_rows() const { return lines_like_rows_; }
 
   // Splits one line alone; an open quote runs to its end.
   void SplitLine(std::string_view line, char delimiter);
@@ -27,9 +30,10 @@ class CellSplitter {
 
   // Adds a line's cells to text_. `open` says whether it begins inside quotes, and is updated.
   // Returns false if text follows a closing quote.
-  bool Unquote(std::string_view line, char delimiter, bool* open);
+  bool Unquote(std::string_view line, char delimiter, bool quotes_are_rare, bool* open);
 
   std::vector<std::string_view> cells_;
+  size_t lines_like_rows_ = 0;
   std::string text_;  // Unquoted cells, each ended by a NUL, which no line holds.
 };
 

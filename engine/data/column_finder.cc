@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t kMaxLinesAboveHeader = 20;
 
+constexpr size_t kMaxCells = 65'535;
+
 using Names = std::vector<std::string>;
 
 std::string_view Delimiters(DataSpec::Format format) {
@@ -22,7 +24,10 @@ Names CellsOf(std::string_view line, char delimiter) {
   CellSplitter splitter;
   splitter.SplitLine(line, delimiter);
   Names cells;
-  for (const std::string_view cell : splitter.cells()) cells.emplace_back(Trim(cell));
+  for (const std::string_view cell : splitter.cells()) {
+    cells.emplace_back(Trim(cell));
+    if (cells.size() > kMaxCells) break;  // One too many is enough to tell.
+  }
   return cells;
 }
 
@@ -49,7 +54,7 @@ struct Match {
 Match MatchNames(const Names& names, const Names& wanted, char delimiter) {
   std::unordered_map<std::string, std::vector<size_t>> by_name;
   for (size_t i = 0; i < names.size(); ++i) by_name[Lowercase(Trim(names[i]))].push_back(i);
-  Match match = {{delimiter, names.size(), {}, false}, 0, {}};
+  Match match = {{delimiter, names.size(), {}, false, false}, 0, {}};
   for (const std::string& name : wanted) {
     std::vector<size_t> found = by_name[Lowercase(Trim(name))];
     const auto inexact = [&](size_t i) { return names[i] != name; };
@@ -89,6 +94,10 @@ Result<ColumnLayout> SearchHeader(const DataSpec& data, const Names& wanted, Lin
       lines.Place(lines.number()), Quote(wanted[0]), FormatHint(lines.line(), data.format));
   for (size_t tried = 0; tried <= kMaxLinesAboveHeader; ++tried) {
     const Match match = MatchHeader(lines.line(), wanted, data.format);
+    if (match.layout.cell_count > kMaxCells) {
+      return BadData("{}: more than the limit of {} columns", lines.Place(lines.number()),
+                     kMaxCells);
+    }
     if (match.fault.ok()) return match.layout;
     if (match.found > most_found) {
       most_found = match.found;
@@ -130,16 +139,25 @@ Result<ColumnLayout> UseListedColumns(const Job& job, const Names& wanted, LineR
   Match match = MatchNames(*names, wanted, likeliest);
   PSCTL_TRY(match.fault.At("data.columns"));
   match.layout.has_header = data.header.value_or(false);
+  match.layout.lacks_labels = names == &unlabelled;
+  // Some writers end every cell with the delimiter, the last one too.
+  if (most_cells == data.columns.size() + 1 && lines.line().ends_with(likeliest))
+    ++match.layout.cell_count;
   return match.layout;
 }
 
 }  // namespace
 
+std::optional<ColumnLayout> AsHeader(std::string_view line, const Names& wanted,
+                                     DataSpec::Format format) {
+  const Match match = MatchHeader(line, wanted, format);
+  return match.fault.ok() ? std::optional(match.layout) : std::nullopt;
+}
+
 Result<ColumnLayout> FindColumns(const Job& job, const Names& wanted, LineReader& lines) {
   if (job.data.columns.empty()) return SearchHeader(job.data, wanted, lines);
   if (!job.data.header) {
-    const Match match = MatchHeader(lines.line(), wanted, job.data.format);
-    if (match.fault.ok()) return match.layout;
+    if (auto layout = AsHeader(lines.line(), wanted, job.data.format)) return *layout;
   }
   return UseListedColumns(job, wanted, lines);
 }

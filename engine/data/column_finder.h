@@ -14,6 +14,7 @@ struct ColumnLayout {
   size_t cell_count = 0;
   std::vector<size_t> positions;  // Of each wanted column.
   bool has_header = false;
+  bool lacks_labels = false;  // Judging by the number of cells alone.
 };
 
 // Works out a file's layout from the job and from the file's first lines. Leaves `lines` on the
@@ -25,5 +26,9 @@ struct ColumnLayout {
 // REQUIRES: `lines` is on the first line that is not blank.
 Result<ColumnLayout> FindColumns(const Job& job, const std::vector<std::string>& wanted,
                                  LineReader& lines);
+
+// The layout that a line gives as a header, if it names all the wanted columns.
+std::optional<ColumnLayout> AsHeader(std::string_view line, const std::vector<std::string>& wanted,
+                                     DataSpec::Format format);
 
 }  // namespace psctl

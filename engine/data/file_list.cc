@@ -55,15 +55,20 @@ Status AddFiles(FileSystem& files, const std::string& path, int depth, std::vect
 
 }  // namespace
 
-Result<std::vector<DataFile>> ListFiles(FileSystem& files, const Paths& patterns) {
+Result<std::vector<DataFile>> ListFiles(FileSystem& files, const Paths& patterns,
+                                        const DataSpec& data) {
   std::vector<DataFile> found;
   for (const std::string& pattern : patterns) {
     const size_t before = found.size();
-    if (!pattern.empty()) {
+    if (pattern == kStandardInput) {
+      found.push_back({pattern, 0, true});
+    } else if (!pattern.empty() && !IsUrl(pattern)) {
       PSCTL_ASSIGN(const Paths paths, Match(files, pattern));
       for (const std::string& path : paths) PSCTL_TRY(AddFiles(files, path, 0, &found));
     }
-    if (found.size() == before) return InvalidArgument("no file matches \"{}\"", pattern);
+    if (found.size() > before) continue;
+    if (data.command.empty()) return InvalidArgument("no file matches \"{}\"", pattern);
+    found.push_back({pattern, 0, false});
   }
   return found;
 }

@@ -12,12 +12,16 @@ constexpr size_t kReadBytes = 256 << 10;
 
 }  // namespace
 
-Result<LineReader> LineReader::Open(FileSystem& files, const std::string& path) {
+Result<LineReader> LineReader::Open(std::unique_ptr<InputFile> stored, const std::string& name) {
   LineReader reader;
-  reader.path_ = path;
-  PSCTL_ASSIGN(reader.file_, OpenText(files, path));
-  PSCTL_TRY(reader.Refill().status());
-  const std::string_view start(reader.buffer_.data(), reader.end_);
+  reader.path_ = name;
+  PSCTL_ASSIGN(reader.file_, OpenText(std::move(stored), name));
+  std::string_view start;
+  for (bool more = true;
+       more && start.size() < kReadBytes && start.find('\n') == std::string_view::npos;) {
+    PSCTL_ASSIGN(more, reader.Refill());
+    start = {reader.buffer_.data(), reader.end_};
+  }
   const bool has_newline = start.find('\n') != std::string_view::npos;
   if (!has_newline && start.find('\r') < start.size() - 1) reader.ending_ = '\r';
   return reader;
@@ -59,8 +63,8 @@ Result<bool> LineReader::Next() {
   ++number_;
   dropped_line_.reset();
   if (line_.find('\0') != std::string_view::npos) {
-    return BadData("{}: a NUL byte; this is not text, or is UTF-16 without a byte order mark",
-                   Place(number_));
+    return BadRow("{}: a NUL byte; this is not text, or is UTF-16 without a byte order mark",
+                  Place(number_));
   }
   return true;
 }
@@ -88,7 +92,9 @@ Status LineReader::MoveTo(const LineMark& mark) {
     dropped_line_ = LineMark();
     begin_ = mark.offset - buffer_offset_;
     number_ = mark.number - 1;
-    PSCTL_TRY(Next().status());
+    // The marked line may be a bad row that was skipped.
+    const Status read = Next().status();
+    if (read.code() != Status::Code::kBadRow) PSCTL_TRY(read);
   }
   if (this->mark() == mark) return {};
   return InvalidArgument("{}: the file has changed before this line, where training left off",

@@ -23,15 +23,15 @@ class LineReader {
  public:
   static constexpr size_t kMaxLineBytes = 16 << 20;
 
-  static Result<LineReader> Open(FileSystem& files, const std::string& path);
+  // `name` is for messages.
+  static Result<LineReader> Open(std::unique_ptr<InputFile> stored, const std::string& name);
 
-  // Moves to the next line; false at the end of the file.
+  // Moves to the next line; false at the end of the file. One with a NUL byte is kBadRow.
   Result<bool> Next();
 
   // Without its ending. Valid until the next move.
   std::string_view line() const { return line_; }
   uint64_t number() const { return number_; }
-  const std::string& path() const { return path_; }
 
   LineMark mark() const;
 

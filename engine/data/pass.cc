@@ -10,14 +10,18 @@ namespace psctl {
 Status Pass::Gather(size_t first, size_t count, Rows* batch) const {
   batch->Clear();
   for (size_t i = first; i < std::min(first + count, size_); ++i) {
-    const size_t row = order_.empty() ? i : order_[i];
-    batch->AddRow(chunks_[row / kChunkRows], row % kChunkRows);
+    const Place place = At(i);
+    batch->AddRow(place.rows, place.row);
     if (batch->keys.size() > kMaxKeysPerBatch) {
       return Failed("a batch has more than the limit of {} ids; lower train.batch_size",
                     kMaxKeysPerBatch);
     }
   }
   return {};
+}
+
+size_t Pass::bytes() const {
+  return full_chunk_bytes_ + (size_ % kChunkRows > 0 ? chunks_[size_ / kChunkRows].bytes() : 0);
 }
 
 void Pass::Shuffle(uint64_t seed, uint64_t pass_number) {
@@ -30,6 +34,7 @@ void Pass::Shuffle(uint64_t seed, uint64_t pass_number) {
 void Pass::Clear() {
   for (Rows& chunk : chunks_) chunk.Clear();
   size_ = 0;
+  skipped_ = 0;
   full_chunk_bytes_ = 0;
   order_.clear();
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -23,9 +23,11 @@ PassLimit TrainingPassLimit(const Job& job, uint64_t rows_so_far);
 // time.
 class PassReader {
  public:
-  // `files` and `job` must outlive the reader.
-  PassReader(FileSystem& files, const Job& job, Purpose purpose, std::vector<DataFile> inputs,
-             uint64_t epochs = 1);
+  // What `world` refers to, and `job`, must outlive the reader.
+  PassReader(ReaderWorld world, const Job& job, std::vector<DataFile> inputs, uint64_t epochs = 1);
+
+  // Makes a Read on another thread return kStopped soon, as the world's `cancelled` does.
+  void Abandon() { abandoned_ = true; }
 
   // Goes on from where an earlier reader's pass ended. REQUIRES: Read has not been called.
   Status Resume(const DataPosition& position);
@@ -35,24 +37,28 @@ class PassReader {
     return Progress(reader_ != nullptr ? reader_->stored_bytes_read() : 0);
   }
 
-  // Replaces `pass` with the next rows; it is empty once there are none. Returns kStopped soon
-  // after `cancelled` says so. After a failure, neither the reader nor the pass may be used.
-  Status Read(PassLimit limit, Pass* pass, const std::function<bool()>& cancelled = nullptr);
+  // Replaces `pass` with the next rows; it is empty once there are none. Skips bad rows as far as
+  // data.max_bad_rows allows in an epoch. After a failure, neither the reader nor the pass may be
+  // used.
+  Status Read(PassLimit limit, Pass* pass);
 
  private:
   Status Open();
 
   // Adds rows of the open file. Returns whether the pass is full.
-  Result<bool> Fill(PassLimit limit, Pass* pass, const std::function<bool()>& cancelled);
+  Result<bool> Fill(PassLimit limit, Pass* pass);
+  Status SkipBadRow(const Status& fault, Pass* pass);
   double Progress(uint64_t bytes_of_file) const;
 
-  FileSystem& files_;
+  std::atomic<bool> abandoned_ = false;
+  ReaderWorld world_;
   const Job& job_;
   const RowBuilder builder_;
   const std::vector<DataFile> inputs_;
   const uint64_t epochs_;
   uint64_t epoch_ = 0;
   size_t file_ = 0;
+  uint64_t bad_rows_ = 0;              // In this epoch.
   std::unique_ptr<RowReader> reader_;  // Of file_, once opened.
 };
 

@@ -1,168 +1,241 @@
 #include "engine/data/row_builder.h"
 
-#include <fast_float/fast_float.h>
-
 #include <algorithm>
 #include <cmath>
+#include <map>
 
+#include "engine/base/bytes.h"
 #include "engine/base/hash.h"
 #include "engine/base/text.h"
 
 namespace psctl {
 namespace {
 
-// Most counts are small, and a logarithm costs as much as the rest of a cell's parsing.
-constexpr size_t kSmallLogs = 4096;
-
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
-
-float SignedLog(double x) { return static_cast<float>(std::copysign(std::log1p(std::abs(x)), x)); }
-
-// Returns kSmallLogs for any other text.
-size_t ParseSmall(std::string_view cell) {
-  if (cell.size() > 4) return kSmallLogs;
-  size_t value = 0;
-  for (const char c : cell) {
-    if (!IsDigit(c)) return kSmallLogs;
-    value = value * 10 + (c - '0');
+// A row of CSV or TSV. A separator cuts a cell into values.
+struct Cells {
+  template <typename Visit>
+  Status ForEach(size_t column, std::string_view separator, const CellValues& values,
+                 Visit visit) const {
+    std::string_view cell = Trim(cells[positions[column]]);
+    if (!separator.empty() && !values.IsMissing(cell)) {
+      for (size_t end = 0; (end = cell.find(separator)) != std::string_view::npos;) {
+        PSCTL_TRY(visit(Token{Trim(cell.substr(0, end)), {}}));
+        cell = Trim(cell.substr(end + separator.size()));
+      }
+    } else if (!separator.empty()) {
+      return {};
+    }
+    return visit(Token{cell, {}});
   }
-  return std::min(value, kSmallLogs);
+
+  std::span<const std::string_view> cells;
+  std::span<const size_t> positions;
+};
+
+struct Tokens {
+  template <typename Visit>
+  Status ForEach(size_t column, std::string_view /*separator*/, const CellValues& /*values*/,
+                 Visit visit) const {
+    for (const Token& token : tokens[column]) PSCTL_TRY(visit(token));
+    return {};
+  }
+
+  std::span<const std::vector<Token>> tokens;
+};
+
+uint64_t CrossKey(uint64_t so_far, uint64_t key) {
+  return Hash(AsBytes(std::span(&key, 1)), so_far);
+}
+
+Status TooManyKeys() {
+  return BadRow("the row has more than the limit of {} ids", RowBuilder::kMaxKeysPerRow);
 }
 
 }  // namespace
 
-RowBuilder::RowBuilder(const Job& job, Purpose purpose) : job_(job), purpose_(purpose) {
-  if (purpose == Purpose::kTraining) {
-    for (const Target& target : job.targets) columns_.push_back(target.column);
-  }
-  for (const DenseFeature& feature : job.dense) columns_.push_back(feature.column);
-  for (const Slot& slot : job.slots) {
-    columns_.push_back(slot.column);
-    seeds_.push_back(Hash(slot.id_space.value_or("")));
-  }
-  for (size_t i = 0; i < kSmallLogs; ++i) small_logs_.push_back(SignedLog(static_cast<double>(i)));
-  for (const std::string& text : job.data.missing) {
-    longest_missing_ = std::max(longest_missing_, text.size());
-  }
-}
+// Builds one row.
+template <typename Source>
+class RowBuilder::Builder {
+ public:
+  Builder(const RowBuilder& plan, Source source, Rows* rows)
+      : plan_(plan),
+        job_(plan.job_),
+        values_(plan.values_),
+        source_(source),
+        rows_(*rows),
+        key_limit_(rows->keys.size() + kMaxKeysPerRow) {}
 
-inline bool RowBuilder::IsMissing(std::string_view cell) const {
-  const std::vector<std::string>& missing = job_.data.missing;
-  return cell.empty() || (cell.size() <= longest_missing_ &&
-                          std::find(missing.begin(), missing.end(), cell) != missing.end());
-}
-
-// Tools that meet a gap in a column of whole numbers write 260 as 260.0.
-inline std::string_view RowBuilder::WithoutZeroFraction(std::string_view id) const {
-  if (!id.ends_with('0')) return id;
-  const size_t point = id.find_last_not_of('0');
-  if (point == std::string_view::npos || id[point] != job_.data.decimal) return id;
-  const std::string_view digits = id.substr(0, point).substr(id.starts_with('-') ? 1 : 0);
-  const bool whole = !digits.empty() && std::all_of(digits.begin(), digits.end(), IsDigit);
-  return whole ? id.substr(0, point) : id;
-}
-
-Status RowBuilder::ParseNumber(std::string_view cell, double* number) const {
-  const char* end = cell.data() + cell.size();
-  const bool plus = cell.starts_with('+') && !cell.starts_with("+-");
-  const auto parsed = fast_float::from_chars_advanced(
-      cell.data() + (plus ? 1 : 0), end, *number,
-      fast_float::parse_options(fast_float::chars_format::general, job_.data.decimal));
-  if (parsed.ec == std::errc() && parsed.ptr == end) {
-    if (std::abs(*number) <= kMaxMagnitude) return {};
-    return BadData("{} is not a finite number within {} of zero", Quote(cell), kMaxMagnitude);
-  }
-  if (EqualsIgnoringCase(cell, "true") || EqualsIgnoringCase(cell, "false")) {
-    *number = cell.size() == 4 ? 1 : 0;
-    return {};
-  }
-  const char other_mark = job_.data.decimal == '.' ? ',' : '.';
-  if (parsed.ptr != end && *parsed.ptr == other_mark) {
-    return BadData("{} is not a number; if \"{}\" is its decimal mark, set data.decimal = \"{}\"",
-                   Quote(cell), other_mark, other_mark);
-  }
-  return BadData("{} is not a number; if it stands for no value, add it to data.missing",
-                 Quote(cell));
-}
-
-Status RowBuilder::AddTarget(const Target& target, std::string_view cell, Rows* rows) const {
-  double number = 0;
-  if (!target.is_label) {
-    if (!IsMissing(cell)) PSCTL_TRY(ParseNumber(cell, &number));
-  } else if (!ParseNumber(cell, &number).ok() || (number != 0 && std::abs(number) != 1)) {
-    return BadData("{} is not a label: 1 or true for a positive; 0, -1 or false for a negative",
-                   Quote(cell));
-  }
-  rows->targets.push_back(static_cast<float>(target.is_label ? std::max(number, 0.0) : number));
-  return {};
-}
-
-inline Status RowBuilder::AddDense(const DenseFeature& feature, std::string_view cell,
-                                   Rows* rows) const {
-  const bool logarithm = feature.transform == DenseFeature::Transform::kLog1p;
-  const size_t small = IsMissing(cell) ? 0 : ParseSmall(cell);
-  if (small < kSmallLogs) {
-    rows->dense.push_back(logarithm ? small_logs_[small] : static_cast<float>(small));
-    return {};
-  }
-  double number = 0;
-  PSCTL_TRY(ParseNumber(cell, &number));
-  rows->dense.push_back(logarithm ? SignedLog(number) : static_cast<float>(number));
-  return {};
-}
-
-Result<uint64_t> RowBuilder::Key(size_t slot, std::string_view id) const {
-  id = WithoutZeroFraction(id);
-  if (job_.slots[slot].id_space) return Hash(id, seeds_[slot]);
-  if (const std::optional<uint64_t> key = ParseUnsigned(id)) return *key;
-  // Languages without unsigned numbers write the upper half of the ids as negative.
-  const std::optional<uint64_t> size =
-      id.starts_with('-') ? ParseUnsigned(id.substr(1)) : std::nullopt;
-  if (size && *size <= uint64_t{1} << 63) return -*size;
-  return BadData("{} is not a 64-bit whole number, as an id with hash = false must be", Quote(id));
-}
-
-inline Status RowBuilder::AddKeys(size_t slot, std::string_view cell, Rows* rows) const {
-  const std::string& separator = job_.slots[slot].separator;
-  const size_t limit = rows->KeysBegin(rows->count, 0) + kMaxKeysPerRow;
-  if (IsMissing(cell)) cell = {};
-  while (!cell.empty()) {
-    const size_t end =
-        separator.empty() ? cell.size() : std::min(cell.find(separator), cell.size());
-    const std::string_view id = Trim(cell.substr(0, end));
-    cell.remove_prefix(std::min(end + separator.size(), cell.size()));
-    if (id.empty()) continue;
-    if (rows->keys.size() == limit) {
-      return BadData("the row has more than the limit of {} ids", kMaxKeysPerRow);
+  Status Run() {
+    if (const Status status = AddAll(); !status.ok()) {
+      rows_.DropUnfinishedRow();
+      return status.At("column " + Quote(plan_.columns_[plan_.uses_[use_ - 1]]));
     }
-    PSCTL_ASSIGN(const uint64_t key, Key(slot, id));
-    rows->keys.push_back(key);
+    ++rows_.count;
+    return {};
   }
-  rows->offsets.push_back(static_cast<uint32_t>(rows->keys.size()));
-  return {};
+
+ private:
+  Status AddAll() {
+    for (const Target& target : job_.targets) {
+      float& value = rows_.targets.emplace_back();
+      if (plan_.purpose_ != Purpose::kTraining) continue;
+      Token token;
+      PSCTL_TRY(TakeOne(&token));
+      PSCTL_TRY(values_.TargetValue(token, target, &value));
+    }
+    for (size_t i = 0; plan_.purpose_ != Purpose::kScoring && i < job_.texts.size(); ++i)
+      PSCTL_TRY(AddText());
+    for (const DenseFeature& feature : job_.dense) PSCTL_TRY(AddDense(feature));
+    for (size_t slot = 0; slot < job_.slots.size(); ++slot) {
+      PSCTL_TRY(AddSlot(job_.slots[slot], plan_.seeds_[slot]));
+      rows_.offsets.push_back(static_cast<uint32_t>(rows_.keys.size()));
+    }
+    return {};
+  }
+
+  // Visits the values of the next column in use.
+  template <typename Visit>
+  Status Take(std::string_view separator, Visit visit) {
+    return source_.ForEach(plan_.uses_[use_++], separator, values_, visit);
+  }
+
+  Status TakeOne(Token* one) {
+    size_t count = 0;
+    return Take("", [&](const Token& token) {
+      *one = token;
+      return ++count == 1 ? Status() : BadRow("expected one value, but found several");
+    });
+  }
+
+  Status AddText() {
+    const size_t begin = rows_.texts.size();
+    PSCTL_TRY(Take("", [&](const Token& token) {
+      if (rows_.texts.size() > begin) rows_.texts += ' ';
+      if (!values_.IsMissing(token)) rows_.texts += values_.WithoutZeroFraction(token.text);
+      return Status();
+    }));
+    rows_.text_offsets.push_back(rows_.texts.size());
+    return {};
+  }
+
+  Status AddDense(const DenseFeature& feature) {
+    size_t count = 0;
+    PSCTL_TRY(Take(feature.separator, [&](const Token& token) {
+      if (++count > feature.width) return Status();
+      return values_.Dense(token, feature.transform, &rows_.dense.emplace_back());
+    }));
+    if (count == 0) rows_.dense.resize(rows_.dense.size() + feature.width);
+    if (count == 0 || count == feature.width) return {};
+    return BadRow("it has {} numbers, but the feature's width is {}", count, feature.width);
+  }
+
+  Status AddKey(Token token, const IdSource& source, uint64_t seed) {
+    double weight = 1;
+    if (source.buckets == IdSource::Buckets::kNone) {
+      weight = token.value.value_or(1);
+      // Paddle's files fill an empty slot with this id.
+      if (job_.data.IsPaddle() && token.text == "0") return {};
+    }
+    const size_t cut = source.weight_separator.empty() ? std::string_view::npos
+                                                       : token.text.rfind(source.weight_separator);
+    if (cut != std::string_view::npos) {
+      const Token number = {Trim(token.text.substr(cut + source.weight_separator.size())), {}};
+      PSCTL_TRY(values_.Number(number, &weight));
+      token.text = Trim(token.text.substr(0, cut));
+    }
+    if (values_.IsMissing(token)) return {};
+    if (rows_.keys.size() >= key_limit_) return TooManyKeys();
+    if (rows_.weighted) rows_.key_weights.push_back(static_cast<float>(weight));
+    return values_.Key(token, source, seed, &rows_.keys.emplace_back());
+  }
+
+  Status AddKeys(const IdSource& source, uint64_t seed) {
+    return Take(source.separator, [&](const Token& token) { return AddKey(token, source, seed); });
+  }
+
+  // A cross is built at the end of the row's keys: what it has so far, then the next column's keys,
+  // then their products, which replace both.
+  Status AddSlot(const Slot& slot, const std::vector<uint64_t>& seeds) {
+    const size_t begin = rows_.keys.size();
+    PSCTL_TRY(AddKeys(slot.sources[0], seeds[0]));
+    if (slot.sources.size() == 1) return {};
+    std::vector<uint64_t>& keys = rows_.keys;
+    std::vector<float>& weights = rows_.key_weights;
+    for (size_t i = begin; i < keys.size(); ++i) keys[i] = CrossKey(seeds.back(), keys[i]);
+    for (size_t source = 1; source < slot.sources.size(); ++source) {
+      const size_t middle = keys.size();
+      PSCTL_TRY(AddKeys(slot.sources[source], seeds[source]));
+      const size_t end = keys.size();
+      if (begin + (middle - begin) * (end - middle) > key_limit_) return TooManyKeys();
+      for (size_t i = begin; i < middle; ++i) {
+        for (size_t j = middle; j < end; ++j) {
+          keys.push_back(CrossKey(keys[i], keys[j]));
+          if (!rows_.weighted) continue;
+          weights.push_back(weights[i] * weights[j]);
+          if (std::abs(weights.back()) > CellValues::kMaxMagnitude)
+            return BadRow("a cross's weight is too large");
+        }
+      }
+      keys.erase(keys.begin() + begin, keys.begin() + end);
+      if (rows_.weighted) weights.erase(weights.begin() + begin, weights.begin() + end);
+    }
+    return {};
+  }
+
+  const RowBuilder& plan_;
+  const Job& job_;
+  const CellValues& values_;
+  const Source source_;
+  Rows& rows_;
+  const size_t key_limit_;
+  size_t use_ = 0;
+};
+
+RowBuilder::RowBuilder(const Job& job, Purpose purpose)
+    : job_(job), purpose_(purpose), values_(job.data) {
+  std::map<std::string, size_t> positions;
+  const auto use = [&](const std::string& column) {
+    const auto [entry, added] = positions.emplace(column, columns_.size());
+    if (added) columns_.push_back(column);
+    uses_.push_back(entry->second);
+  };
+  if (purpose == Purpose::kTraining) {
+    for (const Target& target : job.targets) use(target.column);
+  }
+  if (purpose != Purpose::kScoring) std::for_each(job.texts.begin(), job.texts.end(), use);
+  for (const DenseFeature& feature : job.dense) use(feature.column);
+  for (const Slot& slot : job.slots) {
+    std::vector<uint64_t>& seeds = seeds_.emplace_back();
+    for (const IdSource& source : slot.sources) {
+      use(source.column);
+      seeds.push_back(Hash(source.id_space.value_or("")));
+    }
+    seeds.push_back(Hash(slot.cross_space));
+  }
 }
 
 Status RowBuilder::Add(std::span<const std::string_view> cells, std::span<const size_t> positions,
                        Rows* rows) const {
-  size_t column = 0;
-  const auto next_cell = [&] { return Trim(cells[positions[column++]]); };
-  const auto add_all = [&]() -> Status {
-    if (purpose_ == Purpose::kTraining) {
-      for (const Target& target : job_.targets) PSCTL_TRY(AddTarget(target, next_cell(), rows));
-    } else {
-      rows->targets.resize(rows->targets.size() + job_.targets.size());
-    }
-    for (const DenseFeature& feature : job_.dense) PSCTL_TRY(AddDense(feature, next_cell(), rows));
-    for (size_t slot = 0; slot < job_.slots.size(); ++slot) {
-      PSCTL_TRY(AddKeys(slot, next_cell(), rows));
-    }
-    return {};
-  };
-  if (const Status status = add_all(); !status.ok()) {
-    return status.At("column " + Quote(columns_[column - 1]));
+  return Builder<Cells>(*this, {cells, positions}, rows).Run();
+}
+
+Status RowBuilder::Add(std::span<const std::vector<Token>> tokens, Rows* rows) const {
+  return Builder<Tokens>(*this, {tokens}, rows).Run();
+}
+
+Result<uint64_t> RowBuilder::Key(size_t slot, std::string_view value) const {
+  const std::vector<IdSource>& sources = job_.slots[slot].sources;
+  const bool cross = sources.size() > 1;
+  const std::vector<std::string_view> parts = cross ? Split(value, '*') : std::vector{value};
+  if (parts.size() != sources.size())
+    return BadRow("expected {} values joined by *", sources.size());
+  uint64_t crossed = seeds_[slot].back();
+  uint64_t key = 0;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    PSCTL_TRY(values_.Key({Trim(parts[i]), {}}, sources[i], seeds_[slot][i], &key));
+    crossed = CrossKey(crossed, key);
   }
-  ++rows->count;
-  return {};
+  return cross ? crossed : key;
 }
 
 }  // namespace psctl

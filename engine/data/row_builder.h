@@ -5,51 +5,58 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/data/cell_values.h"
 #include "engine/data/rows.h"
 
 namespace psctl {
 
-// Whether rows are read with their labels.
-enum class Purpose { kTraining, kScoring };
+// Which of a row's columns are read, besides its features.
+enum class Purpose {
+  kTraining,        // Targets and texts.
+  kScoring,         // Neither.
+  kScoringWithIds,  // Texts, which in a model's job are the row id alone.
+};
 
-// Turns the text of cells into features, the same way wherever the cells came from. Immutable.
+// Turns the text of a row into features, the same way wherever the text came from. Immutable.
 class RowBuilder {
  public:
   static constexpr size_t kMaxKeysPerRow = 65'536;
 
-  // Larger numbers have no square as floats.
-  static constexpr double kMaxMagnitude = 1e19;
-
   // `job` must outlive the builder.
   RowBuilder(const Job& job, Purpose purpose);
 
+  const Job& job() const { return job_; }
   Purpose purpose() const { return purpose_; }
 
-  // The columns that a row needs. A column may be here more than once.
+  // The distinct columns that a row needs.
   const std::vector<std::string>& columns() const { return columns_; }
 
-  // Adds a row, in which columns()[i] is cells[positions[i]]. A failure names the column, and
-  // leaves `rows` fit only for Clear.
+  // These add one row. A failure is kBadRow, names the column, and leaves `rows` as it was.
+
+  // columns()[i] is cells[positions[i]].
   Status Add(std::span<const std::string_view> cells, std::span<const size_t> positions,
              Rows* rows) const;
 
-  // The key of one id of a slot.
-  Result<uint64_t> Key(size_t slot, std::string_view id) const;
+  // columns()[i] has the values tokens[i].
+  Status Add(std::span<const std::vector<Token>> tokens, Rows* rows) const;
+
+  // The key of one value of a slot. That of a cross is its columns' values joined by "*".
+  Result<uint64_t> Key(size_t slot, std::string_view value) const;
 
  private:
-  bool IsMissing(std::string_view cell) const;
-  std::string_view WithoutZeroFraction(std::string_view id) const;
-  Status ParseNumber(std::string_view cell, double* number) const;
-  Status AddTarget(const Target& target, std::string_view cell, Rows* rows) const;
-  Status AddDense(const DenseFeature& feature, std::string_view cell, Rows* rows) const;
-  Status AddKeys(size_t slot, std::string_view cell, Rows* rows) const;
+  template <typename Source>
+  class Builder;
 
   const Job& job_;
   const Purpose purpose_;
+  const CellValues values_;
   std::vector<std::string> columns_;
-  std::vector<uint64_t> seeds_;  // For each slot: the hash of its id space.
-  std::vector<float> small_logs_;
-  size_t longest_missing_ = 0;
+
+  // Each use of a column, in the order that a row is built, as a position in columns_.
+  std::vector<size_t> uses_;
+
+  // For each slot: the hash of each source's id space, then that of a cross's own.
+  std::vector<std::vector<uint64_t>> seeds_;
 };
 
 }  // namespace psctl

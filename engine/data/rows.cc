@@ -1,5 +1,7 @@
 #include "engine/data/rows.h"
 
+#include <algorithm>
+
 namespace psctl {
 namespace {
 
@@ -12,10 +14,17 @@ void Append(const std::vector<T>& from, size_t begin, size_t count, std::vector<
 
 void Rows::Clear() {
   count = 0;
-  dense.clear();
-  targets.clear();
-  keys.clear();
-  offsets.resize(1);
+  DropUnfinishedRow();
+}
+
+void Rows::DropUnfinishedRow() {
+  dense.resize(count * dense_width);
+  targets.resize(count * target_width);
+  offsets.resize(count * slot_count + 1);
+  keys.resize(offsets.back());
+  key_weights.resize(weighted ? keys.size() : 0);
+  text_offsets.resize(std::min(text_offsets.size(), count * text_width + 1));
+  texts.resize(text_offsets.back());
 }
 
 void Rows::AddRow(const Rows& from, size_t row) {
@@ -23,15 +32,18 @@ void Rows::AddRow(const Rows& from, size_t row) {
   Append(from.targets, row * target_width, target_width, &targets);
   const size_t begin = from.KeysBegin(row, 0);
   const auto shift = static_cast<uint32_t>(keys.size() - begin);
-  Append(from.keys, begin, from.KeysBegin(row + 1, 0) - begin, &keys);
+  const size_t key_count = from.KeysBegin(row + 1, 0) - begin;
+  Append(from.keys, begin, key_count, &keys);
+  if (weighted) Append(from.key_weights, begin, key_count, &key_weights);
   Append(from.offsets, row * slot_count + 1, slot_count, &offsets);
   for (uint32_t& offset : std::span(offsets).last(slot_count)) offset += shift;
   ++count;
 }
 
 size_t Rows::bytes() const {
-  return (dense.size() + targets.size()) * sizeof(float) + keys.size() * sizeof(uint64_t) +
-         offsets.size() * sizeof(uint32_t);
+  return (dense.size() + targets.size() + key_weights.size()) * sizeof(float) +
+         keys.size() * sizeof(uint64_t) + offsets.size() * sizeof(uint32_t) + texts.size() +
+         (text_offsets.size() - 1) * sizeof(size_t);
 }
 
 }  // namespace psctl

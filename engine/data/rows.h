@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/job/job.h"
@@ -11,14 +13,19 @@ namespace psctl {
 // Parsed examples, row after row, with features in the job's order.
 struct Rows {
   explicit Rows(const Job& job)
-      : dense_width(job.dense.size()),
+      : dense_width(job.DenseWidth()),
         slot_count(job.slots.size()),
-        target_width(job.targets.size()) {}
+        target_width(job.targets.size()),
+        text_width(job.texts.size()),
+        weighted(job.HasKeyWeights()) {}
 
   // Keeps the memory.
   void Clear();
 
-  // REQUIRES: `from` is of the same job.
+  // Drops what has been added of a row that is not counted yet.
+  void DropUnfinishedRow();
+
+  // Copies all but the texts, which nets never need. REQUIRES: `from` is of the same job.
   void AddRow(const Rows& from, size_t row);
 
   // Where the keys of a slot begin in `keys`; they end where the next slot's begin.
@@ -30,17 +37,39 @@ struct Rows {
 
   float Target(size_t row, size_t target) const { return targets[row * target_width + target]; }
 
+  // REQUIRES: the row was read with its texts.
+  std::string_view Text(size_t row, size_t column) const {
+    const size_t i = row * text_width + column;
+    return std::string_view(texts).substr(text_offsets[i], text_offsets[i + 1] - text_offsets[i]);
+  }
+
   size_t bytes() const;
 
   size_t dense_width;
   size_t slot_count;
   size_t target_width;
+  size_t text_width;
+  bool weighted;
 
   size_t count = 0;
   std::vector<float> dense;    // [count][dense_width], transformed.
   std::vector<float> targets;  // [count][target_width]; zeros in rows read for scoring.
   std::vector<uint64_t> keys;
   std::vector<uint32_t> offsets = {0};  // [count * slot_count + 1]
+  std::vector<float> key_weights;       // One for each key if `weighted`, otherwise none.
+  std::string texts;
+  std::vector<size_t> text_offsets = {0};
 };
+
+// Whether a head's label is positive in a row, with those of the heads that it is given.
+inline bool IsPositive(const Job& job, size_t head, const Rows& rows, size_t row) {
+  const Head& spec = job.heads[head];
+  return rows.Target(row, spec.target) != 0 &&
+         (!spec.given || IsPositive(job, *spec.given, rows, row));
+}
+
+inline float ExampleWeight(const Job& job, const Rows& rows, size_t row) {
+  return job.data.weight ? rows.Target(row, *job.data.weight) : 1;
+}
 
 }  // namespace psctl

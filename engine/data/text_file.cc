@@ -4,6 +4,7 @@
 
 #define ZLIB_CONST
 #include <zlib.h>
+#include <zstd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -42,7 +43,7 @@ class PeekedFile final : public TextFile {
   static Result<std::unique_ptr<PeekedFile>> Open(std::unique_ptr<TextFile> source) {
     auto file = std::make_unique<PeekedFile>();
     file->source_ = std::move(source);
-    file->start_.resize(4);
+    file->start_.resize(8);
     PSCTL_ASSIGN(const size_t read, file->source_->Read(file->start_.data(), file->start_.size()));
     file->start_.resize(read);
     return file;
@@ -53,8 +54,8 @@ class PeekedFile final : public TextFile {
   Result<size_t> Read(char* to, size_t size) override {
     const size_t held = start_.copy(to, size);
     start_.erase(0, held);
-    PSCTL_ASSIGN(const size_t read, source_->Read(to + held, size - held));
-    return held + read;
+    // The source may have only a fault left, which must not hide these bytes.
+    return held > 0 ? Result<size_t>(held) : source_->Read(to, size);
   }
 
   Status Skip(uint64_t bytes) override {
@@ -88,16 +89,6 @@ class Decoder : public TextFile {
     }
     if (room.size() == size) PSCTL_TRY(fault_);
     return size - room.size();
-  }
-
-  Status Skip(uint64_t bytes) final {
-    std::string dropped(kChunkBytes, '\0');
-    while (bytes > 0) {
-      PSCTL_ASSIGN(const size_t read, Read(dropped.data(), std::min<uint64_t>(bytes, kChunkBytes)));
-      if (read == 0) break;
-      bytes -= read;
-    }
-    return {};
   }
 
   uint64_t stored_bytes_read() const final {
@@ -195,26 +186,88 @@ class Utf16Decoder final : public Decoder {
   iconv_t converter_;
 };
 
-}  // namespace
-
-Result<std::unique_ptr<TextFile>> OpenText(FileSystem& files, const std::string& path) {
-  PSCTL_ASSIGN(auto raw, files.OpenInput(path));
-  PSCTL_ASSIGN(auto file, PeekedFile::Open(std::make_unique<StoredFile>(std::move(raw))));
-  if (file->StartsWith("\x1f\x8b")) {
-    auto inflated = PeekedFile::Open(std::make_unique<GzipDecoder>(std::move(file)));
-    if (inflated.status().code() == Status::Code::kBadData)
-      return inflated.status().At(path + ":1");
-    PSCTL_ASSIGN(file, std::move(inflated));
+class ZstdDecoder final : public Decoder {
+ public:
+  explicit ZstdDecoder(std::unique_ptr<TextFile> source) : Decoder(std::move(source)) {
+    PSCTL_CHECK(stream_ != nullptr);
   }
+  ~ZstdDecoder() override { ZSTD_freeDStream(stream_); }
+
+ private:
+  Status Decode(std::string_view* input, std::span<char>* room) override {
+    if (input->empty() && between_frames_) return {};
+    ZSTD_inBuffer from = {input->data(), input->size(), 0};
+    ZSTD_outBuffer to = {room->data(), room->size(), 0};
+    const size_t code = ZSTD_decompressStream(stream_, &to, &from);
+    if (ZSTD_isError(code) != 0)
+      return BadData("the zstd data cannot be read ({})", ZSTD_getErrorName(code));
+    input->remove_prefix(from.pos);
+    *room = room->subspan(to.pos);
+    between_frames_ = code == 0;
+    return {};
+  }
+
+  Status End(std::string_view /*unused*/) override {
+    return between_frames_ ? Status() : BadData("the zstd data is cut short");
+  }
+
+  ZSTD_DStream* const stream_ = ZSTD_createDStream();
+  bool between_frames_ = false;
+};
+
+// Says how to read a file that is not text, if its kind is known.
+Status CheckNotForeign(const PeekedFile& file) {
+  using namespace std::string_view_literals;
+  if (file.StartsWith("PAR1\x15") || file.StartsWith("PAR1\x19")) {
+    return BadData(
+        "this is a Parquet file; read it through a program, as with data.command = [\"python3\", "
+        "\"-c\", \"import sys, pyarrow.csv as c, pyarrow.parquet as p; "
+        "c.write_csv(p.read_table(sys.argv[1]), sys.stdout.buffer)\"]");
+  }
+  struct Packer {
+    std::string_view magic, kind, command;
+  };
+  for (const Packer& packer :
+       {Packer{"\xfd"
+               "7zXZ\0"sv,
+               "an xz file", R"("xz", "-dc")"},
+        Packer{"\x04\x22\x4d\x18", "an lz4 file", R"("lz4", "-dc")"},
+        Packer{"BZh91AY&", "a bzip2 file", R"("bzip2", "-dc")"},
+        Packer{"PK\x03\x04", "a zip archive or a spreadsheet", R"("unzip", "-p")"}}) {
+    if (!file.StartsWith(packer.magic)) continue;
+    return BadData("this is {}; save it as text, or unpack it with data.command = [{}]",
+                   packer.kind, packer.command);
+  }
+  return {};
+}
+
+Result<std::unique_ptr<TextFile>> Decode(std::unique_ptr<InputFile> stored) {
+  PSCTL_ASSIGN(auto file, PeekedFile::Open(std::make_unique<StoredFile>(std::move(stored))));
+  if (file->StartsWith("\x1f\x8b")) {
+    PSCTL_ASSIGN(file, PeekedFile::Open(std::make_unique<GzipDecoder>(std::move(file))));
+  } else if (file->StartsWith("\x28\xb5\x2f\xfd") || file->StartsWith("\x50\x2a\x4d\x18")) {
+    // The second is the skippable frame that pzstd begins with.
+    PSCTL_ASSIGN(file, PeekedFile::Open(std::make_unique<ZstdDecoder>(std::move(file))));
+  }
+  PSCTL_TRY(CheckNotForeign(*file));
   if (file->StartsWith("\xff\xfe") || file->StartsWith("\xfe\xff")) {
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if (reinterpret_cast<intptr_t>(converter) == -1) {
-      return BadData("{}: this system cannot convert UTF-16; save the file as UTF-8", path);
+      return BadData("this system cannot convert UTF-16; save the file as UTF-8");
     }
     return std::unique_ptr<TextFile>(std::make_unique<Utf16Decoder>(std::move(file), converter));
   }
   if (file->StartsWith("\xef\xbb\xbf")) PSCTL_TRY(file->Skip(3));
   return std::unique_ptr<TextFile>(std::move(file));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<TextFile>> OpenText(std::unique_ptr<InputFile> stored,
+                                           const std::string& name) {
+  auto file = Decode(std::move(stored));
+  if (file.status().code() == Status::Code::kBadData) return file.status().At(name + ":1");
+  return file;
 }
 
 }  // namespace psctl

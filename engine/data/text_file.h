@@ -15,8 +15,9 @@ class TextFile : public InputFile {
   virtual uint64_t stored_bytes_read() const = 0;
 };
 
-// Opens a file as UTF-8 text. Its first bytes, not its name, tell whether it is compressed with
-// gzip or encoded as UTF-16; a byte order mark is dropped.
-Result<std::unique_ptr<TextFile>> OpenText(FileSystem& files, const std::string& path);
+// Reads a file as UTF-8 text. Its first bytes, not its name, tell whether it is compressed with
+// gzip or zstd, or encoded as UTF-16; a byte order mark is dropped. `name` is for messages.
+Result<std::unique_ptr<TextFile>> OpenText(std::unique_ptr<InputFile> stored,
+                                           const std::string& name);
 
 }  // namespace psctl

@@ -215,10 +215,11 @@ Result<ExportSummary> Export(FileSystem& files, const PluginLoader& plugins,
 Result<ExportSummary> ExportModel(FileSystem& files, const PluginLoader& plugins,
                                   const ExportOptions& options) {
   ExportSummary summary;
-  PSCTL_TRY(WithCheckpoint(files, options.from, [&](const Checkpoint& checkpoint) -> Status {
-    PSCTL_ASSIGN(summary, Export(files, plugins, checkpoint, options));
-    return {};
-  }));
+  PSCTL_TRY(
+      WithCheckpoint(files, options.from, Pick::kBest, [&](const Checkpoint& checkpoint) -> Status {
+        PSCTL_ASSIGN(summary, Export(files, plugins, checkpoint, options));
+        return {};
+      }));
   return summary;
 }
 

@@ -8,7 +8,7 @@
 namespace psctl {
 
 struct ExportOptions {
-  std::string from;  // A run, for its newest checkpoint, or a checkpoint.
+  std::string from;  // A run, for its best or newest checkpoint, or a checkpoint.
   std::string to;
   std::optional<std::string> phase;  // By default the one that the job serves.
 };

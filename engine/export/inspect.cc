@@ -38,15 +38,15 @@ struct Lookup {
 Result<Lookup> ParseKey(const Job& job, const std::string& text, Json* report) {
   std::vector<std::string> features;
   for (const Slot& slot : job.slots) {
-    if (!text.starts_with(slot.column + "=")) {
-      features.push_back(slot.column);
+    if (!text.starts_with(slot.name + "=")) {
+      features.push_back(slot.name);
       continue;
     }
-    const std::string_view value = Trim(std::string_view(text).substr(slot.column.size() + 1));
+    const std::string_view value = Trim(std::string_view(text).substr(slot.name.size() + 1));
     auto key = RowBuilder(job, Purpose::kScoring).Key(features.size(), value);
     if (!key.ok()) return InvalidArgument("--key: {}", key.status().message());
     // As a string, because many JSON readers round large numbers.
-    (*report)["key"] = {{"feature", slot.column},
+    (*report)["key"] = {{"feature", slot.name},
                         {"value", value},
                         {"table", job.tables[slot.table].name},
                         {"key", std::to_string(*key)}};
@@ -85,10 +85,17 @@ Status FindRow(FileSystem& files, const Checkpoint& checkpoint, Lookup lookup, J
   return reader.Finish();
 }
 
+Json HeadNames(const Job& job) {
+  Json names = Json::array();
+  for (const Head& head : job.heads) names.push_back(head.name);
+  return names;
+}
+
 Json DescribeNet(const Phase& phase, const StoredTensors& tensors) {
   uint64_t weights = 0;
   for (const proto::StoredTensor& tensor : tensors) weights += tensor.rows() * tensor.columns();
-  return {{"hidden", phase.model.hidden},
+  return {{"type", ModelSpec::TypeNames()[static_cast<size_t>(phase.model.type)]},
+          {"hidden", phase.model.hidden},
           {"counts", phase.counts},
           {"data_norm", phase.data_norm},
           {"weights", weights}};
@@ -108,6 +115,10 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
              {"days", manifest.days()},
              {"served_phase", job.phases[job.served_phase].name},
              {"tables", Json::object()}};
+  (*report)["heads"] = HeadNames(job);
+  if (const proto::EarlyStopping& record = manifest.early_stopping(); record.best_pass() > 0) {
+    (*report)["best"] = {{"pass", record.best_pass()}, {record.metric(), record.best_value()}};
+  }
   for (const proto::StoredTable& table : manifest.tables()) {
     uint64_t bytes = 0;
     for (const proto::StoredFile& part : table.parts()) bytes += part.bytes();
@@ -143,6 +154,7 @@ Status DescribeModel(FileSystem& files, const InspectOptions& options, Json* rep
              {"examples", model.manifest.examples()},
              {"served_phase", job.phases[0].name},
              {"tables", Json::object()}};
+  (*report)["heads"] = HeadNames(job);
   for (int i = 0; i < model.manifest.tables_size(); ++i) {
     const proto::StoredFile& file = model.manifest.tables(i).file();
     (*report)["tables"][job.tables[i].name] = {
@@ -187,7 +199,7 @@ Result<std::string> Inspect(FileSystem& files, const InspectOptions& options) {
   if (IsModelDirectory(files, options.path) && !IsRunDirectory(files, options.path)) {
     PSCTL_TRY(DescribeModel(files, options, &report));
   } else {
-    PSCTL_TRY(WithCheckpoint(files, options.path, [&](const Checkpoint& checkpoint) {
+    PSCTL_TRY(WithCheckpoint(files, options.path, Pick::kNewest, [&](const Checkpoint& checkpoint) {
       return DescribeCheckpoint(files, checkpoint, options, &report);
     }));
   }

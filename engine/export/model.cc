@@ -3,15 +3,41 @@
 #include <algorithm>
 
 #include "engine/base/cpu.h"
+#include "engine/base/text.h"
 #include "engine/data/file_list.h"
-#include "engine/data/row_reader.h"
 #include "engine/export/model_format.h"
 #include "engine/metrics/metrics.h"
 
 namespace psctl {
 
-Result<std::shared_ptr<const Model>> Model::Load(FileSystem& files, const std::string& directory) {
+namespace {
+
+Status ChangeReading(const std::vector<std::string>& overrides, Job* job) {
+  const std::vector<std::string> valid = {"data.format",  "data.columns", "data.header",
+                                          "data.missing", "data.decimal", "data.row_id"};
+  Value settings = job->resolved;
+  // Whatever its training files had between their cells, a model can read the others too.
+  if (job->data.IsDelimited()) PSCTL_TRY(Override("data.format=auto", "", &settings));
+  for (const std::string& assignment : overrides) {
+    const std::string key(Trim(std::string_view(assignment).substr(0, assignment.find('='))));
+    if (std::find(valid.begin(), valid.end(), key) == valid.end()) {
+      return InvalidArgument("--set: {} cannot be set for a model; {}", Quote(key),
+                             Suggest(key, valid));
+    }
+    PSCTL_TRY(Override(assignment, "", &settings));
+  }
+  PSCTL_ASSIGN(Job changed, ReadJob(std::move(settings), nullptr));
+  changed.tables = job->tables;
+  *job = std::move(changed);
+  return {};
+}
+
+}  // namespace
+
+Result<std::shared_ptr<const Model>> Model::Load(FileSystem& files, const std::string& directory,
+                                                 const std::vector<std::string>& overrides) {
   PSCTL_ASSIGN(StoredModel stored, StoredModel::Open(files, directory));
+  PSCTL_TRY(ChangeReading(overrides, &stored.job));
   auto model = std::make_shared<Model>();
   PSCTL_ASSIGN(model->net_, stored.ReadNet(files));
   model->tables_.resize(stored.job.tables.size());
@@ -35,9 +61,19 @@ Result<std::shared_ptr<const Model>> Model::Load(FileSystem& files, const std::s
   return std::shared_ptr<const Model>(model);
 }
 
+std::vector<std::string> Model::OutputNames() const {
+  std::vector<std::string> names;
+  for (const Head& head : job_.heads) names.push_back(head.name);
+  for (const Head& head : job_.heads) {
+    if (head.given) names.push_back(head.name + "|" + job_.heads[*head.given].name);
+  }
+  return names;
+}
+
 Scorer::Scorer(std::shared_ptr<const Model> model)
     : model_(std::move(model)),
       net_(NewCpuNet(model_->job_, 0, model_->shape_)),
+      objective_(model_->job_),
       step_(model_->job_) {}
 
 Result<std::span<const double>> Scorer::Score() {
@@ -54,21 +90,28 @@ Result<std::span<const double>> Scorer::Score() {
                                             : std::copy_n(&table.rows[number * width], width, out);
     }
   }
-  const std::span<const float> logits = net_->Forward(step_, model_->net_);
-  if (!AllFinite(logits)) return BadData("a score is not finite: a dense value is far too large");
-  for (const float logit : logits) probabilities_.push_back(Sigmoid(logit));
+  const std::span<const float> outputs = net_->Forward(step_, model_->net_);
+  if (!AllFinite(outputs)) return BadData("a score is not finite: a value is far too large");
+  const std::span<const float> logits = objective_.Logits(outputs, Objective::Rate::kTrue);
+  const std::vector<Head>& heads = model_->job_.heads;
+  for (size_t first = 0; first < logits.size(); first += heads.size()) {
+    for (size_t i = 0; i < heads.size(); ++i) probabilities_.push_back(Sigmoid(logits[first + i]));
+    for (size_t i = 0; i < heads.size(); ++i) {
+      if (heads[i].given) probabilities_.push_back(Sigmoid(outputs[first + i]));
+    }
+  }
   return std::span<const double>(probabilities_);
 }
 
-Status ScoreFiles(FileSystem& files, const std::shared_ptr<const Model>& model,
-                  const std::vector<std::string>& patterns,
-                  const std::function<Status(std::span<const double>)>& visit) {
+Status ScoreFiles(const ReaderWorld& world, const std::shared_ptr<const Model>& model,
+                  const std::vector<std::string>& patterns, Purpose purpose,
+                  const std::function<Status(const Rows&, std::span<const double>)>& visit) {
   constexpr size_t kBatchRows = 512;
-  PSCTL_ASSIGN(const std::vector<DataFile> inputs, ListFiles(files, patterns));
-  const RowBuilder builder(model->job(), Purpose::kScoring);
+  PSCTL_ASSIGN(const std::vector<DataFile> inputs, ListFiles(world.files, patterns));
+  const RowBuilder builder(model->job(), purpose);
   Scorer scorer(model);
   for (const DataFile& input : inputs) {
-    PSCTL_ASSIGN(auto reader, RowReader::Open(files, input.path, model->job(), builder));
+    PSCTL_ASSIGN(auto reader, RowReader::Open(world, input.path, builder));
     for (bool more = true; more;) {
       scorer.batch().Clear();
       while (more && scorer.batch().count < kBatchRows) {
@@ -79,7 +122,7 @@ Status ScoreFiles(FileSystem& files, const std::shared_ptr<const Model>& model,
         return scores.status().At(
             fmt::format("{}: up to line {}", input.path, reader->mark().number));
       }
-      PSCTL_TRY(visit(*scores));
+      PSCTL_TRY(visit(scorer.batch(), *scores));
     }
   }
   return {};

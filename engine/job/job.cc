@@ -2,55 +2,66 @@
 
 #include <algorithm>
 
-#include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/job/readers.h"
 
 namespace psctl {
 namespace {
 
-constexpr size_t kMaxJobBytes = 4 << 20;
-constexpr int64_t kMaxThreads = 1024;
-constexpr int64_t kMaxBatchRows = 1 << 20;
-constexpr int64_t kMaxPassRows = 1'000'000'000;
-constexpr int64_t kMaxCount = INT32_MAX;
+constexpr int64_t kMaxServers = 1024;
+constexpr int64_t kDefaultDim = 8;
 
-void ReadTrain(Section& section, Job* job) {
-  TrainSpec& train = job->train;
-  train.mode = section.Choice<TrainSpec::Mode>("mode", "async", {"async", "sync"});
-  train.workers = section.Integer("workers", 1, 1, kMaxThreads);
-  train.batch_size = section.Integer("batch_size", 128, 1, kMaxBatchRows);
-  train.epochs = section.Integer("epochs", 1, 1, kMaxCount);
-  train.shuffle = section.Boolean("shuffle", true);
-  section.Choice<int>("precision", "fp32", {"fp32"});
-  train.pass_rows = section.OptionalInteger("pass_rows", 1, kMaxPassRows);
-  train.max_passes = section.OptionalInteger("max_passes", 1, INT64_MAX);
-  train.passes_per_day = section.OptionalInteger("passes_per_day", 1, kMaxCount);
-  train.eval_every_passes = section.OptionalInteger("eval_every_passes", 1, kMaxCount);
-  if (train.eval_every_passes && job->data.eval.patterns.empty()) {
-    section.Fail("eval_every_passes", "there is nothing to evaluate without data.eval");
-  }
+// The items of an array in the document, before it has been checked.
+std::list<Value> ItemsOf(const Value& document, std::string_view key) {
+  const Value* array = document.Find(key);
+  return array != nullptr ? array->items : std::list<Value>();
 }
 
-// The settings of [train] that speak of phases.
-void ReadPhaseChoices(Section& section, Job* job) {
-  std::vector<std::string> names;
-  for (const Phase& phase : job->phases) names.push_back(phase.name);
-  job->served_phase = section.Choice<size_t>("served_phase", names[0], names);
+bool HasText(const Value* table, std::string_view key, std::string_view text) {
+  const Value* value = table != nullptr ? table->Find(key) : nullptr;
+  return value != nullptr && value->text == text;
+}
 
-  const bool leak_allowed = section.Boolean("allow_label_leak", false);
-  for (const Phase& phase : job->phases) {
-    if (phase.counts && job->train.epochs > 1 && !leak_allowed) {
-      section.Fail(
-          "epochs",
-          fmt::format("in a second epoch the counts that phase \"{}\" reads would hold its "
-                      "own labels; use one epoch, or set train.allow_label_leak = true",
-                      phase.name));
-    }
-  }
+// A job with sparse features and no table gets one, which has vectors unless no net would use them.
+void ReadOrInventTables(Section& root, const Value& document, const PluginLoader* plugins,
+                        Job* job) {
+  const std::list<Value> features = ItemsOf(document, "features");
+  const std::list<Value> phases = ItemsOf(document, "phases");
+  const auto dense = [](const Value& feature) { return HasText(&feature, "kind", "dense"); };
+  const auto linear = [](const Value& phase) { return HasText(phase.Find("model"), "type", "lr"); };
+  Section tables = root.Table("tables");
+  if (tables.Keys().empty() && !std::all_of(features.begin(), features.end(), dense))
+    tables.Table("ids");
+  ReadTables(tables, std::all_of(phases.begin(), phases.end(), linear) ? 0 : kDefaultDim, plugins,
+             job);
 }
 
 }  // namespace
+
+const std::vector<std::string>& DataSpec::FormatNames() {
+  static const std::vector<std::string> kNames = {
+      "auto", "csv", "tsv", "slot:id", "id:slot", "multislot", "libsvm", "libffm", "vw"};
+  return kNames;
+}
+
+const std::vector<std::string>& ModelSpec::TypeNames() {
+  static const std::vector<std::string> kNames = {"lr",        "fm",     "dnn",
+                                                  "wide_deep", "deepfm", "dcn_v2"};
+  return kNames;
+}
+
+size_t Job::DenseWidth() const {
+  size_t width = 0;
+  for (const DenseFeature& feature : dense) width += feature.width;
+  return width;
+}
+
+bool Job::HasKeyWeights() const {
+  // A cross takes its weights from sparse features.
+  return data.HasValues() || std::any_of(slots.begin(), slots.end(), [](const Slot& slot) {
+           return !slot.sources[0].weight_separator.empty();
+         });
+}
 
 void CheckName(Section& section, std::string_view key, const std::string& name) {
   constexpr size_t kMaxNameBytes = 100;
@@ -92,16 +103,18 @@ Result<Job> ReadJob(Value document, const PluginLoader* plugins) {
   Faults faults;
   Section root(&document, "", &faults);
   job.seed = root.Integer("seed", 1, 0, INT64_MAX);
-  ReadData(root.Table("data"), &job);
+  ReadDataAndHeads(root, &job);
 
   // Plugins need to know whether days end, and some of [train] needs to know the phases.
   Section train = root.Table("train");
   ReadTrain(train, &job);
-  ReadTables(root.Table("tables"), plugins, &job);
+  ReadOrInventTables(root, document, plugins, &job);
   ReadFeatures(root, &job);
   ReadPhases(root, plugins, &job);
   ReadPhaseChoices(train, &job);
   train.Finish();
+  ReadMetrics(root.Table("metrics"), &job);
+  ReadDump(root.Table("dump"), &job);
 
   Section checkpoint = root.Table("checkpoint");
   job.checkpoint.every_passes = checkpoint.OptionalInteger("every_passes", 0, kMaxCount);
@@ -109,7 +122,7 @@ Result<Job> ReadJob(Value document, const PluginLoader* plugins) {
   checkpoint.Finish();
 
   Section cluster = root.Table("cluster");
-  job.servers = cluster.Integer("servers", 1, 1, kMaxThreads);
+  job.servers = cluster.Integer("servers", 1, 1, kMaxServers);
   cluster.Finish();
 
   root.Finish();
@@ -126,17 +139,20 @@ Result<Job> ReadStoredJob(std::string_view text, const std::string& name,
   return job;
 }
 
-Result<Job> LoadJob(FileSystem& files, const PluginLoader& plugins, const std::string& path,
-                    const std::vector<std::string>& overrides) {
-  auto text = ReadFile(files, path, kMaxJobBytes);
-  if (!text.ok()) return InvalidArgument("{}", text.status().message());
-  PSCTL_ASSIGN(const std::string job_directory, files.RealPath(DirName(path)));
-  PSCTL_ASSIGN(Value document, ParseToml(*text, path, job_directory));
-  for (const std::string& assignment : overrides) {
-    PSCTL_ASSIGN(const std::string here, files.RealPath("."));
-    PSCTL_TRY(Override(assignment, here, &document));
+Result<Value> ParseJobFile(std::string_view text, const std::string& name,
+                           const std::string& directory, const std::vector<std::string>& overrides,
+                           const std::string& here) {
+  PSCTL_ASSIGN(Value document, ParseToml(text, name, directory));
+  // A lone phase needs no name. It gets one now, so that --set can address it.
+  Value* phases = document.Find("phases");
+  if (phases != nullptr && phases->type == Value::Type::kArray && phases->items.size() == 1) {
+    Value& phase = phases->items.front();
+    if (phase.type == Value::Type::kTable && phase.Find("name") == nullptr) {
+      phase.Set("name", Value::String("train")).origin = phase.origin;
+    }
   }
-  return ReadJob(std::move(document), &plugins);
+  for (const std::string& assignment : overrides) PSCTL_TRY(Override(assignment, here, &document));
+  return document;
 }
 
 }  // namespace psctl

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "engine/base/file_system.h"
 #include "engine/job/value.h"
 #include "engine/plugin/accessor.h"
 
@@ -18,15 +17,30 @@ struct FileList {
 };
 
 struct DataSpec {
-  enum class Format { kAuto, kCsv, kTsv };
+  enum class Format { kAuto, kCsv, kTsv, kSlotId, kIdSlot, kMultiSlot, kLibsvm, kLibffm, kVw };
+  static const std::vector<std::string>& FormatNames();
+
+  // Rows are cells in fixed columns. In the other formats, a row is a list of tokens.
+  bool IsDelimited() const { return format <= Format::kTsv; }
+  bool IsPaddle() const { return format >= Format::kSlotId && format <= Format::kMultiSlot; }
+
+  // Each id comes with a value, and the label has a fixed place.
+  bool HasValues() const { return format >= Format::kLibsvm; }
 
   Format format = Format::kAuto;
-  std::vector<std::string> columns;  // Empty if a header names them.
+  std::vector<std::string> columns;  // Empty if the files name them.
   std::optional<bool> header;
   std::vector<std::string> missing;  // Cells that count as empty.
-  char decimal = '.';
+  std::optional<char> decimal;       // Without one, either mark will do where it is plain.
   FileList train;
   FileList eval;
+  std::vector<std::string> command;
+  std::string command_directory;
+  uint64_t max_bad_rows = 0;
+  double negative_sample_rate = 1;
+  std::optional<size_t> weight;  // These two are positions in Job::targets,
+  std::optional<size_t> show;
+  std::optional<size_t> row_id;  // and this is one in Job::texts.
 };
 
 struct DenseFeature {
@@ -34,28 +48,50 @@ struct DenseFeature {
 
   std::string column;
   Transform transform = Transform::kNone;
+  size_t width = 1;  // How many numbers the column holds.
+  std::string separator;
+};
+
+// How a column becomes keys.
+struct IdSource {
+  enum class Buckets { kNone, kLog, kBoundaries };
+
+  std::string column;
+  std::optional<std::string> id_space;  // Without one, cells hold ready-made 64-bit keys.
+  std::string separator;                // Empty if a cell is one id.
+  std::string weight_separator;         // Empty if ids have no weights.
+  Buckets buckets = Buckets::kNone;
+  std::vector<double> boundaries;
 };
 
 // A sparse feature: a list of keys into one table, for each row.
 struct Slot {
   enum class Pooling { kSum, kMean };
 
-  std::string column;
+  std::string name;               // Its column; for a cross, its columns joined by "*".
+  std::vector<IdSource> sources;  // Several for a cross.
+  std::string cross_space;
   size_t table = 0;
-  std::optional<std::string> id_space;  // Without one, cells hold ready-made 64-bit keys.
-  std::string separator;                // Empty if a cell is one id.
   Pooling pooling = Pooling::kSum;
 };
 
 // A column that is read for training, but that no net sees.
 struct Target {
+  enum class Kind {
+    kLabel,
+    kAmount,  // Not negative, and 1 if it has no value.
+    kNumber,  // For an accessor, and 0 if it has no value.
+  };
+
   std::string column;
-  bool is_label = true;  // Otherwise any number, for an accessor.
+  Kind kind = Kind::kLabel;
+  std::optional<std::string> positive;  // The text of a positive label, if it is not a number.
 };
 
 struct TableSpec {
   std::string name;
   size_t dim = 0;
+  float l2 = 0;
 
   // The rest is set only if the job was read with plugins.
   size_t count_columns = 0;
@@ -68,16 +104,31 @@ struct TableSpec {
   size_t pull_width() const { return count_columns + weight_width(); }
 };
 
+// One prediction that every net makes.
 struct Head {
   std::string name;
   size_t target = 0;
+  double weight = 1;
+  std::vector<size_t> hidden;  // Its own layers, above those that the heads share.
+
+  // An earlier head that must be positive for this one to be. The net then gives the chance of this
+  // one given that one, and is trained on the product of the two.
+  std::optional<size_t> given;
 };
 
 struct ModelSpec {
-  enum class Type { kDnn };
+  enum class Type { kLr, kFm, kDnn, kWideDeep, kDeepFm, kDcnV2 };
+  static const std::vector<std::string>& TypeNames();
+
+  bool IsDeep() const { return type >= Type::kDnn; }
+  bool HasLinearTerm() const { return type != Type::kDnn && type != Type::kDcnV2; }
+  bool HasPairTerm() const { return type == Type::kFm || type == Type::kDeepFm; }
 
   Type type = Type::kDnn;
   std::vector<size_t> hidden;
+  size_t cross_layers = 0;
+  std::optional<size_t> cross_rank;
+  float dropout = 0;
   std::string place;  // Of the sizes, for messages.
 };
 
@@ -93,8 +144,26 @@ struct Phase {
   bool counts = false;
   bool data_norm = false;
   ModelSpec model;
-  std::vector<Head> heads;
+  float l2 = 0;
+  std::optional<double> clip_norm;
   std::shared_ptr<const Optimizer> optimizer;  // Only if the job was read with plugins.
+};
+
+// What every learning rate is multiplied by, over a phase's steps.
+struct Schedule {
+  enum class Decay { kNone, kLinear, kCosine, kExponential };
+
+  uint64_t warmup_steps = 0;
+  Decay decay = Decay::kNone;
+  uint64_t decay_steps = 0;
+  double decay_to = 1;
+};
+
+struct EarlyStopping {
+  enum class Metric { kAuc, kLogloss };
+
+  uint64_t patience = 0;
+  Metric metric = Metric::kAuc;
 };
 
 struct TrainSpec {
@@ -109,6 +178,22 @@ struct TrainSpec {
   std::optional<uint64_t> max_passes;
   std::optional<uint64_t> passes_per_day;
   std::optional<uint64_t> eval_every_passes;
+  Schedule schedule;
+  std::optional<EarlyStopping> early_stopping;
+};
+
+// Columns are positions in Job::texts.
+struct MetricsSpec {
+  std::optional<size_t> user;
+  std::vector<size_t> slices;
+  bool tensorboard = true;
+};
+
+struct DumpSpec {
+  bool train = false;
+  bool eval = false;
+  std::vector<size_t> fields;  // Positions in Job::texts.
+  uint64_t one_in = 1;
 };
 
 struct CheckpointSpec {
@@ -122,15 +207,25 @@ struct Job {
   std::vector<DenseFeature> dense;
   std::vector<Slot> slots;
   std::vector<Target> targets;
+  std::vector<std::string> texts;  // Columns that are kept as they are written.
+  std::vector<Head> heads;
   std::vector<TableSpec> tables;  // Sorted by name.
   std::vector<Phase> phases;
   size_t served_phase = 0;
   TrainSpec train;
+  MetricsSpec metrics;
+  DumpSpec dump;
   CheckpointSpec checkpoint;
   size_t servers = 1;
 
   Value resolved;                     // All settings, with defaults and absolute paths.
   std::vector<std::string> warnings;  // About what is allowed, but rarely meant.
+
+  // How many dense numbers a row has.
+  size_t DenseWidth() const;
+
+  // Whether any id can have a weight other than 1.
+  bool HasKeyWeights() const;
 
   // Whether a phase trains on a table that only a later phase brings up to date. Such a net needs
   // many passes, because it learns from the table as it was before each.
@@ -140,9 +235,11 @@ struct Job {
   std::optional<std::string> LagWarning(size_t phase, uint64_t passes, uint64_t examples) const;
 };
 
-// Reads a job file and applies --set to it. Every fault is kInvalidArgument, and names its place.
-Result<Job> LoadJob(FileSystem& files, const PluginLoader& plugins, const std::string& path,
-                    const std::vector<std::string>& overrides);
+// Parses the text of the job file `name` in `directory`, and applies --set, which was typed in
+// `here`. Here and in ReadJob, every fault is kInvalidArgument, and names its place.
+Result<Value> ParseJobFile(std::string_view text, const std::string& name,
+                           const std::string& directory, const std::vector<std::string>& overrides,
+                           const std::string& here);
 
 // Without `plugins`, the accessors' and optimizers' settings are left unread.
 Result<Job> ReadJob(Value document, const PluginLoader* plugins);

@@ -1,161 +1,136 @@
-// [data] and [[features]]: which columns there are, and what becomes of each.
+// [data] and [[heads]]: where rows come from, and what is predicted of them.
 #include <algorithm>
-#include <set>
 
+#include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/job/readers.h"
 
 namespace psctl {
 namespace {
 
-constexpr size_t kMaxColumns = 65'535;
+using Format = DataSpec::Format;
 
-// Expands the first range in `pattern`, such as C{1..26} or day{01..12}, then the others.
-// Returns false if that makes too many names, or a range runs backwards.
-bool ExpandRanges(const std::string& pattern, std::vector<std::string>* names) {
-  for (size_t open = 0; (open = pattern.find('{', open)) != std::string::npos; ++open) {
-    const size_t close = pattern.find('}', open);
-    if (close == std::string::npos) break;
-    const std::string_view range = std::string_view(pattern).substr(open + 1, close - open - 1);
-    const size_t dots = range.find("..");
-    if (dots == std::string_view::npos) continue;
-    const auto first = ParseUnsigned(range.substr(0, dots));
-    const auto last = ParseUnsigned(range.substr(dots + 2));
-    if (!first || !last) continue;
-    if (*last < *first || *last - *first >= kMaxColumns) return false;
-    const size_t width = range.starts_with('0') ? dots : 1;
-    for (uint64_t i = 0; i <= *last - *first; ++i) {
-      const std::string name = fmt::format("{}{:0{}}{}", pattern.substr(0, open), *first + i, width,
-                                           pattern.substr(close + 1));
-      if (!ExpandRanges(name, names)) return false;
+constexpr size_t kMaxHeads = 64;
+
+void ReadFormat(Section& section, DataSpec* data) {
+  data->format = section.Choice<Format>("format", "auto", DataSpec::FormatNames());
+  const std::string not_used =
+      fmt::format("this does not apply to {} files",
+                  DataSpec::FormatNames()[static_cast<size_t>(data->format)]);
+  data->columns = ReadColumns(section, "columns");
+  data->missing = section.Strings("missing", {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N"});
+  if (!data->IsDelimited()) {
+    if (data->format == Format::kMultiSlot && data->columns.empty()) {
+      section.Fail("columns", "multislot files do not name their slots, so list them in order");
     }
-    return true;
+    if (data->format != Format::kMultiSlot && !data->columns.empty())
+      section.Fail("columns", not_used);
+    for (const char* key : {"header", "decimal"}) section.Refuse(key, not_used);
+    data->decimal = '.';
+    return;
   }
-  names->push_back(pattern);
-  return names->size() <= kMaxColumns;
+  data->header = section.OptionalBoolean("header");
+  if (data->header == false && data->columns.empty()) {
+    section.Fail("header", "files without a header need data.columns");
+  }
+  const auto mark = section.Choice<size_t>("decimal", "auto", {"auto", ".", ","});
+  if (mark > 0) data->decimal = mark == 1 ? '.' : ',';
 }
 
-std::vector<std::string> ReadColumns(Section& section) {
-  constexpr size_t kMaxNameBytes = 1024;
-  std::vector<std::string> names;
-  for (const std::string& pattern : section.Strings("columns", {})) {
-    if (pattern.empty() || pattern.size() > kMaxNameBytes) {
-      section.Fail("columns", fmt::format("a name must have 1 to {} bytes", kMaxNameBytes));
-    } else if (!ExpandRanges(pattern, &names)) {
-      section.Fail("columns", fmt::format("{}: a range must ascend, and give at most {} columns",
-                                          Quote(pattern), kMaxColumns));
-    }
-    if (!section.ok()) return {};
-  }
-  std::set<std::string_view> seen;
-  for (const std::string& name : names) {
-    if (!seen.insert(name).second) section.Fail("columns", Quote(name) + " is listed twice");
-  }
-  section.Rewrite("columns", names);
-  return names;
-}
-
-FileList ReadFileList(Section& section, std::string_view key) {
+FileList ReadFileList(Section& section, std::string_view key, const DataSpec& data) {
   section.Strings(key, {});
   section.ResolvePaths(key);
-  return {section.Strings(key, {}), section.Place(key)};
-}
-
-void CheckListed(Section& section, std::string_view key, const std::string& column,
-                 const DataSpec& data) {
-  if (!section.ok() || data.columns.empty()) return;
-  if (std::find(data.columns.begin(), data.columns.end(), column) != data.columns.end()) return;
-  section.Fail(
-      key, fmt::format("data.columns has no {}; {}", Quote(column), Suggest(column, data.columns)));
-}
-
-void ReadDense(Section& section, const std::vector<std::string>& columns, Job* job) {
-  const auto transform =
-      section.Choice<DenseFeature::Transform>("transform", "none", {"none", "log1p"});
-  for (const std::string& column : columns) job->dense.push_back({column, transform});
-  for (const char* key : {"table", "pooling", "separator", "hash", "id_space"}) {
-    section.Refuse(key, "this applies only to sparse features");
-  }
-}
-
-void ReadSparse(Section& section, const std::vector<std::string>& columns, Job* job) {
-  std::vector<std::string> tables;
-  for (const TableSpec& table : job->tables) tables.push_back(table.name);
-  Slot slot;
-  if (tables.empty()) {
-    section.Refuse("table", "the job has no tables");
-    section.Fail("kind", "a sparse feature needs a table; add one, such as [tables.ids]");
-  } else {
-    if (tables.size() > 1 && !section.Has("table")) {
-      section.Fail("table", fmt::format("the job and --set define several tables ({}), so name one",
-                                        Join(tables, ", ")));
+  FileList list = {section.Strings(key, {}), section.Place(key)};
+  for (const std::string& pattern : list.patterns) {
+    if (IsUrl(pattern) && data.command.empty()) {
+      section.Fail(
+          key, fmt::format("to read {}, name a program that can in data.command", Quote(pattern)));
     }
-    slot.table = section.Choice<size_t>("table", tables[0], tables);
   }
-  slot.pooling = section.Choice<Slot::Pooling>("pooling", "sum", {"sum", "mean"});
-  slot.separator = section.String("separator", "");
-  const bool hashed = section.Boolean("hash", true);
-  const std::optional<std::string> id_space = section.OptionalString("id_space");
-  if (!hashed) section.Refuse("id_space", "ids that are not hashed have no id space");
-  section.Refuse("transform", "this applies only to dense features");
-  for (const std::string& column : columns) {
-    slot.column = column;
-    if (hashed) slot.id_space = id_space.value_or(column);
-    job->slots.push_back(slot);
+  return list;
+}
+
+void ReadFiles(Section& section, DataSpec* data) {
+  data->command = section.Strings("command", {});
+  if (data->command.empty()) {
+    section.Refuse("command_directory", "there is no data.command");
+  } else {
+    section.String("command_directory", section.Directory("command"));
+    section.ResolvePaths("command_directory");
+    data->command_directory = section.String("command_directory", "");
   }
+  data->train = ReadFileList(section, "train", *data);
+  data->eval = ReadFileList(section, "eval", *data);
+  data->max_bad_rows = section.Integer("max_bad_rows", 0, 0, INT64_MAX);
+}
+
+size_t ReadLabel(Section& section, Job* job) {
+  const std::string column =
+      section.String("label", job->data.HasValues() ? std::optional("label") : std::nullopt);
+  CheckListed(section, "label", column, job->data);
+  return AddTarget({column, Target::Kind::kLabel, section.OptionalString("positive")}, job);
+}
+
+Head ReadHead(Section& section, Job* job) {
+  Head head;
+  head.target = ReadLabel(section, job);
+  head.name = section.String("name", job->targets[head.target].column);
+  CheckName(section, "name", head.name);
+  std::vector<std::string> earlier;
+  for (const Head& other : job->heads) earlier.push_back(other.name);
+  if (std::find(earlier.begin(), earlier.end(), head.name) != earlier.end()) {
+    section.Fail("name", "two heads have this name");
+  }
+  if (IsPlainName(head.name)) section.set_path("heads." + head.name);
+  head.weight = section.Number("weight", 1, 0, kMaxPenalty);
+  head.hidden = ReadHidden(section, {});
+  if (earlier.empty()) {
+    section.Refuse("given", "this names an earlier head, and there is none");
+  } else if (section.Has("given")) {
+    head.given = section.Choice<size_t>("given", std::nullopt, earlier);
+  }
+  section.Allow("given");
+  section.Finish();
+  return head;
+}
+
+std::optional<size_t> ReadAmount(Section& section, std::string_view key, Job* job) {
+  const std::optional<std::string> column = section.OptionalString(key);
+  if (!column) return std::nullopt;
+  CheckListed(section, key, *column, job->data);
+  return AddTarget({*column, Target::Kind::kAmount, {}}, job);
 }
 
 }  // namespace
 
-void ReadData(Section section, Job* job) {
+void ReadDataAndHeads(Section& root, Job* job) {
   DataSpec& data = job->data;
-  data.format = section.Choice<DataSpec::Format>("format", "auto", {"auto", "csv", "tsv"});
-  data.columns = ReadColumns(section);
-  data.header = section.OptionalBoolean("header");
-  if (data.header == false && data.columns.empty()) {
-    section.Fail("header", "files without a header need data.columns");
-  }
-  data.missing = section.Strings("missing", {"NA", "N/A", "#N/A", "NULL", "null", "\\N"});
-  data.decimal = ".,"[section.Choice<size_t>("decimal", ".", {".", ","})];
-  const std::string label = section.String("label", std::nullopt);
-  if (label.empty()) section.Fail("label", "name a column");
-  CheckListed(section, "label", label, data);
-  job->targets.push_back({label, true});
-  data.train = ReadFileList(section, "train");
-  data.eval = ReadFileList(section, "eval");
-  section.Finish();
-}
+  Section section = root.Table("data");
+  ReadFormat(section, &data);
+  ReadFiles(section, &data);
 
-void ReadFeatures(Section& root, Job* job) {
-  enum class Kind { kSparse, kDense };
-  std::vector<Section> sections = root.Tables("features");
-  if (sections.empty()) root.Fail("features", "a job needs at least one [[features]]");
-  for (Section& section : sections) {
-    const std::vector<std::string> columns = ReadColumns(section);
-    if (columns.empty()) section.Fail("columns", "name at least one column");
-    for (const std::string& column : columns) {
-      CheckListed(section, "columns", column, job->data);
-      if (EqualsIgnoringCase(column, job->targets[0].column)) {
-        section.Fail("columns", Quote(column) + " is the label, so it cannot be a feature");
-      }
-    }
-    if (section.Choice<Kind>("kind", std::nullopt, {"sparse", "dense"}) == Kind::kDense) {
-      ReadDense(section, columns, job);
-    } else {
-      ReadSparse(section, columns, job);
-    }
-    if (job->dense.size() + job->slots.size() > kMaxColumns) {
-      return section.Fail("columns",
-                          fmt::format("a job may have at most {} features", kMaxColumns));
-    }
-    section.Finish();
+  std::vector<Section> heads = root.Tables("heads");
+  if (heads.size() > kMaxHeads)
+    root.Fail("heads", fmt::format("at most {} are allowed", kMaxHeads));
+  if (heads.empty() || heads.size() > kMaxHeads) {
+    const size_t target = ReadLabel(section, job);
+    job->heads.push_back({job->targets[target].column, target, 1, {}, {}});
+  } else {
+    for (const char* key : {"label", "positive"})
+      section.Refuse(key, "each of [[heads]] has its own");
+    for (Section& head : heads) job->heads.push_back(ReadHead(head, job));
   }
-  for (size_t table = 0; table < job->tables.size(); ++table) {
-    if (std::none_of(job->slots.begin(), job->slots.end(),
-                     [table](const Slot& slot) { return slot.table == table; })) {
-      root.Table("tables").Fail(job->tables[table].name, "no feature uses this table");
-    }
+
+  data.weight = ReadAmount(section, "weight", job);
+  if (!data.weight && data.format == Format::kVw) {
+    data.weight = AddTarget({"weight", Target::Kind::kAmount, {}}, job);
   }
+  data.show = ReadAmount(section, "show", job);
+  if (const std::optional<std::string> column = section.OptionalString("row_id")) {
+    data.row_id = AddText(section, "row_id", *column, job);
+  }
+  data.negative_sample_rate = section.Number("negative_sample_rate", 1, 1e-9, 1);
+  section.Finish();
 }
 
 }  // namespace psctl

@@ -1,5 +1,6 @@
 // [[phases]], and the rules that tie phases to each other and to the tables.
 #include <algorithm>
+#include <set>
 
 #include "engine/base/text.h"
 #include "engine/job/readers.h"
@@ -9,16 +10,43 @@ namespace {
 
 constexpr size_t kMaxPhases = 64;
 constexpr size_t kMaxLayers = 64;
+constexpr int64_t kMaxCrossRank = 1 << 20;
 
-ModelSpec ReadModel(Section section) {
+// Pairs of vectors are multiplied, so they must be equally wide. A table without one takes no part.
+void CheckPairs(Section& section, const Job& job) {
+  std::set<size_t> dims;
+  for (const TableSpec& table : job.tables) dims.insert(table.dim);
+  dims.erase(0);
+  if (dims.size() == 1) return;
+  section.Fail("type", dims.empty() ? "this model needs a table with a dim above 0"
+                                    : "this model needs the same dim in all tables, or 0");
+}
+
+ModelSpec ReadModel(Section section, const Job& job) {
   ModelSpec model;
-  model.type = section.Choice<ModelSpec::Type>("type", "dnn", {"dnn"});
-  for (const int64_t width : section.Integers("hidden", {64, 32}, 1, INT64_MAX)) {
-    model.hidden.push_back(width);
+  model.type = section.Choice<ModelSpec::Type>("type", "dnn", ModelSpec::TypeNames());
+  if (model.IsDeep()) {
+    model.hidden = ReadHidden(section, {64, 32});
+    model.dropout = static_cast<float>(section.Number("dropout", 0, 0, 0.95));
+  } else {
+    for (const char* key : {"hidden", "dropout"})
+      section.Refuse(key, "lr and fm have no hidden layers");
   }
-  if (model.hidden.size() > kMaxLayers) {
-    section.Fail("hidden", fmt::format("a net may have at most {} layers", kMaxLayers));
+  bool has_layers = !model.hidden.empty();
+  for (const Head& head : job.heads) {
+    if (head.hidden.empty()) continue;
+    has_layers = true;
+    if (!model.IsDeep()) section.Fail("type", "lr and fm cannot have heads with hidden layers");
   }
+  if (model.dropout > 0 && !has_layers) section.Fail("dropout", "the net has no hidden layers");
+  if (model.type == ModelSpec::Type::kDcnV2) {
+    model.cross_layers = section.Integer("cross_layers", 2, 1, kMaxLayers);
+    model.cross_rank = section.OptionalInteger("cross_rank", 1, kMaxCrossRank);
+  } else {
+    for (const char* key : {"cross_layers", "cross_rank"})
+      section.Refuse(key, "only dcn_v2 has cross layers");
+  }
+  if (model.HasPairTerm()) CheckPairs(section, job);
   model.place = section.Place("hidden");
   section.Finish();
   return model;
@@ -56,8 +84,10 @@ Phase ReadPhase(Section& section, const PluginLoader* plugins, const Job& job) {
   ReadTrains(section, job, &phase);
   phase.counts = section.Boolean("counts", false);
   phase.data_norm = section.Boolean("data_norm", false);
-  phase.model = ReadModel(section.Table("model"));
-  phase.heads.push_back({job.targets[0].column, 0});
+  phase.model = ReadModel(section.Table("model"), job);
+  phase.l2 = static_cast<float>(section.Number("l2", 0, 0, kMaxPenalty));
+  if (phase.l2 > 0 && !phase.trains_dense) section.Fail("l2", "this phase does not train its net");
+  phase.clip_norm = section.OptionalNumber("clip_norm", 1e-30, 1e30);
   if (plugins == nullptr) return phase;
 
   if (phase.counts && std::all_of(job.tables.begin(), job.tables.end(), [](const TableSpec& table) {
@@ -91,6 +121,14 @@ void AssignCounts(size_t table, Job* job) {
 
 }  // namespace
 
+std::vector<size_t> ReadHidden(Section& section, const std::vector<int64_t>& fallback) {
+  const std::vector<int64_t> widths = section.Integers("hidden", fallback, 1, INT64_MAX);
+  if (widths.size() > kMaxLayers) {
+    section.Fail("hidden", fmt::format("a net may have at most {} layers", kMaxLayers));
+  }
+  return {widths.begin(), widths.end()};
+}
+
 void ReadPhases(Section& root, const PluginLoader* plugins, Job* job) {
   std::vector<Section> sections = root.Tables("phases");
   if (sections.empty() || sections.size() > kMaxPhases) {
@@ -100,6 +138,12 @@ void ReadPhases(Section& root, const PluginLoader* plugins, Job* job) {
   }
   for (Section& section : sections) job->phases.push_back(ReadPhase(section, plugins, *job));
   for (size_t table = 0; table < job->tables.size(); ++table) AssignCounts(table, job);
+  const auto linear = [](const Phase& phase) { return phase.model.type == ModelSpec::Type::kLr; };
+  for (const TableSpec& table : job->tables) {
+    if (table.dim == 0 || !std::all_of(job->phases.begin(), job->phases.end(), linear)) continue;
+    job->warnings.push_back(
+        fmt::format("lr uses no vectors; set tables.{}.dim = 0 to save their memory", table.name));
+  }
 }
 
 }  // namespace psctl

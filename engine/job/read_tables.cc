@@ -57,13 +57,12 @@ std::optional<PluginChoice> ReadPlugin(Section& section, PluginKind kind, std::s
 }
 
 std::optional<size_t> TargetOfInput(const std::string& name, Job* job) {
-  if (name == "show") return std::nullopt;
-  if (name == "click") return 0;
-  for (size_t i = 0; i < job->targets.size(); ++i) {
-    if (job->targets[i].column == name) return i;
+  if (name == "show") return job->data.show;
+  if (name == "click") return job->heads[0].target;
+  for (const Head& head : job->heads) {
+    if (job->targets[head.target].column == name) return head.target;
   }
-  job->targets.push_back({name, false});
-  return job->targets.size() - 1;
+  return AddTarget({name, Target::Kind::kNumber, {}}, job);
 }
 
 void ReadAccessor(Section& section, const PluginLoader& plugins, TableSpec* table, Job* job) {
@@ -99,7 +98,7 @@ std::shared_ptr<const Optimizer> ReadOptimizer(Section section, std::string_view
   return nullptr;
 }
 
-void ReadTables(Section section, const PluginLoader* plugins, Job* job) {
+void ReadTables(Section section, int64_t default_dim, const PluginLoader* plugins, Job* job) {
   std::vector<std::string> names = section.Keys();
   if (names.size() > kMaxTables) {
     return section.Fail("", fmt::format("a job may have at most {} tables", kMaxTables));
@@ -113,7 +112,8 @@ void ReadTables(Section section, const PluginLoader* plugins, Job* job) {
     Section settings = section.Table(name);
     TableSpec& table = job->tables.emplace_back();
     table.name = name;
-    table.dim = settings.Integer("dim", 8, 0, kMaxDim);
+    table.dim = settings.Integer("dim", default_dim, 0, kMaxDim);
+    table.l2 = static_cast<float>(settings.Number("l2", 0, 0, kMaxPenalty));
     if (plugins != nullptr) {
       ReadAccessor(settings, *plugins, &table, job);
       settings.Finish();

@@ -1,5 +1,4 @@
-// The parts of ReadJob, in the order that it calls them. Each adds to `job`, and reports faults
-// through its section.
+// The parts of ReadJob. Each adds to `job`, and reports faults through its section.
 #pragma once
 
 #include "engine/job/job.h"
@@ -7,15 +6,38 @@
 
 namespace psctl {
 
-void ReadData(Section section, Job* job);
-void ReadTables(Section section, const PluginLoader* plugins, Job* job);
-void ReadFeatures(Section& root, Job* job);
+inline constexpr size_t kMaxColumns = 65'535;
+inline constexpr int64_t kMaxCount = INT32_MAX;
+inline constexpr double kMaxPenalty = 1e6;
 
-// Leaves at least one phase in the job, even after a fault.
+// In the order that ReadJob calls them. Even after a fault, the job is left with a head and a
+// phase.
+void ReadDataAndHeads(Section& root, Job* job);
+void ReadTrain(Section& section, Job* job);
+void ReadTables(Section section, int64_t default_dim, const PluginLoader* plugins, Job* job);
+void ReadFeatures(Section& root, Job* job);
 void ReadPhases(Section& root, const PluginLoader* plugins, Job* job);
+void ReadPhaseChoices(Section& train, Job* job);
+void ReadMetrics(Section section, Job* job);
+void ReadDump(Section section, Job* job);
+
+// What they share.
 
 // Checks the name of a table, phase or head, which becomes part of paths and keys.
 void CheckName(Section& section, std::string_view key, const std::string& name);
+
+// A list of columns, with its ranges expanded.
+std::vector<std::string> ReadColumns(Section& section, std::string_view key);
+
+// Checks that the files have a column, as far as the job tells.
+void CheckListed(Section& section, std::string_view key, const std::string& column,
+                 const DataSpec& data);
+
+// These return a position in the job's targets or texts, and add one if needed.
+size_t AddTarget(Target target, Job* job);
+size_t AddText(Section& section, std::string_view key, const std::string& column, Job* job);
+
+std::vector<size_t> ReadHidden(Section& section, const std::vector<int64_t>& fallback);
 
 // Reads `{ plugin = NAME, ... }`. Returns null after any fault.
 std::shared_ptr<const Optimizer> ReadOptimizer(Section section, std::string_view fallback,

@@ -154,6 +154,11 @@ std::optional<int64_t> Section::OptionalInteger(std::string_view key, int64_t mi
   return value->integer;
 }
 
+std::optional<double> Section::OptionalNumber(std::string_view key, double min, double max) {
+  Allow(key);
+  return Has(key) ? std::optional(Number(key, min, min, max)) : std::nullopt;
+}
+
 std::optional<std::string> Section::OptionalString(std::string_view key) {
   const Value* value = Get(key, Type::kString, std::nullopt);
   return value != nullptr ? std::optional(value->text) : std::nullopt;
@@ -199,11 +204,22 @@ std::vector<int64_t> Section::Integers(std::string_view key, const std::vector<i
   return integers;
 }
 
+std::vector<double> Section::Numbers(std::string_view key) {
+  Value* list = Get(key, Type::kArray, std::nullopt);
+  if (list == nullptr) return {};
+  std::vector<double> numbers;
+  for (Value& item : list->items) {
+    if (!CheckType(key, &item, Type::kFloat)) return {};
+    numbers.push_back(item.number);
+  }
+  return numbers;
+}
+
 void Section::ResolvePaths(std::string_view key) {
   const auto resolve = [&](Value* path) {
     if (path->type != Type::kString) return;
     if (path->text.empty()) Fail(key, "a path cannot be empty");
-    path->text = JoinPath(path->origin.directory, path->text);
+    if (!IsUrl(path->text)) path->text = JoinPath(path->origin.directory, path->text);
   };
   Value* value = table_->Find(key);
   resolve(value);

@@ -46,7 +46,15 @@ class Section {
   bool ok() const { return faults_->ok(); }
 
   bool Has(std::string_view key) const { return table_->Find(key) != nullptr; }
+  bool HasList(std::string_view key) const {
+    return Has(key) && table_->Find(key)->type == Value::Type::kArray;
+  }
   std::vector<std::string> Keys() const;
+
+  // What a relative path in the setting starts from. REQUIRES: Has(key)
+  const std::string& Directory(std::string_view key) const {
+    return table_->Find(key)->origin.directory;
+  }
 
   // Changes what messages call this section.
   void set_path(std::string path) { path_ = std::move(path); }
@@ -61,6 +69,7 @@ class Section {
   // These have no default, and leave an absent setting absent.
   std::optional<bool> OptionalBoolean(std::string_view key);
   std::optional<int64_t> OptionalInteger(std::string_view key, int64_t min, int64_t max);
+  std::optional<double> OptionalNumber(std::string_view key, double min, double max);
   std::optional<std::string> OptionalString(std::string_view key);
 
   // Returns the position of the setting's value among `names`.
@@ -75,7 +84,11 @@ class Section {
   std::vector<int64_t> Integers(std::string_view key, const std::vector<int64_t>& fallback,
                                 int64_t min, int64_t max);
 
-  // Makes a string, or each string of a list, an absolute path. REQUIRES: it has been read.
+  // REQUIRES: Has(key)
+  std::vector<double> Numbers(std::string_view key);
+
+  // Makes a string, or each string of a list, an absolute path, unless it is a URL. REQUIRES: it
+  // has been read.
   void ResolvePaths(std::string_view key);
 
   // Replaces a list of strings in the resolved job.

@@ -21,13 +21,19 @@ Value Pick(const Value& table, Keys keys) {
 
 // The settings that give weights their meaning, with these of [data].
 Value ModelSettings(const Job& job, Keys data_keys) {
-  Value settings = Pick(job.resolved, {"data", "features", "tables", "phases"});
+  Value settings = Pick(job.resolved, {"data", "heads", "features", "tables", "phases"});
   settings.Set("data", Pick(*settings.Find("data"), data_keys));
+  if (Value* heads = settings.Find("heads")) {
+    for (Value& head : heads->items)
+      head = Pick(head, {"name", "label", "positive", "given", "hidden"});
+  }
   std::list<Value>& tables = settings.Find("tables")->items;
   tables.sort([](const Value& a, const Value& b) { return a.key < b.key; });
   for (Value& table : tables) table = Pick(table, {"dim"});
   for (Value& phase : settings.Find("phases")->items) {
     phase = Pick(phase, {"name", "counts", "data_norm", "model"});
+    phase.Set("model",
+              Pick(*phase.Find("model"), {"type", "hidden", "cross_layers", "cross_rank"}));
   }
   return settings;
 }
@@ -79,8 +85,8 @@ Status Compare(const std::string& path, const Value& saved, const Value& now) {
 }  // namespace
 
 Value ServingSettings(const Job& job, size_t phase) {
-  Value settings =
-      ModelSettings(job, {"format", "columns", "header", "missing", "decimal", "label"});
+  Value settings = ModelSettings(
+      job, {"format", "columns", "header", "missing", "decimal", "label", "positive", "row_id"});
   settings.Find("phases")->items.remove_if(
       [&](const Value& each) { return each.Find("name")->text != job.phases[phase].name; });
   return settings;
@@ -88,7 +94,8 @@ Value ServingSettings(const Job& job, size_t phase) {
 
 Status CheckSameModel(const Job& saved, const Job& job) {
   PSCTL_TRY(Compare("seed", *saved.resolved.Find("seed"), *job.resolved.Find("seed")));
-  return Compare("", ModelSettings(saved, {"label"}), ModelSettings(job, {"label"}));
+  return Compare("", ModelSettings(saved, {"label", "positive"}),
+                 ModelSettings(job, {"label", "positive"}));
 }
 
 }  // namespace psctl

@@ -7,16 +7,22 @@ namespace psctl {
 
 double Sigmoid(double logit) { return 1 / (1 + std::exp(-logit)); }
 
+std::vector<std::pair<const char*, std::optional<double>>> Scores::Named() const {
+  return {{"auc", auc},   {"logloss", logloss},          {"mae", mae},
+          {"rmse", rmse}, {"actual_ctr", actual_ctr},    {"predicted_ctr", predicted_ctr},
+          {"copc", copc}, {"bucket_error", bucket_error}};
+}
+
 Metrics::Page& Metrics::PageAt(size_t page) {
   if (pages_[page] == nullptr) pages_[page] = std::make_unique<Page>();
   return *pages_[page];
 }
 
-Metrics::Example Metrics::Add(float logit, bool positive) {
+double Metrics::Add(float logit, bool positive, double weight) {
   const auto index = static_cast<size_t>(
       std::clamp((logit + kLogitLimit) / kBucketWidth, 0.0, kPages * kPageBuckets - 1.0));
   Bucket& bucket = PageAt(index / kPageBuckets)[index % kPageBuckets];
-  (positive ? bucket.positives : bucket.negatives) += 1;
+  (positive ? bucket.positives : bucket.negatives) += weight;
 
   // In this form, neither overflows nor loses a tiny value.
   const double odds = std::exp(-std::abs(double{logit}));
@@ -24,12 +30,13 @@ Metrics::Example Metrics::Add(float logit, bool positive) {
   const double loss = std::max(positive ? -logit : logit, 0.0F) + std::log1p(odds);
   const double error = positive ? 1 - predicted : predicted;
   ++examples_;
-  positives_ += positive ? 1 : 0;
-  predicted_ += predicted;
-  loss_ += loss;
-  absolute_error_ += error;
-  squared_error_ += error * error;
-  return {predicted, loss};
+  weight_ += weight;
+  positives_ += positive ? weight : 0;
+  predicted_ += weight * predicted;
+  loss_ += weight * loss;
+  absolute_error_ += weight * error;
+  squared_error_ += weight * error * error;
+  return loss;
 }
 
 void Metrics::Merge(const Metrics& other) {
@@ -43,6 +50,7 @@ void Metrics::Merge(const Metrics& other) {
     }
   }
   examples_ += other.examples_;
+  weight_ += other.weight_;
   positives_ += other.positives_;
   predicted_ += other.predicted_;
   loss_ += other.loss_;
@@ -113,14 +121,13 @@ std::optional<double> Metrics::BucketError() const {
 Scores Metrics::Compute() const {
   Scores scores;
   scores.examples = examples_;
-  if (examples_ == 0) return scores;
-  const auto count = static_cast<double>(examples_);
+  if (weight_ == 0) return scores;
   scores.auc = Auc();
-  scores.logloss = loss_ / count;
-  scores.mae = absolute_error_ / count;
-  scores.rmse = std::sqrt(squared_error_ / count);
-  scores.actual_ctr = positives_ / count;
-  scores.predicted_ctr = predicted_ / count;
+  scores.logloss = loss_ / weight_;
+  scores.mae = absolute_error_ / weight_;
+  scores.rmse = std::sqrt(squared_error_ / weight_);
+  scores.actual_ctr = positives_ / weight_;
+  scores.predicted_ctr = predicted_ / weight_;
   if (predicted_ > 0) scores.copc = positives_ / predicted_;
   scores.bucket_error = BucketError();
   return scores;

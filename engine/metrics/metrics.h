@@ -21,23 +21,20 @@ struct Scores {
   std::optional<double> predicted_ctr;
   std::optional<double> copc;
   std::optional<double> bucket_error;
+
+  // All but `examples`, by the names that reports give them.
+  std::vector<std::pair<const char*, std::optional<double>>> Named() const;
 };
 
 // Sums over examples, from which scores are computed. Each worker keeps its own; merge them first
 // and compute once, because an average of AUCs is no AUC.
 class Metrics {
  public:
-  struct Example {
-    double probability;
-    double loss;
-  };
-
-  // Returns what it computed, since training needs that too. REQUIRES: `logit` is finite.
-  Example Add(float logit, bool positive);
+  // Returns the example's log loss, without its weight. REQUIRES: `logit` is finite.
+  double Add(float logit, bool positive, double weight = 1);
 
   void Merge(const Metrics& other);
 
-  uint64_t examples() const { return examples_; }
   Scores Compute() const;
 
  private:
@@ -65,6 +62,7 @@ class Metrics {
 
   std::vector<std::unique_ptr<Page>> pages_{kPages};
   uint64_t examples_ = 0;
+  double weight_ = 0;
   double positives_ = 0;
   double predicted_ = 0;
   double loss_ = 0;

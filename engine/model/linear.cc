@@ -19,6 +19,8 @@ struct Operand {
 
 // c[m][n] = a[m][k] * b[k][n], where a transposed operand is stored the other way round.
 void Multiply(size_t m, size_t n, size_t k, Operand a, Operand b, float* c) {
+  if (k == 0) std::fill_n(c, m * n, 0.0F);
+  if (m * n * k == 0) return;
   // Workers are the unit of parallelism. This setting belongs to the calling thread.
   omp_set_num_threads(1);
   const auto dim = [](size_t size) { return static_cast<dnnl_dim_t>(size); };
@@ -51,19 +53,15 @@ PSCTL_VECTORIZED void SumRows(const float* __restrict x, size_t rows, size_t wid
 void LinearForward(const LinearShape& layer, const float* weights, Activation activation,
                    size_t rows, const float* x, float* y) {
   Multiply(rows, layer.outputs(), layer.inputs(), {x}, {weights + layer.weights.offset}, y);
+  if (layer.bias.size() == 0) return;
   AddBias(weights + layer.bias.offset, rows, layer.outputs(), activation == Activation::kRelu, y);
-}
-
-PSCTL_VECTORIZED void ReluBackward(size_t count, const float* __restrict y,
-                                   float* __restrict gradient) {
-  for (size_t i = 0; i < count; ++i) gradient[i] = y[i] > 0 ? gradient[i] : 0;
 }
 
 void LinearWeightGradients(const LinearShape& layer, size_t rows, const float* x, const float* dy,
                            float* gradients) {
   Multiply(layer.inputs(), layer.outputs(), rows, {x, true}, {dy},
            gradients + layer.weights.offset);
-  SumRows(dy, rows, layer.outputs(), gradients + layer.bias.offset);
+  if (layer.bias.size() > 0) SumRows(dy, rows, layer.outputs(), gradients + layer.bias.offset);
 }
 
 void LinearInputGradient(const LinearShape& layer, const float* weights, size_t rows,

@@ -8,12 +8,9 @@ namespace psctl {
 
 enum class Activation { kNone, kRelu };
 
-// y = activation(x * W + b)
+// y = activation(x * W + b). REQUIRES: a layer with an activation has a bias.
 void LinearForward(const LinearShape& layer, const float* weights, Activation activation,
                    size_t rows, const float* x, float* y);
-
-// Turns the gradient of a ReLU's output `y` into that of its input.
-void ReluBackward(size_t count, const float* y, float* gradient);
 
 // For the next two, `dy` is the gradient before the activation.
 

@@ -14,14 +14,15 @@ class Net {
  public:
   virtual ~Net() = default;
 
-  // Returns logits[rows][heads], valid until the next call. In training, pass `gradients`.
+  // Returns outputs[rows][heads] for an Objective, valid until the next call. In training, which
+  // also means dropout, pass `gradients`.
   // REQUIRES: the batch has rows, and they have been pulled.
   virtual std::span<const float> Forward(const Step& step, const DenseValues& values,
                                          DenseValues* gradients = nullptr) = 0;
 
   // Completes `gradients` and fills those of the step's tables, as far as the phase trains them.
   // They are sums over the examples. REQUIRES: the arguments are those of the last Forward.
-  virtual void Backward(std::span<const float> logit_gradients, const DenseValues& values,
+  virtual void Backward(std::span<const float> output_gradients, const DenseValues& values,
                         Step* step, DenseValues* gradients) = 0;
 };
 

@@ -8,41 +8,108 @@
 #include "engine/model/data_norm.h"
 
 namespace psctl {
+namespace {
 
-Result<NetShape> NetShape::Of(const Job& job, size_t phase) {
-  const Phase& spec = job.phases[phase];
-  NetShape shape;
+using Role = Tensor::Role;
+
+// Lays tensors out one after another.
+class TensorList {
+ public:
+  explicit TensorList(NetShape* shape) : shape_(*shape) {}
+
+  Tensor Add(std::string name, Role role, size_t rows, size_t columns) {
+    Tensor tensor = {std::move(name), role, shape_.weight_count, rows, columns};
+    shape_.weight_count += tensor.size();
+    total_ += static_cast<double>(rows) * static_cast<double>(columns);
+    if (rows > 0 && columns > 0) shape_.tensors.push_back(tensor);
+    return tensor;
+  }
+
+  LinearShape AddLinear(const std::string& name, size_t inputs, size_t outputs, Role bias) {
+    return {Add(name + ".weights", Role::kWeights, inputs, outputs),
+            Add(name + ".bias", bias, 1, outputs)};
+  }
+
+  // Changes `*width` to that of the last layer.
+  std::vector<LinearShape> AddHidden(const std::string& name, const std::vector<size_t>& widths,
+                                     size_t* width) {
+    std::vector<LinearShape> layers;
+    for (size_t i = 0; i < widths.size(); ++i) {
+      layers.push_back(AddLinear(fmt::format("{}.{}", name, i), std::exchange(*width, widths[i]),
+                                 widths[i], Role::kHiddenBias));
+    }
+    return layers;
+  }
+
+  // As weight_count, but this cannot overflow.
+  double total() const { return total_; }
+
+ private:
+  NetShape& shape_;
+  double total_ = 0;
+};
+
+void LayOutInput(const Job& job, const Phase& phase, NetShape* shape) {
+  size_t column = 0;
   for (const Slot& slot : job.slots) {
     const TableSpec& table = job.tables[slot.table];
-    shape.slot_offsets.push_back(shape.dense_offset);
-    shape.dense_offset += spec.counts ? table.pull_width() : table.weight_width();
+    shape->slot_offsets.push_back(column);
+    for (size_t i = 0; phase.counts && i < table.count_columns; ++i)
+      shape->side_columns.push_back(column++);
+    shape->scalar_columns.push_back(column);
+    column += table.weight_width();
   }
-  shape.input_width = shape.dense_offset + job.dense.size();
-  shape.summary_size = spec.data_norm ? DataNorm::SummarySize(shape.input_width) : 0;
+  shape->dense_offset = column;
+  shape->input_width = column + job.DenseWidth();
+  while (column < shape->input_width) shape->side_columns.push_back(column++);
+  if (!phase.model.HasLinearTerm()) shape->side_columns.clear();
+  shape->summary_size = phase.data_norm ? DataNorm::SummarySize(shape->input_width) : 0;
+}
 
-  std::vector<size_t> widths = spec.model.hidden;
-  widths.insert(widths.begin(), shape.input_width);
-  widths.push_back(spec.heads.size());
-  double weights = 0;  // A double cannot overflow.
-  for (size_t i = 1; i < widths.size(); ++i) {
-    weights += (static_cast<double>(widths[i - 1]) + 1) * static_cast<double>(widths[i]);
+float InitialValue(const Tensor& tensor, Random& random) {
+  switch (tensor.role) {
+    case Role::kWeights:  // With a variance of 1 / inputs.
+      return (2 * random.Uniform() - 1) * std::sqrt(3 / static_cast<float>(tensor.rows));
+    case Role::kHiddenBias:  // New rows are zeros, and at zero no gradient passes a ReLU.
+      return 0.01F;
+    case Role::kScale:
+      return 1;
+    default:
+      return 0;
   }
-  if (weights > kMaxWeights) {
+}
+
+}  // namespace
+
+Result<NetShape> NetShape::Of(const Job& job, size_t phase) {
+  const ModelSpec& model = job.phases[phase].model;
+  NetShape shape;
+  LayOutInput(job, job.phases[phase], &shape);
+  TensorList list(&shape);
+  shape.side_weights =
+      list.Add("linear.weights", Role::kLinearWeights, shape.side_columns.size(), 1);
+  size_t width = model.IsDeep() ? shape.input_width : 0;
+  for (size_t i = 0; i < model.cross_layers; ++i) {
+    const std::string name = fmt::format("cross.{}", i);
+    CrossShape& layer = shape.cross.emplace_back();
+    if (model.cross_rank)
+      layer.down = {list.Add(name + ".down", Role::kWeights, width, *model.cross_rank), {}};
+    layer.up = list.AddLinear(name, model.cross_rank.value_or(width), width, Role::kBias);
+  }
+  shape.hidden = list.AddHidden("hidden", model.hidden, &width);
+  for (size_t i = 0; i < job.heads.size(); ++i) {
+    const std::string prefix = i == 0 ? "" : job.heads[i].name + ".";
+    HeadShape& head = shape.heads.emplace_back();
+    size_t own_width = width;
+    head.hidden = list.AddHidden(prefix + "tower", job.heads[i].hidden, &own_width);
+    head.output = list.AddLinear(prefix + "output", own_width, 1, Role::kBias);
+    if (i > 0 && model.HasLinearTerm()) head.scale = list.Add(prefix + "scale", Role::kScale, 1, 1);
+  }
+  if (list.total() > kMaxWeights) {
+    const double bytes = list.total() * sizeof(float);
     return InvalidArgument(
         "{}: this net has {:.0f} weights, which need {:.0f} bytes ({}); the limit is {} weights",
-        spec.model.place, weights, weights * sizeof(float), HumanBytes(weights * sizeof(float)),
-        kMaxWeights);
-  }
-
-  const auto add = [&shape](std::string name, size_t rows, size_t columns) {
-    return Tensor{std::move(name),
-                  std::exchange(shape.weight_count, shape.weight_count + rows * columns), rows,
-                  columns};
-  };
-  for (size_t i = 0; i + 1 < widths.size(); ++i) {
-    const std::string name = i + 2 == widths.size() ? "output" : fmt::format("hidden.{}", i);
-    shape.layers.push_back(
-        {add(name + ".weights", widths[i], widths[i + 1]), add(name + ".bias", 1, widths[i + 1])});
+        model.place, list.total(), bytes, HumanBytes(bytes), kMaxWeights);
   }
   return shape;
 }
@@ -55,40 +122,29 @@ Result<std::vector<NetShape>> NetShape::OfAll(const Job& job) {
   return shapes;
 }
 
-std::vector<Tensor> NetShape::Tensors() const {
-  std::vector<Tensor> tensors;
-  for (const LinearShape& layer : layers) {
-    tensors.push_back(layer.weights);
-    tensors.push_back(layer.bias);
-  }
-  return tensors;
-}
-
 DenseValues NetShape::Zeros() const {
   return {std::vector<float>(weight_count), std::vector<double>(summary_size)};
 }
 
-DenseValues NetShape::InitialValues(uint64_t seed, const std::string& phase_name) const {
+DenseValues NetShape::InitialValues(const Job& job, size_t phase) const {
   DenseValues values = Zeros();
-  for (const LinearShape& layer : layers) {
-    Random random(seed, Hash(phase_name), Hash(layer.weights.name));
-    // A variance of 1 / inputs.
-    const float range = std::sqrt(3 / static_cast<float>(layer.inputs()));
-    for (size_t i = 0; i < layer.weights.size(); ++i) {
-      values.weights[layer.weights.offset + i] = (2 * random.Uniform() - 1) * range;
-    }
-    // New rows are zeros, and with a bias of zero no gradient would pass a ReLU to change that.
-    if (&layer != &layers.back()) {
-      std::fill_n(&values.weights[layer.bias.offset], layer.bias.size(), 0.01F);
-    }
+  for (const Tensor& tensor : tensors) {
+    Random random(job.seed, Hash(job.phases[phase].name), Hash(tensor.name));
+    std::generate_n(&values.weights[tensor.offset], tensor.size(),
+                    [&] { return InitialValue(tensor, random); });
   }
+  // Training adds the opposite to this logit, so that it too starts from even odds.
+  values.weights[heads[0].output.bias.offset] =
+      static_cast<float>(std::log(job.data.negative_sample_rate));
   DataNorm::Initialize(values.summary);
   return values;
 }
 
 double NetShape::WorkerBytes(size_t batch_size) const {
-  auto row_floats = static_cast<double>(input_width);
-  for (const LinearShape& layer : layers) row_floats += static_cast<double>(layer.outputs());
+  auto row_floats = static_cast<double>(input_width * (2 + cross.size()));
+  for (const Tensor& tensor : tensors) {
+    if (tensor.role == Role::kWeights) row_floats += static_cast<double>(tensor.columns);
+  }
   // Values and gradients of both; the weights also wait in a buffer in each direction.
   return sizeof(float) *
          (2 * row_floats * static_cast<double>(batch_size) + 4 * static_cast<double>(weight_count));

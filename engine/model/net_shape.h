@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,11 @@ namespace psctl {
 
 // A named, row-major part of a net's weights.
 struct Tensor {
+  // It decides the initial value, and L2 applies to the first two.
+  enum class Role { kWeights, kLinearWeights, kBias, kHiddenBias, kScale };
+
   std::string name;
+  Role role = Role::kWeights;
   size_t offset = 0;
   size_t rows = 0;
   size_t columns = 0;
@@ -18,7 +23,7 @@ struct Tensor {
   size_t size() const { return rows * columns; }
 };
 
-// y = x * weights + bias
+// y = x * weights + bias. Either may be empty.
 struct LinearShape {
   Tensor weights;  // [inputs][outputs]
   Tensor bias;     // [1][outputs]
@@ -27,8 +32,20 @@ struct LinearShape {
   size_t outputs() const { return weights.columns; }
 };
 
+// y = x0 * up(down(x)) + x, element by element.
+struct CrossShape {
+  std::optional<LinearShape> down;  // With a rank.
+  LinearShape up;
+};
+
+struct HeadShape {
+  std::vector<LinearShape> hidden;
+  LinearShape output;           // In lr and fm it has no inputs, and is a bias.
+  std::optional<Tensor> scale;  // Of the linear and pair terms, for each head after the first.
+};
+
 // Where everything lies in a net's input and in its weights, on any back end. Checkpoints and
-// models depend on it.
+// models depend on it. man/psctl-models.7.md has the formulas.
 //
 // An input row is each slot's pooled values (its counts if the phase sees them, the scalar weight,
 // the vector), then the dense features.
@@ -39,23 +56,30 @@ struct NetShape {
   static Result<NetShape> Of(const Job& job, size_t phase);
   static Result<std::vector<NetShape>> OfAll(const Job& job);
 
-  std::vector<Tensor> Tensors() const;
-
   // Zeros of the right sizes.
   DenseValues Zeros() const;
 
   // Where training starts. It depends on the seed and the phase's name alone.
-  DenseValues InitialValues(uint64_t seed, const std::string& phase_name) const;
+  DenseValues InitialValues(const Job& job, size_t phase) const;
 
   // The bytes that a worker needs for this net, with batches of that size.
   double WorkerBytes(size_t batch_size) const;
 
   std::vector<size_t> slot_offsets;
+  std::vector<size_t> scalar_columns;  // For each slot. Its vector follows.
   size_t dense_offset = 0;
   size_t input_width = 0;
   size_t summary_size = 0;
-  std::vector<LinearShape>
-      layers;  // ReLU follows all but the last, which has a logit for each head.
+
+  // The linear term weighs the inputs that are not embeddings: counts and dense features.
+  std::vector<size_t> side_columns;
+  Tensor side_weights;
+
+  std::vector<CrossShape> cross;
+  std::vector<LinearShape> hidden;
+  std::vector<HeadShape> heads;
+
+  std::vector<Tensor> tensors;  // All that are not empty, in order.
   size_t weight_count = 0;
 };
 

@@ -32,7 +32,9 @@ struct Step {
   // Fills `inputs` of the tables that the phase trains. REQUIRES: NumberKeys has been called.
   void MergeInputs(const Job& job, const Phase& phase);
 
-  uint64_t number = 0;  // As in psctl_step.
+  uint64_t number = 0;  // These two are as in psctl_step.
+  double rate_scale = 1;
+  size_t first_row = 0;  // The batch's position in its pass.
   Rows batch;
   std::vector<uint32_t> key_numbers;  // For each of batch.keys: its record in its table's part.
   std::vector<TableStep> tables;

@@ -65,11 +65,10 @@ Status HeldStep::ApplyDense(size_t phase, const psctl_step& step, size_t example
   return net.Update(net.begin(), total->weights, examples, step);
 }
 
-Status HeldStep::Apply(size_t phase, uint64_t step, size_t examples) {
-  const psctl_step moment = store_.Moment(step);
-  Status status = ApplyDense(phase, moment, examples);
+Status HeldStep::Apply(size_t phase, const psctl_step& step, size_t examples) {
+  Status status = ApplyDense(phase, step, examples);
   for (size_t table = 0; status.ok() && table < store_.job().tables.size(); ++table) {
-    status = ApplyRows(phase, table, moment);
+    status = ApplyRows(phase, table, step);
   }
   for (Held& held : workers_) {
     for (SparsePush& push : held.tables) push.Clear();

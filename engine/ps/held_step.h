@@ -20,7 +20,7 @@ class HeldStep {
   void HoldSummary(size_t worker, size_t phase, size_t first, std::span<const double> increments);
 
   // `examples` is the step's total. Afterwards nothing is held.
-  Status Apply(size_t phase, uint64_t step, size_t examples);
+  Status Apply(size_t phase, const psctl_step& step, size_t examples);
 
  private:
   struct Held {

@@ -130,7 +130,7 @@ Status Server::PushRows(size_t worker, std::string_view body) {
   push.features = arrays.Take<uint32_t>(push.keys.size());
   if (!arrays.complete()) return Malformed();
   if (sync()) return held_.HoldRows(worker, request_.target(), push);
-  return table.Push(push, store_.Moment(request_.step()), request_.add_counts());
+  return table.Push(push, Moment(), request_.add_counts());
 }
 
 Status Server::HandleWeights(const Peer& peer, std::string_view body) {
@@ -155,7 +155,7 @@ Status Server::HandleWeights(const Peer& peer, std::string_view body) {
     held_.HoldWeights(*peer.worker, request_.target(), first, values);
   } else {
     if (request_.examples() == 0) return Malformed();
-    return net.Update(first, values, request_.examples(), store_.Moment(request_.step()));
+    return net.Update(first, values, request_.examples(), Moment());
   }
   return {};
 }
@@ -200,7 +200,7 @@ Status Server::EndStep(Peer& peer) {
   peer.waiting = true;
   step_examples_ += request_.examples();
   if (++waiting_ == job_.train.workers) {
-    ReleaseWaiting(held_.Apply(step_phase_, step_number_, step_examples_));
+    ReleaseWaiting(held_.Apply(step_phase_, Moment(), step_examples_));
   }
   return {};
 }

@@ -41,6 +41,7 @@ class Server final : public Receiver {
   // Sends reply_, and leaves it empty.
   void Answer(Link* link, uint64_t sequence, const Status& status, std::string_view body = {});
 
+  psctl_step Moment() const { return store_.Moment(request_.step(), request_.rate_scale()); }
   bool sync() const { return job_.train.mode == TrainSpec::Mode::kSync; }
 
   FileSystem& files_;

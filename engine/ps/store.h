@@ -20,7 +20,9 @@ class Store {
   SparseTable& table(size_t index) { return *tables_[index]; }
   DenseTable& net(size_t phase) { return nets_[phase]; }
 
-  psctl_step Moment(uint64_t step) const { return MakeStep(job_.seed, step, days_); }
+  psctl_step Moment(uint64_t step, double rate_scale = 1) const {
+    return MakeStep(job_.seed, step, days_, rate_scale);
+  }
 
   Status EndDay(uint64_t step);
 

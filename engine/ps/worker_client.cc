@@ -61,6 +61,7 @@ class WorkerClient final : public Parameters {
     const Phase& spec = job_.phases[phase];
     proto::Request request;
     request.set_step(step.number);
+    request.set_rate_scale(step.rate_scale);
     request.set_examples(step.batch.count);
     for (size_t index = 0; index < step.tables.size() && step.batch.count > 0; ++index) {
       if (spec.pushes[index] == Phase::Push::kNone) continue;

@@ -1,5 +1,6 @@
 #include "engine/table/shard.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -18,6 +19,13 @@ Shard::Shard(size_t number, size_t head_stride)
     : row_bytes_(sizeof(Row) + head_stride), rows_(row_bytes_, kChunkBytes) {
   // Shards fill at the same pace. Unequal sizes keep them from all growing in one request.
   Rebuild(32 + number % 16);
+}
+
+double Shard::EstimateBytes(size_t head_stride, double rows) {
+  constexpr double kMeanLoad = 0.6;
+  const double row_bytes =
+      static_cast<double>(sizeof(Row) + head_stride) + sizeof(uint32_t) / kMeanLoad;
+  return rows * row_bytes + std::min(rows, 1.0) * kChunkBytes / 2;
 }
 
 Row* Shard::Add(uint64_t key, uint64_t hash, Arena& arena) {

@@ -28,6 +28,9 @@ class Shard {
  public:
   Shard(size_t number, size_t head_stride);
 
+  // The mean memory of shards that have `rows` rows on average.
+  static double EstimateBytes(size_t head_stride, double rows);
+
   uint32_t size() const { return rows_.size(); }
   Row* At(uint32_t handle) const { return reinterpret_cast<Row*>(rows_.At(handle)); }
 

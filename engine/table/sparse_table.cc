@@ -26,6 +26,11 @@ SparseTable::SparseTable(std::shared_ptr<const Accessor> accessor)
   }
 }
 
+double SparseTable::EstimateBytes(const RowLayout& layout, uint64_t keys) {
+  return Shard::EstimateBytes(layout.head_stride(), static_cast<double>(keys) / kShards) * kShards +
+         static_cast<double>(keys * layout.tail_stride());
+}
+
 uint64_t SparseTable::size() const {
   uint64_t rows = 0;
   for (const Shard& shard : shards_) rows += shard.size();

@@ -24,6 +24,9 @@ class SparseTable {
  public:
   explicit SparseTable(std::shared_ptr<const Accessor> accessor);
 
+  // About how much memory a table takes with that many keys, if each has earned its tail.
+  static double EstimateBytes(const RowLayout& layout, uint64_t keys);
+
   const Accessor& accessor() const { return *accessor_; }
   const RowLayout& layout() const { return accessor_->layout(); }
   uint64_t size() const;

@@ -28,14 +28,14 @@ uint64_t Crew::CountSteps(size_t rows) const {
   return job_->train.mode == TrainSpec::Mode::kSync ? DivideUp(batches, workers_.size()) : batches;
 }
 
-Status Crew::Run(const Sweep& sweep, std::vector<Metrics>* metrics) {
+Status Crew::Run(const Sweep& sweep, std::vector<HeadMetrics>* metrics) {
   const size_t count = workers_.size();
   const size_t batches = DivideUp(sweep.pass.size(), job_->train.batch_size);
   const bool in_step = job_->train.mode == TrainSpec::Mode::kSync;
   std::atomic<size_t> next_batch = 0;
   std::atomic<bool> failed = false;
   Status first_failure;
-  std::vector<std::vector<Metrics>> own(count);
+  std::vector<std::vector<HeadMetrics>> own(count);
 
   const auto work = [&](size_t worker) {
     FlushSubnormalsToZero();
@@ -44,7 +44,7 @@ Status Crew::Run(const Sweep& sweep, std::vector<Metrics>* metrics) {
     const auto next = [&]() -> std::optional<Worker::Turn> {
       const size_t step = in_step ? round++ : next_batch++;
       if (failed || (in_step ? step * count : step) >= batches) return std::nullopt;
-      return Worker::Turn{in_step ? step * count + worker : step, sweep.steps_before + step + 1};
+      return Worker::Turn{in_step ? step * count + worker : step, step + 1};
     };
     own[worker].resize(metrics->size());
     const Status status = workers_[worker]->Run(sweep, next, &own[worker]);
@@ -57,8 +57,11 @@ Status Crew::Run(const Sweep& sweep, std::vector<Metrics>* metrics) {
     for (size_t worker = 0; worker < count; ++worker) threads.emplace_back(work, worker);
   }
   PSCTL_TRY(first_failure);
-  for (const std::vector<Metrics>& heads : own) {
-    for (size_t head = 0; head < heads.size(); ++head) (*metrics)[head].Merge(heads[head]);
+  for (const std::vector<HeadMetrics>& heads : own) {
+    for (size_t head = 0; head < heads.size(); ++head) {
+      (*metrics)[head].all.Merge(heads[head].all);
+      (*metrics)[head].conditional.Merge(heads[head].conditional);
+    }
   }
   return {};
 }

@@ -21,7 +21,7 @@ class Crew {
   // Runs a sweep on a thread for each worker, and returns once every push has been applied. Adds
   // all workers' examples to `metrics`, which has one for each head. If a worker fails, all stop,
   // and only the destructor may be called.
-  Status Run(const Sweep& sweep, std::vector<Metrics>* metrics);
+  Status Run(const Sweep& sweep, std::vector<HeadMetrics>* metrics);
 
  private:
   explicit Crew(const Job& job) : job_(&job) {}

@@ -6,12 +6,18 @@
 #include "engine/base/clock.h"
 #include "engine/base/file_system.h"
 #include "engine/base/logger.h"
+#include "engine/data/row_reader.h"
 #include "engine/rpc/transport.h"
 
 namespace psctl {
 
 // All that training takes from the world around it.
 struct Environment {
+  Status CheckNotStopped() const { return stop ? Stopped("stopped") : Status(); }
+  ReaderWorld reader_world() const {
+    return {files, &logger, [this] { return stop.load(); }};
+  }
+
   FileSystem& files;
   const Clock& clock;
   Transport& transport;

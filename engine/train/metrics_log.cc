@@ -11,56 +11,72 @@ using Json = nlohmann::ordered_json;
 
 constexpr size_t kMaxLogBytes = size_t{4} << 30;
 
-bool IsKept(std::string_view line, uint64_t passes, bool evaluate_again) {
-  const Json report = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-  if (!report.is_object() || !report.contains("event") || !report.contains("pass")) return false;
-  return report["pass"] < passes ||
-         (report["pass"] == passes && !(evaluate_again && report["event"] == "eval"));
+// Sums differ in their last bits with the order of addition, but these fields do not.
+std::string Summary(Json line) {
+  return Json{line["event"], line["head"], line["pass"], line["examples"], line["auc"]}.dump();
+}
+
+Json OrNull(std::optional<double> value) { return value ? Json(*value) : Json(); }
+
+Json ToJson(const Scores& scores) {
+  Json json = {{"examples", scores.examples}};
+  for (const auto& [name, value] : scores.Named()) json[name] = OrNull(value);
+  return json;
+}
+
+Json ToJson(const Report& report) {
+  Json line = {{"event", report.event == Report::Event::kTrain ? "train" : "eval"},
+               {"phase", report.phase},
+               {"head", report.head},
+               {"pass", report.pass},
+               {"epoch", report.epoch}};
+  line.update(ToJson(report.scores));
+  if (report.skipped) line["skipped"] = *report.skipped;
+  if (report.conditional) line["conditional"] = ToJson(*report.conditional);
+  if (report.users) {
+    line["users"] = report.users->groups;
+    line["uauc"] = OrNull(report.users->mean);
+    line["wuauc"] = OrNull(report.users->weighted);
+  }
+  for (const Report::Slices& slices : report.slices) {
+    // Appending directly spares a search through the values so far.
+    Json::object_t values;
+    for (const auto& [value, scores] : slices.by_value)
+      values.emplace_back(IsUtf8(value) ? value : Printable(value), ToJson(scores));
+    line["slices"][slices.column] = std::move(values);
+  }
+  line["seconds"] = report.seconds;
+  return line;
 }
 
 }  // namespace
 
-std::string FormatScores(const Scores& scores) {
-  const auto number = [](std::optional<double> value, int digits) {
-    return value ? fmt::format("{:.{}f}", *value, digits) : "undefined";
-  };
-  return fmt::format("auc {}  logloss {}  copc {}  examples {}", number(scores.auc, 4),
-                     number(scores.logloss, 4), number(scores.copc, 3), scores.examples);
-}
-
 Result<MetricsLog> MetricsLog::Open(FileSystem& files, const std::string& path, uint64_t passes,
                                     LastEvaluation last) {
-  std::string kept;
+  MetricsLog log;
+  std::string text;
   if (files.Stat(path).exists()) {
-    PSCTL_ASSIGN(const std::string text, ReadFile(files, path, kMaxLogBytes));
-    for (const std::string_view line : Split(text, '\n')) {
-      if (IsKept(line, passes, last == LastEvaluation::kDrop)) kept.append(line) += '\n';
+    PSCTL_ASSIGN(text, ReadFile(files, path, kMaxLogBytes));
+  }
+  std::string kept;
+  for (const std::string_view line : Split(text, '\n')) {
+    const Json report = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (!report.contains("event") || !report.contains("pass") || report["pass"] > passes) continue;
+    if (last == LastEvaluation::kDrop && report["pass"] == passes && report["event"] == "eval") {
+      log.dropped_.insert(Summary(report));
+    } else {
+      kept.append(line) += '\n';
     }
   }
   PSCTL_TRY(WriteFileAtomically(files, path, kept));
-  PSCTL_ASSIGN(auto file, files.OpenOutput(path, FileSystem::Mode::kAppend));
-  return MetricsLog(std::move(file));
+  PSCTL_ASSIGN(log.file_, files.OpenOutput(path, FileSystem::Mode::kAppend));
+  return log;
 }
 
-Status MetricsLog::Add(const Report& report) {
-  const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
-  const Scores& scores = report.scores;
-  const Json line = {{"event", report.event == Report::Event::kTrain ? "train" : "eval"},
-                     {"phase", report.phase},
-                     {"head", report.head},
-                     {"pass", report.pass},
-                     {"epoch", report.epoch},
-                     {"examples", scores.examples},
-                     {"auc", or_null(scores.auc)},
-                     {"logloss", or_null(scores.logloss)},
-                     {"mae", or_null(scores.mae)},
-                     {"rmse", or_null(scores.rmse)},
-                     {"actual_ctr", or_null(scores.actual_ctr)},
-                     {"predicted_ctr", or_null(scores.predicted_ctr)},
-                     {"copc", or_null(scores.copc)},
-                     {"bucket_error", or_null(scores.bucket_error)},
-                     {"seconds", report.seconds}};
-  return file_->Append(line.dump() + "\n");
+Status MetricsLog::Add(const Report& report) { return file_->Append(ToJson(report).dump() + "\n"); }
+
+bool MetricsLog::Dropped(const Report& report) const {
+  return !dropped_.empty() && dropped_.contains(Summary(ToJson(report)));
 }
 
 }  // namespace psctl

@@ -1,28 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 
 #include "engine/base/file_system.h"
-#include "engine/metrics/metrics.h"
+#include "engine/train/report.h"
 
 namespace psctl {
-
-// The scores of one head of one phase, on a training pass or on the evaluation files.
-struct Report {
-  enum class Event { kTrain, kEval };
-
-  Event event = Event::kTrain;
-  std::string phase;
-  std::string head;
-  uint64_t pass = 0;   // From 1.
-  uint64_t epoch = 0;  // From 1.
-  Scores scores;
-  double seconds = 0;
-};
-
-// "auc 0.7512  logloss 0.4671  copc 1.003  examples 4949", for people.
-std::string FormatScores(const Scores& scores);
 
 // A run's metrics.jsonl: one report a line.
 class MetricsLog {
@@ -37,13 +22,16 @@ class MetricsLog {
 
   Status Add(const Report& report);
 
-  // Call it before a checkpoint is published, so that the log is never behind one.
+  // Whether Open dropped an evaluation of this head and pass that had the same scores.
+  bool Dropped(const Report& report) const;
+
   Status Sync() { return file_->Sync(); }
 
  private:
-  explicit MetricsLog(std::unique_ptr<OutputFile> file) : file_(std::move(file)) {}
+  MetricsLog() = default;
 
   std::unique_ptr<OutputFile> file_;
+  std::set<std::string> dropped_;
 };
 
 }  // namespace psctl

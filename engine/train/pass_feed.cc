@@ -3,16 +3,15 @@
 namespace psctl {
 
 PassFeed::~PassFeed() {
-  abandoned_ = true;
+  reader_.Abandon();
   if (thread_.joinable()) thread_.join();
 }
 
-void PassFeed::Start(PassLimit limit, std::optional<Shuffle> shuffle,
-                     const std::atomic<bool>& stop) {
+void PassFeed::Start(PassLimit limit, std::optional<Shuffle> shuffle) {
   current_ = 1 - current_;
-  thread_ = std::thread([this, limit, shuffle, &stop] {
+  thread_ = std::thread([this, limit, shuffle] {
     Pass& pass = passes_[current_];
-    status_ = reader_.Read(limit, &pass, [&] { return abandoned_ || stop; });
+    status_ = reader_.Read(limit, &pass);
     if (status_.ok() && shuffle) pass.Shuffle(shuffle->seed, shuffle->pass_number);
   });
 }

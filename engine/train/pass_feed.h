@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <thread>
 
 #include "engine/data/pass_reader.h"
@@ -23,7 +22,7 @@ class PassFeed {
     uint64_t seed;
     uint64_t pass_number;
   };
-  void Start(PassLimit limit, std::optional<Shuffle> shuffle, const std::atomic<bool>& stop);
+  void Start(PassLimit limit, std::optional<Shuffle> shuffle = std::nullopt);
 
   // Returns the pass that was last started; it is empty at the end of the input.
   Result<const Pass*> Wait();
@@ -33,7 +32,6 @@ class PassFeed {
   std::array<Pass, 2> passes_;
   size_t current_ = 0;
   Status status_;
-  std::atomic<bool> abandoned_ = false;
   std::thread thread_;
 };
 

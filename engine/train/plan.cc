@@ -4,13 +4,13 @@
 #include <set>
 
 #include "engine/base/text.h"
-#include "engine/data/row_reader.h"
 #include "engine/table/sharding.h"
 
 namespace psctl {
 namespace {
 
-Status CheckMemory(const Job& job, const std::vector<NetShape>& shapes, uint64_t memory_bytes) {
+Result<double> CountNetBytes(const Job& job, const std::vector<NetShape>& shapes,
+                             uint64_t memory_bytes) {
   const auto workers = static_cast<double>(job.train.workers);
   double bytes = 0;
   for (size_t phase = 0; phase < shapes.size(); ++phase) {
@@ -27,11 +27,12 @@ Status CheckMemory(const Job& job, const std::vector<NetShape>& shapes, uint64_t
         job.phases[phase].model.place, job.train.workers, job.train.batch_size, bytes,
         HumanBytes(bytes), HumanBytes(static_cast<double>(memory_bytes)));
   }
-  return {};
+  return bytes;
 }
 
-Result<std::vector<DataFile>> ListInputs(FileSystem& files, const FileList& list) {
-  auto inputs = ListFiles(files, list.patterns);
+Result<std::vector<DataFile>> ListInputs(FileSystem& files, const DataSpec& data,
+                                         const FileList& list) {
+  auto inputs = ListFiles(files, list.patterns, data);
   PSCTL_TRY(inputs.status().At(list.place));
   for (const DataFile& input : *inputs) {
     if (input.is_stream) {
@@ -64,30 +65,33 @@ void WarnOfRepeats(FileSystem& files, Plan* plan) {
 }
 
 // Reads the header and the first row.
-Status CheckStart(FileSystem& files, const Job& job, const RowBuilder& builder,
-                  const DataFile& input) {
-  PSCTL_ASSIGN(auto reader, RowReader::Open(files, input.path, job, builder));
-  Rows rows(job);
-  return reader->Next(&rows).status();
+Status CheckStart(const ReaderWorld& world, const RowBuilder& builder, const DataFile& input) {
+  PSCTL_ASSIGN(auto reader, RowReader::Open(world, input.path, builder));
+  Rows rows(builder.job());
+  Status status = reader->Next(&rows).status();
+  const bool skipped =
+      status.code() == Status::Code::kBadRow && builder.job().data.max_bad_rows > 0;
+  return skipped ? Status() : status;
 }
 
 }  // namespace
 
-Result<Plan> Plan::Of(FileSystem& files, const Job& job, uint64_t memory_bytes) {
+Result<Plan> Plan::Of(ReaderWorld world, const Job& job, uint64_t memory_bytes) {
   Plan plan;
   PSCTL_ASSIGN(plan.shapes, NetShape::OfAll(job));
-  PSCTL_TRY(CheckMemory(job, plan.shapes, memory_bytes));
+  PSCTL_ASSIGN(plan.net_bytes, CountNetBytes(job, plan.shapes, memory_bytes));
   if (job.data.train.patterns.empty()) {
     return InvalidArgument("{}: name the files to train on, here or with --set data.train=FILE",
                            job.data.train.place);
   }
-  PSCTL_ASSIGN(plan.train, ListInputs(files, job.data.train));
-  PSCTL_ASSIGN(plan.eval, ListInputs(files, job.data.eval));
+  PSCTL_ASSIGN(plan.train, ListInputs(world.files, job.data, job.data.train));
+  PSCTL_ASSIGN(plan.eval, ListInputs(world.files, job.data, job.data.eval));
   plan.warnings = job.warnings;
-  WarnOfRepeats(files, &plan);
+  WarnOfRepeats(world.files, &plan);
+  world.logger = nullptr;  // The files will be read again.
   const RowBuilder builder(job, Purpose::kTraining);
-  PSCTL_TRY(CheckStart(files, job, builder, plan.train[0]));
-  for (const DataFile& input : plan.eval) PSCTL_TRY(CheckStart(files, job, builder, input));
+  PSCTL_TRY(CheckStart(world, builder, plan.train[0]));
+  for (const DataFile& input : plan.eval) PSCTL_TRY(CheckStart(world, builder, input));
   return plan;
 }
 

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "engine/data/file_list.h"
+#include "engine/data/row_reader.h"
 #include "engine/model/net_shape.h"
 
 namespace psctl {
@@ -11,9 +12,10 @@ namespace psctl {
 struct Plan {
   // Fails if a net is too large for `memory_bytes`, if a file is missing, or if the first training
   // file or an evaluation file lacks a column.
-  static Result<Plan> Of(FileSystem& files, const Job& job, uint64_t memory_bytes);
+  static Result<Plan> Of(ReaderWorld world, const Job& job, uint64_t memory_bytes);
 
   std::vector<NetShape> shapes;
+  double net_bytes = 0;  // On the workers and the servers.
   std::vector<DataFile> train;
   std::vector<DataFile> eval;
   std::vector<std::string> warnings;  // The job's, and those about its files.

@@ -45,9 +45,9 @@ void ProgressBar::Begin(size_t phase, uint64_t pass, size_t rows, double from, d
 void ProgressBar::Add(const Rows& batch, std::span<const float> logits) {
   if (!logger_.interactive()) return;
   const std::lock_guard lock(mutex_);
-  const std::vector<Head>& heads = job_.phases[phase_].heads;
   for (size_t row = 0; row < batch.count; ++row) {
-    metrics_.Add(logits[row * heads.size()], batch.Target(row, heads[0].target) != 0);
+    metrics_.Add(logits[row * job_.heads.size()], IsPositive(job_, 0, batch, row),
+                 ExampleWeight(job_, batch, row));
   }
   rows_done_ += batch.count;
   rows_trained_ += static_cast<double>(batch.count) / static_cast<double>(job_.phases.size());

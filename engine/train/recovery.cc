@@ -39,8 +39,7 @@ Result<StartingPoint> StartAfresh(const Environment& environment, const Job& job
                                   const Plan& plan) {
   PSCTL_ASSIGN(StartingPoint start, StartServers(environment, job, plan));
   for (size_t phase = 0; phase < job.phases.size(); ++phase) {
-    PSCTL_TRY(start.director->SetNet(
-        phase, plan.shapes[phase].InitialValues(job.seed, job.phases[phase].name)));
+    PSCTL_TRY(start.director->SetNet(phase, plan.shapes[phase].InitialValues(job, phase)));
   }
   return start;
 }

@@ -5,7 +5,7 @@
 
 #include "engine/job/job.h"
 #include "engine/train/environment.h"
-#include "engine/train/metrics_log.h"
+#include "engine/train/report.h"
 
 namespace psctl {
 
@@ -18,7 +18,15 @@ struct TrainSummary {
   uint64_t passes = 0;  // These two include those before a resume.
   uint64_t examples = 0;
   std::string checkpoint;
-  std::vector<Report> evaluation;  // For each head; empty without data.eval.
+  std::vector<Report> evaluation;  // The last that this process made, for each head.
+
+  // With early stopping.
+  struct Best {
+    std::string checkpoint;
+    std::string metric;
+    double value;
+  };
+  std::optional<Best> best;
 };
 
 // Runs a job to its end in a run directory, from the newest whole checkpoint there. If the

@@ -1,6 +1,7 @@
 #include "engine/train/worker.h"
 
 #include "engine/base/cpu.h"
+#include "engine/train/schedule.h"
 
 namespace psctl {
 namespace {
@@ -16,10 +17,10 @@ Status Diverged(const Phase& phase, const std::string& symptom) {
 
 Worker::Worker(const Job& job, const std::vector<NetShape>& shapes,
                std::unique_ptr<Parameters> parameters)
-    : job_(job), steps_{Step(job), Step(job)}, parameters_(std::move(parameters)) {
+    : job_(job), steps_{Step(job), Step(job)}, objective_(job), parameters_(std::move(parameters)) {
   for (size_t phase = 0; phase < shapes.size(); ++phase) {
-    phases_.push_back(
-        {NewCpuNet(job, phase, shapes[phase]), shapes[phase].Zeros(), shapes[phase].Zeros()});
+    phases_.push_back({shapes[phase], NewCpuNet(job, phase, shapes[phase]), shapes[phase].Zeros(),
+                       shapes[phase].Zeros()});
   }
 }
 
@@ -27,43 +28,54 @@ Result<bool> Worker::Begin(const Sweep& sweep, const NextTurn& next, Step* step)
   const std::optional<Turn> turn = next();
   if (!turn) return false;
   const size_t size = job_.train.batch_size;
-  step->number = turn->step;
-  PSCTL_TRY(sweep.pass.Gather(turn->batch * size, size, &step->batch));
+  step->number = sweep.steps_before + turn->step;
+  step->rate_scale = RateScale(job_.train.schedule, sweep.phase_steps_before + turn->step);
+  step->first_row = turn->batch * size;
+  PSCTL_TRY(sweep.pass.Gather(step->first_row, size, &step->batch));
   step->NumberKeys(job_);
   PSCTL_TRY(parameters_->Request(step));
   return true;
 }
 
-Status Worker::Compute(const Sweep& sweep, Step* step, std::vector<Metrics>* metrics) {
+double Worker::Measure(const Rows& batch, std::span<const float> outputs,
+                       std::span<const float> logits, std::vector<HeadMetrics>* metrics) const {
+  double loss = 0;
+  for (size_t row = 0, i = 0; row < batch.count; ++row) {
+    const float weight = ExampleWeight(job_, batch, row);
+    for (size_t head = 0; head < job_.heads.size(); ++head, ++i) {
+      const bool positive = IsPositive(job_, head, batch, row);
+      loss += (*metrics)[head].all.Add(logits[i], positive, weight);
+      const std::optional<size_t> given = job_.heads[head].given;
+      if (given && IsPositive(job_, *given, batch, row))
+        (*metrics)[head].conditional.Add(outputs[i], positive, weight);
+    }
+  }
+  return loss / static_cast<double>(logits.size());
+}
+
+Status Worker::Compute(const Sweep& sweep, Step* step, std::vector<HeadMetrics>* metrics) {
   const Phase& phase = job_.phases[sweep.phase];
   PhaseState& state = phases_[sweep.phase];
   const bool training = sweep.kind == Sweep::Kind::kTrain;
-  const std::span<const float> logits =
+  const std::span<const float> outputs =
       state.net->Forward(*step, state.values, training ? &state.gradients : nullptr);
-  if (!AllFinite(logits)) return Diverged(phase, "a score is not finite");
-
-  double loss = 0;
-  logit_gradients_.resize(logits.size());
-  for (size_t row = 0, i = 0; row < step->batch.count; ++row) {
-    for (size_t head = 0; head < phase.heads.size(); ++head, ++i) {
-      const float label = step->batch.Target(row, phase.heads[head].target);
-      const Metrics::Example example = (*metrics)[head].Add(logits[i], label != 0);
-      loss += example.loss;
-      logit_gradients_[i] = static_cast<float>(example.probability - label);
-    }
-  }
-  loss /= static_cast<double>(logits.size());
+  const std::span<const float> logits =
+      objective_.Logits(outputs, training ? Objective::Rate::kSampled : Objective::Rate::kTrue);
+  if (!AllFinite(outputs) || !AllFinite(logits)) return Diverged(phase, "a score is not finite");
+  const double loss = Measure(step->batch, outputs, logits, metrics);
   if (training && loss > kMaxLoss) {
     return Diverged(phase, fmt::format("the log loss of step {} is {:.3g}", step->number, loss));
   }
-  if (sweep.observer) PSCTL_TRY(sweep.observer(step->batch, logits));
+  if (sweep.observer) PSCTL_TRY(sweep.observer(*step, logits));
   if (!training) return {};
-  state.net->Backward(logit_gradients_, state.values, step, &state.gradients);
+  state.net->Backward(objective_.Gradients(step->batch, outputs), state.values, step,
+                      &state.gradients);
+  Regularize(job_, phase, state.shape, state.values, step, &state.gradients);
   step->MergeInputs(job_, phase);
   return {};
 }
 
-Status Worker::Run(const Sweep& sweep, const NextTurn& next, std::vector<Metrics>* metrics) {
+Status Worker::Run(const Sweep& sweep, const NextTurn& next, std::vector<HeadMetrics>* metrics) {
   const Phase& phase = job_.phases[sweep.phase];
   PhaseState& state = phases_[sweep.phase];
   const bool training = sweep.kind == Sweep::Kind::kTrain;

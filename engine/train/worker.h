@@ -8,6 +8,7 @@
 #include "engine/data/pass.h"
 #include "engine/metrics/metrics.h"
 #include "engine/model/net.h"
+#include "engine/model/objective.h"
 #include "engine/model/parameters.h"
 
 namespace psctl {
@@ -18,13 +19,19 @@ struct Sweep {
 
   // Sees each batch with its logits, before anything is learnt from it. It is called from the
   // workers' threads, at the same time. A failure ends the sweep.
-  using Observer = std::function<Status(const Rows& batch, std::span<const float> logits)>;
+  using Observer = std::function<Status(const Step& step, std::span<const float> logits)>;
 
   Kind kind;
   size_t phase;
   const Pass& pass;
-  uint64_t steps_before = 0;
-  Observer observer;
+  uint64_t steps_before = 0;        // Of all phases.
+  uint64_t phase_steps_before = 0;  // Of this one.
+  Observer observer = nullptr;
+};
+
+struct HeadMetrics {
+  Metrics all;
+  Metrics conditional;  // For a head that is given another: among that one's positives.
 };
 
 // Takes batches through a net: distinct keys, pull, forward, backward, push.
@@ -41,16 +48,17 @@ class Worker {
   // A batch is the rows of the pass from number * batch_size on, and may be empty.
   struct Turn {
     size_t batch;
-    uint64_t step;
+    uint64_t step;  // From 1 in the sweep.
   };
   using NextTurn = std::function<std::optional<Turn>()>;
 
   // Takes turns until there are none, and returns once its pushes have been applied. Adds each
   // example to the metrics of each head. After a failure, only the destructor may be called.
-  Status Run(const Sweep& sweep, const NextTurn& next, std::vector<Metrics>* metrics);
+  Status Run(const Sweep& sweep, const NextTurn& next, std::vector<HeadMetrics>* metrics);
 
  private:
   struct PhaseState {
+    const NetShape& shape;
     std::unique_ptr<Net> net;
     DenseValues values;
     DenseValues gradients;
@@ -58,12 +66,16 @@ class Worker {
 
   // Fills `step` with the next turn, and requests its rows. False if there is none.
   Result<bool> Begin(const Sweep& sweep, const NextTurn& next, Step* step);
-  Status Compute(const Sweep& sweep, Step* step, std::vector<Metrics>* metrics);
+
+  // Returns the mean log loss.
+  double Measure(const Rows& batch, std::span<const float> outputs, std::span<const float> logits,
+                 std::vector<HeadMetrics>* metrics) const;
+  Status Compute(const Sweep& sweep, Step* step, std::vector<HeadMetrics>* metrics);
 
   const Job& job_;
   std::vector<PhaseState> phases_;
   std::array<Step, 2> steps_;  // One is computed while the other's rows are on their way.
-  std::vector<float> logit_gradients_;
+  Objective objective_;
   const std::unique_ptr<Parameters> parameters_;  // Last, because it may point into the rest.
 };
 

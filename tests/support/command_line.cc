@@ -38,9 +38,14 @@ Process::Process(const std::string& directory, const Words& arguments, const Opt
     const rlimit limit = {*options.max_file_bytes, *options.max_file_bytes};
     setrlimit(RLIMIT_FSIZE, &limit);
   }
-  if (chdir(directory.c_str()) == 0) execv(argv[0], argv.data());
+  if (chdir(directory.c_str()) == 0 && dup2(open(options.input, O_RDONLY), STDIN_FILENO) >= 0) {
+    execv(argv[0], argv.data());
+  }
   _exit(127);
 }
+
+Process::Process(const std::string& directory, const Words& arguments)
+    : Process(directory, arguments, Options()) {}
 
 Process::~Process() {
   Signal(SIGKILL);

@@ -26,13 +26,13 @@ struct Outcome {
 class Process {
  public:
   struct Options {
-    std::optional<uint64_t> max_file_bytes;
+    std::optional<uint64_t> max_file_bytes = std::nullopt;
+    const char* input = "/dev/null";
     const char* terminal = nullptr;  // A device for standard error.
   };
 
   Process(const std::string& directory, const Words& arguments, const Options& options);
-  Process(const std::string& directory, const Words& arguments)
-      : Process(directory, arguments, {}) {}
+  Process(const std::string& directory, const Words& arguments);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();

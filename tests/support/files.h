@@ -21,6 +21,7 @@ using Tree = std::map<std::string, std::string>;
 Tree ReadTree(const std::string& directory, FileSystem& files = Disk());
 
 std::string Gzip(std::string_view text);
+std::string Zstd(std::string_view text);
 
 // A new directory, removed with its contents.
 class TempDir {

@@ -85,8 +85,7 @@ std::string TestPlugin(const std::string& name) {
 }
 
 Result<Job> ParseJob(const std::string& text, const Settings& settings) {
-  PSCTL_ASSIGN(Value document, ParseToml(text, "job.toml", "/"));
-  for (const std::string& setting : settings) PSCTL_TRY(Override(setting, "/here", &document));
+  PSCTL_ASSIGN(Value document, ParseJobFile(text, "job.toml", "/", settings, "/here"));
   return ReadJob(std::move(document), &Plugins());
 }
 
@@ -106,7 +105,7 @@ Result<Rows> ParseRows(const Job& job, const std::string& text, bool labelled) {
   MemoryFileSystem files;
   Write("/rows.csv", text, files);
   const RowBuilder builder(job, labelled ? Purpose::kTraining : Purpose::kScoring);
-  PSCTL_ASSIGN(auto reader, RowReader::Open(files, "/rows.csv", job, builder));
+  PSCTL_ASSIGN(auto reader, RowReader::Open({files}, "/rows.csv", builder));
   Rows rows(job);
   for (bool more = true; more;) {
     PSCTL_ASSIGN(more, reader->Next(&rows));

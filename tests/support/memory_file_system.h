@@ -32,6 +32,12 @@ class MemoryFileSystem final : public FileSystem {
 
   Result<std::unique_ptr<InputFile>> OpenInput(const std::string& path) override;
   Result<std::unique_ptr<OutputFile>> OpenOutput(const std::string& path, Mode mode) override;
+  Result<std::unique_ptr<InputFile>> OpenStandardInput() override { return OpenInput("/stdin"); }
+  Result<std::unique_ptr<InputFile>> OpenCommand(const std::vector<std::string>& arguments,
+                                                 const std::string& /*directory*/,
+                                                 std::function<bool()> /*cancelled*/) override {
+    return NotFound("{}: no program can run in memory", arguments[0]);
+  }
   FileInfo Stat(const std::string& path) override;
   Result<std::vector<std::string>> List(const std::string& directory) override;
   Result<std::string> RealPath(const std::string& path) override { return path; }

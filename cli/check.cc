@@ -1,0 +1,48 @@
+#include "engine/train/check.h"
+
+#include <memory>
+
+#include "cli/command.h"
+#include "cli/console.h"
+#include "engine/base/cpu.h"
+#include "engine/base/text.h"
+#include "engine/data/job_loader.h"
+
+namespace psctl::cli {
+namespace {
+
+struct Arguments {
+  std::string job;
+  std::vector<std::string> overrides;
+  std::optional<std::string> rows;
+  bool json = false;
+};
+
+Status Run(const Context& context, const Arguments& arguments) {
+  const std::optional<uint64_t> rows = ParseUnsigned(arguments.rows.value_or(""));
+  if (arguments.rows && rows.value_or(0) == 0) {
+    return InvalidArgument("--rows: expected a whole number above 0, not {}",
+                           Quote(*arguments.rows));
+  }
+  const ReaderWorld world = {context.files, &context.logger};
+  PSCTL_ASSIGN(const Job job, LoadJob(world, context.plugins, arguments.job, arguments.overrides));
+  PSCTL_ASSIGN(const std::string text,
+               CheckJob(world, job, {rows, arguments.json, PhysicalMemoryBytes()}));
+  return Print(text);
+}
+
+}  // namespace
+
+Command CheckCommand() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {"check",
+          "Validate a job and profile its data, without training",
+          {{"JOB", "", "The job file", &arguments->job},
+           {"--set", "KEY=VALUE", "Change a setting of the job; may be repeated",
+            &arguments->overrides},
+           {"--rows", "N", "Read only the first N rows", &arguments->rows},
+           {"--json", "", "Print JSON", &arguments->json}},
+          [arguments](const Context& context) { return Run(context, *arguments); }};
+}
+
+}  // namespace psctl::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "engine/base/file_system.h"
+
+namespace psctl {
+
+// The POSIX file system's OpenCommand.
+Result<std::unique_ptr<InputFile>> SpawnReader(const std::vector<std::string>& arguments,
+                                               const std::string& directory,
+                                               std::function<bool()> cancelled);
+
+}  // namespace psctl

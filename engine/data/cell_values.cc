@@ -1,0 +1,191 @@
+#include "engine/data/cell_values.h"
+
+#include <fast_float/fast_float.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "engine/base/hash.h"
+#include "engine/base/text.h"
+
+namespace psctl {
+namespace {
+
+// Most counts are small, and a logarithm costs as much as the rest of a cell's parsing.
+constexpr size_t kSmallLogs = 4096;
+constexpr size_t kNone = std::string_view::npos;
+
+bool IsDigit(char c) { return c >= '0' && c <= '9'; }
+bool IsDigits(std::string_view text) {
+  return !text.empty() && std::all_of(text.begin(), text.end(), IsDigit);
+}
+
+std::string_view WithoutSign(std::string_view text) {
+  return text.substr(text.starts_with('-') || text.starts_with('+') ? 1 : 0);
+}
+
+float SignedLog(double x) { return static_cast<float>(std::copysign(std::log1p(std::abs(x)), x)); }
+
+// Returns kSmallLogs for any other text.
+size_t ParseSmall(std::string_view text) {
+  if (text.size() > 4) return kSmallLogs;
+  size_t value = 0;
+  for (const char c : text) {
+    if (!IsDigit(c)) return kSmallLogs;
+    value = value * 10 + (c - '0');
+  }
+  return std::min(value, kSmallLogs);
+}
+
+bool ParseAnyNumber(std::string_view text, char decimal, double* number) {
+  const char* end = text.data() + text.size();
+  const bool plus = text.starts_with('+') && !text.starts_with("+-");
+  const auto parsed = fast_float::from_chars_advanced(
+      text.data() + (plus ? 1 : 0), end, *number,
+      fast_float::parse_options(fast_float::chars_format::general, decimal));
+  return parsed.ec == std::errc() && parsed.ptr == end;
+}
+
+// "1,234" may be just over one, or over a thousand.
+bool MayBeThousands(std::string_view text) {
+  text = WithoutSign(text);
+  const size_t comma = text.find(',');
+  return comma >= 1 && comma <= 3 && text[0] != '0' && text.size() == comma + 4 &&
+         IsDigits(text.substr(0, comma)) && IsDigits(text.substr(comma + 1));
+}
+
+int64_t BucketOf(double x, const IdSource& source) {
+  const std::vector<double>& bounds = source.boundaries;
+  if (source.buckets == IdSource::Buckets::kBoundaries) {
+    return std::upper_bound(bounds.begin(), bounds.end(), x) - bounds.begin();
+  }
+  // floor(2 log2(1 + |x|)), without a logarithm that could round differently on another machine.
+  const int64_t size = std::ilogb((1 + std::abs(x)) * (1 + std::abs(x)));
+  return x < 0 ? -size : size;
+}
+
+}  // namespace
+
+bool ParseNumber(std::string_view text, char decimal, double* number) {
+  return ParseAnyNumber(text, decimal, number) && std::abs(*number) <= CellValues::kMaxMagnitude;
+}
+
+CellValues::CellValues(const DataSpec& data) : data_(data) {
+  for (size_t i = 0; i < kSmallLogs; ++i) small_logs_.push_back(SignedLog(static_cast<double>(i)));
+  for (const std::string& text : data.missing)
+    longest_missing_ = std::max(longest_missing_, text.size());
+}
+
+bool CellValues::IsListedAsMissing(std::string_view text) const {
+  return std::find(data_.missing.begin(), data_.missing.end(), text) != data_.missing.end();
+}
+
+std::string_view CellValues::WithoutZeroFraction(std::string_view id) const {
+  if (!id.ends_with('0')) return id;
+  const size_t mark = id.find_last_not_of('0');
+  if (mark == kNone || (id[mark] != '.' && id[mark] != ',')) return id;
+  const bool decimal = data_.decimal ? id[mark] == *data_.decimal : !MayBeThousands(id);
+  return decimal && IsDigits(WithoutSign(id.substr(0, mark))) ? id.substr(0, mark) : id;
+}
+
+Status CellValues::ExplainNumber(std::string_view text) const {
+  double number = 0;
+  if (ParseAnyNumber(text, data_.decimal.value_or('.'), &number)) {
+    return BadRow("{} is not a finite number within {} of zero", Quote(text), kMaxMagnitude);
+  }
+  if (!data_.decimal && MayBeThousands(text)) {
+    return BadRow(
+        "the comma in {} is ambiguous; if it is a decimal mark, set data.decimal = \",\", "
+        "and if it marks thousands, save the file without such marks",
+        Quote(text));
+  }
+  if (WithoutSign(text).find_first_not_of("0123456789.,' ") == kNone &&
+      text.find_first_of("0123456789") != kNone) {
+    return BadRow(
+        "{} is not a plain number; drop any marks between thousands, and check data.decimal",
+        Quote(text));
+  }
+  return BadRow("{} is not a number; if it stands for no value, add it to data.missing",
+                Quote(text));
+}
+
+Status CellValues::Number(const Token& token, double* number) const {
+  const std::string_view text = token.text;
+  if (token.value) {
+    *number = *token.value;
+  } else if (EqualsIgnoringCase(text, "true") || EqualsIgnoringCase(text, "false")) {
+    *number = text.size() == 4 ? 1 : 0;
+  } else if (!ParseNumber(text, data_.decimal.value_or('.'), number) &&
+             (data_.decimal || MayBeThousands(text) || !ParseNumber(text, ',', number))) {
+    return ExplainNumber(text);
+  }
+  return {};
+}
+
+Status CellValues::Dense(const Token& token, DenseFeature::Transform transform,
+                         float* value) const {
+  const bool logarithm = transform == DenseFeature::Transform::kLog1p;
+  const size_t small = token.value             ? kSmallLogs
+                       : IsMissing(token.text) ? 0
+                                               : ParseSmall(token.text);
+  if (small < kSmallLogs) {
+    *value = logarithm ? small_logs_[small] : static_cast<float>(small);
+    return {};
+  }
+  double number = 0;
+  PSCTL_TRY(Number(token, &number));
+  *value = logarithm ? SignedLog(number) : static_cast<float>(number);
+  return {};
+}
+
+Status CellValues::TargetValue(const Token& token, const Target& target, float* value) const {
+  double number = target.kind == Target::Kind::kAmount ? 1 : 0;
+  if (target.kind != Target::Kind::kLabel) {
+    if (!IsMissing(token)) PSCTL_TRY(Number(token, &number));
+    if (number < 0 && target.kind == Target::Kind::kAmount) return BadRow("{} is negative", number);
+    *value = static_cast<float>(number);
+  } else if (token.text.empty()) {
+    return BadRow("the label is missing");
+  } else if (target.positive) {
+    *value =
+        EqualsIgnoringCase(WithoutZeroFraction(token.text), WithoutZeroFraction(*target.positive))
+            ? 1
+            : 0;
+  } else if (Number(token, &number).ok() && (number == 0 || std::abs(number) == 1)) {
+    *value = number > 0 ? 1 : 0;
+  } else {
+    return BadRow(
+        "{} is not a label: use 1 or true, and 0, -1 or false, or name the positive "
+        "value in the setting `positive`",
+        Quote(token.text));
+  }
+  return {};
+}
+
+Status CellValues::Key(const Token& token, const IdSource& source, uint64_t seed,
+                       uint64_t* key) const {
+  if (source.buckets != IdSource::Buckets::kNone) {
+    double number = 0;
+    PSCTL_TRY(Number(token, &number));
+    std::array<char, 32> id;
+    *key =
+        Hash({id.data(), fmt::format_to(id.data(), "bucket {}", BucketOf(number, source))}, seed);
+    return {};
+  }
+  const std::string_view id = WithoutZeroFraction(token.text);
+  if (source.id_space) {
+    *key = Hash(id, seed);
+    return {};
+  }
+  // Languages without unsigned numbers write the upper half of the ids as negative.
+  const bool negative = id.starts_with('-');
+  const std::optional<uint64_t> size = ParseUnsigned(id.substr(negative ? 1 : 0));
+  if (!size || (negative && *size > uint64_t{1} << 63)) {
+    return BadRow("{} is not a 64-bit whole number, as an id with hash = false must be", Quote(id));
+  }
+  *key = negative ? -*size : *size;
+  return {};
+}
+
+}  // namespace psctl

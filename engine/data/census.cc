@@ -1,0 +1,106 @@
+#include "engine/data/census.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "engine/base/hash.h"
+#include "engine/base/text.h"
+
+namespace psctl {
+namespace {
+
+constexpr size_t kFeatureSample = 1 << 15;
+constexpr size_t kTableSample = 1 << 18;
+
+}  // namespace
+
+void DistinctCounter::Add(uint64_t value) {
+  const uint64_t hash = Mix(value);
+  if (std::countr_zero(hash) < level_ || sample_.Find(hash) != KeyNumbering::kAbsent) return;
+  while (sample_.size() == room_) {
+    if (room_ == capacity_) ++level_;
+    room_ = std::min(capacity_, 4 * room_ + 16);
+    const std::vector<uint64_t> kept = sample_.keys();
+    sample_.Reset(room_);
+    for (const uint64_t old : kept) {
+      if (std::countr_zero(old) >= level_) sample_.Add(old);
+    }
+  }
+  if (std::countr_zero(hash) >= level_) sample_.Add(hash);
+}
+
+Census::Census(const Job& job, Detail detail)
+    : job_(job),
+      detail_(detail),
+      positives_(job.heads.size()),
+      keys_(job.tables.size(), DistinctCounter(kTableSample)) {
+  const DistinctCounter counter(kFeatureSample);
+  for (const DenseFeature& feature : job.dense)
+    features_.push_back({feature.column, true, 0, 0, counter});
+  for (const Slot& slot : job.slots) features_.push_back({slot.name, false, 0, 0, counter});
+}
+
+void Census::Add(const Pass& pass, size_t max_rows) {
+  for (size_t i = 0; i < std::min(pass.size(), max_rows); ++i)
+    AddRow(pass.At(i).rows, pass.At(i).row);
+}
+
+void Census::AddRow(const Rows& rows, size_t row) {
+  ++rows_;
+  for (size_t head = 0; head < positives_.size(); ++head)
+    positives_[head] += IsPositive(job_, head, rows, row) ? 1 : 0;
+  const bool distinct = detail_ == Detail::kDistinct;
+  Feature* feature = features_.data();
+  const float* number = rows.dense.data() + row * rows.dense_width;
+  for (const DenseFeature& spec : job_.dense) {
+    feature->rows +=
+        std::any_of(number, number + spec.width, [](float x) { return x != 0; }) ? 1 : 0;
+    for (size_t i = 0; distinct && i < spec.width; ++i)
+      feature->distinct.Add(std::bit_cast<uint32_t>(number[i]));
+    number += spec.width;
+    ++feature;
+  }
+  for (size_t slot = 0; slot < job_.slots.size(); ++slot, ++feature) {
+    const std::span<const uint64_t> keys = rows.Keys(row, slot);
+    feature->rows += keys.empty() ? 0 : 1;
+    feature->values += keys.size();
+    for (size_t i = 0; distinct && i < keys.size(); ++i) {
+      feature->distinct.Add(keys[i]);
+      keys_[job_.slots[slot].table].Add(keys[i]);
+    }
+  }
+}
+
+Status Census::CheckNotEmpty() const {
+  const auto seen = [](const Feature& feature) { return feature.rows > 0; };
+  if (rows_ == 0) return BadData("the files hold no rows");
+  if (std::any_of(features_.begin(), features_.end(), seen)) return {};
+  return BadData(
+      "no feature has a value in the first {} rows; check data.format, and the names of "
+      "columns such as {}",
+      rows_, Quote(features_[0].name));
+}
+
+std::vector<std::string> Census::Warnings() const {
+  constexpr size_t kMaxNamed = 8;
+  constexpr uint64_t kRowsToJudgeLabels = 100;
+  std::vector<std::string> warnings;
+  std::vector<std::string> empty;
+  for (const Feature& feature : features_) {
+    if (feature.rows == 0) empty.push_back(Quote(feature.name));
+  }
+  if (const size_t count = empty.size(); count > 0) {
+    empty.resize(std::min(count, kMaxNamed));
+    warnings.push_back(
+        fmt::format("no value in {} rows for {}{}", rows_, Join(empty, ", "),
+                    count > kMaxNamed ? fmt::format(" and {} more", count - kMaxNamed) : ""));
+  }
+  for (size_t head = 0; head < positives_.size(); ++head) {
+    if (rows_ < kRowsToJudgeLabels || (positives_[head] > 0 && positives_[head] < rows_)) continue;
+    warnings.push_back(fmt::format("label {} is {} in all of {} rows", Quote(job_.heads[head].name),
+                                   positives_[head] > 0 ? "positive" : "negative", rows_));
+  }
+  return warnings;
+}
+
+}  // namespace psctl

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/base/key_numbering.h"
+#include "engine/data/pass.h"
+
+namespace psctl {
+
+// Counts distinct 64-bit values in bounded memory: exactly up to `capacity`, and past it from a
+// sample, with a relative error near 1.2 / sqrt(capacity).
+class DistinctCounter {
+ public:
+  explicit DistinctCounter(size_t capacity) : capacity_(capacity) {}
+
+  void Add(uint64_t value);
+
+  uint64_t count() const { return uint64_t{sample_.size()} << level_; }
+  bool exact() const { return level_ == 0; }
+
+ private:
+  size_t capacity_;
+  size_t room_ = 0;  // Of sample_, which grows with need.
+  int level_ = 0;    // The sample is the hashes with this many low bits clear.
+  KeyNumbering sample_;
+};
+
+// What rows hold, feature by feature.
+class Census {
+ public:
+  struct Feature {
+    std::string name;
+    bool dense;
+    uint64_t rows = 0;    // With an id, or with a number that is not zero.
+    uint64_t values = 0;  // Ids, counting repeats.
+    DistinctCounter distinct;
+  };
+
+  // Counting distinct values takes most of the time.
+  enum class Detail { kCoverage, kDistinct };
+
+  // `job` must outlive the census.
+  Census(const Job& job, Detail detail);
+
+  // Takes the first `max_rows` of the pass.
+  void Add(const Pass& pass, size_t max_rows = SIZE_MAX);
+
+  uint64_t rows() const { return rows_; }
+  uint64_t positives(size_t head) const { return positives_[head]; }
+
+  // The dense ones, then the slots.
+  const std::vector<Feature>& features() const { return features_; }
+  const DistinctCounter& keys(size_t table) const { return keys_[table]; }
+
+  // Fails, as kBadData, if there are no rows, or no feature has a value in any.
+  Status CheckNotEmpty() const;
+
+  // About features that never have a value, and labels that never vary.
+  std::vector<std::string> Warnings() const;
+
+ private:
+  void AddRow(const Rows& rows, size_t row);
+
+  const Job& job_;
+  const Detail detail_;
+  uint64_t rows_ = 0;
+  std::vector<uint64_t> positives_;
+  std::vector<Feature> features_;
+  std::vector<DistinctCounter> keys_;
+};
+
+}  // namespace psctl

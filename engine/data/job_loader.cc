@@ -1,0 +1,114 @@
+#include "engine/data/job_loader.h"
+
+#include <algorithm>
+
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+#include "engine/data/column_finder.h"
+#include "engine/data/file_list.h"
+#include "engine/data/token_formats.h"
+
+namespace psctl {
+namespace {
+
+using Format = DataSpec::Format;
+
+constexpr size_t kMaxJobBytes = 4 << 20;
+constexpr size_t kLinesToJudge = 20;
+
+Result<std::string> ReadJobText(const ReaderWorld& world, const std::string& path) {
+  PSCTL_ASSIGN(LineReader lines, OpenLines(world, {}, path));
+  std::string text;
+  while (text.size() <= kMaxJobBytes) {
+    PSCTL_ASSIGN(const bool more, lines.Next());
+    if (!more) return text;
+    text.append(lines.line()) += '\n';
+  }
+  return BadData("{}: longer than the limit of {}", path, HumanBytes(kMaxJobBytes));
+}
+
+// Whatever goes wrong here will go wrong again, with a message, when the file is read for its rows.
+std::vector<std::string> FirstLines(const ReaderWorld& world, const DataSpec& data) {
+  std::vector<std::string> first;
+  auto inputs = ListFiles(world.files, data.train.patterns, data);
+  for (size_t i = 0; inputs.ok() && i < inputs->size() && first.empty(); ++i) {
+    if ((*inputs)[i].is_stream) break;
+    auto lines = OpenLines(world, data, (*inputs)[i].path);
+    if (!lines.ok()) break;
+    while (first.size() < kLinesToJudge) {
+      auto more = lines->Next();
+      if (!more.ok() || !*more) break;
+      first.emplace_back(lines->line());
+    }
+  }
+  return first;
+}
+
+// How many of the job's columns the lines have in a format, or none if most do not parse.
+size_t CountFound(Format format, const std::vector<std::string>& lines, const RowBuilder& builder) {
+  size_t found = 0;
+  size_t faults = 0;
+  TokenSink sink(builder.columns());
+  for (const std::string& line : lines) {
+    sink.Clear();
+    if (!ParseTokens(format, {}, line, &sink).ok()) {
+      ++faults;
+      continue;
+    }
+    const auto has_tokens = [](const std::vector<Token>& tokens) { return !tokens.empty(); };
+    const size_t columns = std::count_if(sink.tokens().begin(), sink.tokens().end(), has_tokens);
+    // Any line that is one word would pass for a label alone.
+    if (columns > 1) found += columns;
+  }
+  return 2 * faults < lines.size() ? found : 0;
+}
+
+Format DetectFormat(const ReaderWorld& world, const Job& job) {
+  if (job.data.format != Format::kAuto || !job.data.columns.empty()) return Format::kAuto;
+  const RowBuilder builder(job, Purpose::kTraining);
+  const std::vector<std::string> lines = FirstLines(world, job.data);
+  for (const std::string& line : lines) {
+    if (AsHeader(line, builder.columns(), Format::kAuto)) return Format::kAuto;
+  }
+  Format best = Format::kAuto;
+  size_t most = 0;
+  // Paddle's come first, because a line of theirs also parses as libsvm without a label.
+  for (const Format format :
+       {Format::kSlotId, Format::kIdSlot, Format::kLibffm, Format::kLibsvm, Format::kVw}) {
+    const size_t found = CountFound(format, lines, builder);
+    if (found <= most) continue;
+    best = format;
+    most = found;
+  }
+  return best;
+}
+
+}  // namespace
+
+Result<Job> LoadJob(const ReaderWorld& world, const PluginLoader& plugins, const std::string& path,
+                    const std::vector<std::string>& overrides) {
+  auto text = ReadJobText(world, path);
+  if (!text.ok()) return InvalidArgument("{}", text.status().message());
+  PSCTL_ASSIGN(const std::string directory, world.files.RealPath(DirName(path)));
+  PSCTL_ASSIGN(const std::string here, world.files.RealPath("."));
+  PSCTL_ASSIGN(Value document, ParseJobFile(*text, path, directory, overrides, here));
+
+  // The format decides some defaults, so it is found with a first reading of the job. That one
+  // supposes a format that needs no data.label.
+  Value trial = document;
+  Value* data = trial.Find("data");
+  if (data != nullptr && data->type == Value::Type::kTable) {
+    if (data->Find("label") == nullptr && trial.Find("heads") == nullptr)
+      data->Set("label", Value::String("label"));
+    auto job = ReadJob(std::move(trial), nullptr);
+    const Format format = job.ok() ? DetectFormat(world, *job) : Format::kAuto;
+    if (format != Format::kAuto) {
+      data = document.Find("data");
+      data->Set("format", Value::String(DataSpec::FormatNames()[static_cast<size_t>(format)]))
+          .origin = data->origin;
+    }
+  }
+  return ReadJob(std::move(document), &plugins);
+}
+
+}  // namespace psctl

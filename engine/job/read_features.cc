@@ -1,0 +1,174 @@
+// [[features]]: what becomes of each column that a net sees.
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "engine/base/text.h"
+#include "engine/job/readers.h"
+
+namespace psctl {
+namespace {
+
+using Names = std::vector<std::string>;
+
+enum class Kind { kSparse, kDense, kCross };
+
+constexpr size_t kMaxCrossed = 8;
+
+std::string ReadSeparator(Section& section, std::string_view key, const DataSpec& data) {
+  std::string separator = section.String(key, "");
+  if (!separator.empty() && !data.IsDelimited())
+    section.Fail(key, "this applies only to CSV and TSV");
+  return separator;
+}
+
+void ReadDense(Section& section, const Names& columns, Job* job) {
+  DenseFeature feature;
+  feature.transform =
+      section.Choice<DenseFeature::Transform>("transform", "none", {"none", "log1p"});
+  feature.width = section.Integer("width", 1, 1, kMaxColumns);
+  feature.separator = ReadSeparator(section, "separator", job->data);
+  if (job->data.IsDelimited() && feature.separator.empty() != (feature.width == 1)) {
+    section.Fail("separator",
+                 "a dense feature has a separator if, and only if, its width is above 1");
+  }
+  for (const std::string& column : columns) {
+    feature.column = column;
+    job->dense.push_back(feature);
+  }
+}
+
+// The settings that sparse features and crosses share.
+Slot ReadPlacement(Section& section, const Job& job) {
+  Names tables;
+  for (const TableSpec& table : job.tables) tables.push_back(table.name);
+  Slot slot;
+  if (tables.size() > 1 && !section.Has("table")) {
+    section.Fail("table", fmt::format("the job and --set define several tables ({}), so name one",
+                                      Join(tables, ", ")));
+  }
+  // There are none only after a fault.
+  if (!tables.empty()) slot.table = section.Choice<size_t>("table", tables[0], tables);
+  slot.pooling = section.Choice<Slot::Pooling>("pooling", "sum", {"sum", "mean"});
+  return slot;
+}
+
+void ReadBuckets(Section& section, IdSource* source) {
+  if (!section.HasList("buckets")) {
+    source->buckets = section.Choice<IdSource::Buckets>("buckets", "none", {"none", "log"});
+    return;
+  }
+  source->buckets = IdSource::Buckets::kBoundaries;
+  const std::vector<double>& bounds = source->boundaries = section.Numbers("buckets");
+  if (bounds.empty() ||
+      !std::all_of(bounds.begin(), bounds.end(), [](double x) { return std::isfinite(x); }) ||
+      std::adjacent_find(bounds.begin(), bounds.end(), std::greater_equal<>()) != bounds.end()) {
+    section.Fail("buckets", "boundaries must be finite numbers in ascending order");
+  }
+}
+
+void ReadSparse(Section& section, const Names& columns, Job* job) {
+  Slot slot = ReadPlacement(section, *job);
+  IdSource source;
+  source.separator = ReadSeparator(section, "separator", job->data);
+  source.weight_separator = ReadSeparator(section, "weight_separator", job->data);
+  if (!source.separator.empty() && source.separator == source.weight_separator) {
+    section.Fail("weight_separator", "this must differ from the separator");
+  }
+  ReadBuckets(section, &source);
+  const bool bucketed = source.buckets != IdSource::Buckets::kNone;
+  const bool hashed =
+      section.Boolean("hash", bucketed || !job->data.IsPaddle() || section.Has("id_space"));
+  if (bucketed && !hashed) section.Fail("hash", "buckets are always hashed");
+  const std::optional<std::string> id_space = section.OptionalString("id_space");
+  if (!hashed) section.Refuse("id_space", "ids that are not hashed have no id space");
+  for (const std::string& column : columns) {
+    slot.name = source.column = column;
+    if (hashed) source.id_space = id_space.value_or(column);
+    slot.sources = {source};
+    job->slots.push_back(slot);
+  }
+}
+
+void ReadCross(Section& section, const Names& columns, Job* job) {
+  if (columns.size() < 2 || columns.size() > kMaxCrossed) {
+    section.Fail("columns", fmt::format("a cross has 2 to {} columns", kMaxCrossed));
+  }
+  Slot slot = ReadPlacement(section, *job);
+  slot.name = Join(columns, "*");
+  slot.cross_space = section.OptionalString("id_space").value_or(slot.name);
+  for (const std::string& column : columns) {
+    IdSource& source = slot.sources.emplace_back();
+    source.id_space = source.column = column;
+  }
+  job->slots.push_back(slot);
+}
+
+// A crossed column is read as the first sparse feature on it is, if there is one.
+void CompleteCrosses(Job* job) {
+  for (Slot& cross : job->slots) {
+    for (size_t i = 0; cross.sources.size() > 1 && i < cross.sources.size(); ++i) {
+      const auto plain = std::find_if(job->slots.begin(), job->slots.end(), [&](const Slot& slot) {
+        return slot.sources.size() == 1 && slot.name == cross.sources[i].column;
+      });
+      if (plain != job->slots.end()) cross.sources[i] = plain->sources[0];
+    }
+  }
+}
+
+void RefuseOtherKinds(Section& section, Kind kind) {
+  const auto refuse = [&section](std::initializer_list<const char*> keys, const char* cause) {
+    for (const char* key : keys) section.Refuse(key, cause);
+  };
+  if (kind != Kind::kDense) refuse({"transform", "width"}, "this applies only to dense features");
+  if (kind == Kind::kDense) {
+    refuse({"table", "pooling", "id_space", "hash", "buckets", "weight_separator"},
+           "this applies only to sparse features");
+  }
+  if (kind == Kind::kCross) {
+    refuse({"separator", "hash", "buckets", "weight_separator"},
+           "a cross reads each column as the sparse feature on that column does");
+  }
+}
+
+void ReadFeature(Section& section, Job* job) {
+  const Names columns = ReadColumns(section, "columns");
+  if (columns.empty()) section.Fail("columns", "name at least one column");
+  for (const std::string& column : columns) {
+    CheckListed(section, "columns", column, job->data);
+    for (const Head& head : job->heads) {
+      if (EqualsIgnoringCase(column, job->targets[head.target].column)) {
+        section.Fail("columns", Quote(column) + " is the label, so it cannot be a feature");
+      }
+    }
+  }
+  const auto kind = section.Choice<Kind>("kind", std::nullopt, {"sparse", "dense", "cross"});
+  if (kind == Kind::kDense) ReadDense(section, columns, job);
+  if (kind == Kind::kSparse) ReadSparse(section, columns, job);
+  if (kind == Kind::kCross) ReadCross(section, columns, job);
+  RefuseOtherKinds(section, kind);
+  section.Finish();
+}
+
+}  // namespace
+
+void ReadFeatures(Section& root, Job* job) {
+  std::vector<Section> sections = root.Tables("features");
+  if (sections.empty()) root.Fail("features", "a job needs at least one [[features]]");
+  for (Section& section : sections) {
+    ReadFeature(section, job);
+    if (job->DenseWidth() + job->slots.size() > kMaxColumns) {
+      return section.Fail("columns",
+                          fmt::format("a job may have at most {} features", kMaxColumns));
+    }
+  }
+  CompleteCrosses(job);
+  for (size_t table = 0; table < job->tables.size(); ++table) {
+    if (std::none_of(job->slots.begin(), job->slots.end(),
+                     [table](const Slot& slot) { return slot.table == table; })) {
+      root.Table("tables").Fail(job->tables[table].name, "no feature uses this table");
+    }
+  }
+}
+
+}  // namespace psctl

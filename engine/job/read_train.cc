@@ -1,0 +1,111 @@
+// [train], [metrics] and [dump]: how a run goes, and what it reports.
+#include "engine/base/text.h"
+#include "engine/job/readers.h"
+
+namespace psctl {
+namespace {
+
+constexpr int64_t kMaxWorkers = 1024;
+constexpr int64_t kMaxBatchRows = 1 << 20;
+constexpr int64_t kMaxPassRows = 1'000'000'000;
+constexpr const char* kNoEval = "there is nothing to evaluate without data.eval";
+
+Schedule ReadSchedule(Section& section) {
+  Schedule schedule;
+  schedule.warmup_steps = section.Integer("warmup_steps", 0, 0, INT64_MAX);
+  schedule.decay =
+      section.Choice<Schedule::Decay>("decay", "none", {"none", "linear", "cosine", "exponential"});
+  if (schedule.decay == Schedule::Decay::kNone) {
+    for (const char* key : {"decay_steps", "decay_to"}) section.Refuse(key, "set train.decay too");
+    return schedule;
+  }
+  if (!section.Has("decay_steps"))
+    section.Fail("decay", "say how long it takes in train.decay_steps");
+  schedule.decay_steps = section.OptionalInteger("decay_steps", 1, INT64_MAX).value_or(1);
+  const double least = schedule.decay == Schedule::Decay::kExponential ? 1e-9 : 0;
+  schedule.decay_to = section.Number("decay_to", 0.1, least, 1);
+  return schedule;
+}
+
+void ReadEvaluation(Section& section, Job* job) {
+  TrainSpec& train = job->train;
+  if (job->data.eval.patterns.empty()) {
+    for (const char* key : {"patience", "eval_every_passes"}) section.Refuse(key, kNoEval);
+  }
+  if (const std::optional<int64_t> patience = section.OptionalInteger("patience", 1, kMaxCount)) {
+    train.early_stopping = {
+        static_cast<uint64_t>(*patience),
+        section.Choice<EarlyStopping::Metric>("stop_metric", "auc", {"auc", "logloss"})};
+  } else {
+    section.Refuse("stop_metric", "set train.patience too");
+  }
+  train.eval_every_passes = section.OptionalInteger("eval_every_passes", 1, kMaxCount);
+  if (train.early_stopping && !train.eval_every_passes) train.eval_every_passes = 1;
+}
+
+std::vector<size_t> ReadTexts(Section& section, std::string_view key, Job* job) {
+  std::vector<size_t> texts;
+  for (const std::string& column : ReadColumns(section, key)) {
+    if (section.ok()) texts.push_back(AddText(section, key, column, job));
+  }
+  return texts;
+}
+
+}  // namespace
+
+void ReadTrain(Section& section, Job* job) {
+  TrainSpec& train = job->train;
+  train.mode = section.Choice<TrainSpec::Mode>("mode", "async", {"async", "sync"});
+  train.workers = section.Integer("workers", 1, 1, kMaxWorkers);
+  train.batch_size = section.Integer("batch_size", 128, 1, kMaxBatchRows);
+  train.epochs = section.Integer("epochs", 1, 1, kMaxCount);
+  train.shuffle = section.Boolean("shuffle", true);
+  section.Choice<int>("precision", "fp32", {"fp32"});
+  train.pass_rows = section.OptionalInteger("pass_rows", 1, kMaxPassRows);
+  train.max_passes = section.OptionalInteger("max_passes", 1, INT64_MAX);
+  train.passes_per_day = section.OptionalInteger("passes_per_day", 1, kMaxCount);
+  train.schedule = ReadSchedule(section);
+  ReadEvaluation(section, job);
+}
+
+void ReadPhaseChoices(Section& train, Job* job) {
+  std::vector<std::string> names;
+  for (const Phase& phase : job->phases) names.push_back(phase.name);
+  job->served_phase = train.Choice<size_t>("served_phase", names[0], names);
+
+  const bool leak_allowed = train.Boolean("allow_label_leak", false);
+  for (const Phase& phase : job->phases) {
+    if (phase.counts && job->train.epochs > 1 && !leak_allowed) {
+      train.Fail("epochs",
+                 fmt::format("in a second epoch the counts that phase \"{}\" reads would hold its "
+                             "own labels; use one epoch, or set train.allow_label_leak = true",
+                             phase.name));
+    }
+  }
+}
+
+void ReadMetrics(Section section, Job* job) {
+  if (const std::optional<std::string> column = section.OptionalString("user")) {
+    job->metrics.user = AddText(section, "user", *column, job);
+  }
+  job->metrics.slices = ReadTexts(section, "slice_by", job);
+  job->metrics.tensorboard = section.Boolean("tensorboard", true);
+  section.Finish();
+}
+
+void ReadDump(Section section, Job* job) {
+  DumpSpec& dump = job->dump;
+  dump.train = section.Boolean("train", false);
+  dump.eval = section.Boolean("eval", false);
+  if (dump.eval && job->data.eval.patterns.empty()) section.Fail("eval", kNoEval);
+  if (dump.train || dump.eval) {
+    dump.fields = ReadTexts(section, "fields", job);
+    dump.one_in = section.Integer("one_in", 1, 1, kMaxCount);
+  } else {
+    for (const char* key : {"fields", "one_in"})
+      section.Refuse(key, "set dump.train or dump.eval too");
+  }
+  section.Finish();
+}
+
+}  // namespace psctl

@@ -1,0 +1,188 @@
+#include "engine/train/check.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "engine/base/text.h"
+#include "engine/data/census.h"
+#include "engine/data/pass_reader.h"
+#include "engine/table/sparse_table.h"
+#include "engine/train/plan.h"
+
+namespace psctl {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr size_t kRowsAtOnce = 50'000;
+
+// The binary, its libraries, and buffers that do not depend on the job.
+constexpr double kProcessBytes = 40 << 20;
+
+struct Survey {
+  Census census;
+  uint64_t skipped = 0;
+  double row_bytes = 0;  // Of all rows, once parsed.
+  bool complete = true;
+};
+
+Result<Survey> Read(const ReaderWorld& world, const Job& job, const FileList& list,
+                    const std::vector<DataFile>& inputs, Census::Detail detail, uint64_t max_rows) {
+  Survey survey = {Census(job, detail)};
+  PassReader reader(world, job, inputs);
+  Pass pass(job);
+  do {
+    const uint64_t left = max_rows - survey.census.rows();
+    survey.complete = left > 0;
+    if (left == 0) break;
+    PSCTL_TRY(reader.Read({std::min<uint64_t>(left, kRowsAtOnce), size_t{128} << 20}, &pass));
+    survey.census.Add(pass);
+    survey.skipped += pass.skipped();
+    survey.row_bytes += static_cast<double>(pass.bytes());
+  } while (pass.size() > 0);
+  PSCTL_TRY(survey.census.CheckNotEmpty().At(list.place));
+  return survey;
+}
+
+double Share(uint64_t part, uint64_t whole) {
+  return static_cast<double>(part) / static_cast<double>(whole);
+}
+
+Json DescribeRows(const Job& job, const Survey& survey, size_t files) {
+  Json rows = {{"files", files},
+               {"rows", survey.census.rows()},
+               {"skipped", survey.skipped},
+               {"complete", survey.complete}};
+  for (size_t head = 0; head < job.heads.size(); ++head) {
+    rows["label_rates"][job.heads[head].name] =
+        Share(survey.census.positives(head), survey.census.rows());
+  }
+  return rows;
+}
+
+Json DescribeFeatures(const Census& census) {
+  Json features = Json::array();
+  for (const Census::Feature& feature : census.features()) {
+    features.push_back(
+        {{"name", feature.name},
+         {"kind", feature.dense ? "dense" : "sparse"},
+         {"coverage", Share(feature.rows, census.rows())},
+         {"distinct", feature.distinct.count()},
+         {"exact", feature.distinct.exact()},
+         {"ids_per_row", feature.dense ? Json() : Json(Share(feature.values, census.rows()))}});
+  }
+  return features;
+}
+
+// How one epoch would be cut.
+struct Passes {
+  uint64_t count = 0;
+  double bytes = 0;  // Of the two largest, which are in memory together.
+};
+
+Passes CutIntoPasses(const Job& job, const Survey& survey) {
+  const uint64_t rows = survey.census.rows();
+  const double row_bytes = survey.row_bytes / static_cast<double>(rows);
+  Passes passes;
+  double largest = 0;
+  for (uint64_t done = 0; done < rows; ++passes.count) {
+    const PassLimit limit = TrainingPassLimit(job, done);
+    const double fitting = std::max(static_cast<double>(limit.bytes) / row_bytes, 1.0);
+    const double size =
+        std::min(static_cast<double>(std::min<uint64_t>(limit.rows, rows - done)), fitting);
+    largest = std::max(largest, size);
+    done += static_cast<uint64_t>(size);
+  }
+  passes.bytes = row_bytes * std::min(2 * largest, static_cast<double>(rows * job.train.epochs));
+  return passes;
+}
+
+std::string AsText(const Json& report) {
+  const auto bytes = [](const Json& value) { return HumanBytes(value.get<double>()); };
+  std::string text = fmt::format("format: {}\n", report["format"].get<std::string>());
+  for (const char* name : {"train", "eval"}) {
+    if (!report.contains(name)) continue;
+    const Json& part = report[name];
+    text +=
+        fmt::format("{}: {}{} rows, files {}", name, part["complete"] == true ? "" : "the first ",
+                    part["rows"].dump(), part["files"].dump());
+    if (part["skipped"] > 0) text += ", skipped " + part["skipped"].dump();
+    for (const auto& [head, rate] : part["label_rates"].items()) {
+      text += fmt::format(", {} {:.2f}% positive", Printable(head), 100 * rate.get<double>());
+    }
+    text += '\n';
+  }
+  text += fmt::format("\n{:24} {:6} {:>9} {:>12} {:>10}\n", "feature", "kind", "coverage",
+                      "distinct", "ids a row");
+  for (const Json& feature : report["features"]) {
+    const Json& ids = feature["ids_per_row"];
+    text +=
+        fmt::format("{:24} {:6} {:8.1f}% {:>12}{}\n", Printable(feature["name"].get<std::string>()),
+                    feature["kind"].get<std::string>(), 100 * feature["coverage"].get<double>(),
+                    (feature["exact"] == true ? "" : "~") + feature["distinct"].dump(),
+                    ids.is_null() ? "" : fmt::format(" {:10.2f}", ids.get<double>()));
+  }
+  text += '\n';
+  for (const auto& [name, table] : report["tables"].items()) {
+    text += fmt::format("table {}: {}{} keys, {}\n", name, table["exact"] == true ? "" : "~",
+                        table["keys"].dump(), bytes(table["bytes"]));
+  }
+  const Json& memory = report["memory"];
+  return text +
+         fmt::format("memory: about {} (tables {}, passes {}, nets {}); this machine has {}\n",
+                     bytes(memory["total"]), bytes(memory["tables"]), bytes(memory["passes"]),
+                     bytes(memory["nets"]), bytes(memory["machine"]));
+}
+
+}  // namespace
+
+Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
+                             const CheckOptions& options) {
+  PSCTL_ASSIGN(const Plan plan, Plan::Of(world, job, options.memory_bytes));
+  std::vector<std::string> warnings = plan.warnings;
+  const uint64_t max_rows = options.max_rows.value_or(UINT64_MAX);
+  PSCTL_ASSIGN(const Survey train,
+               Read(world, job, job.data.train, plan.train, Census::Detail::kDistinct, max_rows));
+  for (const std::string& warning : train.census.Warnings())
+    warnings.push_back("data.train: " + warning);
+  Json report = {{"format", DataSpec::FormatNames()[static_cast<size_t>(job.data.format)]},
+                 {"train", DescribeRows(job, train, plan.train.size())}};
+  if (!plan.eval.empty()) {
+    PSCTL_ASSIGN(const Survey eval,
+                 Read(world, job, job.data.eval, plan.eval, Census::Detail::kCoverage, max_rows));
+    for (const std::string& warning : eval.census.Warnings())
+      warnings.push_back("data.eval: " + warning);
+    report["eval"] = DescribeRows(job, eval, plan.eval.size());
+  }
+  report["features"] = DescribeFeatures(train.census);
+
+  report["tables"] = Json::object();
+  double tables = 0;
+  for (size_t i = 0; i < job.tables.size(); ++i) {
+    const DistinctCounter& keys = train.census.keys(i);
+    const double bytes = SparseTable::EstimateBytes(job.tables[i].accessor->layout(), keys.count());
+    report["tables"][job.tables[i].name] = {
+        {"keys", keys.count()}, {"exact", keys.exact()}, {"bytes", std::llround(bytes)}};
+    tables += bytes;
+  }
+  const Passes passes = CutIntoPasses(job, train);
+  const double total = kProcessBytes + tables + passes.bytes + plan.net_bytes;
+  report["passes_per_epoch"] = passes.count;
+  report["memory"] = {{"total", std::llround(total)},
+                      {"tables", std::llround(tables)},
+                      {"passes", std::llround(passes.bytes)},
+                      {"nets", std::llround(plan.net_bytes)},
+                      {"machine", options.memory_bytes}};
+  if (total > static_cast<double>(options.memory_bytes))
+    warnings.emplace_back("the job needs more memory than this machine has");
+  const auto lag =
+      job.LagWarning(job.served_phase, passes.count * job.train.epochs, train.census.rows());
+  if (lag && train.complete) warnings.push_back(*lag);
+
+  for (const std::string& warning : warnings) world.logger->Warning(warning);
+  report["warnings"] = warnings;
+  return options.json ? report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"
+                      : AsText(report);
+}
+
+}  // namespace psctl

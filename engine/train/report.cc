@@ -1,0 +1,22 @@
+#include "engine/train/report.h"
+
+#include <fmt/core.h>
+
+namespace psctl {
+
+std::string FormatScores(const Report& report) {
+  const auto number = [](std::optional<double> value, int digits) {
+    return value ? fmt::format("{:.{}f}", *value, digits) : "undefined";
+  };
+  const Scores& scores = report.scores;
+  std::string text =
+      fmt::format("auc {}  logloss {}  copc {}  examples {}", number(scores.auc, 4),
+                  number(scores.logloss, 4), number(scores.copc, 3), scores.examples);
+  if (report.users)
+    text += fmt::format("  uauc {}  wuauc {}", number(report.users->mean, 4),
+                        number(report.users->weighted, 4));
+  if (report.skipped.value_or(0) > 0) text += fmt::format("  skipped {}", *report.skipped);
+  return text;
+}
+
+}  // namespace psctl

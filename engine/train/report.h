@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/metrics/grouped.h"
+#include "engine/metrics/metrics.h"
+
+namespace psctl {
+
+// The scores of one head of one phase, on a training pass or on the evaluation files.
+struct Report {
+  enum class Event { kTrain, kEval };
+
+  struct Slices {
+    std::string column;
+    std::map<std::string, Scores> by_value;
+  };
+
+  Event event = Event::kTrain;
+  std::string phase;
+  std::string head;
+  uint64_t pass = 0;   // From 1.
+  uint64_t epoch = 0;  // From 1.
+  Scores scores;
+  double seconds = 0;
+
+  // These are there if the job asks for them.
+  std::optional<uint64_t> skipped;
+  std::optional<Scores> conditional;  // Among the rows where the head that it is given is positive.
+  std::optional<GroupAuc> users;
+  std::vector<Slices> slices;
+};
+
+// "auc 0.7512  logloss 0.4671  copc 1.003  examples 4949", for people.
+std::string FormatScores(const Report& report);
+
+}  // namespace psctl

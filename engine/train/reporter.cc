@@ -1,0 +1,36 @@
+#include "engine/train/reporter.h"
+
+namespace psctl {
+
+using LastEvaluation = MetricsLog::LastEvaluation;
+
+Result<Reporter> Reporter::Open(const Environment& environment, const Job& job,
+                                const RunDirectory& run, uint64_t passes) {
+  PSCTL_ASSIGN(MetricsLog log, MetricsLog::Open(environment.files, run.metrics_path(), passes,
+                                                LastEvaluation::kKeep));
+  return Reporter(environment, job, run, passes, std::move(log));
+}
+
+Status Reporter::Add(const std::vector<Report>& reports) {
+  FileSystem& files = environment_->files;
+  if (reports[0].pass == first_passes_) {
+    PSCTL_ASSIGN(
+        log_, MetricsLog::Open(files, run_->metrics_path(), first_passes_, LastEvaluation::kDrop));
+  }
+  if (job_->metrics.tensorboard && !events_) {
+    PSCTL_ASSIGN(events_,
+                 EventFile::Create(files, environment_->clock, run_->events_path(), first_passes_));
+  }
+  for (const Report& report : reports) {
+    PSCTL_TRY(log_.Add(report));
+    // Event files cannot drop a line, so they do not get the same one again.
+    if (events_ && !log_.Dropped(report)) PSCTL_TRY(events_->Add(report));
+    environment_->logger.Info(fmt::format(
+        "pass {} {}{}: {}  {:.2f} s", report.pass,
+        report.event == Report::Event::kEval ? "eval" : report.phase,
+        reports.size() > 1 ? " " + report.head : "", FormatScores(report), report.seconds));
+  }
+  return {};
+}
+
+}  // namespace psctl

@@ -1,0 +1,74 @@
+#include "engine/train/sweeper.h"
+
+#include "engine/train/pass_feed.h"
+
+namespace psctl {
+namespace {
+
+constexpr PassLimit kEvalPass = {100'000, size_t{128} << 20};
+
+}  // namespace
+
+Status Sweeper::Run(Sweep sweep, Tally* tally) {
+  const bool training = sweep.kind == Sweep::Kind::kTrain;
+  sweep.observer = [=, this](const Step& step, std::span<const float> logits) {
+    tally->Keep(step, logits);
+    if (training) bar_.Add(step.batch, logits);
+    return environment_.CheckNotStopped();
+  };
+  tally->Begin(sweep.pass);
+  PSCTL_TRY(crew_.Run(sweep, tally->metrics()));
+  return tally->End(sweep.pass);
+}
+
+Result<std::vector<Report>> Sweeper::Train(const Pass& pass, size_t phase,
+                                           const proto::Manifest& done, double from, double to) {
+  const double started = environment_.clock.Now();
+  Report report;
+  report.phase = job_.phases[phase].name;
+  report.pass = done.passes() + 1;
+  report.epoch = pass.end().epoch + 1;
+  Tally tally(environment_.files, job_,
+              job_.dump.train ? run_.DumpPath("train-" + report.phase, report.pass) : "",
+              done.examples());
+  bar_.Begin(phase, report.pass, pass.size(), from, to);
+  // Every phase takes the same number of steps.
+  PSCTL_TRY(Run({Sweep::Kind::kTrain, phase, pass, done.steps() + phase * CountSteps(pass),
+                 done.steps() / job_.phases.size()},
+                &tally));
+  report.seconds = environment_.clock.Now() - started;
+  return tally.Finish(report);
+}
+
+Result<std::vector<Report>> Sweeper::Evaluate(const proto::Manifest& done) {
+  const double started = environment_.clock.Now();
+  const bool first = !std::exchange(evaluated_, true);
+  ReaderWorld world = environment_.reader_world();
+  if (!first) world.logger = nullptr;
+  PassReader reader(world, job_, plan_.eval);
+  PassFeed feed(reader, job_);
+  Census census(job_, Census::Detail::kCoverage);
+  Tally tally(environment_.files, job_, job_.dump.eval ? run_.DumpPath("eval", done.passes()) : "",
+              0);
+  for (feed.Start(kEvalPass);;) {
+    PSCTL_ASSIGN(const Pass* pass, feed.Wait());
+    if (pass->size() == 0) break;
+    feed.Start(kEvalPass);
+    if (census.rows() == 0) census.Add(*pass);
+    PSCTL_TRY(Run({Sweep::Kind::kEvaluate, job_.served_phase, *pass}, &tally));
+  }
+  if (census.rows() == 0) return BadData("{}: the files hold no rows", job_.data.eval.place);
+  if (first) {
+    for (const std::string& warning : census.Warnings())
+      environment_.logger.Warning("data.eval: " + warning);
+  }
+  Report report;
+  report.event = Report::Event::kEval;
+  report.phase = job_.phases[job_.served_phase].name;
+  report.pass = done.passes();
+  report.epoch = done.position().epoch() + 1;
+  report.seconds = environment_.clock.Now() - started;
+  return tally.Finish(report);
+}
+
+}  // namespace psctl

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/checkpoint/run_directory.h"
+#include "engine/data/census.h"
+#include "engine/train/crew.h"
+#include "engine/train/environment.h"
+#include "engine/train/plan.h"
+#include "engine/train/progress_bar.h"
+#include "engine/train/tally.h"
+
+namespace psctl {
+
+// Takes passes through a phase with the workers, and measures them. Once the environment says stop,
+// its calls return kStopped. After any failure, only the destructor may be called.
+class Sweeper {
+ public:
+  // All but `crew` must outlive the sweeper.
+  Sweeper(const Environment& environment, const Job& job, const Plan& plan, const RunDirectory& run,
+          Crew crew)
+      : environment_(environment),
+        job_(job),
+        plan_(plan),
+        run_(run),
+        crew_(std::move(crew)),
+        bar_(environment.logger, environment.clock, job) {}
+
+  uint64_t CountSteps(const Pass& pass) const { return crew_.CountSteps(pass.size()); }
+
+  // Trains one phase on the pass after those that `done` counts. The whole pass takes the run from
+  // one fraction of its work to another.
+  Result<std::vector<Report>> Train(const Pass& pass, size_t phase, const proto::Manifest& done,
+                                    double from, double to);
+
+  // Scores the evaluation files with the served net.
+  Result<std::vector<Report>> Evaluate(const proto::Manifest& done);
+
+ private:
+  Status Run(Sweep sweep, Tally* tally);
+
+  const Environment& environment_;
+  const Job& job_;
+  const Plan& plan_;
+  const RunDirectory& run_;
+  Crew crew_;
+  ProgressBar bar_;
+  bool evaluated_ = false;  // So that the evaluation files get their warnings once.
+};
+
+}  // namespace psctl

@@ -1,0 +1,136 @@
+#include "engine/train/tally.h"
+
+#include <algorithm>
+
+#include "engine/base/hash.h"
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+
+namespace psctl {
+namespace {
+
+constexpr size_t kDumpChunkBytes = 1 << 20;
+
+std::string DumpHeader(const Job& job) {
+  std::string header = CsvCell(job.data.row_id ? job.texts[*job.data.row_id] : "row");
+  for (const Head& head : job.heads)
+    header += fmt::format(",{},{}", CsvCell(head.name + "_label"), CsvCell(head.name + "_score"));
+  for (const size_t field : job.dump.fields) header += "," + CsvCell(job.texts[field]);
+  return header + "\n";
+}
+
+}  // namespace
+
+Tally::Tally(FileSystem& files, const Job& job, std::string dump_path, uint64_t rows_before)
+    : files_(files),
+      job_(job),
+      dump_path_(std::move(dump_path)),
+      needs_rows_(!dump_path_.empty() || job.metrics.user || !job.metrics.slices.empty()),
+      row_number_(rows_before),
+      metrics_(job.heads.size()),
+      users_(job.heads.size()),
+      slicings_(job.metrics.slices.size(), {{}, users_}) {}
+
+void Tally::Begin(const Pass& pass) {
+  pass_ = &pass;
+  skipped_ += pass.skipped();
+  if (needs_rows_) logits_.resize(pass.size() * job_.heads.size());
+}
+
+void Tally::Keep(const Step& step, std::span<const float> logits) {
+  const size_t heads = job_.heads.size();
+  for (size_t row = 0; needs_rows_ && row < step.batch.count; ++row) {
+    std::copy_n(&logits[row * heads], heads,
+                &logits_[pass_->At(step.first_row + row).number * heads]);
+  }
+}
+
+Status Tally::Group(const Rows& rows, size_t row, const float* logits) {
+  const auto add = [&](uint64_t group, std::vector<GroupedExamples>* heads) {
+    for (size_t head = 0; head < heads->size(); ++head) {
+      (*heads)[head].Add(group, logits[head], IsPositive(job_, head, rows, row),
+                         ExampleWeight(job_, rows, row));
+    }
+  };
+  if (job_.metrics.user) {
+    // Rows without a user are not one user.
+    const std::string_view user = rows.Text(row, *job_.metrics.user);
+    if (!user.empty()) add(Hash(user), &users_);
+  }
+  for (size_t i = 0; i < slicings_.size(); ++i) {
+    auto& numbers = slicings_[i].numbers;
+    const std::string_view value = rows.Text(row, job_.metrics.slices[i]);
+    auto found = numbers.find(value);
+    if (found == numbers.end()) found = numbers.emplace(value, numbers.size()).first;
+    if (numbers.size() > kMaxSlices) {
+      return Failed("metrics.slice_by: column {} has more than the limit of {} values",
+                    Quote(job_.texts[job_.metrics.slices[i]]), kMaxSlices);
+    }
+    add(found->second, &slicings_[i].heads);
+  }
+  return {};
+}
+
+void Tally::Dump(const Rows& rows, size_t row, const float* logits, std::string* text) const {
+  const std::string id = job_.data.row_id ? std::string(rows.Text(row, *job_.data.row_id))
+                                          : std::to_string(row_number_);
+  if (Hash(id) % job_.dump.one_in != 0) return;
+  *text += CsvCell(id);
+  for (size_t head = 0; head < job_.heads.size(); ++head) {
+    *text += fmt::format(",{:d},{:.9g}", IsPositive(job_, head, rows, row), Sigmoid(logits[head]));
+  }
+  for (const size_t field : job_.dump.fields) *text += "," + CsvCell(rows.Text(row, field));
+  *text += '\n';
+}
+
+Status Tally::WriteDump(std::string_view text) {
+  if (dump_path_.empty()) return {};
+  if (dump_ == nullptr) {
+    PSCTL_TRY(MakeDirectories(files_, DirName(dump_path_)));
+    PSCTL_ASSIGN(dump_, files_.OpenOutput(dump_path_ + ".tmp", FileSystem::Mode::kReplace));
+    PSCTL_TRY(dump_->Append(DumpHeader(job_)));
+  }
+  return dump_->Append(text);
+}
+
+Status Tally::End(const Pass& pass) {
+  std::string text;
+  for (size_t number = 0; needs_rows_ && number < pass.size(); ++number) {
+    const Pass::Place place = pass.InInputOrder(number);
+    const float* logits = &logits_[number * job_.heads.size()];
+    ++row_number_;
+    PSCTL_TRY(Group(place.rows, place.row, logits));
+    if (!dump_path_.empty()) Dump(place.rows, place.row, logits, &text);
+    if (text.size() >= kDumpChunkBytes) PSCTL_TRY(WriteDump(std::exchange(text, {})));
+  }
+  return WriteDump(text);
+}
+
+Result<std::vector<Report>> Tally::Finish(const Report& common) {
+  if (dump_ != nullptr) {
+    PSCTL_TRY(dump_->Sync());
+    PSCTL_TRY(files_.Rename(dump_path_ + ".tmp", dump_path_));
+    PSCTL_TRY(files_.SyncDirectory(DirName(dump_path_)));
+  }
+  std::vector<Report> reports(job_.heads.size(), common);
+  for (size_t head = 0; head < reports.size(); ++head) {
+    Report& report = reports[head];
+    report.head = job_.heads[head].name;
+    report.scores = metrics_[head].all.Compute();
+    if (job_.data.max_bad_rows > 0) report.skipped = skipped_;
+    if (job_.heads[head].given) report.conditional = metrics_[head].conditional.Compute();
+    if (job_.metrics.user) report.users = users_[head].ComputeAuc();
+    for (size_t i = 0; i < slicings_.size(); ++i) {
+      std::vector<Scores> by_number(slicings_[i].numbers.size());
+      slicings_[i].heads[head].ForEachGroup(
+          [&](uint64_t number, const Scores& scores) { by_number[number] = scores; });
+      Report::Slices& slices = report.slices.emplace_back();
+      slices.column = job_.texts[job_.metrics.slices[i]];
+      for (const auto& [value, number] : slicings_[i].numbers)
+        slices.by_value[value] = by_number[number];
+    }
+  }
+  return reports;
+}
+
+}  // namespace psctl

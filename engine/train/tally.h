@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/base/file_system.h"
+#include "engine/data/pass.h"
+#include "engine/train/report.h"
+#include "engine/train/worker.h"
+
+namespace psctl {
+
+// All that is measured of one phase on a training pass, or on the passes of an evaluation. Workers
+// sum up the plain metrics themselves. What needs a row's texts is done here afterwards, in the
+// order of the input: per-user AUC, slices, and the dump.
+class Tally {
+ public:
+  static constexpr size_t kMaxSlices = 10'000;
+
+  // Dumps to `dump_path` unless it is empty. `rows_before` numbers rows that have no id.
+  // `files` and `job` must outlive the tally.
+  Tally(FileSystem& files, const Job& job, std::string dump_path, uint64_t rows_before);
+
+  // For each pass: Begin, then a sweep that calls Keep for each batch and adds to metrics(), then
+  // End.
+  void Begin(const Pass& pass);
+  std::vector<HeadMetrics>* metrics() { return &metrics_; }
+  void Keep(const Step& step, std::span<const float> logits);  // Thread-safe.
+  Status End(const Pass& pass);
+
+  // Completes the dump. Returns a copy of `common` for each head, with its scores.
+  Result<std::vector<Report>> Finish(const Report& common);
+
+ private:
+  struct Slicing {
+    std::map<std::string, uint64_t, std::less<>> numbers;
+    std::vector<GroupedExamples> heads;
+  };
+
+  Status Group(const Rows& rows, size_t row, const float* logits);
+  void Dump(const Rows& rows, size_t row, const float* logits, std::string* text) const;
+  Status WriteDump(std::string_view text);
+
+  FileSystem& files_;
+  const Job& job_;
+  const std::string dump_path_;
+  const bool needs_rows_;
+  uint64_t row_number_;  // Of the last row that End has seen.
+  uint64_t skipped_ = 0;
+  std::vector<HeadMetrics> metrics_;
+  const Pass* pass_ = nullptr;
+  std::vector<float> logits_;           // Of the pass, in input order.
+  std::vector<GroupedExamples> users_;  // For each head.
+  std::vector<Slicing> slicings_;
+  std::unique_ptr<OutputFile> dump_;
+};
+
+}  // namespace psctl
