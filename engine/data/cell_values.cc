@@ -3,7 +3,6 @@
 #include <fast_float/fast_float.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "engine/base/hash.h"
@@ -168,9 +167,7 @@ Status CellValues::Key(const Token& token, const IdSource& source, uint64_t seed
   if (source.buckets != IdSource::Buckets::kNone) {
     double number = 0;
     PSCTL_TRY(Number(token, &number));
-    std::array<char, 32> id;
-    *key =
-        Hash({id.data(), fmt::format_to(id.data(), "bucket {}", BucketOf(number, source))}, seed);
+    *key = Hash("bucket " + std::to_string(BucketOf(number, source)), seed);
     return {};
   }
   const std::string_view id = WithoutZeroFraction(token.text);

@@ -1,5 +1,6 @@
 #include "engine/data/line_reader.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "engine/base/hash.h"
@@ -8,6 +9,7 @@
 namespace psctl {
 namespace {
 
+constexpr size_t kFirstReadBytes = 4 << 10;
 constexpr size_t kReadBytes = 256 << 10;
 
 }  // namespace
@@ -30,11 +32,13 @@ Result<LineReader> LineReader::Open(std::unique_ptr<InputFile> stored, const std
 Result<bool> LineReader::Refill() {
   dropped_line_ = mark();
   line_ = {};
-  buffer_.resize(std::max(buffer_.size(), end_ - begin_ + kReadBytes));
+  // Reads grow with the file, so that a small one needs only a small buffer.
+  const size_t wanted = std::clamp<uint64_t>(buffer_offset_ + end_, kFirstReadBytes, kReadBytes);
+  buffer_.resize(std::max(buffer_.size(), end_ - begin_ + wanted));
   std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
   buffer_offset_ += begin_;
   end_ -= std::exchange(begin_, 0);
-  auto read = file_->Read(buffer_.data() + end_, kReadBytes);
+  auto read = file_->Read(buffer_.data() + end_, wanted);
   if (read.status().code() == Status::Code::kBadData) return read.status().At(Place(number_ + 1));
   PSCTL_TRY(read.status());
   end_ += *read;

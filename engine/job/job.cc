@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kMaxServers = 1024;
 constexpr int64_t kDefaultDim = 8;
+constexpr double kPairRate = 0.02;
 
 // The items of an array in the document, before it has been checked.
 std::list<Value> ItemsOf(const Value& document, std::string_view key) {
@@ -29,11 +30,19 @@ void ReadOrInventTables(Section& root, const Value& document, const PluginLoader
   const std::list<Value> phases = ItemsOf(document, "phases");
   const auto dense = [](const Value& feature) { return HasText(&feature, "kind", "dense"); };
   const auto linear = [](const Value& phase) { return HasText(phase.Find("model"), "type", "lr"); };
+  const auto pairs = [](const Value& phase) {
+    return HasText(phase.Find("model"), "type", "fm") ||
+           HasText(phase.Find("model"), "type", "deepfm");
+  };
   Section tables = root.Table("tables");
   if (tables.Keys().empty() && !std::all_of(features.begin(), features.end(), dense))
     tables.Table("ids");
-  ReadTables(tables, std::all_of(phases.begin(), phases.end(), linear) ? 0 : kDefaultDim, plugins,
-             job);
+  TableDefaults defaults = {std::all_of(phases.begin(), phases.end(), linear) ? 0 : kDefaultDim,
+                            {}};
+  // Each vector is in a pair with every other id of the row, so a step of the usual size
+  // overshoots.
+  if (std::any_of(phases.begin(), phases.end(), pairs)) defaults.vector_rate = kPairRate;
+  ReadTables(tables, defaults, plugins, job);
 }
 
 }  // namespace

@@ -28,9 +28,8 @@ void ReadDense(Section& section, const Names& columns, Job* job) {
       section.Choice<DenseFeature::Transform>("transform", "none", {"none", "log1p"});
   feature.width = section.Integer("width", 1, 1, kMaxColumns);
   feature.separator = ReadSeparator(section, "separator", job->data);
-  if (job->data.IsDelimited() && feature.separator.empty() != (feature.width == 1)) {
-    section.Fail("separator",
-                 "a dense feature has a separator if, and only if, its width is above 1");
+  if (!feature.separator.empty() && feature.width == 1) {
+    section.Fail("separator", "a dense feature has a separator only if its width is above 1");
   }
   for (const std::string& column : columns) {
     feature.column = column;

@@ -98,7 +98,7 @@ std::shared_ptr<const Optimizer> ReadOptimizer(Section section, std::string_view
   return nullptr;
 }
 
-void ReadTables(Section section, int64_t default_dim, const PluginLoader* plugins, Job* job) {
+void ReadTables(Section section, TableDefaults defaults, const PluginLoader* plugins, Job* job) {
   std::vector<std::string> names = section.Keys();
   if (names.size() > kMaxTables) {
     return section.Fail("", fmt::format("a job may have at most {} tables", kMaxTables));
@@ -112,9 +112,13 @@ void ReadTables(Section section, int64_t default_dim, const PluginLoader* plugin
     Section settings = section.Table(name);
     TableSpec& table = job->tables.emplace_back();
     table.name = name;
-    table.dim = settings.Integer("dim", default_dim, 0, kMaxDim);
+    table.dim = settings.Integer("dim", defaults.dim, 0, kMaxDim);
     table.l2 = static_cast<float>(settings.Number("l2", 0, 0, kMaxPenalty));
     if (plugins != nullptr) {
+      if (defaults.vector_rate && !settings.Has("optimizer")) {
+        settings.Table("optimizer").Number("learning_rate", *defaults.vector_rate, 0, 1);
+        settings.Table("scalar_optimizer");
+      }
       ReadAccessor(settings, *plugins, &table, job);
       settings.Finish();
     }

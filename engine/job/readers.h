@@ -10,11 +10,17 @@ inline constexpr size_t kMaxColumns = 65'535;
 inline constexpr int64_t kMaxCount = INT32_MAX;
 inline constexpr double kMaxPenalty = 1e6;
 
+// What suits the job's models.
+struct TableDefaults {
+  int64_t dim;
+  std::optional<double> vector_rate;  // If not the optimizer's own.
+};
+
 // In the order that ReadJob calls them. Even after a fault, the job is left with a head and a
 // phase.
 void ReadDataAndHeads(Section& root, Job* job);
 void ReadTrain(Section& section, Job* job);
-void ReadTables(Section section, int64_t default_dim, const PluginLoader* plugins, Job* job);
+void ReadTables(Section section, TableDefaults defaults, const PluginLoader* plugins, Job* job);
 void ReadFeatures(Section& root, Job* job);
 void ReadPhases(Section& root, const PluginLoader* plugins, Job* job);
 void ReadPhaseChoices(Section& train, Job* job);

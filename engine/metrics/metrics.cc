@@ -7,12 +7,6 @@ namespace psctl {
 
 double Sigmoid(double logit) { return 1 / (1 + std::exp(-logit)); }
 
-std::vector<std::pair<const char*, std::optional<double>>> Scores::Named() const {
-  return {{"auc", auc},   {"logloss", logloss},          {"mae", mae},
-          {"rmse", rmse}, {"actual_ctr", actual_ctr},    {"predicted_ctr", predicted_ctr},
-          {"copc", copc}, {"bucket_error", bucket_error}};
-}
-
 Metrics::Page& Metrics::PageAt(size_t page) {
   if (pages_[page] == nullptr) pages_[page] = std::make_unique<Page>();
   return *pages_[page];

@@ -21,9 +21,6 @@ struct Scores {
   std::optional<double> predicted_ctr;
   std::optional<double> copc;
   std::optional<double> bucket_error;
-
-  // All but `examples`, by the names that reports give them.
-  std::vector<std::pair<const char*, std::optional<double>>> Named() const;
 };
 
 // Sums over examples, from which scores are computed. Each worker keeps its own; merge them first

@@ -30,7 +30,7 @@ std::string Record(proto::Event event, const Clock& clock) {
 }  // namespace
 
 Result<EventFile> EventFile::Create(FileSystem& files, const Clock& clock,
-                                    const std::string& directory, uint64_t passes) {
+                                    const std::string& directory, uint64_t first_pass) {
   PSCTL_TRY(MakeDirectories(files, directory));
   // TensorBoard reads files in the order of their names.
   const std::string name =
@@ -39,31 +39,20 @@ Result<EventFile> EventFile::Create(FileSystem& files, const Clock& clock,
   proto::Event version;
   version.set_file_version("brain.Event:2");
   proto::Event start;
-  start.set_step(static_cast<int64_t>(passes) + 1);
+  start.set_step(static_cast<int64_t>(first_pass));
   start.mutable_session()->set_status(1);
   PSCTL_TRY(file->Append(Record(version, clock) + Record(start, clock)));
   return EventFile(clock, std::move(file));
 }
 
-Status EventFile::Add(const Report& report) {
+Status EventFile::Add(const Scalars& scalars) {
   proto::Event event;
-  event.set_step(static_cast<int64_t>(report.pass));
-  const auto add = [&](std::string_view name, std::optional<double> value) {
-    if (!value) return;
+  event.set_step(static_cast<int64_t>(scalars.pass));
+  for (const auto& [tag, value] : scalars.by_tag) {
     proto::Event::Scalar* scalar = event.mutable_summary()->add_scalars();
-    scalar->set_tag(fmt::format("{}/{}/{}/{}",
-                                report.event == Report::Event::kTrain ? "train" : "eval",
-                                report.phase, report.head, name));
-    scalar->set_value(static_cast<float>(*value));
-  };
-  for (const auto& [name, value] : report.scores.Named()) add(name, value);
-  if (report.conditional) add("conditional_auc", report.conditional->auc);
-  if (report.users) {
-    add("uauc", report.users->mean);
-    add("wuauc", report.users->weighted);
+    scalar->set_tag(tag);
+    scalar->set_value(static_cast<float>(value));
   }
-  if (report.seconds > 0)
-    add("examples_per_second", static_cast<double>(report.scores.examples) / report.seconds);
   return file_->Append(Record(event, *clock_));
 }
 

@@ -13,12 +13,12 @@ namespace psctl {
 // own.
 class EventFile {
  public:
-  // Tells TensorBoard to forget what earlier files say of the passes after `passes`.
+  // Tells TensorBoard to forget what earlier files say of `first_pass` and later ones.
   // `clock` must outlive the file.
   static Result<EventFile> Create(FileSystem& files, const Clock& clock,
-                                  const std::string& directory, uint64_t passes);
+                                  const std::string& directory, uint64_t first_pass);
 
-  Status Add(const Report& report);
+  Status Add(const Scalars& scalars);
 
  private:
   EventFile(const Clock& clock, std::unique_ptr<OutputFile> file)

@@ -11,17 +11,40 @@ using Json = nlohmann::ordered_json;
 
 constexpr size_t kMaxLogBytes = size_t{4} << 30;
 
-// Sums differ in their last bits with the order of addition, but these fields do not.
-std::string Summary(Json line) {
-  return Json{line["event"], line["head"], line["pass"], line["examples"], line["auc"]}.dump();
+// The line may have been edited, so nothing about it is taken for granted.
+Scalars ScalarsOf(const Json& line, uint64_t pass) {
+  std::string prefix;
+  for (const char* key : {"event", "phase", "head"}) {
+    if (line.contains(key) && line[key].is_string()) prefix += line[key].get<std::string>() + "/";
+  }
+  Scalars scalars = {pass, {}};
+  for (const auto& [name, value] : line.items()) {
+    if (value.is_number_float() && name != "seconds") scalars.by_tag[prefix + name] = value;
+  }
+  const Json examples = line.value("examples", Json());
+  if (const Json seconds = line.value("seconds", Json());
+      examples.is_number() && seconds.is_number() && seconds > 0) {
+    scalars.by_tag[prefix + "examples_per_second"] = examples.get<double>() / seconds.get<double>();
+  }
+  if (const Json::json_pointer auc("/conditional/auc");
+      line.contains(auc) && line[auc].is_number()) {
+    scalars.by_tag[prefix + "conditional_auc"] = line[auc];
+  }
+  return scalars;
 }
 
 Json OrNull(std::optional<double> value) { return value ? Json(*value) : Json(); }
 
 Json ToJson(const Scores& scores) {
-  Json json = {{"examples", scores.examples}};
-  for (const auto& [name, value] : scores.Named()) json[name] = OrNull(value);
-  return json;
+  return {{"examples", scores.examples},
+          {"auc", OrNull(scores.auc)},
+          {"logloss", OrNull(scores.logloss)},
+          {"mae", OrNull(scores.mae)},
+          {"rmse", OrNull(scores.rmse)},
+          {"actual_ctr", OrNull(scores.actual_ctr)},
+          {"predicted_ctr", OrNull(scores.predicted_ctr)},
+          {"copc", OrNull(scores.copc)},
+          {"bucket_error", OrNull(scores.bucket_error)}};
 }
 
 Json ToJson(const Report& report) {
@@ -62,21 +85,21 @@ Result<MetricsLog> MetricsLog::Open(FileSystem& files, const std::string& path, 
   for (const std::string_view line : Split(text, '\n')) {
     const Json report = Json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (!report.contains("event") || !report.contains("pass") || report["pass"] > passes) continue;
-    if (last == LastEvaluation::kDrop && report["pass"] == passes && report["event"] == "eval") {
-      log.dropped_.insert(Summary(report));
-    } else {
-      kept.append(line) += '\n';
+    if (report["pass"] == passes) {
+      if (last == LastEvaluation::kDrop && report["event"] == "eval") continue;
+      log.last_pass_.push_back(ScalarsOf(report, passes));
     }
+    kept.append(line) += '\n';
   }
   PSCTL_TRY(WriteFileAtomically(files, path, kept));
   PSCTL_ASSIGN(log.file_, files.OpenOutput(path, FileSystem::Mode::kAppend));
   return log;
 }
 
-Status MetricsLog::Add(const Report& report) { return file_->Append(ToJson(report).dump() + "\n"); }
-
-bool MetricsLog::Dropped(const Report& report) const {
-  return !dropped_.empty() && dropped_.contains(Summary(ToJson(report)));
+Result<Scalars> MetricsLog::Add(const Report& report) {
+  const Json line = ToJson(report);
+  PSCTL_TRY(file_->Append(line.dump() + "\n"));
+  return ScalarsOf(line, report.pass);
 }
 
 }  // namespace psctl

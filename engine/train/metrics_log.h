@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <set>
 #include <string>
 
 #include "engine/base/file_system.h"
@@ -20,10 +19,11 @@ class MetricsLog {
   static Result<MetricsLog> Open(FileSystem& files, const std::string& path, uint64_t passes,
                                  LastEvaluation last);
 
-  Status Add(const Report& report);
+  // Returns the numbers of the line that it wrote.
+  Result<Scalars> Add(const Report& report);
 
-  // Whether Open dropped an evaluation of this head and pass that had the same scores.
-  bool Dropped(const Report& report) const;
+  // Those of the lines that Open kept of the last pass.
+  const std::vector<Scalars>& last_pass() const { return last_pass_; }
 
   Status Sync() { return file_->Sync(); }
 
@@ -31,7 +31,7 @@ class MetricsLog {
   MetricsLog() = default;
 
   std::unique_ptr<OutputFile> file_;
-  std::set<std::string> dropped_;
+  std::vector<Scalars> last_pass_;
 };
 
 }  // namespace psctl

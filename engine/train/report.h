@@ -34,6 +34,12 @@ struct Report {
   std::vector<Slices> slices;
 };
 
+// A report's numbers, by tags like "eval/join/clicked/auc".
+struct Scalars {
+  uint64_t pass = 0;
+  std::map<std::string, double> by_tag;
+};
+
 // "auc 0.7512  logloss 0.4671  copc 1.003  examples 4949", for people.
 std::string FormatScores(const Report& report);
 

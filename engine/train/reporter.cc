@@ -20,11 +20,12 @@ Status Reporter::Add(const std::vector<Report>& reports) {
   if (job_->metrics.tensorboard && !events_) {
     PSCTL_ASSIGN(events_,
                  EventFile::Create(files, environment_->clock, run_->events_path(), first_passes_));
+    // A pass can only be forgotten whole, so what stays of it is written again.
+    for (const Scalars& scalars : log_.last_pass()) PSCTL_TRY(events_->Add(scalars));
   }
   for (const Report& report : reports) {
-    PSCTL_TRY(log_.Add(report));
-    // Event files cannot drop a line, so they do not get the same one again.
-    if (events_ && !log_.Dropped(report)) PSCTL_TRY(events_->Add(report));
+    PSCTL_ASSIGN(const Scalars scalars, log_.Add(report));
+    if (events_) PSCTL_TRY(events_->Add(scalars));
     environment_->logger.Info(fmt::format(
         "pass {} {}{}: {}  {:.2f} s", report.pass,
         report.event == Report::Event::kEval ? "eval" : report.phase,
