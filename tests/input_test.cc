@@ -67,6 +67,23 @@ TEST_F(Input, NothingIsTrainedOnColumnsThatAreNotThere) {
   EXPECT_THAT(outcome.err, HasSubstr("warning: data.eval: no value in 2 rows for \"user\""));
 }
 
+TEST_F(Input, EachFileOfTokensMustHaveTheColumns) {
+  Write(dir_ / "job.toml",
+        "data = { train = 'good', format = 'vw' }\n"
+        "features = [{ columns = 'user', kind = 'sparse' }]\n[[phases]]\n");
+  Write(dir_ / "good", Join(Words(20, "1 |user a:2\n-1 |user b\n"), ""));
+  Write(dir_ / "renamed", Join(Words(20, "1 |User a\n"), ""));
+  const Words fault = {"renamed:20: none of the job's features, such as \"user\""};
+  ExpectFailure(TrainCommand("a", {"data.train=['good', 'renamed']"}), 1, fault);
+  const Outcome outcome = Run(TrainCommand(
+      "run", {"data.show=shw", "metrics.user=usr", "dump={train=true, fields='user'}"}));
+  EXPECT_THAT(outcome.err,
+              HasSubstr("good:40: none of the 40 rows up to here has \"shw\" or \"usr\""));
+  EXPECT_THAT(Read(dir_ / "run/dumps/train-train.pass-00000001.csv"),
+              ::testing::ContainsRegex(",a:2\n.*,b\n"));
+  ExpectFailure({"predict", Export("run"), "renamed"}, 1, fault);
+}
+
 TEST_F(Input, SkippingIsOptInCountedAndCapped) {
   Prepare(OnePhaseJob(), 1200);
   Train("clean", {"train.epochs=2"});
@@ -130,7 +147,7 @@ TEST_F(Input, AReaderThatFailsFailsTheJob) {
                     "data.max_bad_rows=100"};
   };
   ExpectFailure(TrainCommand("a", reader("cat $0; exit 1")), 1,
-                {"train.csv:", "the reader \"sh\" exited with status 1"});
+                {"train.csv:102:", "the reader \"sh\" exited with status 1"});
   ExpectFailure(TrainCommand("b", reader("exit 3")), 1, {"train.csv:1", "exited with status 3"});
   ExpectFailure(TrainCommand("c", reader("cat $0; kill -9 $$")), 1, {"ended by signal 9"});
   ExpectFailure(TrainCommand("d", {"data.command=gzip -dc"}), 1,
@@ -218,6 +235,14 @@ TEST_F(Input, CheckProfilesWithoutWriting) {
   Write(dir_ / "test.csv", ClickLog(10, 2) + "oops\n");
   ExpectFailure({"check", "job.toml", "--set", "data.eval=test.csv"}, 1, {"test.csv:12"});
   ExpectFailure({"check", "job.toml", "--set", "train.wrokers=2"}, 2, {"workers"});
+  std::string many = "clicked,user,ad,site,tags,price,position\n";
+  for (int row = 0; row <= 10'000; ++row) many += fmt::format("0,{},,,,1,1\n", row);
+  Write(dir_ / "train.csv", many);
+  for (const char* command : {"check", "train"}) {
+    ExpectFailure(
+        {command, "job.toml", "--set", "metrics.slice_by=user", "--set", "train.pass_rows=20000"},
+        1, {"limit of 10000 values"});
+  }
   ExpectFailure({"check", "job.toml", "--rows", "-1"}, 2, {"--rows"});
 }
 

@@ -198,6 +198,12 @@ TEST_F(Learning, EarlyStoppingKeepsAndExportsTheBestPass) {
   for (const Settings& settings : {part, job, job}) Train("resumed", settings);
   EXPECT_EQ(Reports("resumed", "eval").size(), evaluations.size());
   EXPECT_TRUE(ExportedFiles("resumed") == ExportedFiles("run"));
+
+  for (const std::string change : {"data.eval=train.csv", "train.stop_metric=auc"}) {
+    part.back() = change;
+    ExpectFailure(TrainCommand("run", part), 2,
+                  {change.substr(0, change.find('=')) + " has changed"});
+  }
 }
 
 TEST(GroupedExamples, WorkedExample) {

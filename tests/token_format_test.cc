@@ -42,6 +42,14 @@ TEST(TokenFormats, PaddlesThreeFormsGiveTheSameRows) {
   }
 }
 
+TEST(TokenFormats, MultiSlotRowsToScoreMayLackTheLabel) {
+  for (const char* text :
+       {"1 1 1 0 0 1 7 0 0\n1 1 1 0 0 1 8 0 0\n", "1 1 0 1 7 0 0\n1 1 0 1 8 0 0\n"}) {
+    EXPECT_EQ(Must(ParseRows(PaddleJob("multislot"), text, false)).keys,
+              (std::vector<uint64_t>{7, 8}));
+  }
+}
+
 TEST(TokenFormats, SlotsInTheWrongOrderAreRefused) {
   for (const char* label : {"1:1", "0:1"}) {
     const Status status =

@@ -63,9 +63,10 @@ class FileSystem {
 
   virtual Result<std::unique_ptr<InputFile>> OpenStandardInput() = 0;
 
-  // Starts a program, without a shell, and reads its standard output. The end of that is a kBadData
-  // failure unless the program exits with 0. While a read waits, it returns kStopped once
-  // `cancelled` says so. Destroying the file ends the program and its children.
+  // Starts a program, without a shell, and reads its standard output. At the end, a read fails as
+  // kBadData in place of returning 0, unless the program exits with 0. While a read waits, it
+  // returns kStopped once `cancelled` says so. Destroying the file ends the program and its
+  // children.
   virtual Result<std::unique_ptr<InputFile>> OpenCommand(const std::vector<std::string>& arguments,
                                                          const std::string& directory,
                                                          std::function<bool()> cancelled) = 0;

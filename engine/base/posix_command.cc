@@ -55,7 +55,8 @@ class CommandOutput final : public InputFile {
       if (count > 0) total += count;
       ended_ = count == 0;
     }
-    if (ended_) PSCTL_TRY(CheckExit());
+    // What came before a failure is delivered first, so that the message has the right line.
+    if (total == 0 && ended_) PSCTL_TRY(CheckExit());
     return total;
   }
 

@@ -41,6 +41,7 @@ Census::Census(const Job& job, Detail detail)
 }
 
 void Census::Add(const Pass& pass, size_t max_rows) {
+  skipped_ += pass.skipped();
   for (size_t i = 0; i < std::min(pass.size(), max_rows); ++i)
     AddRow(pass.At(i).rows, pass.At(i).row);
 }
@@ -73,7 +74,9 @@ void Census::AddRow(const Rows& rows, size_t row) {
 
 Status Census::CheckNotEmpty() const {
   const auto seen = [](const Feature& feature) { return feature.rows > 0; };
-  if (rows_ == 0) return BadData("the files hold no rows");
+  if (rows_ == 0)
+    return BadData("the files hold no rows{}",
+                   skipped_ > 0 ? fmt::format(" but {} bad ones", skipped_) : "");
   if (std::any_of(features_.begin(), features_.end(), seen)) return {};
   return BadData(
       "no feature has a value in the first {} rows; check data.format, and the names of "

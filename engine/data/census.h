@@ -47,6 +47,7 @@ class Census {
   void Add(const Pass& pass, size_t max_rows = SIZE_MAX);
 
   uint64_t rows() const { return rows_; }
+  uint64_t skipped() const { return skipped_; }
   uint64_t positives(size_t head) const { return positives_[head]; }
 
   // The dense ones, then the slots.
@@ -65,6 +66,7 @@ class Census {
   const Job& job_;
   const Detail detail_;
   uint64_t rows_ = 0;
+  uint64_t skipped_ = 0;
   std::vector<uint64_t> positives_;
   std::vector<Feature> features_;
   std::vector<DistinctCounter> keys_;

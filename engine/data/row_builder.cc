@@ -112,6 +112,7 @@ class RowBuilder::Builder {
     PSCTL_TRY(Take("", [&](const Token& token) {
       if (rows_.texts.size() > begin) rows_.texts += ' ';
       if (!values_.IsMissing(token)) rows_.texts += values_.WithoutZeroFraction(token.text);
+      if (token.value.value_or(1) != 1) rows_.texts += fmt::format(":{}", *token.value);
       return Status();
     }));
     rows_.text_offsets.push_back(rows_.texts.size());
@@ -203,6 +204,7 @@ RowBuilder::RowBuilder(const Job& job, Purpose purpose)
     for (const Target& target : job.targets) use(target.column);
   }
   if (purpose != Purpose::kScoring) std::for_each(job.texts.begin(), job.texts.end(), use);
+  first_feature_use_ = uses_.size();
   for (const DenseFeature& feature : job.dense) use(feature.column);
   for (const Slot& slot : job.slots) {
     std::vector<uint64_t>& seeds = seeds_.emplace_back();
@@ -212,6 +214,10 @@ RowBuilder::RowBuilder(const Job& job, Purpose purpose)
     }
     seeds.push_back(Hash(slot.cross_space));
   }
+}
+
+bool RowBuilder::IsFeature(size_t i) const {
+  return std::find(uses_.begin() + first_feature_use_, uses_.end(), i) != uses_.end();
 }
 
 Status RowBuilder::Add(std::span<const std::string_view> cells, std::span<const size_t> positions,

@@ -31,6 +31,9 @@ class RowBuilder {
   // The distinct columns that a row needs.
   const std::vector<std::string>& columns() const { return columns_; }
 
+  // Whether a net sees columns()[i].
+  bool IsFeature(size_t i) const;
+
   // These add one row. A failure is kBadRow, names the column, and leaves `rows` as it was.
 
   // columns()[i] is cells[positions[i]].
@@ -54,6 +57,7 @@ class RowBuilder {
 
   // Each use of a column, in the order that a row is built, as a position in columns_.
   std::vector<size_t> uses_;
+  size_t first_feature_use_ = 0;
 
   // For each slot: the hash of each source's id space, then that of a cross's own.
   std::vector<std::vector<uint64_t>> seeds_;

@@ -32,7 +32,7 @@ Result<std::unique_ptr<RowReader>> RowReader::Open(const ReaderWorld& world,
   const DataSpec& data = builder.job().data;
   PSCTL_ASSIGN(LineReader lines, OpenLines(world, data, path));
   if (data.IsDelimited()) return NewDelimitedReader(std::move(lines), builder, world.logger);
-  return NewTokenReader(std::move(lines), builder);
+  return NewTokenReader(std::move(lines), builder, world.logger);
 }
 
 Status RowReader::Resume(const LineMark& mark) {

@@ -60,6 +60,7 @@ class RowReader {
 // The implementations, for RowReader::Open.
 Result<std::unique_ptr<RowReader>> NewDelimitedReader(LineReader lines, const RowBuilder& builder,
                                                       Logger* logger);
-std::unique_ptr<RowReader> NewTokenReader(LineReader lines, const RowBuilder& builder);
+std::unique_ptr<RowReader> NewTokenReader(LineReader lines, const RowBuilder& builder,
+                                          Logger* logger);
 
 }  // namespace psctl

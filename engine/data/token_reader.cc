@@ -1,6 +1,7 @@
 // Rows in the formats of token_formats.h.
 #include <algorithm>
 
+#include "engine/base/text.h"
 #include "engine/data/row_reader.h"
 #include "engine/data/token_formats.h"
 
@@ -15,33 +16,90 @@ size_t CountFound(const TokenSink& sink) {
                        [](const auto& tokens) { return !tokens.empty(); });
 }
 
+// No header says which columns a file has, so they are judged by this many rows, or by all.
+constexpr uint64_t kRowsToJudge = 5000;
+
+// Fewer rows than this may all lack features by chance.
+constexpr uint64_t kRowsToRefuse = 10;
+
 class TokenReader final : public RowReader {
  public:
-  TokenReader(LineReader lines, const RowBuilder& builder)
+  TokenReader(LineReader lines, const RowBuilder& builder, Logger* logger)
       : RowReader(std::move(lines)),
         builder_(builder),
         data_(builder.job().data),
-        sink_(builder.columns()) {}
+        logger_(logger),
+        slots_(data_.columns),
+        sink_(builder.columns()),
+        seen_(builder.columns().size()) {}
 
   Result<bool> Next(Rows* rows) override {
     for (;;) {
       PSCTL_ASSIGN(const bool more, NextLine());
+      if (!judged_ && rows_ > 0 && (!more || rows_ == kRowsToJudge)) PSCTL_TRY(JudgeColumns());
       if (!more) return false;
-      sink_.Clear();
-      auto parsed = ParseTokens(data_.format, data_.columns, lines().line(), &sink_);
-      if (parsed.ok() && !*parsed) continue;
-      PSCTL_TRY(AtLine(parsed.status()));
+      PSCTL_ASSIGN(const bool is_row, Parse());
+      if (!is_row) continue;
       if (!proven_ && SeemsSwapped()) {
         return AtLine(BadData("the tokens seem to be the other way round; set data.format = \"{}\"",
                               data_.format == Format::kSlotId ? "id:slot" : "slot:id"));
       }
       PSCTL_TRY(AtLine(builder_.Add(sink_.tokens(), rows)));
+      ++rows_;
       proven_ = proven_ || CountFound(sink_) > 1;
+      for (size_t i = 0; !judged_ && i < seen_.size(); ++i)
+        seen_[i] = seen_[i] || !sink_.tokens()[i].empty();
       return true;
     }
   }
 
  private:
+  Result<bool> Parse() {
+    const auto parse = [this] {
+      sink_.Clear();
+      return ParseTokens(data_.format, slots_, lines().line(), &sink_);
+    };
+    auto parsed = parse();
+    if (parsed.ok()) return parsed;
+    // A multislot file that is to be scored may lack the labels' slots.
+    if (rows_ == 0 && data_.format == Format::kMultiSlot &&
+        builder_.purpose() != Purpose::kTraining) {
+      for (const Target& target : builder_.job().targets) std::erase(slots_, target.column);
+      if (parse().ok()) return true;
+    }
+    return AtLine(parsed.status());
+  }
+
+  // Features that are rare may be absent from a file, so only the absence of all is a fault here.
+  Status JudgeColumns() {
+    judged_ = true;
+    bool any_feature = false;
+    std::string feature;
+    std::vector<std::string> absent;
+    for (size_t i = 0; i < seen_.size(); ++i) {
+      const std::string& column = builder_.columns()[i];
+      if (builder_.IsFeature(i)) {
+        any_feature = any_feature || seen_[i];
+        feature = Quote(column);
+      } else if (!seen_[i] && !(data_.format == Format::kVw && column == "weight")) {
+        absent.push_back(Quote(column));
+      }
+    }
+    if (!any_feature && rows_ >= kRowsToRefuse) {
+      return AtLine(
+          BadData("none of the job's features, such as {}, is in the {} rows up to here; check "
+                  "data.format, and the columns' names",
+                  feature, rows_));
+    }
+    if (!any_feature) absent.emplace_back("any feature");
+    if (logger_ != nullptr && !absent.empty()) {
+      logger_->Warning(
+          AtLine(BadData("none of the {} rows up to here has {}", rows_, Join(absent, " or ")))
+              .message());
+    }
+    return {};
+  }
+
   Status AtLine(const Status& status) {
     return status.ok() ? Status() : status.At(lines().Place(lines().number()));
   }
@@ -60,14 +118,20 @@ class TokenReader final : public RowReader {
 
   const RowBuilder& builder_;
   const DataSpec& data_;
+  Logger* const logger_;
+  std::vector<std::string> slots_;  // Of a multislot file.
   TokenSink sink_;
+  uint64_t rows_ = 0;
+  std::vector<bool> seen_;  // For each column, until they have been judged.
+  bool judged_ = false;
   bool proven_ = false;  // That the tokens are the right way round.
 };
 
 }  // namespace
 
-std::unique_ptr<RowReader> NewTokenReader(LineReader lines, const RowBuilder& builder) {
-  return std::make_unique<TokenReader>(std::move(lines), builder);
+std::unique_ptr<RowReader> NewTokenReader(LineReader lines, const RowBuilder& builder,
+                                          Logger* logger) {
+  return std::make_unique<TokenReader>(std::move(lines), builder, logger);
 }
 
 }  // namespace psctl

@@ -65,6 +65,11 @@ void ReadFiles(Section& section, DataSpec* data) {
 }
 
 size_t ReadLabel(Section& section, Job* job) {
+  if (!section.Has("label") && job->data.format == Format::kAuto) {
+    section.Fail("label",
+                 "this setting is required, unless data.format is libsvm, libffm or vw, or the "
+                 "first training file can be read, and has the job's columns in one of those");
+  }
   const std::string column =
       section.String("label", job->data.HasValues() ? std::optional("label") : std::nullopt);
   CheckListed(section, "label", column, job->data);

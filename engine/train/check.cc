@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "engine/base/text.h"
 #include "engine/data/census.h"
 #include "engine/data/pass_reader.h"
 #include "engine/table/sparse_table.h"
 #include "engine/train/plan.h"
+#include "engine/train/tally.h"
 
 namespace psctl {
 namespace {
@@ -21,23 +23,34 @@ constexpr double kProcessBytes = 40 << 20;
 
 struct Survey {
   Census census;
-  uint64_t skipped = 0;
   double row_bytes = 0;  // Of all rows, once parsed.
   bool complete = true;
 };
+
+// Stricter than training, which counts a slicing's values for each pass.
+Status CheckSlices(const Job& job, const Pass& pass, std::vector<std::set<std::string>>* slices) {
+  for (size_t i = 0; i < slices->size(); ++i) {
+    for (size_t row = 0; row < pass.size(); ++row) {
+      (*slices)[i].emplace(pass.At(row).rows.Text(pass.At(row).row, job.metrics.slices[i]));
+    }
+    PSCTL_TRY(Tally::CheckSlices(job, i, (*slices)[i].size()));
+  }
+  return {};
+}
 
 Result<Survey> Read(const ReaderWorld& world, const Job& job, const FileList& list,
                     const std::vector<DataFile>& inputs, Census::Detail detail, uint64_t max_rows) {
   Survey survey = {Census(job, detail)};
   PassReader reader(world, job, inputs);
   Pass pass(job);
+  std::vector<std::set<std::string>> slices(job.metrics.slices.size());
   do {
     const uint64_t left = max_rows - survey.census.rows();
     survey.complete = left > 0;
     if (left == 0) break;
     PSCTL_TRY(reader.Read({std::min<uint64_t>(left, kRowsAtOnce), size_t{128} << 20}, &pass));
     survey.census.Add(pass);
-    survey.skipped += pass.skipped();
+    PSCTL_TRY(CheckSlices(job, pass, &slices));
     survey.row_bytes += static_cast<double>(pass.bytes());
   } while (pass.size() > 0);
   PSCTL_TRY(survey.census.CheckNotEmpty().At(list.place));
@@ -51,7 +64,7 @@ double Share(uint64_t part, uint64_t whole) {
 Json DescribeRows(const Job& job, const Survey& survey, size_t files) {
   Json rows = {{"files", files},
                {"rows", survey.census.rows()},
-               {"skipped", survey.skipped},
+               {"skipped", survey.census.skipped()},
                {"complete", survey.complete}};
   for (size_t head = 0; head < job.heads.size(); ++head) {
     rows["label_rates"][job.heads[head].name] =
@@ -145,7 +158,9 @@ Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
                Read(world, job, job.data.train, plan.train, Census::Detail::kDistinct, max_rows));
   for (const std::string& warning : train.census.Warnings())
     warnings.push_back("data.train: " + warning);
-  Json report = {{"format", DataSpec::FormatNames()[static_cast<size_t>(job.data.format)]},
+  Json report = {{"format", job.data.format == DataSpec::Format::kAuto
+                                ? "csv or tsv"
+                                : DataSpec::FormatNames()[static_cast<size_t>(job.data.format)]},
                  {"train", DescribeRows(job, train, plan.train.size())}};
   if (!plan.eval.empty()) {
     PSCTL_ASSIGN(const Survey eval,

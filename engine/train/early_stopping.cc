@@ -1,5 +1,8 @@
 #include "engine/train/early_stopping.h"
 
+#include "engine/base/hash.h"
+#include "engine/base/path.h"
+
 namespace psctl {
 namespace {
 
@@ -9,11 +12,20 @@ const char* NameOf(EarlyStopping::Metric metric) {
 
 }  // namespace
 
-void AdoptRecord(const Job& job, const proto::Manifest& saved, proto::Manifest* manifest) {
-  const std::optional<EarlyStopping>& rule = job.train.early_stopping;
-  if (rule && saved.early_stopping().metric() == NameOf(rule->metric)) {
-    *manifest->mutable_early_stopping() = saved.early_stopping();
-  }
+Result<proto::EarlyStopping> ResumeRecord(const Job& job, const std::vector<DataFile>& eval,
+                                          const proto::EarlyStopping& saved) {
+  proto::EarlyStopping record;
+  if (!job.train.early_stopping) return record;
+  record.set_metric(NameOf(job.train.early_stopping->metric));
+  for (const DataFile& file : eval)
+    record.set_files(Hash(BaseName(file.path), Mix(record.files() + file.bytes)));
+  if (saved.best_pass() == 0) return record;
+  if (saved.metric() == record.metric() && saved.files() == record.files()) return saved;
+  return InvalidArgument(
+      "{} has changed since early stopping chose pass {}; score other files with psctl "
+      "predict, train on without train.patience, or use --restart",
+      saved.metric() != record.metric() ? "train.stop_metric" : job.data.eval.place,
+      saved.best_pass());
 }
 
 Result<bool> Judge(const EarlyStopping& rule, const Report& report, proto::EarlyStopping* record) {
@@ -25,7 +37,6 @@ Result<bool> Judge(const EarlyStopping& rule, const Report& report, proto::Early
   }
   const bool best = record->best_pass() == 0 ||
                     (auc ? *value > record->best_value() : *value < record->best_value());
-  record->set_metric(NameOf(rule.metric));
   record->set_judged_pass(report.pass);
   record->set_misses(best ? 0 : record->misses() + 1);
   if (best) {

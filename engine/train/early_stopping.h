@@ -2,13 +2,16 @@
 #pragma once
 
 #include "engine/checkpoint/manifest.pb.h"
+#include "engine/data/file_list.h"
 #include "engine/job/job.h"
 #include "engine/train/report.h"
 
 namespace psctl {
 
-// Forgets a record that the job does not ask for, or that is of another metric.
-void AdoptRecord(const Job& job, const proto::Manifest& saved, proto::Manifest* manifest);
+// The record to go on with, which is empty if the job asks for none. Fails if `saved` has one of
+// another metric or other files, since their scores cannot be compared.
+Result<proto::EarlyStopping> ResumeRecord(const Job& job, const std::vector<DataFile>& eval,
+                                          const proto::EarlyStopping& saved);
 
 // Enters an evaluation of the first head. Returns whether it is the best so far.
 Result<bool> Judge(const EarlyStopping& rule, const Report& report, proto::EarlyStopping* record);

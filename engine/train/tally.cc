@@ -21,6 +21,13 @@ std::string DumpHeader(const Job& job) {
 
 }  // namespace
 
+Status Tally::CheckSlices(const Job& job, size_t slicing, size_t values) {
+  constexpr size_t kMaxSlices = 10'000;
+  if (values <= kMaxSlices) return {};
+  return Failed("metrics.slice_by: column {} has more than the limit of {} values",
+                Quote(job.texts[job.metrics.slices[slicing]]), kMaxSlices);
+}
+
 Tally::Tally(FileSystem& files, const Job& job, std::string dump_path, uint64_t rows_before)
     : files_(files),
       job_(job),
@@ -62,10 +69,7 @@ Status Tally::Group(const Rows& rows, size_t row, const float* logits) {
     const std::string_view value = rows.Text(row, job_.metrics.slices[i]);
     auto found = numbers.find(value);
     if (found == numbers.end()) found = numbers.emplace(value, numbers.size()).first;
-    if (numbers.size() > kMaxSlices) {
-      return Failed("metrics.slice_by: column {} has more than the limit of {} values",
-                    Quote(job_.texts[job_.metrics.slices[i]]), kMaxSlices);
-    }
+    PSCTL_TRY(CheckSlices(job_, i, numbers.size()));
     add(found->second, &slicings_[i].heads);
   }
   return {};

@@ -18,7 +18,8 @@ namespace psctl {
 // order of the input: per-user AUC, slices, and the dump.
 class Tally {
  public:
-  static constexpr size_t kMaxSlices = 10'000;
+  // Fails if that is too many values for one of the job's slicings.
+  static Status CheckSlices(const Job& job, size_t slicing, size_t values);
 
   // Dumps to `dump_path` unless it is empty. `rows_before` numbers rows that have no id.
   // `files` and `job` must outlive the tally.

@@ -62,6 +62,9 @@ class Trainer {
                                  : Recover(environment_, job_, plan_, run_, reader_));
     PSCTL_ASSIGN(Crew crew, Crew::Connect(start_.servers->cluster(), job_, plan_.shapes));
     sweeper_.emplace(environment_, job_, plan_, run_, std::move(crew));
+    const proto::EarlyStopping saved =
+        start_.checkpoint ? start_.checkpoint->manifest.early_stopping() : proto::EarlyStopping();
+    PSCTL_ASSIGN(*manifest_.mutable_early_stopping(), ResumeRecord(job_, plan_.eval, saved));
     if (start_.checkpoint) Adopt(*start_.checkpoint);
     fraction_ = Fraction(reader_.progress(), manifest_.passes());
     StartReading(manifest_.passes() + 1, manifest_.examples());
@@ -83,7 +86,6 @@ class Trainer {
     manifest_.set_steps(saved.steps());
     manifest_.set_days(saved.days());
     *manifest_.mutable_position() = saved.position();
-    AdoptRecord(job_, saved, &manifest_);
     saved_passes_ = saved.passes();
     environment_.logger.Info("resuming from " + checkpoint.directory);
   }
@@ -204,14 +206,19 @@ class Trainer {
   void WarnAtEnd() {
     Logger& logger = environment_.logger;
     if (!trained_) {
-      logger.Warning(
-          "this run had already finished, so nothing was trained and no changed setting "
-          "has had an effect; --restart starts it over");
+      logger.Warning(fmt::format(
+          "this run had already finished, so nothing was trained; {}--restart starts it over",
+          IsOutOfPatience(job_, manifest_) ? "more train.patience lets it go on, and " : ""));
     } else if (census_) {
       EndCensus();
     }
     const auto lag = job_.LagWarning(job_.served_phase, manifest_.passes(), manifest_.examples());
     if (lag) logger.Warning(*lag);
+    if (const uint64_t steps = manifest_.steps() / job_.phases.size();
+        steps < job_.train.schedule.warmup_steps) {
+      logger.Warning(
+          fmt::format("training ended after {} steps, within train.warmup_steps", steps));
+    }
     if (job_.train.passes_per_day && manifest_.days() == 0) {
       logger.Warning("no day ended, because there were fewer passes than train.passes_per_day");
     }
