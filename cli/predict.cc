@@ -33,8 +33,9 @@ Status Run(const Context& context, const Arguments& arguments) {
   const auto print = [&](const Rows& rows, std::span<const double> scores) {
     for (size_t i = 0; i < scores.size(); ++i) {
       const size_t column = i % outputs.size();
-      if (column == 0 && arguments.ids)
+      if (column == 0 && arguments.ids) {
         text += CsvCell(rows.Text(i / outputs.size(), *job.data.row_id)) + ",";
+      }
       fmt::format_to(std::back_inserter(text), "{:.9g}{}", scores[i],
                      column + 1 == outputs.size() ? '\n' : ',');
     }

@@ -18,8 +18,9 @@ TEST_F(Exporting, AModelStandsAloneAndScoresAsTheTrainerDid) {
                 "features.1.table=ids", "features.2.table=tags"});
   const Fields reported = Reports("run", "eval").at(0);
   ASSERT_OK(Disk().Rename(dir_ / Export("run"), dir_ / "moved"));
-  for (const char* path : {"run", "job.toml", "train.csv"})
+  for (const char* path : {"run", "job.toml", "train.csv"}) {
     std::filesystem::remove_all(dir_ / path);
+  }
   EXPECT_THAT(Read(dir_ / "moved/MODEL"), ::testing::Not(HasSubstr(dir_.path())));
 
   const std::vector<double> scores = Predict("moved", "test.csv");

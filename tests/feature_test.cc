@@ -89,8 +89,9 @@ TEST(Features, ACrossHasAKeyForEachCombination) {
       "{columns='a', kind='sparse', separator='|', weight_separator=':'}");
   const auto cross = [](const std::string& a) {
     uint64_t key = Hash("a*b*c");
-    for (const uint64_t part : {KeyOf("a", a), KeyOf("b", "p"), KeyOf("c", "bucket 4")})
+    for (const uint64_t part : {KeyOf("a", a), KeyOf("b", "p"), KeyOf("c", "bucket 4")}) {
       key = Hash(AsBytes(std::span(&part, 1)), key);
+    }
     return key;
   };
   const Rows rows = Must(ParseRows(job, "y,a,b,c\n1,x:2|z,p,3\n0,x,,3\n"));

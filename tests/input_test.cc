@@ -26,8 +26,9 @@ TEST_F(Input, AFileAsPeopleSaveItGivesTheSameModel) {
   }
   Write(dir_ / "saved.txt", Zstd(saved));
   std::string job = "\xff\xfe";
-  for (const char c : OnePhaseJob())
+  for (const char c : OnePhaseJob()) {
     job += c == '\n' ? std::string("\r\0\n\0", 4) : std::string{c, '\0'};
+  }
   Write(dir_ / "job.toml", job);
   Train("saved", {"data.train=saved.txt"});
   EXPECT_TRUE(ExportedFiles("saved") == ExportedFiles("clean"));
@@ -90,8 +91,9 @@ TEST_F(Input, SkippingIsOptInCountedAndCapped) {
   std::string text = Read(dir_ / "train.csv");
   const Words bad = {"1,u1,ad2,sit", std::string("1,u1,ad2,s\0,,1,1", 16),
                      "1,u1,ad2,site3,pets,3,half"};
-  for (size_t i = 0; i < bad.size(); ++i)
+  for (size_t i = 0; i < bad.size(); ++i) {
     text.insert(text.find('\n', i * 15'000) + 1, bad[i] + "\n");
+  }
   Write(dir_ / "train.csv", text);
   ExpectFailure(TrainCommand("strict"), 1, {"train.csv:2: expected 7 cells"});
   ExpectFailure(TrainCommand("run", {"data.max_bad_rows=2"}), 1,

@@ -22,8 +22,9 @@ class Learning : public CommandLineTest {
       const bool click = random.Uniform() < 0.2 + 0.4 * ad;
       const bool buy = click && random.Uniform() < 0.1 + 0.4 * shop;
       const bool save = random.Uniform() < (click ? 0.5 : 0.1);
-      if (click || random.Below(keep) == 0)
+      if (click || random.Below(keep) == 0) {
         text += fmt::format("{:d},{:d},{:d},{},{}\n", click, buy, save, ad, shop);
+      }
     }
     return text;
   }
@@ -46,8 +47,9 @@ TEST_F(Learning, EveryModelTypeLearnsAndIsServedAsTrained) {
   const std::string test = ClickLog(2000, 2);
   Write(dir_ / "test.csv", test);
   std::vector<bool> labels;
-  for (size_t i = test.find('\n'); i + 1 < test.size(); i = test.find('\n', i + 1))
+  for (size_t i = test.find('\n'); i + 1 < test.size(); i = test.find('\n', i + 1)) {
     labels.push_back(test[i + 1] == '1');
+  }
   for (const std::string& type : ModelSpec::TypeNames()) {
     const std::string model = fmt::format(".model={{type='{}'}}", type);
     Train(type, {"phases.join" + model, "phases.update" + model, "data.eval=test.csv"});
@@ -90,8 +92,9 @@ TEST_F(Learning, HeadsLearnTheirTrueRatesEvenFromSampledRows) {
     EXPECT_EQ(lines[0], "click,buy,saved,buy|click");
     std::vector<double> scores;
     for (const std::string_view line : {lines[1], lines[2]}) {
-      for (const std::string_view cell : Split(line, ','))
+      for (const std::string_view cell : Split(line, ',')) {
         scores.push_back(std::stod(std::string(cell)));
+      }
     }
     ExpectClose(scores, {0.2, 0.02, 0.18, 0.1, 0.6, 0.3, 0.34, 0.5}, 0, 0.025);
     EXPECT_NEAR(scores[5], scores[4] * scores[7], 1e-6);
@@ -150,8 +153,9 @@ TEST_F(Learning, DropoutPenaltiesAndSchedulesKeepSyncRunsExact) {
 TEST(Schedule, WarmsUpThenDecays) {
   const auto scales = [](Schedule::Decay decay) {
     std::vector<double> values;
-    for (const uint64_t step : {1, 4, 6, 8, 12, 99})
+    for (const uint64_t step : {1, 4, 6, 8, 12, 99}) {
       values.push_back(RateScale({4, decay, 8, 0.0625}, step));
+    }
     return values;
   };
   ExpectClose(scales(Schedule::Decay::kNone), {0.25, 1, 1, 1, 1, 1});
@@ -185,8 +189,9 @@ TEST_F(Learning, EarlyStoppingKeepsAndExportsTheBestPass) {
   const std::vector<Fields> evaluations = Reports("run", "eval");
   ASSERT_TRUE(evaluations.size() > 4 && evaluations.size() < 20);
   const size_t best = evaluations.size() - 3;
-  for (const Fields& each : evaluations)
+  for (const Fields& each : evaluations) {
     EXPECT_GE(each.Number("logloss"), evaluations[best - 1].Number("logloss"));
+  }
   EXPECT_THAT(summary, HasSubstr(fmt::format(" at run/checkpoints/pass-{:08}\n", best)));
   EXPECT_EQ(Must(Disk().List(dir_ / "run/checkpoints")).size(), 2U);
   EXPECT_EQ(Inspect("run").Number("best.pass"), best);

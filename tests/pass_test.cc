@@ -24,8 +24,9 @@ class Passes : public ::testing::Test {
  protected:
   static std::string Text(uint64_t first, uint64_t count, size_t padding = 0) {
     std::string text = "y,id,pad\n";
-    for (const uint64_t id : Range(first, count))
+    for (const uint64_t id : Range(first, count)) {
       text += fmt::format("0,{},{:{}}\n", id, "", padding + 1);
+    }
     return text;
   }
 

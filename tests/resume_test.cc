@@ -25,8 +25,9 @@ class Resume : public CommandLineTest {
   std::vector<std::map<std::string, std::string>> MetricsWithoutTimes(const std::string& run) {
     std::vector<std::map<std::string, std::string>> lines;
     for (const char* event : {"train", "eval"}) {
-      for (const Fields& report : Reports(run, event))
+      for (const Fields& report : Reports(run, event)) {
         lines.emplace_back(report.all()).erase("seconds");
+      }
     }
     return lines;
   }
@@ -201,8 +202,9 @@ TEST_F(Resume, AFinishedRunIsLeftAsItIs) {
       HasSubstr("already finished"));
   EXPECT_EQ(MetricsWithoutTimes("run"), metrics);
   before.erase("metrics.jsonl");
-  for (const auto& [path, contents] : before)
+  for (const auto& [path, contents] : before) {
     EXPECT_TRUE(Read(dir_ / "run/" + path) == contents) << path;
+  }
 }
 
 TEST_F(Resume, FilesThatAreDoneWithMayGo) {

@@ -13,8 +13,9 @@ TEST(Sharding, IsFixedAndSpreadsRegularKeys) {
   EXPECT_EQ(ShardOf(1), 580U);
   EXPECT_EQ(ShardOf(UINT64_MAX), 915U);
   std::vector<int> keys_of_server(6);
-  for (uint64_t i = 0; i < 60'000; ++i)
+  for (uint64_t i = 0; i < 60'000; ++i) {
     ++keys_of_server[Partition::OwnerOfShard(ShardOf(i << 10), 6)];
+  }
   for (const int keys : keys_of_server) EXPECT_NEAR(keys, 10'000, 500);
 }
 

@@ -165,8 +165,9 @@ struct RandomLog {
   static std::string Line(const std::string& format, const std::string& label,
                           std::vector<std::vector<std::string>> slots, Random& random) {
     if (format == "csv") return Join({label, Join(slots[0], "^"), Join(slots[1], "^")}, ",");
-    if (format == "vw")
+    if (format == "vw") {
       return fmt::format("{} |3 {} |2 {}", label, Join(slots[1], " "), Join(slots[0], "  "));
+    }
     if (format == "multislot") {
       return fmt::format("1 {} {} {} {} {}", label, slots[0].size(), Join(slots[0], " "),
                          slots[1].size(), Join(slots[1], " "));

@@ -60,8 +60,9 @@ TEST_F(Training, AnUndefinedMetricIsNull) {
 TEST_F(Training, AKeyIsCountedOnceForEachOccurrenceInEachPass) {
   Write(dir_ / "job.toml", TwoPhaseJob());
   std::string text = "clicked,user,ad,site,tags,price,position\n";
-  for (int row = 0; row < 90; ++row)
+  for (int row = 0; row < 90; ++row) {
     text += row % 3 == 0 ? "1,u,a,s,x|y|x,1,1\n" : "0,u,a,s,,1,1\n";
+  }
   Write(dir_ / "train.csv", text);
   for (const std::string mode : {"sync", "async"}) {
     for (int passes = 1; passes <= 3; ++passes) {

@@ -50,8 +50,9 @@ class CommandOutput final : public InputFile {
       pollfd ready = {pipe_, POLLIN, 0};
       if (poll(&ready, 1, kPollMilliseconds) <= 0) continue;
       const ssize_t count = read(pipe_, to + total, size - total);
-      if (count < 0 && errno != EINTR)
+      if (count < 0 && errno != EINTR) {
         return IoError("cannot read from {}: {}", program_, Reason(errno));
+      }
       if (count > 0) total += count;
       ended_ = count == 0;
     }
@@ -125,8 +126,9 @@ Result<std::unique_ptr<InputFile>> SpawnReader(const std::vector<std::string>& a
                                                std::function<bool()> cancelled) {
   const std::string program = Quote(arguments[0]);
   std::array<int, 2> ends = {};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     return IoError("cannot start {}: {}", program, Reason(errno));
+  }
   pid_t child = 0;
   const int error = Spawn(arguments, directory, ends[1], &child);
   close(ends[1]);

@@ -125,8 +125,9 @@ Status RunDirectory::RemoveAllEndingIn(std::string_view suffix) {
   const std::string folder = JoinPath(path_, kCheckpointsName);
   PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(folder));
   for (const std::string& name : names) {
-    if (PassesOf(name) && name.ends_with(suffix))
+    if (PassesOf(name) && name.ends_with(suffix)) {
       PSCTL_TRY(RemoveMatching(JoinPath(folder, name), IsCheckpointFile));
+    }
   }
   return {};
 }
@@ -239,8 +240,9 @@ Status WithCheckpoint(FileSystem& files, const std::string& path, Pick pick,
     Status status = open_and_use(chosen);
     if (!status.ok() && tries < kMaxTries && !files.Stat(chosen).exists()) continue;
     if (status.code() != Status::Code::kCorruption || checkpoints.size() < 2 ||
-        chosen != checkpoints.back().path)
+        chosen != checkpoints.back().path) {
       return status;
+    }
     return Corruption("{}; the checkpoint before it is {}", status.message(),
                       checkpoints.rbegin()[1].path);
   }

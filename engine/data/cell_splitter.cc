@@ -113,8 +113,9 @@ Status CellSplitter::Split(LineReader& lines, char delimiter, size_t expected_ce
     if (!open) break;
     text_ += '\n';
     auto more = lines.Next();
-    if (more.status().code() == Status::Code::kBadRow)
+    if (more.status().code() == Status::Code::kBadRow) {
       return BadData("{}", more.status().message());
+    }
     PSCTL_TRY(more.status());
     if (!*more || text_.size() > LineReader::kMaxLineBytes) {
       return BadData("{}: a quoted cell is not closed{}", lines.Place(first),

@@ -72,8 +72,9 @@ bool ParseNumber(std::string_view text, char decimal, double* number) {
 
 CellValues::CellValues(const DataSpec& data) : data_(data) {
   for (size_t i = 0; i < kSmallLogs; ++i) small_logs_.push_back(SignedLog(static_cast<double>(i)));
-  for (const std::string& text : data.missing)
+  for (const std::string& text : data.missing) {
     longest_missing_ = std::max(longest_missing_, text.size());
+  }
 }
 
 bool CellValues::IsListedAsMissing(std::string_view text) const {

@@ -35,29 +35,33 @@ Census::Census(const Job& job, Detail detail)
       positives_(job.heads.size()),
       keys_(job.tables.size(), DistinctCounter(kTableSample)) {
   const DistinctCounter counter(kFeatureSample);
-  for (const DenseFeature& feature : job.dense)
+  for (const DenseFeature& feature : job.dense) {
     features_.push_back({feature.column, true, 0, 0, counter});
+  }
   for (const Slot& slot : job.slots) features_.push_back({slot.name, false, 0, 0, counter});
 }
 
 void Census::Add(const Pass& pass, size_t max_rows) {
   skipped_ += pass.skipped();
-  for (size_t i = 0; i < std::min(pass.size(), max_rows); ++i)
+  for (size_t i = 0; i < std::min(pass.size(), max_rows); ++i) {
     AddRow(pass.At(i).rows, pass.At(i).row);
+  }
 }
 
 void Census::AddRow(const Rows& rows, size_t row) {
   ++rows_;
-  for (size_t head = 0; head < positives_.size(); ++head)
+  for (size_t head = 0; head < positives_.size(); ++head) {
     positives_[head] += IsPositive(job_, head, rows, row) ? 1 : 0;
+  }
   const bool distinct = detail_ == Detail::kDistinct;
   Feature* feature = features_.data();
   const float* number = rows.dense.data() + row * rows.dense_width;
   for (const DenseFeature& spec : job_.dense) {
     feature->rows +=
         std::any_of(number, number + spec.width, [](float x) { return x != 0; }) ? 1 : 0;
-    for (size_t i = 0; distinct && i < spec.width; ++i)
+    for (size_t i = 0; distinct && i < spec.width; ++i) {
       feature->distinct.Add(std::bit_cast<uint32_t>(number[i]));
+    }
     number += spec.width;
     ++feature;
   }
@@ -74,9 +78,10 @@ void Census::AddRow(const Rows& rows, size_t row) {
 
 Status Census::CheckNotEmpty() const {
   const auto seen = [](const Feature& feature) { return feature.rows > 0; };
-  if (rows_ == 0)
+  if (rows_ == 0) {
     return BadData("the files hold no rows{}",
                    skipped_ > 0 ? fmt::format(" but {} bad ones", skipped_) : "");
+  }
   if (std::any_of(features_.begin(), features_.end(), seen)) return {};
   return BadData(
       "no feature has a value in the first {} rows; check data.format, and the names of "

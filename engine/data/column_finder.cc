@@ -141,8 +141,9 @@ Result<ColumnLayout> UseListedColumns(const Job& job, const Names& wanted, LineR
   match.layout.has_header = data.header.value_or(false);
   match.layout.lacks_labels = names == &unlabelled;
   // Some writers end every cell with the delimiter, the last one too.
-  if (most_cells == data.columns.size() + 1 && lines.line().ends_with(likeliest))
+  if (most_cells == data.columns.size() + 1 && lines.line().ends_with(likeliest)) {
     ++match.layout.cell_count;
+  }
   return match.layout;
 }
 

@@ -98,8 +98,9 @@ Result<Job> LoadJob(const ReaderWorld& world, const PluginLoader& plugins, const
   Value trial = document;
   Value* data = trial.Find("data");
   if (data != nullptr && data->type == Value::Type::kTable) {
-    if (data->Find("label") == nullptr && trial.Find("heads") == nullptr)
+    if (data->Find("label") == nullptr && trial.Find("heads") == nullptr) {
       data->Set("label", Value::String("label"));
+    }
     auto job = ReadJob(std::move(trial), nullptr);
     const Format format = job.ok() ? DetectFormat(world, *job) : Format::kAuto;
     if (format != Format::kAuto) {

@@ -83,8 +83,9 @@ class RowBuilder::Builder {
       PSCTL_TRY(TakeOne(&token));
       PSCTL_TRY(values_.TargetValue(token, target, &value));
     }
-    for (size_t i = 0; plan_.purpose_ != Purpose::kScoring && i < job_.texts.size(); ++i)
+    for (size_t i = 0; plan_.purpose_ != Purpose::kScoring && i < job_.texts.size(); ++i) {
       PSCTL_TRY(AddText());
+    }
     for (const DenseFeature& feature : job_.dense) PSCTL_TRY(AddDense(feature));
     for (size_t slot = 0; slot < job_.slots.size(); ++slot) {
       PSCTL_TRY(AddSlot(job_.slots[slot], plan_.seeds_[slot]));
@@ -173,8 +174,9 @@ class RowBuilder::Builder {
           keys.push_back(CrossKey(keys[i], keys[j]));
           if (!rows_.weighted) continue;
           weights.push_back(weights[i] * weights[j]);
-          if (std::abs(weights.back()) > CellValues::kMaxMagnitude)
+          if (std::abs(weights.back()) > CellValues::kMaxMagnitude) {
             return BadRow("a cross's weight is too large");
+          }
         }
       }
       keys.erase(keys.begin() + begin, keys.begin() + end);
@@ -233,8 +235,9 @@ Result<uint64_t> RowBuilder::Key(size_t slot, std::string_view value) const {
   const std::vector<IdSource>& sources = job_.slots[slot].sources;
   const bool cross = sources.size() > 1;
   const std::vector<std::string_view> parts = cross ? Split(value, '*') : std::vector{value};
-  if (parts.size() != sources.size())
+  if (parts.size() != sources.size()) {
     return BadRow("expected {} values joined by *", sources.size());
+  }
   uint64_t crossed = seeds_[slot].back();
   uint64_t key = 0;
   for (size_t i = 0; i < parts.size(); ++i) {

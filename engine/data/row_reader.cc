@@ -18,8 +18,9 @@ Result<LineReader> OpenLines(const ReaderWorld& world, const DataSpec& data,
   }
   // The name is a whole argument, and is absolute or a URL, so it can pass for nothing else.
   std::vector<std::string> arguments = data.command;
-  if (std::find(arguments.begin() + 1, arguments.end(), "{}") == arguments.end())
+  if (std::find(arguments.begin() + 1, arguments.end(), "{}") == arguments.end()) {
     arguments.emplace_back("{}");
+  }
   std::replace(arguments.begin() + 1, arguments.end(), std::string("{}"), path);
   auto output = world.files.OpenCommand(arguments, data.command_directory, world.cancelled);
   PSCTL_TRY(output.status().At("data.command"));

@@ -199,8 +199,9 @@ class ZstdDecoder final : public Decoder {
     ZSTD_inBuffer from = {input->data(), input->size(), 0};
     ZSTD_outBuffer to = {room->data(), room->size(), 0};
     const size_t code = ZSTD_decompressStream(stream_, &to, &from);
-    if (ZSTD_isError(code) != 0)
+    if (ZSTD_isError(code) != 0) {
       return BadData("the zstd data cannot be read ({})", ZSTD_getErrorName(code));
+    }
     input->remove_prefix(from.pos);
     *room = room->subspan(to.pos);
     between_frames_ = code == 0;

@@ -48,8 +48,9 @@ Status ParsePaddle(Format format, std::string_view line, TokenSink* sink) {
     line.remove_prefix(tab);
   }
   for (std::string_view word, slot, id; !(word = TakeWord(&line)).empty();) {
-    if (!CutAtColon(word, &slot, &id))
+    if (!CutAtColon(word, &slot, &id)) {
       return NotA(format == Format::kSlotId ? "slot:id" : "id:slot", word);
+    }
     if (format == Format::kIdSlot) std::swap(slot, id);
     sink->Add(slot, {id, {}});
   }
@@ -62,8 +63,9 @@ Status ParseMultiSlot(const std::vector<std::string>& slots, std::string_view li
     const std::string_view word = TakeWord(&line);
     if (word.empty()) return BadRow("the line ends before slot {} of data.columns", Quote(slot));
     const std::optional<uint64_t> count = ParseUnsigned(word);
-    if (!count)
+    if (!count) {
       return BadRow("slot {} begins with {}, which is not a count", Quote(slot), Quote(word));
+    }
     for (uint64_t i = 0; i < *count; ++i) {
       const std::string_view value = TakeWord(&line);
       if (value.empty()) return BadRow("slot {} has {} of its {} values", Quote(slot), i, *count);
@@ -143,8 +145,9 @@ Status ParseVwNamespace(std::string_view text, TokenSink* sink) {
     double value = 1;
     PSCTL_TRY(ParseVwWord(word, &name, &value));
     if (name.empty()) return NotA("name or name:value", word);
-    if (std::abs(value * scale) > CellValues::kMaxMagnitude)
+    if (std::abs(value * scale) > CellValues::kMaxMagnitude) {
       return BadRow("the value of {} is too large once scaled", Quote(word));
+    }
     sink->AddFeature(column, space, {name, value * scale});
   }
   return {};

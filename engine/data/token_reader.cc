@@ -47,8 +47,9 @@ class TokenReader final : public RowReader {
       PSCTL_TRY(AtLine(builder_.Add(sink_.tokens(), rows)));
       ++rows_;
       proven_ = proven_ || CountFound(sink_) > 1;
-      for (size_t i = 0; !judged_ && i < seen_.size(); ++i)
+      for (size_t i = 0; !judged_ && i < seen_.size(); ++i) {
         seen_[i] = seen_[i] || !sink_.tokens()[i].empty();
+      }
       return true;
     }
   }

@@ -72,8 +72,9 @@ Status StoredModel::ReadTable(FileSystem& files, size_t table, const Visitor& vi
     const auto keys =
         arrays.Take<uint64_t>(record.size() / (sizeof(uint64_t) + width * sizeof(float)));
     const auto rows = arrays.Take<float>(keys.size() * width);
-    if (!arrays.complete() || keys.size() > left)
+    if (!arrays.complete() || keys.size() > left) {
       return reader.Damaged("a block has the wrong size");
+    }
     left -= keys.size();
     PSCTL_TRY(visit(keys, rows));
   }

@@ -23,9 +23,9 @@ bool HasText(const Value* table, std::string_view key, std::string_view text) {
   return value != nullptr && value->text == text;
 }
 
-// A job with sparse features and no table gets one, which has vectors unless no net would use them.
-void ReadOrInventTables(Section& root, const Value& document, const PluginLoader* plugins,
-                        Job* job) {
+// A job with sparse features and no table gets one. The tables' defaults follow the nets' types.
+void ReadTablesWithDefaults(Section& root, const Value& document, const PluginLoader* plugins,
+                            Job* job) {
   const std::list<Value> features = ItemsOf(document, "features");
   const std::list<Value> phases = ItemsOf(document, "phases");
   const auto dense = [](const Value& feature) { return HasText(&feature, "kind", "dense"); };
@@ -35,12 +35,12 @@ void ReadOrInventTables(Section& root, const Value& document, const PluginLoader
            HasText(phase.Find("model"), "type", "deepfm");
   };
   Section tables = root.Table("tables");
-  if (tables.Keys().empty() && !std::all_of(features.begin(), features.end(), dense))
+  if (tables.Keys().empty() && !std::all_of(features.begin(), features.end(), dense)) {
     tables.Table("ids");
+  }
   TableDefaults defaults = {std::all_of(phases.begin(), phases.end(), linear) ? 0 : kDefaultDim,
                             {}};
-  // Each vector is in a pair with every other id of the row, so a step of the usual size
-  // overshoots.
+  // Each vector is paired with every other id of its row, so the usual step overshoots.
   if (std::any_of(phases.begin(), phases.end(), pairs)) defaults.vector_rate = kPairRate;
   ReadTables(tables, defaults, plugins, job);
 }
@@ -117,7 +117,7 @@ Result<Job> ReadJob(Value document, const PluginLoader* plugins) {
   // Plugins need to know whether days end, and some of [train] needs to know the phases.
   Section train = root.Table("train");
   ReadTrain(train, &job);
-  ReadOrInventTables(root, document, plugins, &job);
+  ReadTablesWithDefaults(root, document, plugins, &job);
   ReadFeatures(root, &job);
   ReadPhases(root, plugins, &job);
   ReadPhaseChoices(train, &job);

@@ -23,8 +23,9 @@ void ReadFormat(Section& section, DataSpec* data) {
     if (data->format == Format::kMultiSlot && data->columns.empty()) {
       section.Fail("columns", "multislot files do not name their slots, so list them in order");
     }
-    if (data->format != Format::kMultiSlot && !data->columns.empty())
+    if (data->format != Format::kMultiSlot && !data->columns.empty()) {
       section.Fail("columns", not_used);
+    }
     for (const char* key : {"header", "decimal"}) section.Refuse(key, not_used);
     data->decimal = '.';
     return;
@@ -115,14 +116,16 @@ void ReadDataAndHeads(Section& root, Job* job) {
   ReadFiles(section, &data);
 
   std::vector<Section> heads = root.Tables("heads");
-  if (heads.size() > kMaxHeads)
+  if (heads.size() > kMaxHeads) {
     root.Fail("heads", fmt::format("at most {} are allowed", kMaxHeads));
+  }
   if (heads.empty() || heads.size() > kMaxHeads) {
     const size_t target = ReadLabel(section, job);
     job->heads.push_back({job->targets[target].column, target, 1, {}, {}});
   } else {
-    for (const char* key : {"label", "positive"})
+    for (const char* key : {"label", "positive"}) {
       section.Refuse(key, "each of [[heads]] has its own");
+    }
     for (Section& head : heads) job->heads.push_back(ReadHead(head, job));
   }
 

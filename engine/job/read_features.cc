@@ -17,8 +17,9 @@ constexpr size_t kMaxCrossed = 8;
 
 std::string ReadSeparator(Section& section, std::string_view key, const DataSpec& data) {
   std::string separator = section.String(key, "");
-  if (!separator.empty() && !data.IsDelimited())
+  if (!separator.empty() && !data.IsDelimited()) {
     section.Fail(key, "this applies only to CSV and TSV");
+  }
   return separator;
 }
 

@@ -29,8 +29,9 @@ ModelSpec ReadModel(Section section, const Job& job) {
     model.hidden = ReadHidden(section, {64, 32});
     model.dropout = static_cast<float>(section.Number("dropout", 0, 0, 0.95));
   } else {
-    for (const char* key : {"hidden", "dropout"})
+    for (const char* key : {"hidden", "dropout"}) {
       section.Refuse(key, "lr and fm have no hidden layers");
+    }
   }
   bool has_layers = !model.hidden.empty();
   for (const Head& head : job.heads) {
@@ -43,8 +44,9 @@ ModelSpec ReadModel(Section section, const Job& job) {
     model.cross_layers = section.Integer("cross_layers", 2, 1, kMaxLayers);
     model.cross_rank = section.OptionalInteger("cross_rank", 1, kMaxCrossRank);
   } else {
-    for (const char* key : {"cross_layers", "cross_rank"})
+    for (const char* key : {"cross_layers", "cross_rank"}) {
       section.Refuse(key, "only dcn_v2 has cross layers");
+    }
   }
   if (model.HasPairTerm()) CheckPairs(section, job);
   model.place = section.Place("hidden");

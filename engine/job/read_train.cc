@@ -19,8 +19,9 @@ Schedule ReadSchedule(Section& section) {
     for (const char* key : {"decay_steps", "decay_to"}) section.Refuse(key, "set train.decay too");
     return schedule;
   }
-  if (!section.Has("decay_steps"))
+  if (!section.Has("decay_steps")) {
     section.Fail("decay", "say how long it takes in train.decay_steps");
+  }
   schedule.decay_steps = section.OptionalInteger("decay_steps", 1, INT64_MAX).value_or(1);
   const double least = schedule.decay == Schedule::Decay::kExponential ? 1e-9 : 0;
   schedule.decay_to = section.Number("decay_to", 0.1, least, 1);
@@ -102,8 +103,9 @@ void ReadDump(Section section, Job* job) {
     dump.fields = ReadTexts(section, "fields", job);
     dump.one_in = section.Integer("one_in", 1, 1, kMaxCount);
   } else {
-    for (const char* key : {"fields", "one_in"})
+    for (const char* key : {"fields", "one_in"}) {
       section.Refuse(key, "set dump.train or dump.eval too");
+    }
   }
   section.Finish();
 }

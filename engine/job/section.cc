@@ -43,8 +43,9 @@ void Faults::AddUnknownKey(const std::string& place, const std::string& key,
 Status Faults::status() const {
   if (unknown_place_.empty()) return first_;
   const auto home = homes_.find(unknown_key_);
-  if (home == homes_.end())
+  if (home == homes_.end()) {
     return InvalidArgument("{}: unknown setting; {}", unknown_place_, suggestion_);
+  }
   return InvalidArgument("{}: unknown setting here, but known {}", unknown_place_,
                          home->second.empty() ? "at the top of the file" : "in " + home->second);
 }

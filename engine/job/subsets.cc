@@ -24,8 +24,9 @@ Value ModelSettings(const Job& job, Keys data_keys) {
   Value settings = Pick(job.resolved, {"data", "heads", "features", "tables", "phases"});
   settings.Set("data", Pick(*settings.Find("data"), data_keys));
   if (Value* heads = settings.Find("heads")) {
-    for (Value& head : heads->items)
+    for (Value& head : heads->items) {
       head = Pick(head, {"name", "label", "positive", "given", "hidden"});
+    }
   }
   std::list<Value>& tables = settings.Find("tables")->items;
   tables.sort([](const Value& a, const Value& b) { return a.key < b.key; });

@@ -90,8 +90,9 @@ Result<Value*> FindItem(Value* array, std::string_view part) {
     if (names.back() == part) return &item;
   }
   const std::optional<uint64_t> position = ParseUnsigned(part);
-  if (position && *position < names.size())
+  if (position && *position < names.size()) {
     return &*std::next(array->items.begin(), static_cast<ptrdiff_t>(*position));
+  }
   return InvalidArgument("no item of {} is named {}; {}", Printable(array->key), Quote(part),
                          names.empty() ? "it is empty" : Suggest(part, names));
 }

@@ -36,8 +36,9 @@ class CpuNet final : public Net {
     input_.resize(rows * shape_.input_width);
     Pool(job_, phase_, shape_, step, input_.data());
     if (shallow()) shallow_.Forward(step, input_.data());
-    if (phase_.data_norm)
+    if (phase_.data_norm) {
       norm_.Forward(values.summary, input_, training ? gradients->summary.data() : nullptr);
+    }
     if (shallow()) terms_ = shallow_.AddSide(weights, input_.data());
 
     const Dropout dropout = {training ? phase_.model.dropout : 0, job_.seed, step.number,
@@ -69,8 +70,9 @@ class CpuNet final : public Net {
     dterms_.assign(rows, 0);
     dshared_.clear();
     for (size_t head = 0; head < towers_.size(); ++head) {
-      for (size_t row = 0; row < rows; ++row)
+      for (size_t row = 0; row < rows; ++row) {
         column_[row] = output_gradients[row * towers_.size() + head];
+      }
       BackwardHead(head, weights, dense);
     }
     if (shallow() && dense != nullptr) shallow_.SideGradients(dterms_, input_.data(), dense);
@@ -110,8 +112,9 @@ class CpuNet final : public Net {
       }
       if (shape.scale && dense != nullptr) dense[shape.scale->offset] = dscale;
     }
-    if (dense != nullptr)
+    if (dense != nullptr) {
       LinearWeightGradients(shape.output, rows, towers_[head].top, column_.data(), dense);
+    }
     dtop_.resize(rows * shape.output.inputs());
     LinearInputGradient(shape.output, weights, rows, column_.data(), dtop_.data());
     const std::span<float> dshared = towers_[head].layers.Backward(weights, dtop_, dense, true);

@@ -54,8 +54,9 @@ void LayOutInput(const Job& job, const Phase& phase, NetShape* shape) {
   for (const Slot& slot : job.slots) {
     const TableSpec& table = job.tables[slot.table];
     shape->slot_offsets.push_back(column);
-    for (size_t i = 0; phase.counts && i < table.count_columns; ++i)
+    for (size_t i = 0; phase.counts && i < table.count_columns; ++i) {
       shape->side_columns.push_back(column++);
+    }
     shape->scalar_columns.push_back(column);
     column += table.weight_width();
   }
@@ -92,8 +93,9 @@ Result<NetShape> NetShape::Of(const Job& job, size_t phase) {
   for (size_t i = 0; i < model.cross_layers; ++i) {
     const std::string name = fmt::format("cross.{}", i);
     CrossShape& layer = shape.cross.emplace_back();
-    if (model.cross_rank)
+    if (model.cross_rank) {
       layer.down = {list.Add(name + ".down", Role::kWeights, width, *model.cross_rank), {}};
+    }
     layer.up = list.AddLinear(name, model.cross_rank.value_or(width), width, Role::kBias);
   }
   shape.hidden = list.AddHidden("hidden", model.hidden, &width);

@@ -79,8 +79,9 @@ float Objective::Weight(const Rows& batch, size_t row, size_t head) const {
   double weight = job_.heads[head].weight * ExampleWeight(job_, batch, row);
   // No shift corrects a head that is independent of the first, so its rows stand in for the
   // dropped.
-  if (!DescendsFromFirst(job_, head) && !IsPositive(job_, 0, batch, row))
+  if (!DescendsFromFirst(job_, head) && !IsPositive(job_, 0, batch, row)) {
     weight /= job_.data.negative_sample_rate;
+  }
   return static_cast<float>(weight);
 }
 
@@ -112,8 +113,9 @@ void Regularize(const Job& job, const Phase& phase, const NetShape& shape,
   const float factor = phase.l2 * static_cast<float>(step->batch.count);
   for (const Tensor& tensor : shape.tensors) {
     if (factor == 0 || tensor.role > Tensor::Role::kLinearWeights) continue;
-    for (size_t i = tensor.offset; i < tensor.offset + tensor.size(); ++i)
+    for (size_t i = tensor.offset; i < tensor.offset + tensor.size(); ++i) {
       gradients->weights[i] += factor * values.weights[i];
+    }
   }
   if (phase.clip_norm) Clip(phase, step, gradients);
 }

@@ -69,8 +69,9 @@ void Pool(const Job& job, const Phase& phase, const NetShape& shape, const Step&
       float* counts = input + shape.slot_offsets[slot];
       PoolSlot(view.Unweighted(), first, count, table.count_columns,
                {pulled.data(), table.pull_width()}, {counts, stride});
-      for (size_t row = first; row < first + count; ++row)
+      for (size_t row = first; row < first + count; ++row) {
         TransformCounts(table.count_columns, counts + row * stride);
+      }
     }
     for (size_t row = first; row < first + count; ++row) {
       std::copy_n(batch.dense.data() + row * batch.dense_width, batch.dense_width,

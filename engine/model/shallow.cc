@@ -24,8 +24,9 @@ ShallowTerms::ShallowTerms(const Job& job, const Phase& phase, const NetShape& s
 void ShallowTerms::Forward(const Step& step, const float* input) {
   terms_.assign(step.batch.count, 0);
   for (size_t row = 0; row < terms_.size(); ++row) {
-    for (const size_t column : shape_.scalar_columns)
+    for (const size_t column : shape_.scalar_columns) {
       terms_[row] += input[row * shape_.input_width + column];
+    }
   }
   if (dim_ > 0) AddPairs(step, input);
 }
@@ -48,15 +49,17 @@ void ShallowTerms::AddPairs(const Step& step, const float* input) {
       });
     }
   }
-  for (size_t row = 0; row < rows; ++row)
+  for (size_t row = 0; row < rows; ++row) {
     terms_[row] += SquaredLength(&vector_sums_[row * dim_], dim_) / 2;
+  }
 }
 
 std::span<const float> ShallowTerms::AddSide(const float* weights, const float* input) {
   weights += shape_.side_weights.offset;
   for (size_t row = 0; row < terms_.size(); ++row, input += shape_.input_width) {
-    for (size_t i = 0; i < shape_.side_columns.size(); ++i)
+    for (size_t i = 0; i < shape_.side_columns.size(); ++i) {
       terms_[row] += weights[i] * input[shape_.side_columns[i]];
+    }
   }
   return terms_;
 }
@@ -66,8 +69,9 @@ void ShallowTerms::SideGradients(std::span<const float> dy, const float* input,
   gradients += shape_.side_weights.offset;
   std::fill_n(gradients, shape_.side_columns.size(), 0.0F);
   for (size_t row = 0; row < dy.size(); ++row, input += shape_.input_width) {
-    for (size_t i = 0; i < shape_.side_columns.size(); ++i)
+    for (size_t i = 0; i < shape_.side_columns.size(); ++i) {
       gradients[i] += dy[row] * input[shape_.side_columns[i]];
+    }
   }
 }
 
@@ -85,8 +89,9 @@ void ShallowTerms::AddTableGradients(std::span<const float> dy, Step* step) cons
         const float* vector = &part.rows[number * table.pull_width() + table.count_columns] + 1;
         const float scale = dy[row] * factor;
         gradient[0] += scale;
-        for (size_t i = 0; i < dim; ++i)
+        for (size_t i = 0; i < dim; ++i) {
           gradient[1 + i] += scale * (vector_sums_[row * dim + i] - factor * vector[i]);
+        }
       });
     }
   }

@@ -34,8 +34,9 @@ class SlotView {
       for (size_t i = begin; i < end; ++i) total += weights_ != nullptr ? std::abs(weights_[i]) : 1;
       scale = total > 1e-30F ? 1 / total : 0;
     }
-    for (size_t i = begin; i < end; ++i)
+    for (size_t i = begin; i < end; ++i) {
       visit(numbers_[i], weights_ != nullptr ? scale * weights_[i] : scale);
+    }
   }
 
  private:

@@ -16,8 +16,9 @@ char* Gather(const std::vector<T>& from, size_t width, const uint32_t* positions
   if (positions == nullptr) {
     out = std::copy_n(from.data() + first * width, count * width, out);
   } else {
-    for (size_t i = 0; i < count; ++i)
+    for (size_t i = 0; i < count; ++i) {
       out = std::copy_n(from.data() + positions[i] * width, width, out);
+    }
   }
   return reinterpret_cast<char*>(out);
 }
@@ -91,8 +92,9 @@ class WorkerClient final : public Parameters {
     for (size_t i = 0; i < keys.size(); ++i) ++next[owner(i)];
     uint32_t begin = 0;
     for (uint32_t& count : next) begin += std::exchange(count, begin);
-    for (size_t i = 0; i < keys.size(); ++i)
+    for (size_t i = 0; i < keys.size(); ++i) {
       table->routing[next[owner(i)]++] = static_cast<uint32_t>(i);
+    }
   }
 
   // Calls visit(server, positions, first, count), as for Gather, for each frame's worth of keys.

@@ -156,8 +156,9 @@ Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
   const uint64_t max_rows = options.max_rows.value_or(UINT64_MAX);
   PSCTL_ASSIGN(const Survey train,
                Read(world, job, job.data.train, plan.train, Census::Detail::kDistinct, max_rows));
-  for (const std::string& warning : train.census.Warnings())
+  for (const std::string& warning : train.census.Warnings()) {
     warnings.push_back("data.train: " + warning);
+  }
   Json report = {{"format", job.data.format == DataSpec::Format::kAuto
                                 ? "csv or tsv"
                                 : DataSpec::FormatNames()[static_cast<size_t>(job.data.format)]},
@@ -165,8 +166,9 @@ Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
   if (!plan.eval.empty()) {
     PSCTL_ASSIGN(const Survey eval,
                  Read(world, job, job.data.eval, plan.eval, Census::Detail::kCoverage, max_rows));
-    for (const std::string& warning : eval.census.Warnings())
+    for (const std::string& warning : eval.census.Warnings()) {
       warnings.push_back("data.eval: " + warning);
+    }
     report["eval"] = DescribeRows(job, eval, plan.eval.size());
   }
   report["features"] = DescribeFeatures(train.census);
@@ -188,8 +190,9 @@ Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
                       {"passes", std::llround(passes.bytes)},
                       {"nets", std::llround(plan.net_bytes)},
                       {"machine", options.memory_bytes}};
-  if (total > static_cast<double>(options.memory_bytes))
+  if (total > static_cast<double>(options.memory_bytes)) {
     warnings.emplace_back("the job needs more memory than this machine has");
+  }
   const auto lag =
       job.LagWarning(job.served_phase, passes.count * job.train.epochs, train.census.rows());
   if (lag && train.complete) warnings.push_back(*lag);

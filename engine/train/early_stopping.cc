@@ -17,8 +17,9 @@ Result<proto::EarlyStopping> ResumeRecord(const Job& job, const std::vector<Data
   proto::EarlyStopping record;
   if (!job.train.early_stopping) return record;
   record.set_metric(NameOf(job.train.early_stopping->metric));
-  for (const DataFile& file : eval)
+  for (const DataFile& file : eval) {
     record.set_files(Hash(BaseName(file.path), Mix(record.files() + file.bytes)));
+  }
   if (saved.best_pass() == 0) return record;
   if (saved.metric() == record.metric() && saved.files() == record.files()) return saved;
   return InvalidArgument(

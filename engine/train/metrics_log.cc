@@ -64,8 +64,9 @@ Json ToJson(const Report& report) {
   for (const Report::Slices& slices : report.slices) {
     // Appending directly spares a search through the values so far.
     Json::object_t values;
-    for (const auto& [value, scores] : slices.by_value)
+    for (const auto& [value, scores] : slices.by_value) {
       values.emplace_back(IsUtf8(value) ? value : Printable(value), ToJson(scores));
+    }
     line["slices"][slices.column] = std::move(values);
   }
   line["seconds"] = report.seconds;

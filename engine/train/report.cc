@@ -12,9 +12,10 @@ std::string FormatScores(const Report& report) {
   std::string text =
       fmt::format("auc {}  logloss {}  copc {}  examples {}", number(scores.auc, 4),
                   number(scores.logloss, 4), number(scores.copc, 3), scores.examples);
-  if (report.users)
+  if (report.users) {
     text += fmt::format("  uauc {}  wuauc {}", number(report.users->mean, 4),
                         number(report.users->weighted, 4));
+  }
   if (report.skipped.value_or(0) > 0) text += fmt::format("  skipped {}", *report.skipped);
   return text;
 }

@@ -59,8 +59,9 @@ Result<std::vector<Report>> Sweeper::Evaluate(const proto::Manifest& done) {
   }
   if (census.rows() == 0) return BadData("{}: the files hold no rows", job_.data.eval.place);
   if (first) {
-    for (const std::string& warning : census.Warnings())
+    for (const std::string& warning : census.Warnings()) {
       environment_.logger.Warning("data.eval: " + warning);
+    }
   }
   Report report;
   report.event = Report::Event::kEval;

@@ -13,8 +13,9 @@ constexpr size_t kDumpChunkBytes = 1 << 20;
 
 std::string DumpHeader(const Job& job) {
   std::string header = CsvCell(job.data.row_id ? job.texts[*job.data.row_id] : "row");
-  for (const Head& head : job.heads)
+  for (const Head& head : job.heads) {
     header += fmt::format(",{},{}", CsvCell(head.name + "_label"), CsvCell(head.name + "_score"));
+  }
   for (const size_t field : job.dump.fields) header += "," + CsvCell(job.texts[field]);
   return header + "\n";
 }
@@ -130,8 +131,9 @@ Result<std::vector<Report>> Tally::Finish(const Report& common) {
           [&](uint64_t number, const Scores& scores) { by_number[number] = scores; });
       Report::Slices& slices = report.slices.emplace_back();
       slices.column = job_.texts[job_.metrics.slices[i]];
-      for (const auto& [value, number] : slicings_[i].numbers)
+      for (const auto& [value, number] : slicings_[i].numbers) {
         slices.by_value[value] = by_number[number];
+      }
     }
   }
   return reports;

@@ -177,8 +177,9 @@ class Trainer {
   }
 
   bool IsSaveDue() const {
-    if (job_.checkpoint.every_passes)
+    if (job_.checkpoint.every_passes) {
       return IsMultiple(manifest_.passes(), job_.checkpoint.every_passes);
+    }
     return environment_.clock.Now() >= next_save_time_;
   }
 
@@ -198,8 +199,9 @@ class Trainer {
   }
 
   void EndCensus() {
-    for (const std::string& warning : census_->Warnings())
+    for (const std::string& warning : census_->Warnings()) {
       environment_.logger.Warning("data.train: " + warning);
+    }
     census_.reset();
   }
 

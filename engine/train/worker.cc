@@ -46,8 +46,9 @@ double Worker::Measure(const Rows& batch, std::span<const float> outputs,
       const bool positive = IsPositive(job_, head, batch, row);
       loss += (*metrics)[head].all.Add(logits[i], positive, weight);
       const std::optional<size_t> given = job_.heads[head].given;
-      if (given && IsPositive(job_, *given, batch, row))
+      if (given && IsPositive(job_, *given, batch, row)) {
         (*metrics)[head].conditional.Add(outputs[i], positive, weight);
+      }
     }
   }
   return loss / static_cast<double>(logits.size());

@@ -19,15 +19,17 @@ using Json = nlohmann::json;
 template <typename T>
 Json Matrix(const T* values, size_t rows, size_t columns) {
   Json matrix = Json::array();
-  for (size_t row = 0; row < rows; ++row)
+  for (size_t row = 0; row < rows; ++row) {
     matrix.push_back(std::vector<T>(values + row * columns, values + (row + 1) * columns));
+  }
   return matrix;
 }
 
 Json Tensors(const NetShape& shape, const std::vector<float>& values) {
   Json tensors;
-  for (const Tensor& tensor : shape.tensors)
+  for (const Tensor& tensor : shape.tensors) {
     tensors[tensor.name] = Matrix(&values[tensor.offset], tensor.rows, tensor.columns);
+  }
   return tensors;
 }
 
@@ -37,8 +39,9 @@ Json DescribeBatch(const Job& job, const Step& step) {
                {"slots", Json::array()}};
   for (size_t row = 0; row < batch.count; ++row) {
     json["example_weights"].push_back(ExampleWeight(job, batch, row));
-    for (const Head& head : job.heads)
+    for (const Head& head : job.heads) {
       json["labels"][head.name].push_back(batch.Target(row, head.target));
+    }
   }
   for (size_t slot = 0; slot < job.slots.size(); ++slot) {
     Json ids = Json::array();  // For each row: [position in the table's rows, weight] pairs.

@@ -28,8 +28,9 @@ const std::string& Target() {
 Job MakeJob(bool listed) {
   std::vector<std::string> settings = {"data.format=" + Target()};
   const bool delimited = Target() == "auto" || Target() == "csv" || Target() == "tsv";
-  if (delimited)
+  if (delimited) {
     settings.insert(settings.end(), {"features.3.separator=^", "features.3.weight_separator=:"});
+  }
   if (Target() == "multislot" || (delimited && listed)) {
     settings.emplace_back("data.columns=['label', 'weight', 'tag', '{1..3}', 'features']");
   }

@@ -33,8 +33,9 @@ Tree ReadTree(const std::string& directory, FileSystem& files) {
       tree[name] = Read(path, files);
       continue;
     }
-    for (const auto& [below, contents] : ReadTree(path, files))
+    for (const auto& [below, contents] : ReadTree(path, files)) {
       tree[JoinPath(name, below)] = contents;
+    }
   }
   return tree;
 }
