@@ -23,7 +23,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler libpro
   libcli11-dev libtomlplusplus-dev libdnnl-dev libfmt-dev libxxhash-dev zlib1g-dev
   libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev)
-LINT_PACKAGES=(clang-format clang-tidy git python3-venv)
+LINT_PACKAGES=(clang-format clang-tidy python3-venv)
 
 install() {
   if ! command -v dpkg-query >/dev/null; then

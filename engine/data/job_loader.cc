@@ -1,7 +1,5 @@
 #include "engine/data/job_loader.h"
 
-#include <algorithm>
-
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/data/column_finder.h"
@@ -55,8 +53,7 @@ size_t CountFound(Format format, const std::vector<std::string>& lines, const Ro
       ++faults;
       continue;
     }
-    const auto has_tokens = [](const std::vector<Token>& tokens) { return !tokens.empty(); };
-    const size_t columns = std::count_if(sink.tokens().begin(), sink.tokens().end(), has_tokens);
+    const size_t columns = sink.CountFound();
     // Any line that is one word would pass for a label alone.
     if (columns > 1) found += columns;
   }

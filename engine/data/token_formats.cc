@@ -179,6 +179,11 @@ void TokenSink::Clear() {
   joined_count_ = 0;
 }
 
+size_t TokenSink::CountFound() const {
+  return std::count_if(tokens_.begin(), tokens_.end(),
+                       [](const std::vector<Token>& column) { return !column.empty(); });
+}
+
 void TokenSink::AddFeature(std::string_view column, std::string_view prefix, const Token& token) {
   if (column != "features") Add(column, token);
   if (all_features_ == nullptr) return;

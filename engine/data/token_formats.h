@@ -31,6 +31,9 @@ class TokenSink {
 
   const std::vector<std::vector<Token>>& tokens() const { return tokens_; }
 
+  // How many of the wanted columns have a token.
+  size_t CountFound() const;
+
  private:
   std::unordered_map<std::string_view, size_t> positions_;
   std::vector<std::vector<Token>> tokens_;

@@ -10,12 +10,6 @@ namespace {
 
 using Format = DataSpec::Format;
 
-size_t CountFound(const TokenSink& sink) {
-  const auto& columns = sink.tokens();
-  return std::count_if(columns.begin(), columns.end(),
-                       [](const auto& tokens) { return !tokens.empty(); });
-}
-
 // No header says which columns a file has, so they are judged by this many rows, or by all.
 constexpr uint64_t kRowsToJudge = 5000;
 
@@ -46,7 +40,7 @@ class TokenReader final : public RowReader {
       }
       PSCTL_TRY(AtLine(builder_.Add(sink_.tokens(), rows)));
       ++rows_;
-      proven_ = proven_ || CountFound(sink_) > 1;
+      proven_ = proven_ || sink_.CountFound() > 1;
       for (size_t i = 0; !judged_ && i < seen_.size(); ++i) {
         seen_[i] = seen_[i] || !sink_.tokens()[i].empty();
       }
@@ -113,7 +107,7 @@ class TokenReader final : public RowReader {
     TokenSink swapped(builder_.columns());
     Rows scratch(builder_.job());
     return ParseTokens(other, {}, lines().line(), &swapped).ok() &&
-           CountFound(swapped) >= std::max<size_t>(2 * CountFound(sink_), 2) &&
+           swapped.CountFound() >= std::max<size_t>(2 * sink_.CountFound(), 2) &&
            builder_.Add(swapped.tokens(), &scratch).ok();
   }
 
