@@ -34,6 +34,20 @@ if(PSCTL_SANITIZE)
   add_link_options(-fsanitize=${PSCTL_SANITIZE})
 endif()
 
+# Installs the files that match the patterns, as DESTINATION/their path below BASE. The build tree
+# gets them too, in the same places, so a psctl that was never installed is as complete.
+function(psctl_ship destination base)
+  get_filename_component(base ${base} ABSOLUTE)
+  file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${base} ${ARGN})
+  foreach(name ${names})
+    configure_file(${base}/${name} ${PROJECT_BINARY_DIR}/${destination}/${name} COPYONLY)
+    get_filename_component(folder ${destination}/${name} DIRECTORY)
+    install(FILES ${base}/${name} DESTINATION ${folder})
+  endforeach()
+endfunction()
+
+psctl_ship(share/psctl/configs configs configs/*.toml)
+psctl_ship(share/psctl/data data data/sample-*)
 add_subdirectory(plugins)
 add_subdirectory(engine)
 add_subdirectory(cli)

@@ -5,7 +5,6 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "engine/base/cpu.h"
-#include "engine/base/text.h"
 #include "engine/data/job_loader.h"
 
 namespace psctl::cli {
@@ -19,11 +18,7 @@ struct Arguments {
 };
 
 Status Run(const Context& context, const Arguments& arguments) {
-  const std::optional<uint64_t> rows = ParseUnsigned(arguments.rows.value_or(""));
-  if (arguments.rows && rows.value_or(0) == 0) {
-    return InvalidArgument("--rows: expected a whole number above 0, not {}",
-                           Quote(*arguments.rows));
-  }
+  PSCTL_ASSIGN(const auto rows, ParseCount("--rows", arguments.rows, 1));
   const ReaderWorld world = {context.files, &context.logger};
   PSCTL_ASSIGN(const Job job, LoadJob(world, context.plugins, arguments.job, arguments.overrides));
   PSCTL_ASSIGN(const std::string text,

@@ -17,6 +17,7 @@ struct Context {
   FileSystem& files;
   const PluginLoader& plugins;
   Logger& logger;
+  std::string prefix;  // The build tree or the installed one, with lib/, include/ and share/.
 };
 
 struct Argument {
@@ -24,12 +25,12 @@ struct Argument {
   std::string value_name;  // "DIR", for an option that takes a value.
   std::string help;
 
-  // A plain string is required, and so is a positional list.
+  // A plain string is required, and so is a positional list unless its name is in brackets.
   std::variant<std::string*, std::optional<std::string>*, std::vector<std::string>*, bool*> target;
 };
 
 struct Command {
-  std::string name;
+  std::string name;  // "train", or "plugin list" for one in a group.
   std::string help;
   std::vector<Argument> arguments;  // They point into state that `run` owns.
   std::function<Status(const Context&)> run;
@@ -40,5 +41,14 @@ Command CheckCommand();
 Command ExportModelCommand();
 Command PredictCommand();
 Command InspectCommand();
+Command PluginListCommand();
+Command PluginNewCommand();
+Command PluginCheckCommand();
+Command ImportPaddleCommand();
+
+// The value of an option that is a whole number, if it was given.
+Result<std::optional<uint64_t>> ParseCount(const char* option,
+                                           const std::optional<std::string>& text, uint64_t min,
+                                           uint64_t max = UINT64_MAX);
 
 }  // namespace psctl::cli

@@ -21,7 +21,7 @@ Status Run(const Context& context, const Arguments& arguments) {
   PSCTL_ASSIGN(const ExportSummary summary,
                ExportModel(context.files, context.plugins, arguments.options));
   if (summary.warning) context.logger.Warning(*summary.warning);
-  if (summary.keys_left_out > 0) {
+  if (summary.scores_differ) {
     context.logger.Info("the accessor left rows out, so scores differ from the run's evaluation");
   }
   const std::string left_out =
@@ -42,7 +42,9 @@ Command ExportModelCommand() {
        {"--to", "DIR", "A new or empty directory, or a model to replace", &arguments->options.to},
        {"--format", "FORMAT", "The model's format: native", &arguments->format},
        {"--phase", "NAME", "The phase whose net to export (default: the served one)",
-        &arguments->options.phase}},
+        &arguments->options.phase},
+       {"--set", "KEY=VALUE", "Change a plugin's path or setting; may be repeated",
+        &arguments->options.overrides}},
       [arguments](const Context& context) { return Run(context, *arguments); }};
 }
 

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <exception>
 #include <new>
+#include <span>
 
 #include "cli/command.h"
 #include "cli/console.h"
@@ -49,12 +50,11 @@ void PrepareProcess() {
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
-// Beside the binary in a build tree, and beside its directory once installed.
-std::string FindBundledPlugins(FileSystem& files) {
+// The binary is at the top of a build tree, and in bin/ of an installed one.
+std::string FindPrefix(FileSystem& files) {
   auto binary = files.RealPath("/proc/self/exe");
   const std::string directory = binary.ok() ? DirName(*binary) : ".";
-  const std::string built = JoinPath(directory, "lib/psctl");
-  return files.Stat(built).exists() ? built : JoinPath(DirName(directory), "lib/psctl");
+  return files.Stat(JoinPath(directory, "lib/psctl")).exists() ? directory : DirName(directory);
 }
 
 void AddArgument(const Argument& argument, CLI::App* app) {
@@ -68,15 +68,16 @@ void AddArgument(const Argument& argument, CLI::App* app) {
     option = app->add_option(argument.name, **text, argument.help)->required();
   } else if (const auto* list = std::get_if<std::vector<std::string>*>(&argument.target)) {
     // Through a callback, because CLI11 would take "[a,b]" apart as a list of its own.
+    const bool optional = argument.name.starts_with('[');
     option = app->add_option(
-        argument.name,
+        optional ? argument.name.substr(1, argument.name.size() - 2) : argument.name,
         [values = *list](const CLI::results_t& results) {
           *values = results;
           return true;
         },
         argument.help);
     option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-    if (positional) option->expected(1, -1)->required()->allow_extra_args();
+    if (positional) option->expected(1, -1)->required(!optional)->allow_extra_args();
   } else {
     auto* maybe = std::get<std::optional<std::string>*>(argument.target);
     option = app->add_option_function<std::string>(
@@ -86,37 +87,72 @@ void AddArgument(const Argument& argument, CLI::App* app) {
   option->check([](const std::string& value) { return value.empty() ? "it cannot be empty" : ""; });
 }
 
+CLI::App* AddCommand(const Command& command, CLI::App* app) {
+  const std::vector<std::string_view> words = Split(command.name, ' ');
+  if (words.size() > 1) app = app->get_subcommand(std::string(words[0]));
+  CLI::App* parser = app->add_subcommand(std::string(words.back()), command.help);
+  for (const Argument& argument : command.arguments) AddArgument(argument, parser);
+  return parser;
+}
+
+// How far the command line got.
+struct Reached {
+  explicit Reached(CLI::App* top) : app(top) {
+    for (; !app->get_subcommands().empty(); app = app->get_subcommands()[0]) {
+      above.push_back(app->get_name());
+    }
+  }
+
+  CLI::App* app;
+  std::vector<std::string> above;  // The commands that it is in, from "psctl".
+};
+
+Status ExplainUsage(const Reached& reached, const CLI::ParseError& error, std::span<char*> argv) {
+  CLI::App* app = reached.app;
+  std::string path;
+  for (const std::string& name : reached.above) path += name + " ";
+  path += app->get_name();
+  const std::span<char*> words = argv.subspan(reached.above.size() + 1);
+  std::vector<std::string> names;
+  for (const CLI::App* each : app->get_subcommands(nullptr)) names.push_back(each->get_name());
+  if (names.empty()) return InvalidArgument("{}; see {} --help", error.what(), path);
+  if (words.empty()) {
+    return InvalidArgument("name a command: {}; see {} --help", Join(names, ", "), path);
+  }
+  return InvalidArgument("{} is not a command; {}", Quote(words[0]), Suggest(words[0], names));
+}
+
 Status Run(int argc, char** argv, Console& console) {
-  const std::vector<Command> commands = {TrainCommand(), CheckCommand(), ExportModelCommand(),
-                                         PredictCommand(), InspectCommand()};
+  const std::vector<Command> commands = {
+      TrainCommand(),      CheckCommand(),     ExportModelCommand(),
+      PredictCommand(),    InspectCommand(),   ImportPaddleCommand(),
+      PluginListCommand(), PluginNewCommand(), PluginCheckCommand()};
   CLI::App app("Trains click-through-rate models with large sparse embeddings.", "psctl");
   app.set_version_flag("--version", "psctl " PSCTL_VERSION);
   app.require_subcommand(1);
-  std::vector<std::string> names;
+  std::vector<const CLI::App*> parsers;
   for (const Command& command : commands) {
-    CLI::App* parser = app.add_subcommand(command.name, command.help);
-    for (const Argument& argument : command.arguments) AddArgument(argument, parser);
-    names.push_back(command.name);
+    if (command.name == "plugin list") {
+      app.add_subcommand("plugin", "List, start and check plugins")->require_subcommand(1);
+    }
+    parsers.push_back(AddCommand(command, &app));
   }
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForVersion& version) {
     return Print(std::string(version.what()) + "\n");
   } catch (const CLI::Success&) {
-    return Print(app.help());
+    const Reached reached(&app);
+    return Print(reached.app->help(Join(reached.above, " ")));
   } catch (const CLI::ParseError& error) {
-    if (!app.get_subcommands().empty()) {
-      return InvalidArgument("{}; see psctl {} --help", error.what(),
-                             app.get_subcommands()[0]->get_name());
-    }
-    if (argc < 2) return InvalidArgument("name a command: {}; see psctl --help", Join(names, ", "));
-    return InvalidArgument("{} is not a command; {}", Quote(argv[1]), Suggest(argv[1], names));
+    return ExplainUsage(Reached(&app), error, std::span(argv, argc));
   }
 
   const std::unique_ptr<FileSystem> files = NewPosixFileSystem();
-  const PluginLoader plugins(*files, FindBundledPlugins(*files));
-  for (const Command& command : commands) {
-    if (app.got_subcommand(command.name)) PSCTL_TRY(command.run({*files, plugins, console}));
+  const std::string prefix = FindPrefix(*files);
+  const PluginLoader plugins(*files, JoinPath(prefix, "lib/psctl"));
+  for (size_t i = 0; i < commands.size(); ++i) {
+    if (parsers[i]->parsed()) PSCTL_TRY(commands[i].run({*files, plugins, console, prefix}));
   }
   return {};
 }

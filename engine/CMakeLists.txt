@@ -14,8 +14,8 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 
 # Each folder is a library, and may use only those in the rows above its own.
-set(rows "base" "plugin rpc metrics" "job collective" "data table" "model" "checkpoint"
-         "ps export" "train serving")
+set(rows "base" "plugin rpc metrics" "job collective" "data table kit" "model" "checkpoint"
+         "migrate" "ps export" "train serving")
 
 # psctl_library(FOLDER USES other folders... LINKS outside libraries...)
 function(psctl_library folder)
@@ -58,9 +58,11 @@ psctl_library(metrics USES base)
 psctl_library(job USES plugin LINKS PkgConfig::toml)
 psctl_library(data USES job LINKS ZLIB::ZLIB PkgConfig::zstd FastFloat::fast_float)
 psctl_library(table USES plugin)
+psctl_library(kit USES job LINKS nlohmann_json::nlohmann_json)
 # Whichever compiler builds psctl, the OpenMP that it tells to use one thread must be oneDNN's.
 psctl_library(model USES data table metrics LINKS ${DNNL_LIBRARY} gomp)
 psctl_library(checkpoint USES model LINKS protobuf::libprotobuf-lite)
-psctl_library(ps USES checkpoint rpc)
+psctl_library(migrate USES checkpoint LINKS FastFloat::fast_float)
+psctl_library(ps USES migrate rpc)
 psctl_library(export USES checkpoint LINKS nlohmann_json::nlohmann_json)
 psctl_library(train USES ps LINKS nlohmann_json::nlohmann_json)

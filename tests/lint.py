@@ -69,7 +69,7 @@ def includes_follow_layers() -> bool:
     rows = re.findall(r'"(.*?)"', listed[1])
     row_of = {folder: number for number, row in enumerate(rows) for folder in row.split()}
     good = True
-    for path in sources(".c", ".cc", ".h"):
+    for path in sources(".c", ".cc", ".h", ".hpp"):
         top, own = path.relative_to(ROOT).parts[:2]
         for used_top, used in re.findall(r'#include "(cli|engine|tests)/(\w+)', path.read_text()):
             if top == "engine":
@@ -89,7 +89,7 @@ def main() -> int:
     checks = {
         "layers": includes_follow_layers(),
         "clang-format": succeeds(
-            "clang-format", "--dry-run", "--Werror", *sources(".c", ".cc", ".h", ".proto")
+            "clang-format", "--dry-run", "--Werror", *sources(".c", ".cc", ".h", ".hpp", ".proto")
         ),
         "ruff": succeeds(tools / "ruff", "check", *python),
         "ruff format": succeeds(tools / "ruff", "format", "--diff", *python),

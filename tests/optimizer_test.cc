@@ -41,6 +41,13 @@ TEST(Optimizer, CtrAdagrad) {
   ExpectTwoSteps("ctr_adagrad", {0.09, -0.18}, {0.075243919, -0.20951216}, {0.325});
 }
 
+TEST(Optimizer, CtrAdagradV2) {
+  const double a = 0.05 / std::sqrt(0.1);
+  const double b = 0.05 / std::sqrt(0.325);
+  ExpectTwoSteps("ctr_adagrad_v2", {0.1 - 0.2 * a, -0.2 + 0.4 * a},
+                 {0.1 - 0.2 * a - 0.3 * b, -0.2 + 0.4 * a - 0.6 * b}, {0.325});
+}
+
 TEST(Optimizer, CtrStdAdagrad) {
   ExpectTwoSteps("ctr_std_adagrad", {0.09, -0.18}, {0.075099011, -0.20923064}, {0.13, 0.52});
 }
@@ -87,8 +94,8 @@ TEST(Optimizer, FtrlKeepsARandomStart) {
 }
 
 TEST(Optimizer, EachScalesItsRateAndTreatsWideRowsLikeNarrowOnes) {
-  for (const char* name : {"sgd", "ctr_adagrad", "ctr_std_adagrad", "rowwise_adagrad", "adam",
-                           "shared_adam", "adam_d2sum", "ftrl"}) {
+  for (const char* name : {"sgd", "ctr_adagrad", "ctr_adagrad_v2", "ctr_std_adagrad",
+                           "rowwise_adagrad", "adam", "shared_adam", "adam_d2sum", "ftrl"}) {
     SCOPED_TRACE(name);
     Row narrow(name, {0.5}, {{"learning_rate", 0.1}});
     Row wide(name, std::vector<float>(101, 0.5), {{"learning_rate", 0.2}});

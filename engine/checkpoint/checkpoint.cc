@@ -5,86 +5,12 @@
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/checkpoint/net_file.h"
+#include "engine/checkpoint/stored_plugins.h"
 #include "engine/checkpoint/table_file.h"
 #include "engine/job/subsets.h"
 
 namespace psctl {
 namespace {
-
-proto::StoredPlugin StorePlugin(const PluginChoice& choice) {
-  proto::StoredPlugin stored;
-  stored.set_name(Printable(choice.plugin->name()));
-  stored.set_layout_version(choice.plugin->layout_version());
-  for (size_t i = 0; i < choice.numbers.size(); ++i) {
-    const psctl_setting& setting = choice.plugin->settings()[i];
-    if ((setting.flags & PSCTL_SETTING_FIXED) == 0) continue;
-    proto::StoredPlugin::Setting* fixed = stored.add_fixed_settings();
-    fixed->set_name(Printable(setting.name));
-    fixed->set_value(setting.type == PSCTL_SETTING_TEXT ? choice.texts[i]
-                                                        : fmt::format("{}", choice.numbers[i]));
-  }
-  return stored;
-}
-
-proto::StoredTable StoreTable(const TableSpec& table) {
-  const Accessor& accessor = *table.accessor;
-  proto::StoredTable stored;
-  stored.set_name(table.name);
-  stored.set_dim(static_cast<uint32_t>(table.dim));
-  *stored.mutable_accessor() = StorePlugin(accessor.choice());
-  *stored.mutable_scalar_optimizer() = StorePlugin(accessor.scalar_optimizer().choice());
-  *stored.mutable_vector_optimizer() = StorePlugin(accessor.vector_optimizer().choice());
-  stored.set_head_bytes(static_cast<uint32_t>(accessor.layout().head_bytes));
-  stored.set_tail_bytes(static_cast<uint32_t>(accessor.layout().tail_bytes));
-  for (const RowField& field : accessor.layout().fields) {
-    proto::StoredField* added = stored.add_fields();
-    added->set_name(Printable(field.name));
-    added->set_type(field.type);
-    added->set_flags(field.flags);
-    added->set_offset(static_cast<uint32_t>(field.offset));
-    added->set_count(static_cast<uint32_t>(field.count));
-  }
-  return stored;
-}
-
-Status CheckPlugin(const std::string& setting, const proto::StoredPlugin& saved,
-                   const proto::StoredPlugin& now, bool can_upgrade = false) {
-  if (saved.name() != now.name()) {
-    return InvalidArgument("{}.plugin is {}, but the checkpoint has {}", setting, Quote(now.name()),
-                           Quote(saved.name()));
-  }
-  if (saved.layout_version() != now.layout_version() &&
-      !(can_upgrade && saved.layout_version() < now.layout_version())) {
-    return InvalidArgument(
-        "{}: plugin {} has layout {}, and cannot read the checkpoint's layout {}", setting,
-        Quote(now.name()), now.layout_version(), saved.layout_version());
-  }
-  for (const proto::StoredPlugin::Setting& before : saved.fixed_settings()) {
-    for (const proto::StoredPlugin::Setting& after : now.fixed_settings()) {
-      if (before.name() != after.name() || before.value() == after.value()) continue;
-      return InvalidArgument("{}.{} is {}, but the checkpoint has {}", setting, after.name(),
-                             Quote(after.value()), Quote(before.value()));
-    }
-  }
-  return {};
-}
-
-Status CheckTable(const proto::StoredTable& saved, const TableSpec& table) {
-  const proto::StoredTable now = StoreTable(table);
-  const std::string setting = "tables." + table.name;
-  PSCTL_TRY(CheckPlugin(setting + ".accessor", saved.accessor(), now.accessor(),
-                        table.accessor->can_upgrade()));
-  PSCTL_TRY(CheckPlugin(setting + ".optimizer", saved.vector_optimizer(), now.vector_optimizer()));
-  PSCTL_TRY(
-      CheckPlugin(setting + ".scalar_optimizer", saved.scalar_optimizer(), now.scalar_optimizer()));
-  if (saved.accessor().layout_version() == now.accessor().layout_version() &&
-      (saved.head_bytes() != now.head_bytes() || saved.tail_bytes() != now.tail_bytes())) {
-    return InvalidArgument("{}.accessor: its rows have {} + {} bytes, but the checkpoint's {} + {}",
-                           setting, now.head_bytes(), now.tail_bytes(), saved.head_bytes(),
-                           saved.tail_bytes());
-  }
-  return {};
-}
 
 // Whether `inputs` begin with the files that were trained on, less the first `dropped` of those.
 Status MatchInputs(const proto::StoredPosition& stored, int dropped,
@@ -146,8 +72,9 @@ Status Checkpoint::Verify(FileSystem& files) const {
   return {};
 }
 
-Result<Job> Checkpoint::SavedJob(const PluginLoader* plugins) const {
-  PSCTL_ASSIGN(Job job, ReadStoredJob(manifest.job(), "the job in " + directory, plugins));
+Result<Job> Checkpoint::SavedJob(const PluginLoader* plugins, const Overrides& overrides) const {
+  PSCTL_ASSIGN(Job job,
+               ReadStoredJob(manifest.job(), "the job in " + directory, plugins, overrides));
   if (job.tables.size() != static_cast<size_t>(manifest.tables_size()) ||
       job.phases.size() != static_cast<size_t>(manifest.nets_size())) {
     return Corruption("{}: damaged: its job does not match its contents", directory);

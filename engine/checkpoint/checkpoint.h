@@ -20,7 +20,7 @@ struct Checkpoint {
   Status Verify(FileSystem& files) const;
 
   // The job that wrote it, with or without its plugins.
-  Result<Job> SavedJob(const PluginLoader* plugins) const;
+  Result<Job> SavedJob(const PluginLoader* plugins, const Overrides& overrides = {}) const;
 
   // Fails, naming the setting, unless `job` can go on from here.
   Status CheckFits(const Job& job, const std::vector<NetShape>& shapes) const;

@@ -9,7 +9,7 @@ namespace psctl {
 namespace {
 
 // Other records are tagged with the number of their block.
-constexpr uint32_t kSummaryTag = UINT32_MAX;
+constexpr uint32_t kStatisticsTag = UINT32_MAX;
 
 Status Diverged() {
   return Failed("training diverged: a value is not finite; lower the learning rate");
@@ -21,27 +21,34 @@ void TakeInto(ArrayReader& arrays, std::span<T> to) {
   std::copy(values.begin(), values.end(), to.begin());
 }
 
-// Adds the number of values restored to `*restored`.
-Status LoadPart(RecordReader& part, DenseTable* net, size_t* restored) {
-  while (!part.done()) {
-    const bool summary = part.tag() == kSummaryTag;
-    const size_t first = part.tag() * kBlockWeights;
-    if (summary ? net->summary().empty() : first < net->begin() || first >= net->end()) {
-      PSCTL_TRY(part.Skip());
-      continue;
+Status Misfit(RecordReader& part) {
+  return part.Damaged("a record does not fit the net and its optimizer");
+}
+
+// `take` reads or skips a part's next record, and returns how many values it took. They must come
+// to `values` in all.
+Status ReadParts(FileSystem& files, const std::string& directory, const proto::StoredNet& stored,
+                 size_t values, const std::function<Result<size_t>(RecordReader& part)>& take) {
+  size_t taken = 0;
+  for (int i = 0; i < stored.parts_size(); ++i) {
+    const std::string path = JoinPath(directory, NetFileName(stored.phase(), i));
+    PSCTL_ASSIGN(RecordReader part,
+                 RecordReader::Open(files, path, kNetFile, SealOf(stored.parts(i))));
+    while (!part.done()) {
+      PSCTL_ASSIGN(const size_t more, take(part));
+      taken += more;
     }
-    PSCTL_ASSIGN(const std::string_view record, part.Read());
-    ArrayReader arrays(record);
-    if (summary) {
-      TakeInto(arrays, net->summary());
-    } else {
-      TakeInto(arrays, net->BlockWeights(first));
-      TakeInto(arrays, net->BlockState(first));
-    }
-    if (!arrays.complete()) return part.Damaged("a record does not fit the net and its optimizer");
-    *restored += summary ? net->summary().size() : net->BlockWeights(first).size();
   }
-  return {};
+  if (taken == values) return {};
+  return Corruption("{}: damaged: net \"{}\" is incomplete", directory, stored.phase());
+}
+
+Result<size_t> TakeSummary(RecordReader& part, std::span<double> summary) {
+  PSCTL_ASSIGN(const std::string_view record, part.Read());
+  ArrayReader arrays(record);
+  TakeInto(arrays, summary);
+  if (!arrays.complete()) return Misfit(part);
+  return summary.size();
 }
 
 }  // namespace
@@ -56,22 +63,47 @@ Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, De
   }
   if (!net.summary().empty()) {
     if (!AllFinite(net.summary())) return Diverged();
-    PSCTL_TRY(writer.Add(kSummaryTag, AsBytes(net.summary())));
+    PSCTL_TRY(writer.Add(kStatisticsTag, AsBytes(net.summary())));
   }
   return Seal(writer);
 }
 
 Status LoadNet(FileSystem& files, const std::string& directory, const proto::StoredNet& stored,
                DenseTable* net) {
-  size_t restored = 0;
-  for (int i = 0; i < stored.parts_size(); ++i) {
-    const std::string path = JoinPath(directory, NetFileName(stored.phase(), i));
-    PSCTL_ASSIGN(RecordReader part,
-                 RecordReader::Open(files, path, kNetFile, SealOf(stored.parts(i))));
-    PSCTL_TRY(LoadPart(part, net, &restored));
-  }
-  if (restored == net->end() - net->begin() + net->summary().size()) return {};
-  return Corruption("{}: damaged: net \"{}\" is incomplete", directory, stored.phase());
+  const auto take = [net](RecordReader& part) -> Result<size_t> {
+    const bool summary = part.tag() == kStatisticsTag;
+    const size_t first = part.tag() * kBlockWeights;
+    if (summary ? net->summary().empty() : first < net->begin() || first >= net->end()) {
+      PSCTL_TRY(part.Skip());
+      return size_t{0};
+    }
+    if (summary) return TakeSummary(part, net->summary());
+    PSCTL_ASSIGN(const std::string_view record, part.Read());
+    ArrayReader arrays(record);
+    TakeInto(arrays, net->BlockWeights(first));
+    TakeInto(arrays, net->BlockState(first));
+    if (!arrays.complete()) return Misfit(part);
+    return net->BlockWeights(first).size();
+  };
+  return ReadParts(files, directory, stored, net->end() - net->begin() + net->summary().size(),
+                   take);
+}
+
+Result<DenseValues> ReadNetValues(FileSystem& files, const std::string& directory,
+                                  const proto::StoredNet& stored, const NetShape& shape) {
+  DenseValues values = shape.Zeros();
+  const auto take = [&](RecordReader& part) -> Result<size_t> {
+    if (part.tag() == kStatisticsTag) return TakeSummary(part, values.summary);
+    const size_t first = part.tag() * kBlockWeights;
+    if (first >= shape.weight_count) return Misfit(part);
+    const size_t count = std::min(kBlockWeights, shape.weight_count - first);
+    PSCTL_ASSIGN(const std::string_view record, part.Read());
+    if (record.size() < count * sizeof(float)) return Misfit(part);
+    std::memcpy(&values.weights[first], record.data(), count * sizeof(float));
+    return count;
+  };
+  PSCTL_TRY(ReadParts(files, directory, stored, shape.weight_count + shape.summary_size, take));
+  return values;
 }
 
 }  // namespace psctl

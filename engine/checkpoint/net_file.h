@@ -18,4 +18,8 @@ Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, De
 Status LoadNet(FileSystem& files, const std::string& directory, const proto::StoredNet& stored,
                DenseTable* net);
 
+// The whole net without its optimizer's state, so it needs no plugin.
+Result<DenseValues> ReadNetValues(FileSystem& files, const std::string& directory,
+                                  const proto::StoredNet& stored, const NetShape& shape);
+
 }  // namespace psctl

@@ -50,7 +50,7 @@ Status CheckNotForeign(FileSystem& files, const std::string& path) {
   for (const std::string_view name :
        {kJobName, kMetricsName, kCheckpointsName, kManifestName, kModelManifestName}) {
     if (files.Stat(JoinPath(path, name)).exists() && !IsRunDirectory(files, path)) {
-      return InvalidArgument("{}: this is not a psctl run, yet it has {}; choose another --output",
+      return InvalidArgument("{}: this is not a psctl run, yet it has {}; choose another directory",
                              path, Quote(name));
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/path.h"
+#include "engine/checkpoint/stored_plugins.h"
 
 namespace psctl {
 namespace {
@@ -55,18 +56,6 @@ Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path,
   return Seal(writer, table.size());
 }
 
-RowLayout StoredLayout(const proto::StoredTable& stored) {
-  RowLayout layout;
-  layout.dim = stored.dim();
-  layout.head_bytes = stored.head_bytes();
-  layout.tail_bytes = stored.tail_bytes();
-  for (const proto::StoredField& field : stored.fields()) {
-    layout.fields.push_back(
-        {field.name(), field.type(), field.flags(), field.offset(), field.count()});
-  }
-  return layout;
-}
-
 Result<TableReader> TableReader::Open(FileSystem& files, const std::string& directory,
                                       const proto::StoredTable& stored) {
   TableReader reader;
@@ -112,6 +101,14 @@ Status TableReader::ReadShard(size_t shard, const std::function<Status(const psc
   return {};
 }
 
+Status TableReader::ReadShare(Partition partition,
+                              const std::function<Status(const psctl_rows&)>& visit) {
+  for (size_t shard = 0; shard < kShards; ++shard) {
+    if (partition.OwnsShard(shard)) PSCTL_TRY(ReadShard(shard, visit));
+  }
+  return Finish();
+}
+
 Status TableReader::Finish() {
   for (RecordReader& part : parts_) {
     while (!part.done()) PSCTL_TRY(part.Skip());
@@ -133,12 +130,8 @@ Status RestoreRows(const proto::StoredTable& stored, const psctl_rows& rows, Spa
 Status LoadTable(FileSystem& files, const std::string& directory, const proto::StoredTable& stored,
                  Partition partition, SparseTable* table) {
   PSCTL_ASSIGN(TableReader reader, TableReader::Open(files, directory, stored));
-  for (size_t shard = 0; shard < kShards; ++shard) {
-    if (!partition.OwnsShard(shard)) continue;
-    PSCTL_TRY(reader.ReadShard(
-        shard, [&](const psctl_rows& rows) { return RestoreRows(stored, rows, table); }));
-  }
-  return reader.Finish();
+  return reader.ReadShare(partition,
+                          [&](const psctl_rows& rows) { return RestoreRows(stored, rows, table); });
 }
 
 }  // namespace psctl

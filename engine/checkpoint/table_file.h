@@ -16,9 +16,6 @@ inline constexpr FileType kTableFile = {"PSCTLROW", 1, "checkpoint table"};
 // Fails, as divergence, if a value is not finite.
 Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path, SparseTable& table);
 
-// The sizes and fields of the stored rows.
-RowLayout StoredLayout(const proto::StoredTable& stored);
-
 // Reads a stored table shard by shard, however many servers saved it. It needs no plugin.
 class TableReader {
  public:
@@ -27,6 +24,9 @@ class TableReader {
 
   // Shows the rows of a shard, in blocks. REQUIRES: shards are asked for in ascending order.
   Status ReadShard(size_t shard, const std::function<Status(const psctl_rows&)>& visit);
+
+  // Shows the rows of every shard that `partition` owns, and finishes.
+  Status ReadShare(Partition partition, const std::function<Status(const psctl_rows&)>& visit);
 
   // Checks the files against the manifest, without reading the rows that were not asked for.
   Status Finish();
@@ -42,7 +42,7 @@ class TableReader {
 };
 
 // Adds a block of stored rows to a table, upgrading them if their layout is older.
-// REQUIRES: CheckFits has accepted the checkpoint.
+// REQUIRES: CheckTable has accepted the stored table.
 Status RestoreRows(const proto::StoredTable& stored, const psctl_rows& rows, SparseTable* table);
 
 // Restores the shards that `partition` owns.

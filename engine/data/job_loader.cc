@@ -102,8 +102,7 @@ Result<Job> LoadJob(const ReaderWorld& world, const PluginLoader& plugins, const
     const Format format = job.ok() ? DetectFormat(world, *job) : Format::kAuto;
     if (format != Format::kAuto) {
       data = document.Find("data");
-      data->Set("format", Value::String(DataSpec::FormatNames()[static_cast<size_t>(format)]))
-          .origin = data->origin;
+      data->Set("format", Value::String(DataSpec::NameOf(format))).origin = data->origin;
     }
   }
   return ReadJob(std::move(document), &plugins);

@@ -31,9 +31,13 @@ class ShardWriter {
     PSCTL_TRY(accessor_.Pull(rows, pulled_.data()));
     if (!AllFinite(pulled_)) return Failed("the accessor pulls a value that is not finite");
     for (size_t i = 0; i < rows.count; ++i) {
-      if (chosen_[i] == 0) continue;
+      const std::span<const float> row(&pulled_[i * width_], width_);
+      if (chosen_[i] == 0) {
+        lost_values_ |= std::any_of(row.begin(), row.end(), [](float x) { return x != 0; });
+        continue;
+      }
       keys_.emplace_back(rows.keys[i], rows_.size());
-      rows_.insert(rows_.end(), &pulled_[i * width_], &pulled_[i * width_] + width_);
+      rows_.insert(rows_.end(), row.begin(), row.end());
     }
     return {};
   }
@@ -54,6 +58,9 @@ class ShardWriter {
     return std::exchange(keys_, {}).size();
   }
 
+  // Whether a row that was left out is other than zeros.
+  bool lost_values() const { return lost_values_; }
+
  private:
   const Accessor& accessor_;
   const size_t width_;
@@ -61,10 +68,12 @@ class ShardWriter {
   std::vector<float> pulled_;
   std::vector<std::pair<uint64_t, size_t>> keys_;  // With the offsets of their rows.
   std::vector<float> rows_;
+  bool lost_values_ = false;
 };
 
 Result<proto::StoredFile> WriteTable(FileSystem& files, const Checkpoint& checkpoint, int index,
-                                     const TableSpec& table, const std::string& path) {
+                                     const TableSpec& table, const std::string& path,
+                                     ExportSummary* summary) {
   const proto::StoredTable& stored = checkpoint.manifest.tables(index);
   PSCTL_ASSIGN(TableReader reader, TableReader::Open(files, checkpoint.directory, stored));
   PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, kModelTableFile));
@@ -85,17 +94,20 @@ Result<proto::StoredFile> WriteTable(FileSystem& files, const Checkpoint& checkp
     keys += written;
   }
   PSCTL_TRY(reader.Finish());
+  summary->keys += keys;
+  summary->keys_left_out += CountKeys(stored) - keys;
+  summary->scores_differ |= out.lost_values();
   return Seal(writer, keys);
 }
 
-Result<proto::StoredFile> WriteNet(FileSystem& files, const Checkpoint& checkpoint, const Job& job,
-                                   size_t phase, const NetShape& shape, const std::string& path) {
-  DenseTable net(job.phases[phase].optimizer, shape.weight_count, shape.summary_size, {});
-  PSCTL_TRY(LoadNet(files, checkpoint.directory, checkpoint.manifest.nets(static_cast<int>(phase)),
-                    &net));
+Result<proto::StoredFile> WriteNet(FileSystem& files, const Checkpoint& checkpoint, size_t phase,
+                                   const NetShape& shape, const std::string& path) {
+  PSCTL_ASSIGN(const DenseValues net,
+               ReadNetValues(files, checkpoint.directory,
+                             checkpoint.manifest.nets(static_cast<int>(phase)), shape));
   PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, kModelNetFile));
-  for (const auto& [tag, bytes] : {std::pair(kWeightsTag, AsBytes(net.Weights(0, net.end()))),
-                                   std::pair(kSummaryTag, AsBytes(net.summary()))}) {
+  for (const auto& [tag, bytes] : {std::pair(kWeightsTag, AsBytes(std::span(net.weights))),
+                                   std::pair(kSummaryTag, AsBytes(std::span(net.summary)))}) {
     for (size_t first = 0; first < bytes.size(); first += kRecordBytes) {
       PSCTL_TRY(writer.Add(tag, bytes.substr(first, kRecordBytes)));
     }
@@ -153,8 +165,10 @@ Result<ExportSummary> WriteModel(FileSystem& files, const Checkpoint& checkpoint
   ExportSummary summary;
   summary.checkpoint = checkpoint.directory;
   summary.phase = job.phases[phase].name;
-  summary.warning =
-      job.LagWarning(phase, checkpoint.manifest.passes(), checkpoint.manifest.examples());
+  if (!checkpoint.manifest.has_origin()) {
+    summary.warning =
+        job.LagWarning(phase, checkpoint.manifest.passes(), checkpoint.manifest.examples());
+  }
   proto::ModelManifest manifest;
   manifest.set_settings(FormatDocument(ServingSettings(job, phase)));
   manifest.set_passes(checkpoint.manifest.passes());
@@ -167,14 +181,12 @@ Result<ExportSummary> WriteModel(FileSystem& files, const Checkpoint& checkpoint
     added->set_count_columns(static_cast<uint32_t>(table.count_columns));
     PSCTL_ASSIGN(*added->mutable_file(),
                  WriteTable(files, checkpoint, i, table,
-                            JoinPath(directory, TableFileName(table.name, number))));
-    summary.keys += added->file().rows();
-    summary.keys_left_out += CountKeys(checkpoint.manifest.tables(i)) - added->file().rows();
+                            JoinPath(directory, TableFileName(table.name, number)), &summary));
     summary.bytes += added->file().bytes();
   }
   StoreTensors(shape, manifest.mutable_tensors());
   PSCTL_ASSIGN(*manifest.mutable_net(),
-               WriteNet(files, checkpoint, job, phase, shape,
+               WriteNet(files, checkpoint, phase, shape,
                         JoinPath(directory, NetFileName(summary.phase, number))));
   summary.bytes += manifest.net().bytes();
   PSCTL_TRY(WriteMessageFile(files, JoinPath(directory, kUnfinishedManifest), kModelManifestFile,
@@ -183,12 +195,35 @@ Result<ExportSummary> WriteModel(FileSystem& files, const Checkpoint& checkpoint
   return summary;
 }
 
+Result<Job> JobWithPlugins(FileSystem& files, const PluginLoader& plugins,
+                           const Checkpoint& checkpoint,
+                           const std::vector<std::string>& overrides) {
+  for (const std::string& assignment : overrides) {
+    const std::vector<std::string_view> key = Split(Trim(Split(assignment, '=')[0]), '.');
+    if (key.size() < 3 || (key[2] != "accessor" && !key[2].ends_with("optimizer"))) {
+      return InvalidArgument(
+          "--set {}: an export can change only a plugin's path and settings, as in "
+          "tables.NAME.accessor.plugin=PATH",
+          Quote(assignment));
+    }
+  }
+  PSCTL_ASSIGN(const std::string here, files.RealPath("."));
+  auto job = checkpoint.SavedJob(&plugins, {overrides, here});
+  if (job.ok() || !overrides.empty() || !checkpoint.SavedJob(nullptr).ok()) return job;
+  return Failed("{}; if the plugin has moved, give that setting with --set",
+                job.status().message());
+}
+
 Result<ExportSummary> Export(FileSystem& files, const PluginLoader& plugins,
                              const Checkpoint& checkpoint, const ExportOptions& options) {
+  if (checkpoint.manifest.imported()) {
+    return Failed("{}: imported tables have no net yet; train a job with train.init_from first",
+                  checkpoint.directory);
+  }
   if (checkpoint.manifest.passes() == 0) {
     return Failed("{}: nothing has been trained yet: no pass has ended", checkpoint.directory);
   }
-  PSCTL_ASSIGN(const Job job, checkpoint.SavedJob(&plugins));
+  PSCTL_ASSIGN(const Job job, JobWithPlugins(files, plugins, checkpoint, options.overrides));
   PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShape::OfAll(job));
   PSCTL_TRY(checkpoint.CheckFits(job, shapes));
   PSCTL_ASSIGN(const size_t phase, ChoosePhase(job, options.phase));

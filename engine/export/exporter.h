@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/plugin/plugin.h"
 
@@ -10,7 +11,8 @@ namespace psctl {
 struct ExportOptions {
   std::string from;  // A run, for its best or newest checkpoint, or a checkpoint.
   std::string to;
-  std::optional<std::string> phase;  // By default the one that the job serves.
+  std::optional<std::string> phase;    // By default the one that the job serves.
+  std::vector<std::string> overrides;  // Of plugins and their settings, as --set gives them.
 };
 
 struct ExportSummary {
@@ -18,6 +20,7 @@ struct ExportSummary {
   std::string phase;
   uint64_t keys = 0;
   uint64_t keys_left_out = 0;  // By the accessors' rules.
+  bool scores_differ = false;  // Whether a pull showed anything of those.
   uint64_t bytes = 0;
   std::optional<std::string> warning;
 };

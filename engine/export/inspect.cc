@@ -6,6 +6,7 @@
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/checkpoint/run_directory.h"
+#include "engine/checkpoint/stored_plugins.h"
 #include "engine/checkpoint/table_file.h"
 #include "engine/data/row_builder.h"
 #include "engine/export/model_format.h"
@@ -116,6 +117,8 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
              {"served_phase", job.phases[job.served_phase].name},
              {"tables", Json::object()}};
   (*report)["heads"] = HeadNames(job);
+  if (manifest.imported()) (*report)["imported"] = true;
+  if (manifest.has_origin()) (*report)["init_from"] = manifest.origin().checkpoint();
   if (const proto::EarlyStopping& record = manifest.early_stopping(); record.best_pass() > 0) {
     (*report)["best"] = {{"pass", record.best_pass()}, {record.metric(), record.best_value()}};
   }
@@ -129,7 +132,7 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
                                          {"scalar_optimizer", table.scalar_optimizer().name()},
                                          {"bytes", bytes}};
   }
-  for (int i = 0; i < manifest.nets_size(); ++i) {
+  for (int i = 0; i < manifest.nets_size() && !manifest.imported(); ++i) {
     Json& net = (*report)["phases"][manifest.nets(i).phase()];
     net = DescribeNet(job.phases[i], manifest.nets(i).tensors());
     net["optimizer"] = manifest.nets(i).optimizer().name();

@@ -141,10 +141,10 @@ Result<Job> ReadJob(Value document, const PluginLoader* plugins) {
 }
 
 Result<Job> ReadStoredJob(std::string_view text, const std::string& name,
-                          const PluginLoader* plugins) {
-  auto document = ParseToml(text, name, "");
+                          const PluginLoader* plugins, const Overrides& overrides) {
+  auto document = ParseJobFile(text, name, "", overrides.assignments, overrides.here);
   auto job = document.ok() ? ReadJob(std::move(*document), plugins) : document.status();
-  if (!job.ok()) return Failed("{}", job.status().message());
+  if (!job.ok() && overrides.assignments.empty()) return Failed("{}", job.status().message());
   return job;
 }
 

@@ -19,6 +19,9 @@ struct FileList {
 struct DataSpec {
   enum class Format { kAuto, kCsv, kTsv, kSlotId, kIdSlot, kMultiSlot, kLibsvm, kLibffm, kVw };
   static const std::vector<std::string>& FormatNames();
+  static const std::string& NameOf(Format format) {
+    return FormatNames()[static_cast<size_t>(format)];
+  }
 
   // Rows are cells in fixed columns. In the other formats, a row is a list of tokens.
   bool IsDelimited() const { return format <= Format::kTsv; }
@@ -89,6 +92,8 @@ struct Target {
 };
 
 struct TableSpec {
+  static constexpr int64_t kMaxDim = 4096;
+
   std::string name;
   size_t dim = 0;
   float l2 = 0;
@@ -180,6 +185,8 @@ struct TrainSpec {
   std::optional<uint64_t> eval_every_passes;
   Schedule schedule;
   std::optional<EarlyStopping> early_stopping;
+  std::optional<std::string> init_from;  // Absolute.
+  std::string init_from_place;           // For messages.
 };
 
 // Columns are positions in Job::texts.
@@ -244,8 +251,15 @@ Result<Value> ParseJobFile(std::string_view text, const std::string& name,
 // Without `plugins`, the accessors' and optimizers' settings are left unread.
 Result<Job> ReadJob(Value document, const PluginLoader* plugins);
 
-// Reads a resolved job that psctl stored. The user did not write it, so a fault is kFailed.
+// What --set gave, and the directory in which it was typed.
+struct Overrides {
+  std::vector<std::string> assignments;
+  std::string here;
+};
+
+// Reads a resolved job that psctl stored. The user did not write it, so a fault is kFailed unless
+// there are overrides.
 Result<Job> ReadStoredJob(std::string_view text, const std::string& name,
-                          const PluginLoader* plugins);
+                          const PluginLoader* plugins, const Overrides& overrides = {});
 
 }  // namespace psctl

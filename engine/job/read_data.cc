@@ -15,8 +15,7 @@ constexpr size_t kMaxHeads = 64;
 void ReadFormat(Section& section, DataSpec* data) {
   data->format = section.Choice<Format>("format", "auto", DataSpec::FormatNames());
   const std::string not_used =
-      fmt::format("this does not apply to {} files",
-                  DataSpec::FormatNames()[static_cast<size_t>(data->format)]);
+      fmt::format("this does not apply to {} files", DataSpec::NameOf(data->format));
   data->columns = ReadColumns(section, "columns");
   data->missing = section.Strings("missing", {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N"});
   if (!data->IsDelimited()) {

@@ -2,37 +2,13 @@
 #include <algorithm>
 
 #include "engine/base/text.h"
+#include "engine/job/plugin_settings.h"
 #include "engine/job/readers.h"
 
 namespace psctl {
 namespace {
 
 constexpr size_t kMaxTables = 1024;
-constexpr int64_t kMaxDim = 4096;
-
-// Reads setting `i` of a plugin, and returns whether it differs from its default.
-bool ReadSetting(Section& section, size_t i, PluginChoice* choice) {
-  const psctl_setting& setting = choice->plugin->settings()[i];
-  const auto whole = [](double x) { return static_cast<int64_t>(std::clamp(x, -0x1p53, 0x1p53)); };
-  double& number = choice->numbers[i];
-  switch (setting.type) {
-    case PSCTL_SETTING_TEXT: {
-      const std::string fallback = choice->texts[i];
-      choice->texts[i] = section.String(setting.name, fallback);
-      return choice->texts[i] != fallback;
-    }
-    case PSCTL_SETTING_BOOLEAN:
-      number = section.Boolean(setting.name, number != 0) ? 1 : 0;
-      break;
-    case PSCTL_SETTING_INTEGER:
-      number = static_cast<double>(section.Integer(setting.name, whole(number),
-                                                   whole(setting.minimum), whole(setting.maximum)));
-      break;
-    default:
-      number = section.Number(setting.name, number, setting.minimum, setting.maximum);
-  }
-  return number != setting.default_number;
-}
 
 std::optional<PluginChoice> ReadPlugin(Section& section, PluginKind kind, std::string_view fallback,
                                        const PluginLoader& plugins, const Job& job) {
@@ -112,7 +88,7 @@ void ReadTables(Section section, TableDefaults defaults, const PluginLoader* plu
     Section settings = section.Table(name);
     TableSpec& table = job->tables.emplace_back();
     table.name = name;
-    table.dim = settings.Integer("dim", defaults.dim, 0, kMaxDim);
+    table.dim = settings.Integer("dim", defaults.dim, 0, TableSpec::kMaxDim);
     table.l2 = static_cast<float>(settings.Number("l2", 0, 0, kMaxPenalty));
     if (plugins != nullptr) {
       if (defaults.vector_rate && !settings.Has("optimizer")) {

@@ -18,11 +18,11 @@ T CopyStruct(const void* from) {
   return copy;
 }
 
-// Copies an array whose elements may be of another version's size.
+// Copies an array whose elements may be of another version's size. A null one reads as zeros.
 template <typename T>
 std::vector<T> CopyStructs(const T* first, size_t count) {
   std::vector<T> copies;
-  if (first == nullptr) return copies;
+  if (first == nullptr) return std::vector<T>(count);
   const char* next = reinterpret_cast<const char*>(first);
   for (size_t i = 0; i < count; ++i, next += Load<uint32_t>(first)) {
     copies.push_back(CopyStruct<T>(next));

@@ -15,7 +15,9 @@ Result<std::shared_ptr<const Accessor>> Accessor::Create(
                                         &values, &scalar_optimizer->bound(),
                                         &vector_optimizer->bound()};
   void* self = nullptr;
-  PSCTL_TRY(choice.plugin->Check(choice.plugin->accessor().create(&config, &self)));
+  const Status created =
+      choice.plugin->Check("create", choice.plugin->accessor().create(&config, &self));
+  if (!created.ok()) return InvalidArgument("{}", created.message());
   const std::shared_ptr<Accessor> accessor(new Accessor(std::move(choice), self));
   accessor->scalar_optimizer_ = std::move(scalar_optimizer);
   accessor->vector_optimizer_ = std::move(vector_optimizer);
@@ -25,8 +27,13 @@ Result<std::shared_ptr<const Accessor>> Accessor::Create(
 
 Status Accessor::ReadLayout(size_t dim) {
   const psctl_layout* given = functions().layout(self_);
-  if (given == nullptr || given->size == 0) return Check("it declares no layout");
+  if (given == nullptr || given->size == 0) return Check("layout", "it gives none, or no size");
   const auto layout = CopyStruct<psctl_layout>(given);
+  if (layout.input_count > RowLayout::kMaxInputs || layout.field_count > RowLayout::kMaxFields) {
+    return Check("layout", fmt::format("at most {} inputs and {} fields are allowed",
+                                       RowLayout::kMaxInputs, RowLayout::kMaxFields)
+                               .c_str());
+  }
   const auto name = [](const char* text) { return text == nullptr ? "" : text; };
   layout_.dim = dim;
   layout_.head_bytes = layout.head_bytes;
@@ -40,31 +47,31 @@ Status Accessor::ReadLayout(size_t dim) {
         {name(field.name), field.type, field.flags, field.offset, field.count});
   }
   const Status valid = layout_.Validate();
-  return Check(valid.ok() ? nullptr : valid.message().c_str());
+  return Check("layout", valid.ok() ? nullptr : valid.message().c_str());
 }
 
 Status Accessor::Pull(const psctl_rows& rows, float* out) const {
-  return Check(functions().pull(self_, &rows, out));
+  return Check("pull", functions().pull(self_, &rows, out));
 }
 
 Status Accessor::Push(const psctl_rows& rows, const psctl_push& push) const {
-  return Check(functions().push(self_, &rows, &push));
+  return Check("push", functions().push(self_, &rows, &push));
 }
 
 Status Accessor::EndDay(const psctl_rows& rows, const psctl_step& step, uint8_t* keep) const {
   std::fill_n(keep, rows.count, 1);
   if (functions().end_day == nullptr) return {};
-  return Check(functions().end_day(self_, &rows, &step, keep));
+  return Check("end_day", functions().end_day(self_, &rows, &step, keep));
 }
 
 Status Accessor::Select(const psctl_rows& rows, psctl_export_kind kind, uint8_t* chosen) const {
   std::fill_n(chosen, rows.count, 1);
   if (functions().select == nullptr) return {};
-  return Check(functions().select(self_, &rows, kind, chosen));
+  return Check("select", functions().select(self_, &rows, kind, chosen));
 }
 
 Status Accessor::Upgrade(const psctl_old_rows& old, const psctl_rows& rows) const {
-  return Check(functions().upgrade(self_, &old, &rows));
+  return Check("upgrade", functions().upgrade(self_, &old, &rows));
 }
 
 }  // namespace psctl

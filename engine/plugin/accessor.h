@@ -12,6 +12,8 @@ namespace psctl {
 // psctl/plugin.h describes each call; here the optional ones have their defaults.
 class Accessor {
  public:
+  // kInvalidArgument if the plugin refuses the settings or the dim, kFailed if its layout is
+  // unsound.
   static Result<std::shared_ptr<const Accessor>> Create(
       PluginChoice choice, size_t dim, std::shared_ptr<const Optimizer> scalar_optimizer,
       std::shared_ptr<const Optimizer> vector_optimizer);
@@ -44,7 +46,9 @@ class Accessor {
  private:
   Accessor(PluginChoice choice, void* self) : choice_(std::move(choice)), self_(self) {}
   Status ReadLayout(size_t dim);
-  Status Check(const char* error) const { return choice_.plugin->Check(error); }
+  Status Check(const char* call, const char* error) const {
+    return choice_.plugin->Check(call, error);
+  }
 
   const PluginChoice choice_;
   void* const self_;

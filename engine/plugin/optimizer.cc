@@ -6,23 +6,52 @@ Result<std::shared_ptr<const Optimizer>> Optimizer::Create(PluginChoice choice) 
   std::vector<const char*> texts;
   const psctl_values values = choice.Values(&texts);
   void* self = nullptr;
-  PSCTL_TRY(choice.plugin->Check(choice.plugin->optimizer().create(&values, &self)));
+  PSCTL_TRY(choice.plugin->Check("create", choice.plugin->optimizer().create(&values, &self)));
   return std::shared_ptr<const Optimizer>(new Optimizer(std::move(choice), self));
+}
+
+const psctl_optimizer& Optimizer::BoundFunctions() {
+  static constexpr auto kOf = [](const void* self) { return static_cast<const Optimizer*>(self); };
+  static constexpr psctl_optimizer kFunctions = {
+      sizeof(psctl_optimizer),
+      [](const psctl_values*, void**) { return "an accessor may not create an optimizer"; },
+      [](void*) {},
+      [](const void* self, uint32_t width) { return kOf(self)->StateWidth(width); },
+      [](const void* self, uint32_t width, size_t count, float* const* states) {
+        kOf(self)->InitAll(width, count, states);
+      },
+      [](const void* self, const psctl_update* update) -> const char* {
+        const Status status = kOf(self)->UpdateAll(*update);
+        if (status.ok()) return nullptr;
+        thread_local std::string message;
+        return (message = status.message()).c_str();
+      }};
+  return kFunctions;
 }
 
 Optimizer::Optimizer(PluginChoice choice, void* self)
     : choice_(std::move(choice)),
       self_(self),
-      bound_{sizeof(psctl_bound_optimizer), &choice_.plugin->optimizer(), self} {}
+      bound_{sizeof(psctl_bound_optimizer), &BoundFunctions(), this} {}
 
-Optimizer::~Optimizer() { bound_.functions->destroy(self_); }
+Optimizer::~Optimizer() { functions().destroy(self_); }
 
-size_t Optimizer::StateWidth(size_t width) const {
-  return bound_.functions->state_width(self_, static_cast<uint32_t>(width));
+// An accessor may hand on a table's dim of 0, which an optimizer is promised never to see.
+uint32_t Optimizer::StateWidth(size_t width) const {
+  return width > 0 ? functions().state_width(self_, static_cast<uint32_t>(width)) : 0;
+}
+
+void Optimizer::InitAll(uint32_t width, size_t count, float* const* states) const {
+  if (width > 0 && functions().init != nullptr) functions().init(self_, width, count, states);
+}
+
+Status Optimizer::UpdateAll(const psctl_update& update) const {
+  if (update.width == 0) return {};
+  return choice_.plugin->Check("update", functions().update(self_, &update));
 }
 
 void Optimizer::Init(size_t width, float* state) const {
-  bound_.functions->init(self_, static_cast<uint32_t>(width), 1, &state);
+  InitAll(static_cast<uint32_t>(width), 1, &state);
 }
 
 Status Optimizer::Update(const psctl_step& step, size_t width, float* weights, float* state,
@@ -35,7 +64,7 @@ Status Optimizer::Update(const psctl_step& step, size_t width, float* weights, f
                                &state,
                                &gradient,
                                &show};
-  return choice_.plugin->Check(bound_.functions->update(self_, &update));
+  return UpdateAll(update);
 }
 
 }  // namespace psctl

@@ -16,11 +16,13 @@ class Optimizer {
   ~Optimizer();
 
   const PluginChoice& choice() const { return choice_; }
+
+  // As an accessor gets it: with every function, and with messages that name this plugin.
   const psctl_bound_optimizer& bound() const { return bound_; }
 
-  size_t StateWidth(size_t width) const;
+  uint32_t StateWidth(size_t width) const;
 
-  // These two work on one row. Accessors call the plugin directly, through bound().
+  // These two work on one row.
   // REQUIRES: `state` is StateWidth(width) floats, zeroed before Init.
   void Init(size_t width, float* state) const;
   Status Update(const psctl_step& step, size_t width, float* weights, float* state,
@@ -28,6 +30,10 @@ class Optimizer {
 
  private:
   Optimizer(PluginChoice choice, void* self);
+  const psctl_optimizer& functions() const { return choice_.plugin->optimizer(); }
+  void InitAll(uint32_t width, size_t count, float* const* states) const;
+  Status UpdateAll(const psctl_update& update) const;
+  static const psctl_optimizer& BoundFunctions();
 
   const PluginChoice choice_;
   void* const self_;

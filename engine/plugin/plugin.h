@@ -3,6 +3,7 @@
 #include <psctl/plugin.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,29 +19,37 @@ const char* KindName(PluginKind kind);
 // A loaded shared object whose declarations have been checked. Immutable.
 class Plugin {
  public:
-  static Result<std::shared_ptr<const Plugin>> Open(const std::string& path, PluginKind kind);
+  // Every failure is kInvalidArgument, and names the file.
+  static Result<std::shared_ptr<const Plugin>> Open(const std::string& path);
 
   Plugin(const Plugin&) = delete;
   Plugin& operator=(const Plugin&) = delete;
   ~Plugin();
 
+  PluginKind kind() const {
+    return description_.accessor != nullptr ? PluginKind::kAccessor : PluginKind::kOptimizer;
+  }
   std::string name() const { return description_.name; }
+  std::string help() const { return description_.help != nullptr ? description_.help : ""; }
   uint32_t layout_version() const { return description_.layout_version; }
+
+  // None of their strings is null.
   const std::vector<psctl_setting>& settings() const { return settings_; }
 
   // The table of the other kind is all null.
   const psctl_accessor& accessor() const { return accessor_; }
   const psctl_optimizer& optimizer() const { return optimizer_; }
 
-  // Turns what one of the plugin's functions returned into a status that names the plugin.
-  Status Check(const char* error) const;
+  // Turns what the plugin's function `call` returned into a status that names both.
+  Status Check(const char* call, const char* error) const;
 
  private:
-  Plugin(void* handle, PluginKind kind) : handle_(handle), kind_(kind) {}
+  explicit Plugin(void* handle) : handle_(handle) {}
   Status ReadDescription();
+  Status ReadSettings();
+  Status ReadFunctions();
 
   void* const handle_;
-  const PluginKind kind_;
   psctl_plugin description_ = {};
   std::vector<psctl_setting> settings_;
   psctl_accessor accessor_ = {};
@@ -70,9 +79,16 @@ class PluginLoader {
   // Whether `name` is a path: it has a slash, or ends in ".so".
   static bool IsPath(std::string_view name);
 
-  Result<std::shared_ptr<const Plugin>> Load(const std::string& name, PluginKind kind) const;
+  // Sorted.
+  Result<std::vector<std::string>> BundledNames(PluginKind kind) const;
+
+  // Without `kind`, either will do.
+  Result<std::shared_ptr<const Plugin>> Load(const std::string& name,
+                                             std::optional<PluginKind> kind) const;
 
  private:
+  std::string FolderOf(PluginKind kind) const;
+
   FileSystem& files_;
   const std::string bundled_;
 };

@@ -1,13 +1,18 @@
 #include "engine/plugin/row_layout.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "engine/base/text.h"
 
 namespace psctl {
 namespace {
+
+constexpr double kMaxHalf = 65504;
+constexpr double kMaxBfloat16 = 0x1.fep127;
 
 // 0 for an unknown type.
 size_t ElementBytes(uint32_t type) {
@@ -41,6 +46,40 @@ float FromHalf(uint16_t bits) {
   return (bits & 0x8000) != 0 ? -size : size;
 }
 
+// REQUIRES: |value| <= kMaxHalf
+uint16_t ToHalf(double value) {
+  const double size = std::abs(value);
+  const int exponent = std::max(std::ilogb(size), -14);
+  // With its leading 1, the fraction carries into the exponent, as it should.
+  const auto fraction = static_cast<int>(std::nearbyint(std::ldexp(size, 10 - exponent)));
+  return static_cast<uint16_t>((std::signbit(value) ? 0x8000 : 0) + ((exponent + 14) << 10) +
+                               fraction);
+}
+
+uint16_t ToBfloat16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
+}
+
+template <typename T>
+bool Store(T value, char* at) {
+  std::memcpy(at, &value, sizeof value);
+  return true;
+}
+
+template <typename T>
+bool StoreInteger(const FieldValue& value, char* at) {
+  const auto store = [at]<typename From>(From x) {
+    if constexpr (std::is_integral_v<From>) {
+      return std::in_range<T>(x) && Store(static_cast<T>(x), at);
+    } else {
+      return x == std::trunc(x) && std::abs(x) <= 0x1p53 &&
+             StoreInteger<T>(static_cast<int64_t>(x), at);
+    }
+  };
+  return std::visit(store, value);
+}
+
 // The first row in which an element of the field has all of its exponent bits set, or rows.count.
 template <typename Bits>
 size_t FindNonFinite(const RowField& field, const psctl_rows& rows, Bits exponent) {
@@ -72,13 +111,20 @@ size_t FindNonFinite(const RowField& field, const psctl_rows& rows) {
 
 }  // namespace
 
+size_t RowField::bytes() const { return count * ElementBytes(type); }
+
+const RowField* RowLayout::Find(std::string_view field) const {
+  const auto found = std::find_if(fields.begin(), fields.end(),
+                                  [field](const RowField& each) { return each.name == field; });
+  return found != fields.end() ? &*found : nullptr;
+}
+
 Status RowLayout::Validate() const {
   if (head_bytes > kMaxPartBytes || tail_bytes > kMaxPartBytes) {
     return Failed("a head or tail may have at most {} bytes", kMaxPartBytes);
   }
-  if (inputs.size() > kMaxInputs || count_columns > kMaxCountColumns) {
-    return Failed("at most {} inputs and {} count columns are allowed", kMaxInputs,
-                  kMaxCountColumns);
+  if (count_columns > kMaxCountColumns) {
+    return Failed("at most {} count columns are allowed", kMaxCountColumns);
   }
   for (const RowInput& input : inputs) {
     if (input.name.empty() || input.merge > PSCTL_MERGE_MAX) {
@@ -89,8 +135,8 @@ Status RowLayout::Validate() const {
     if (field.name.empty() || ElementBytes(field.type) == 0) {
       return Failed("each field needs a size, a name and a known type");
     }
-    if (field.offset + field.count * ElementBytes(field.type) >
-        (field.in_tail() ? tail_bytes : head_bytes)) {
+    if (Find(field.name) != &field) return Failed("two fields are named {}", Quote(field.name));
+    if (field.offset + field.bytes() > (field.in_tail() ? tail_bytes : head_bytes)) {
       return Failed("field {} lies outside the row", Quote(field.name));
     }
   }
@@ -121,15 +167,48 @@ FieldValue ReadField(const RowField& field, const void* part, size_t i) {
   }
 }
 
-Status CheckFinite(const RowLayout& layout, const psctl_rows& rows) {
+bool WriteField(const RowField& field, void* part, size_t i, FieldValue value) {
+  char* at = static_cast<char*>(part) + field.offset + i * ElementBytes(field.type);
+  const double x = std::visit([](auto each) { return static_cast<double>(each); }, value);
+  switch (field.type) {
+    case PSCTL_FIELD_F32:
+      return std::abs(x) <= std::numeric_limits<float>::max() && Store(static_cast<float>(x), at);
+    case PSCTL_FIELD_F64:
+      return Store(x, at);
+    case PSCTL_FIELD_F16:
+      return std::abs(x) <= kMaxHalf && Store(ToHalf(x), at);
+    case PSCTL_FIELD_BF16:
+      return std::abs(x) <= kMaxBfloat16 && Store(ToBfloat16(static_cast<float>(x)), at);
+    case PSCTL_FIELD_I8:
+      return StoreInteger<int8_t>(value, at);
+    case PSCTL_FIELD_U8:
+      return StoreInteger<uint8_t>(value, at);
+    case PSCTL_FIELD_U16:
+      return StoreInteger<uint16_t>(value, at);
+    case PSCTL_FIELD_I32:
+      return StoreInteger<int32_t>(value, at);
+    case PSCTL_FIELD_U32:
+      return StoreInteger<uint32_t>(value, at);
+    case PSCTL_FIELD_I64:
+      return StoreInteger<int64_t>(value, at);
+    default:
+      return StoreInteger<uint64_t>(value, at);
+  }
+}
+
+std::optional<NonFinite> FindNonFinite(const RowLayout& layout, const psctl_rows& rows) {
   for (const RowField& field : layout.fields) {
     const size_t row = FindNonFinite(field, rows);
-    if (row < rows.count) {
-      return Failed("training diverged: {} of key {} is not finite; lower the learning rate",
-                    Quote(field.name), rows.keys[row]);
-    }
+    if (row < rows.count) return NonFinite{&field, rows.keys[row]};
   }
-  return {};
+  return std::nullopt;
+}
+
+Status CheckFinite(const RowLayout& layout, const psctl_rows& rows) {
+  const std::optional<NonFinite> found = FindNonFinite(layout, rows);
+  if (!found) return {};
+  return Failed("training diverged: {} of key {} is not finite; lower the learning rate",
+                Quote(found->field->name), found->key);
 }
 
 }  // namespace psctl

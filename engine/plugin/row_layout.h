@@ -20,6 +20,9 @@ struct RowField {
   size_t count = 0;
 
   bool in_tail() const { return (flags & PSCTL_FIELD_IN_TAIL) != 0; }
+  bool is_floating() const { return type <= PSCTL_FIELD_BF16; }
+  size_t bytes() const;
+  bool operator==(const RowField&) const = default;
 };
 
 struct RowInput {
@@ -31,6 +34,7 @@ struct RowLayout {
   static constexpr size_t kMaxPartBytes = 1 << 20;
   static constexpr size_t kMaxInputs = 64;
   static constexpr size_t kMaxCountColumns = 64;
+  static constexpr size_t kMaxFields = 1024;
 
   size_t dim = 0;
   size_t head_bytes = 0;
@@ -46,7 +50,10 @@ struct RowLayout {
   size_t head_stride() const { return RoundUp(head_bytes, 8); }
   size_t tail_stride() const { return RoundUp(tail_bytes, 4); }
 
-  // Checks the limits, and that each field lies inside its part.
+  // Null if there is none.
+  const RowField* Find(std::string_view field) const;
+
+  // Checks the limits, and that each field has a name of its own and lies inside its part.
   Status Validate() const;
 };
 
@@ -55,7 +62,18 @@ using FieldValue = std::variant<float, double, int64_t, uint64_t>;
 // Element `i` of a field. `part` is the head or tail that holds it.
 FieldValue ReadField(const RowField& field, const void* part, size_t i);
 
-// Fails, naming the key and the field, if a floating-point field of a row is not finite.
+// Rounds to the nearest value of a floating-point field. Returns false, and writes nothing, if the
+// field cannot hold `value`: it is too large, or an integer field would change it.
+bool WriteField(const RowField& field, void* part, size_t i, FieldValue value);
+
+struct NonFinite {
+  const RowField* field;
+  uint64_t key;
+};
+std::optional<NonFinite> FindNonFinite(const RowLayout& layout, const psctl_rows& rows);
+
+// Fails, as divergence, naming the key and the field, if a floating-point field of a row is not
+// finite.
 Status CheckFinite(const RowLayout& layout, const psctl_rows& rows);
 
 }  // namespace psctl

@@ -26,10 +26,14 @@ class Director {
   Status Save(const std::string& directory, proto::Manifest* manifest);
 
   // REQUIRES: the servers are new, and the checkpoint fits their job.
-  Status Load(const std::string& directory);
+  Status Load(const std::string& directory) { return Read(proto::Request::LOAD, directory); }
+
+  // Fills the tables as WarmStart does. REQUIRES: the servers are new.
+  Status Inherit(const std::string& directory) { return Read(proto::Request::INHERIT, directory); }
 
  private:
   explicit Director(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {}
+  Status Read(proto::Request::Op op, const std::string& directory);
 
   std::unique_ptr<Channel> channel_;
 };

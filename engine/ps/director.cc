@@ -44,9 +44,9 @@ Status Director::Save(const std::string& directory, proto::Manifest* manifest) {
   return {};
 }
 
-Status Director::Load(const std::string& directory) {
+Status Director::Read(Request::Op op, const std::string& directory) {
   Request request;
-  request.set_op(Request::LOAD);
+  request.set_op(op);
   request.set_directory(directory);
   channel_->SendToAll(request);
   return channel_->Drain();

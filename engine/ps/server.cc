@@ -92,6 +92,8 @@ Status Server::Handle(Peer& peer, std::string_view body) {
       return Save();
     case Request::LOAD:
       return store_.Load(files_, request_.directory());
+    case Request::INHERIT:
+      return store_.Inherit(files_, request_.directory());
     default:
       return Failed("request {} is unknown to this server", static_cast<int>(request_.op()));
   }

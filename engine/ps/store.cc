@@ -4,11 +4,12 @@
 #include "engine/checkpoint/checkpoint.h"
 #include "engine/checkpoint/net_file.h"
 #include "engine/checkpoint/table_file.h"
+#include "engine/migrate/warm_start.h"
 
 namespace psctl {
 
 Store::Store(const Job& job, const std::vector<NetShape>& shapes, Partition partition)
-    : job_(job), partition_(partition) {
+    : job_(job), shapes_(shapes), partition_(partition) {
   for (const TableSpec& table : job.tables) {
     tables_.push_back(std::make_unique<SparseTable>(table.accessor));
   }
@@ -53,6 +54,18 @@ Status Store::Load(FileSystem& files, const std::string& directory) {
     PSCTL_TRY(LoadNet(files, directory, manifest.nets(i), &nets_.at(i)));
   }
   days_ = manifest.days();
+  earlier_steps_ = manifest.origin().steps();
+  return {};
+}
+
+Status Store::Inherit(FileSystem& files, const std::string& directory) {
+  PSCTL_ASSIGN(Checkpoint checkpoint, Checkpoint::Open(files, directory));
+  PSCTL_ASSIGN(const WarmStart start, WarmStart::Of(std::move(checkpoint), job_, shapes_));
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    PSCTL_TRY(start.LoadTable(files, i, partition_, tables_[i].get()));
+  }
+  days_ = start.days();
+  earlier_steps_ = start.origin().steps();
   return {};
 }
 

@@ -21,7 +21,7 @@ class Store {
   DenseTable& net(size_t phase) { return nets_[phase]; }
 
   psctl_step Moment(uint64_t step, double rate_scale = 1) const {
-    return MakeStep(job_.seed, step, days_, rate_scale);
+    return MakeStep(job_.seed, earlier_steps_ + step, days_, rate_scale);
   }
 
   Status EndDay(uint64_t step);
@@ -29,16 +29,19 @@ class Store {
   // Writes a file for each table, then for each net, and returns them in that order.
   Result<std::vector<proto::StoredFile>> Save(FileSystem& files, const std::string& directory);
 
-  // REQUIRES: the store is new, and the checkpoint fits the job. After a failure it is fit only to
-  // be destroyed.
+  // These two need a new store, which after a failure is fit only to be destroyed. The first reads
+  // a checkpoint that fits the job, and the second the tables of another job's.
   Status Load(FileSystem& files, const std::string& directory);
+  Status Inherit(FileSystem& files, const std::string& directory);
 
  private:
   const Job& job_;
+  const std::vector<NetShape> shapes_;
   const Partition partition_;
   std::vector<std::unique_ptr<SparseTable>> tables_;
   std::vector<DenseTable> nets_;
   uint32_t days_ = 0;
+  uint64_t earlier_steps_ = 0;
 };
 
 }  // namespace psctl

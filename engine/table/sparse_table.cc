@@ -37,6 +37,10 @@ uint64_t SparseTable::size() const {
   return rows;
 }
 
+bool SparseTable::Contains(uint64_t key) const {
+  return shards_[ShardOf(key)].Find(key, Mix(key)) != nullptr;
+}
+
 void* SparseTable::TailOf(const Row& row) const {
   return row.tail == Row::kNoTail ? nullptr : tails_.At(row.tail);
 }

@@ -30,6 +30,7 @@ class SparseTable {
   const Accessor& accessor() const { return *accessor_; }
   const RowLayout& layout() const { return accessor_->layout(); }
   uint64_t size() const;
+  bool Contains(uint64_t key) const;
 
   // Writes out[keys.size()][pull_width], and creates no row.
   Status Pull(std::span<const uint64_t> keys, float* out);

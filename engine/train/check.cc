@@ -7,6 +7,7 @@
 #include "engine/base/text.h"
 #include "engine/data/census.h"
 #include "engine/data/pass_reader.h"
+#include "engine/migrate/warm_start.h"
 #include "engine/table/sparse_table.h"
 #include "engine/train/plan.h"
 #include "engine/train/tally.h"
@@ -110,6 +111,25 @@ Passes CutIntoPasses(const Job& job, const Survey& survey) {
   return passes;
 }
 
+struct Inheritance {
+  Json report;
+  std::vector<uint64_t> keys;  // For each table.
+  std::vector<std::string> warnings;
+};
+
+Result<Inheritance> CheckWarmStart(FileSystem& files, const Job& job, const Plan& plan,
+                                   bool verify) {
+  Inheritance found = {Json(), std::vector<uint64_t>(job.tables.size()), {}};
+  if (!job.train.init_from) return found;
+  PSCTL_TRY(WarmStart::With(files, job, plan.shapes, [&](const WarmStart& warm) {
+    found.report = {{"checkpoint", warm.source().directory}, {"takes", warm.Describe()}};
+    for (size_t i = 0; i < found.keys.size(); ++i) found.keys[i] = warm.CountKeys(i);
+    found.warnings = warm.WarnOfRepeats(plan.train, plan.eval);
+    return verify ? warm.source().Verify(files) : Status();
+  }));
+  return found;
+}
+
 std::string AsText(const Json& report) {
   const auto bytes = [](const Json& value) { return HumanBytes(value.get<double>()); };
   std::string text = fmt::format("format: {}\n", report["format"].get<std::string>());
@@ -124,6 +144,11 @@ std::string AsText(const Json& report) {
       text += fmt::format(", {} {:.2f}% positive", Printable(head), 100 * rate.get<double>());
     }
     text += '\n';
+  }
+  if (report.contains("init_from")) {
+    text += "starts from " + Printable(report["init_from"]["checkpoint"].get<std::string>()) + "\n";
+    for (const Json& line : report["init_from"]["takes"])
+      text += "  " + line.get<std::string>() + "\n";
   }
   text += fmt::format("\n{:24} {:6} {:>9} {:>12} {:>10}\n", "feature", "kind", "coverage",
                       "distinct", "ids a row");
@@ -152,17 +177,20 @@ std::string AsText(const Json& report) {
 Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
                              const CheckOptions& options) {
   PSCTL_ASSIGN(const Plan plan, Plan::Of(world, job, options.memory_bytes));
+  PSCTL_ASSIGN(const Inheritance inherited,
+               CheckWarmStart(world.files, job, plan, !options.max_rows));
   std::vector<std::string> warnings = plan.warnings;
+  warnings.insert(warnings.end(), inherited.warnings.begin(), inherited.warnings.end());
   const uint64_t max_rows = options.max_rows.value_or(UINT64_MAX);
   PSCTL_ASSIGN(const Survey train,
                Read(world, job, job.data.train, plan.train, Census::Detail::kDistinct, max_rows));
   for (const std::string& warning : train.census.Warnings()) {
     warnings.push_back("data.train: " + warning);
   }
-  Json report = {{"format", job.data.format == DataSpec::Format::kAuto
-                                ? "csv or tsv"
-                                : DataSpec::FormatNames()[static_cast<size_t>(job.data.format)]},
-                 {"train", DescribeRows(job, train, plan.train.size())}};
+  Json report = {
+      {"format", job.data.format == DataSpec::Format::kAuto ? "csv or tsv"
+                                                            : DataSpec::NameOf(job.data.format)},
+      {"train", DescribeRows(job, train, plan.train.size())}};
   if (!plan.eval.empty()) {
     PSCTL_ASSIGN(const Survey eval,
                  Read(world, job, job.data.eval, plan.eval, Census::Detail::kCoverage, max_rows));
@@ -171,13 +199,15 @@ Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
     }
     report["eval"] = DescribeRows(job, eval, plan.eval.size());
   }
+  if (job.train.init_from) report["init_from"] = inherited.report;
   report["features"] = DescribeFeatures(train.census);
 
   report["tables"] = Json::object();
   double tables = 0;
   for (size_t i = 0; i < job.tables.size(); ++i) {
     const DistinctCounter& keys = train.census.keys(i);
-    const double bytes = SparseTable::EstimateBytes(job.tables[i].accessor->layout(), keys.count());
+    const double bytes = SparseTable::EstimateBytes(job.tables[i].accessor->layout(),
+                                                    keys.count() + inherited.keys[i]);
     report["tables"][job.tables[i].name] = {
         {"keys", keys.count()}, {"exact", keys.exact()}, {"bytes", std::llround(bytes)}};
     tables += bytes;
@@ -195,7 +225,7 @@ Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
   }
   const auto lag =
       job.LagWarning(job.served_phase, passes.count * job.train.epochs, train.census.rows());
-  if (lag && train.complete) warnings.push_back(*lag);
+  if (lag && train.complete && !job.train.init_from) warnings.push_back(*lag);
 
   for (const std::string& warning : warnings) world.logger->Warning(warning);
   report["warnings"] = warnings;

@@ -1,5 +1,8 @@
 #include "engine/train/recovery.h"
 
+#include "engine/base/path.h"
+#include "engine/migrate/warm_start.h"
+
 namespace psctl {
 namespace {
 
@@ -12,7 +15,56 @@ Result<StartingPoint> StartServers(const Environment& environment, const Job& jo
   return start;
 }
 
-Status FitJob(const Checkpoint& checkpoint, const Job& job, const Plan& plan, PassReader& reader) {
+bool IsWithin(FileSystem& files, const std::string& path, const std::string& directory) {
+  auto inner = files.RealPath(path);
+  auto outer = files.RealPath(directory);
+  return inner.ok() && outer.ok() &&
+         (*inner == *outer || DirName(*inner) == JoinPath(*outer, "checkpoints"));
+}
+
+Result<StartingPoint> StartWarm(const Environment& environment, const Job& job, const Plan& plan) {
+  std::optional<StartingPoint> start;
+  PSCTL_TRY(
+      WarmStart::With(environment.files, job, plan.shapes, [&](const WarmStart& warm) -> Status {
+        PSCTL_ASSIGN(start, StartServers(environment, job, plan));
+        PSCTL_TRY(start->director->Inherit(warm.source().directory));
+        for (size_t phase = 0; phase < job.phases.size(); ++phase) {
+          PSCTL_ASSIGN(const DenseValues values, warm.NetValues(environment.files, phase));
+          PSCTL_TRY(start->director->SetNet(phase, values));
+        }
+        start->origin = warm.origin();
+        start->days = warm.days();
+        environment.logger.Info("starting from " + warm.source().directory);
+        for (const std::string& line : warm.Describe()) environment.logger.Info("  " + line);
+        for (const std::string& warning : warm.WarnOfRepeats(plan.train, plan.eval)) {
+          environment.logger.Warning(warning);
+        }
+        return {};
+      }));
+  return std::move(*start);
+}
+
+// A run that has begun needs its origin no more, so that may have moved or gone.
+Status CheckOrigin(const Environment& environment, const Checkpoint& checkpoint, const Job& job) {
+  const std::optional<std::string>& path = job.train.init_from;
+  if (!path) return {};
+  if (!checkpoint.manifest.has_origin()) {
+    return InvalidArgument("{}: this run began without it", job.train.init_from_place);
+  }
+  const std::string& origin = checkpoint.manifest.origin().checkpoint();
+  auto real = environment.files.RealPath(*path);
+  if (real.ok() && origin != *real && DirName(DirName(origin)) != *real) {
+    environment.logger.Warning(fmt::format(
+        "{}: this run began from {}, and goes on from its own checkpoint; to begin again from {}, "
+        "use --restart",
+        job.train.init_from_place, origin, *real));
+  }
+  return {};
+}
+
+Status FitJob(const Environment& environment, const Checkpoint& checkpoint, const Job& job,
+              const Plan& plan, PassReader& reader) {
+  PSCTL_TRY(CheckOrigin(environment, checkpoint, job));
   PSCTL_TRY(checkpoint.CheckFits(job, plan.shapes));
   auto position = checkpoint.PositionIn(plan.train);
   PSCTL_TRY(position.status().At(job.data.train.place));
@@ -22,7 +74,7 @@ Status FitJob(const Checkpoint& checkpoint, const Job& job, const Plan& plan, Pa
 Result<StartingPoint> StartFrom(const Environment& environment, const Job& job, const Plan& plan,
                                 const std::string& path, PassReader& reader) {
   PSCTL_ASSIGN(Checkpoint checkpoint, Checkpoint::Open(environment.files, path));
-  const Status fit = FitJob(checkpoint, job, plan, reader);
+  const Status fit = FitJob(environment, checkpoint, job, plan, reader);
   if (fit.code() == Status::Code::kInvalidArgument) {
     return InvalidArgument("{}; to start over, use --restart or another --output", fit.message());
   }
@@ -35,8 +87,23 @@ Result<StartingPoint> StartFrom(const Environment& environment, const Job& job, 
 
 }  // namespace
 
+Status CheckOutput(FileSystem& files, const Job& job, const std::string& output) {
+  if (job.train.init_from && IsWithin(files, *job.train.init_from, output)) {
+    return InvalidArgument("{}: a run cannot start from itself; choose another --output",
+                           job.train.init_from_place);
+  }
+  PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, output));
+  if (checkpoints.size() != 1) return {};
+  auto only = Checkpoint::Open(files, checkpoints[0].path);
+  if (!only.ok() || !only->manifest.imported()) return {};
+  return InvalidArgument(
+      "{}: this holds imported tables; name it in train.init_from, and choose another --output",
+      output);
+}
+
 Result<StartingPoint> StartAfresh(const Environment& environment, const Job& job,
                                   const Plan& plan) {
+  if (job.train.init_from) return StartWarm(environment, job, plan);
   PSCTL_ASSIGN(StartingPoint start, StartServers(environment, job, plan));
   for (size_t phase = 0; phase < job.phases.size(); ++phase) {
     PSCTL_TRY(start.director->SetNet(phase, plan.shapes[phase].InitialValues(job, phase)));

@@ -17,9 +17,17 @@ struct StartingPoint {
   std::unique_ptr<LocalServers> servers;
   std::optional<Director> director;
   std::optional<Checkpoint> checkpoint;  // None if nothing has been trained.
+
+  // What a run that starts afresh has from train.init_from.
+  std::optional<proto::Origin> origin;
+  uint32_t days = 0;
 };
 
-// New servers, with empty tables and each net's initial values.
+// Fails if training in `output` would replace what the job starts from, or imported tables.
+Status CheckOutput(FileSystem& files, const Job& job, const std::string& output);
+
+// New servers, with what train.init_from gives them, or else with empty tables and each net's
+// initial values.
 Result<StartingPoint> StartAfresh(const Environment& environment, const Job& job, const Plan& plan);
 
 // Loads the run's newest whole checkpoint, and moves `reader` to its position. Damaged ones that

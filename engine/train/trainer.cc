@@ -65,6 +65,8 @@ class Trainer {
     const proto::EarlyStopping saved =
         start_.checkpoint ? start_.checkpoint->manifest.early_stopping() : proto::EarlyStopping();
     PSCTL_ASSIGN(*manifest_.mutable_early_stopping(), ResumeRecord(job_, plan_.eval, saved));
+    if (start_.origin) *manifest_.mutable_origin() = *start_.origin;
+    manifest_.set_days(start_.days);
     if (start_.checkpoint) Adopt(*start_.checkpoint);
     fraction_ = Fraction(reader_.progress(), manifest_.passes());
     StartReading(manifest_.passes() + 1, manifest_.examples());
@@ -86,6 +88,7 @@ class Trainer {
     manifest_.set_steps(saved.steps());
     manifest_.set_days(saved.days());
     *manifest_.mutable_position() = saved.position();
+    if (saved.has_origin()) *manifest_.mutable_origin() = saved.origin();
     saved_passes_ = saved.passes();
     environment_.logger.Info("resuming from " + checkpoint.directory);
   }
@@ -215,13 +218,13 @@ class Trainer {
       EndCensus();
     }
     const auto lag = job_.LagWarning(job_.served_phase, manifest_.passes(), manifest_.examples());
-    if (lag) logger.Warning(*lag);
+    if (lag && !manifest_.has_origin()) logger.Warning(*lag);
     if (const uint64_t steps = manifest_.steps() / job_.phases.size();
         steps < job_.train.schedule.warmup_steps) {
       logger.Warning(
           fmt::format("training ended after {} steps, within train.warmup_steps", steps));
     }
-    if (job_.train.passes_per_day && manifest_.days() == 0) {
+    if (manifest_.passes() < job_.train.passes_per_day.value_or(0)) {
       logger.Warning("no day ended, because there were fewer passes than train.passes_per_day");
     }
   }
@@ -252,6 +255,7 @@ Result<TrainSummary> Train(const Environment& environment, const Job& job,
   PSCTL_ASSIGN(const Plan plan,
                Plan::Of(environment.reader_world(), job, environment.memory_bytes));
   PSCTL_ASSIGN(RunDirectory run, RunDirectory::Open(environment.files, options.output));
+  PSCTL_TRY(CheckOutput(environment.files, job, options.output));
   for (const std::string& warning : plan.warnings) environment.logger.Warning(warning);
   return Trainer(environment, job, plan, run).Run(options.restart);
 }

@@ -1,7 +1,7 @@
 // State: m[width], v[width], and the two powers.
 #include "adam.h"
 
-namespace psctl::plugins {
+namespace psctl::plugin {
 namespace {
 
 struct Adam : AdamBase {
@@ -20,9 +20,6 @@ struct Adam : AdamBase {
 };
 
 }  // namespace
-}  // namespace psctl::plugins
+}  // namespace psctl::plugin
 
-const psctl_plugin* psctl_plugin_v1() {
-  return psctl::plugins::RulePlugin<psctl::plugins::Adam>::Describe(
-      "adam", "Adam, with two moments a weight.");
-}
+PSCTL_OPTIMIZER(psctl::plugin::Adam, "adam", "Adam, with two moments a weight.")

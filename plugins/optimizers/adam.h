@@ -4,18 +4,18 @@
 
 #include "rule.h"
 
-namespace psctl::plugins {
+namespace psctl::plugin {
 
-struct AdamBase {
+struct AdamBase : Optimizer {
   static constexpr std::array kSettings = {
       LearningRate(0.001), Decay("beta1", 0.9, "The decay of the mean gradient."),
       Decay("beta2", 0.999, "The decay of the mean squared gradient."),
       Number("epsilon", 1e-8, kSmall, kLarge, "Added to the root of the mean square.")};
 
-  explicit AdamBase(const double* settings)
-      : beta1(static_cast<float>(settings[1])),
-        beta2(static_cast<float>(settings[2])),
-        epsilon(static_cast<float>(settings[3])) {}
+  explicit AdamBase(const Settings& settings)
+      : beta1(settings.Float("beta1")),
+        beta2(settings.Float("beta2")),
+        epsilon(settings.Float("epsilon")) {}
 
   void InitPowers(float* powers) const {
     powers[0] = beta1;
@@ -42,4 +42,4 @@ struct AdamBase {
   float epsilon;
 };
 
-}  // namespace psctl::plugins
+}  // namespace psctl::plugin

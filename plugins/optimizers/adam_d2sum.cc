@@ -1,19 +1,19 @@
 // State: the momentum m[width], the decayed squares Q[width], and their decayed count d.
 #include "rule.h"
 
-namespace psctl::plugins {
+namespace psctl::plugin {
 namespace {
 
-struct AdamD2Sum {
+struct AdamD2Sum : Optimizer {
   static constexpr std::array kSettings = {
       LearningRate(0.001), Decay("mom_decay_rate", 0.99, "The decay of the momentum."),
       Decay("ada_decay_rate", 0.9999, "The decay of the squares and of their count."),
       Number("epsilon", 1e-8, kSmall, kLarge, "Added to the mean square.")};
 
-  explicit AdamD2Sum(const double* settings)
-      : momentum(static_cast<float>(settings[1])),
-        decay(static_cast<float>(settings[2])),
-        epsilon(static_cast<float>(settings[3])) {}
+  explicit AdamD2Sum(const Settings& settings)
+      : momentum(settings.Float("mom_decay_rate")),
+        decay(settings.Float("ada_decay_rate")),
+        epsilon(settings.Float("epsilon")) {}
 
   static uint32_t StateWidth(uint32_t width) { return 2 * width + 1; }
 
@@ -36,9 +36,7 @@ struct AdamD2Sum {
 };
 
 }  // namespace
-}  // namespace psctl::plugins
+}  // namespace psctl::plugin
 
-const psctl_plugin* psctl_plugin_v1() {
-  return psctl::plugins::RulePlugin<psctl::plugins::AdamD2Sum>::Describe(
-      "adam_d2sum", "Momentum over a slowly decaying mean square.");
-}
+PSCTL_OPTIMIZER(psctl::plugin::AdamD2Sum, "adam_d2sum",
+                "Momentum over a slowly decaying mean square.")

@@ -1,7 +1,7 @@
 // State: the sum of each step's mean square.
 #include "ctr_adagrad.h"
 
-namespace psctl::plugins {
+namespace psctl::plugin {
 namespace {
 
 struct CtrAdagrad : CtrAdagradBase {
@@ -17,9 +17,7 @@ struct CtrAdagrad : CtrAdagradBase {
 };
 
 }  // namespace
-}  // namespace psctl::plugins
+}  // namespace psctl::plugin
 
-const psctl_plugin* psctl_plugin_v1() {
-  return psctl::plugins::RulePlugin<psctl::plugins::CtrAdagrad>::Describe(
-      "ctr_adagrad", "AdaGrad on the mean gradient, with one sum a row.");
-}
+PSCTL_OPTIMIZER(psctl::plugin::CtrAdagrad, "ctr_adagrad",
+                "AdaGrad on the mean gradient, with one sum a row.")

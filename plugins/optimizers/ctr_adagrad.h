@@ -4,18 +4,18 @@
 
 #include "rule.h"
 
-namespace psctl::plugins {
+namespace psctl::plugin {
 
-struct CtrAdagradBase {
+struct CtrAdagradBase : Optimizer {
   static constexpr std::array kSettings = {
       LearningRate(0.05),
       Number("initial_g2sum", 3, kSmall, kLarge, "The larger, the later steps begin to shrink.")};
 
-  explicit CtrAdagradBase(const double* settings) : initial(static_cast<float>(settings[1])) {}
+  explicit CtrAdagradBase(const Settings& settings) : initial(settings.Float("initial_g2sum")) {}
 
   float Damping(float squares) const { return std::sqrt(initial / (initial + squares)); }
 
   float initial;
 };
 
-}  // namespace psctl::plugins
+}  // namespace psctl::plugin

@@ -1,7 +1,7 @@
 // State: each weight's sum of squares.
 #include "ctr_adagrad.h"
 
-namespace psctl::plugins {
+namespace psctl::plugin {
 namespace {
 
 struct CtrStdAdagrad : CtrAdagradBase {
@@ -19,9 +19,7 @@ struct CtrStdAdagrad : CtrAdagradBase {
 };
 
 }  // namespace
-}  // namespace psctl::plugins
+}  // namespace psctl::plugin
 
-const psctl_plugin* psctl_plugin_v1() {
-  return psctl::plugins::RulePlugin<psctl::plugins::CtrStdAdagrad>::Describe(
-      "ctr_std_adagrad", "AdaGrad on the mean gradient, with one sum a weight.");
-}
+PSCTL_OPTIMIZER(psctl::plugin::CtrStdAdagrad, "ctr_std_adagrad",
+                "AdaGrad on the mean gradient, with one sum a weight.")

@@ -1,18 +1,16 @@
 // State: z[width], then the sums of squares n[width].
 #include "rule.h"
 
-namespace psctl::plugins {
+namespace psctl::plugin {
 namespace {
 
-struct Ftrl {
+struct Ftrl : Optimizer {
   static constexpr std::array kSettings = {
       LearningRate(0.05), Number("beta", 1, kSmall, kLarge, "Added to the root of the squares."),
       Number("l1", 0, 0, kLarge, "The L1 penalty."), Number("l2", 0, 0, kLarge, "The L2 penalty.")};
 
-  explicit Ftrl(const double* settings)
-      : beta(static_cast<float>(settings[1])),
-        l1(static_cast<float>(settings[2])),
-        l2(static_cast<float>(settings[3])) {}
+  explicit Ftrl(const Settings& settings)
+      : beta(settings.Float("beta")), l1(settings.Float("l1")), l2(settings.Float("l2")) {}
 
   static uint32_t StateWidth(uint32_t width) { return 2 * width; }
 
@@ -42,9 +40,7 @@ struct Ftrl {
 };
 
 }  // namespace
-}  // namespace psctl::plugins
+}  // namespace psctl::plugin
 
-const psctl_plugin* psctl_plugin_v1() {
-  return psctl::plugins::RulePlugin<psctl::plugins::Ftrl>::Describe(
-      "ftrl", "FTRL-Proximal, which can set weights to exactly zero.");
-}
+PSCTL_OPTIMIZER(psctl::plugin::Ftrl, "ftrl",
+                "FTRL-Proximal, which can set weights to exactly zero.")

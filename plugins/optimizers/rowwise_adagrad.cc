@@ -1,15 +1,15 @@
 // State: the sum of each step's mean square, this step's included.
 #include "rule.h"
 
-namespace psctl::plugins {
+namespace psctl::plugin {
 namespace {
 
-struct RowwiseAdagrad {
+struct RowwiseAdagrad : Optimizer {
   static constexpr std::array kSettings = {
       LearningRate(0.05),
       Number("epsilon", 0.01, kSmall, kLarge, "Added to the sum, under the square root.")};
 
-  explicit RowwiseAdagrad(const double* settings) : epsilon(static_cast<float>(settings[1])) {}
+  explicit RowwiseAdagrad(const Settings& settings) : epsilon(settings.Float("epsilon")) {}
 
   static uint32_t StateWidth(uint32_t /*width*/) { return 1; }
 
@@ -23,9 +23,7 @@ struct RowwiseAdagrad {
 };
 
 }  // namespace
-}  // namespace psctl::plugins
+}  // namespace psctl::plugin
 
-const psctl_plugin* psctl_plugin_v1() {
-  return psctl::plugins::RulePlugin<psctl::plugins::RowwiseAdagrad>::Describe(
-      "rowwise_adagrad", "AdaGrad on the summed gradient, with one sum a row.");
-}
+PSCTL_OPTIMIZER(psctl::plugin::RowwiseAdagrad, "rowwise_adagrad",
+                "AdaGrad on the summed gradient, with one sum a row.")

@@ -1,7 +1,7 @@
 // State: the row's mean m, its mean v, and the two powers.
 #include "adam.h"
 
-namespace psctl::plugins {
+namespace psctl::plugin {
 namespace {
 
 struct SharedAdam : AdamBase {
@@ -28,9 +28,6 @@ struct SharedAdam : AdamBase {
 };
 
 }  // namespace
-}  // namespace psctl::plugins
+}  // namespace psctl::plugin
 
-const psctl_plugin* psctl_plugin_v1() {
-  return psctl::plugins::RulePlugin<psctl::plugins::SharedAdam>::Describe(
-      "shared_adam", "Adam, with two moments a row.");
-}
+PSCTL_OPTIMIZER(psctl::plugin::SharedAdam, "shared_adam", "Adam, with two moments a row.")

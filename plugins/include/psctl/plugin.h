@@ -20,6 +20,10 @@
  *    plugin hands out are valid until destroy.
  * 5. Results depend on the arguments alone: no clocks, and no random source but psctl_step's.
  *    Resuming a job exactly relies on that.
+ * 6. A call may have any number of rows, and what happens to one does not depend on the others.
+ *    They are grouped differently on another number of servers.
+ *
+ * `psctl plugin check` tests a plugin against these rules. psctl/plugin.hpp is a C++ helper.
  */
 #ifndef PSCTL_PLUGIN_H_
 #define PSCTL_PLUGIN_H_
@@ -52,7 +56,7 @@ enum psctl_setting_flag {
 typedef struct psctl_setting {
   uint32_t size;
   uint32_t type;
-  const char* name;
+  const char* name; /* Letters, digits, _ and -. */
   const char* help; /* One line. */
   double default_number;
   double minimum; /* Both ends are allowed. They apply to numbers and integers. */
@@ -103,7 +107,7 @@ typedef struct psctl_optimizer {
   const char* (*create)(const psctl_values* settings, void** self);
   void (*destroy)(void* self);
 
-  /* How many floats of state a row of `width` weights needs. */
+  /* How many floats of state a row of `width` weights needs. A width is never 0. */
   uint32_t (*state_width)(const void* self, uint32_t width);
 
   /* Prepares the zeroed states of `count` new rows. NULL if zeros will do. */
@@ -153,7 +157,11 @@ enum psctl_field_flag {
 };
 
 /* A named part of a row. `psctl inspect` shows rows by their fields, and psctl refuses to save a
- * row with a floating-point field that is not finite. */
+ * row with a floating-point field that is not finite.
+ *
+ * A warm start from another accessor or optimizer copies the fields that have the same name. To
+ * take part, call the scalar "weight" and the vector "vector", as plain floating-point numbers, and
+ * the optimizers' states "weight_state" and "vector_state". */
 typedef struct psctl_field {
   uint32_t size;
   uint32_t type;
@@ -266,7 +274,8 @@ typedef struct psctl_accessor {
   const char* (*read_weights)(const void* self, const psctl_rows* rows, float* out);
   const char* (*add_differences)(const void* self, const psctl_rows* rows, const psctl_push* push);
 
-  /* Fills `rows`, which have zeroed heads and no tails, from those of an older layout. */
+  /* Fills `rows`, which have zeroed heads and no tails, from those of an older layout. The dim and
+   * the optimizers are the same as then. */
   const char* (*upgrade)(const void* self, const psctl_old_rows* old, const psctl_rows* rows);
 } psctl_accessor;
 
@@ -278,7 +287,7 @@ typedef struct psctl_plugin {
   /* From 1. Raise it whenever the meaning of stored rows or state changes. */
   uint32_t layout_version;
 
-  const char* name; /* Checkpoints remember it, so keep it. */
+  const char* name; /* Letters, digits, _ and -. Checkpoints remember it, so keep it. */
   const char* help; /* One line. */
   uint32_t setting_count;
   const psctl_setting* settings;

@@ -1,0 +1,100 @@
+#include "engine/base/child_process.h"
+
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <exception>
+#include <memory>
+#include <system_error>
+
+#include "engine/base/clock.h"
+
+namespace psctl {
+namespace {
+
+// Memory that both processes see. The child may have scribbled on it, so the parent trusts nothing.
+struct Mailbox {
+  template <size_t kSize>
+  struct Text {
+    void Set(std::string_view text) { bytes[text.copy(bytes.data(), kSize - 1)] = '\0'; }
+    std::string Get() const { return {bytes.data(), strnlen(bytes.data(), kSize)}; }
+
+    std::array<char, kSize> bytes;
+  };
+
+  int done;
+  Status::Code code;
+  Text<256> activity;
+  Text<(64 << 10)> result;
+};
+
+[[noreturn]] void RunChild(const std::function<Result<std::string>(const Activity&)>& work,
+                           Mailbox* mailbox) noexcept {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core = {0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(number, SIG_DFL);
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  try {
+    auto result = work([mailbox](std::string_view text) { mailbox->activity.Set(text); });
+    mailbox->code = result.status().code();
+    mailbox->result.Set(result.ok() ? *result : result.status().message());
+  } catch (...) {
+    mailbox->code = Status::Code::kFailed;
+    mailbox->result.Set("an exception escaped " + mailbox->activity.Get());
+  }
+  mailbox->done = 1;
+  static_cast<void>(std::fflush(stdout));
+  _exit(0);
+}
+
+Status CannotStart() {
+  return IoError("cannot start a child process: {}", std::generic_category().message(errno));
+}
+
+}  // namespace
+
+Result<std::string> RunInChild(const std::function<Result<std::string>(const Activity&)>& work,
+                               double seconds) {
+  void* memory =
+      mmap(nullptr, sizeof(Mailbox), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return CannotStart();
+  const auto unmap = [](Mailbox* mapped) { munmap(mapped, sizeof(Mailbox)); };
+  const std::unique_ptr<Mailbox, decltype(unmap)> mailbox(static_cast<Mailbox*>(memory));
+  // If the caller's parent ignored it, the child's status would be thrown away.
+  std::signal(SIGCHLD, SIG_DFL);
+  static_cast<void>(std::fflush(nullptr));
+  const pid_t child = fork();
+  if (child < 0) return CannotStart();
+  if (child == 0) RunChild(work, mailbox.get());
+
+  const SystemClock clock;
+  const double deadline = clock.Now() + seconds;
+  bool late = false;
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (!late && clock.Now() > deadline) late = kill(child, SIGKILL) == 0;
+    poll(nullptr, 0, 1);
+  }
+  const std::string activity = mailbox->activity.Get();
+  if (late) return Failed("it was still running after {} seconds, {}", seconds, activity);
+  if (WIFSIGNALED(status)) {
+    return Failed("it crashed with signal {} ({}) {}", WTERMSIG(status),
+                  strsignal(WTERMSIG(status)), activity);
+  }
+  if (mailbox->done != 1) {
+    return Failed("it ended the process, with status {}, {}", WEXITSTATUS(status), activity);
+  }
+  if (mailbox->code == Status::Code::kOk) return mailbox->result.Get();
+  return Status(mailbox->code, mailbox->result.Get());
+}
+
+}  // namespace psctl

@@ -1,0 +1,16 @@
+// The settings that a plugin declares, read and checked like a job's own.
+#pragma once
+
+#include "engine/job/section.h"
+#include "engine/plugin/plugin.h"
+
+namespace psctl {
+
+// Reads setting `i` of a plugin, and returns whether it differs from its default.
+bool ReadSetting(Section& section, size_t i, PluginChoice* choice);
+
+// The defaults, changed by KEY=VALUE assignments as --set takes them.
+Result<PluginChoice> ChooseSettings(std::shared_ptr<const Plugin> plugin,
+                                    const std::vector<std::string>& assignments);
+
+}  // namespace psctl

@@ -1,0 +1,369 @@
+#include "engine/kit/conformance.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <latch>
+#include <set>
+#include <thread>
+
+#include "engine/base/child_process.h"
+#include "engine/base/cpu.h"
+#include "engine/base/text.h"
+#include "engine/job/plugin_settings.h"
+#include "engine/kit/rig.h"
+
+namespace psctl {
+namespace {
+
+// The plugin in a child process, with the ways of using it that it accepts.
+class Trial {
+ public:
+  static Result<Trial> Open(const PluginLoader& plugins, const ConformanceOptions& options,
+                            const Activity& activity);
+
+  // Each returns a failure, or adds what the author should know to the notes.
+  Status Interface();
+  Status Layout();
+  Status Bounds();
+  Status Calls();
+  Status Training();
+  Status Determinism();
+  Status Grouping();
+  Status SaveAndLoad();
+  Status Threads();
+
+  const std::set<std::string>& notes() const { return notes_; }
+
+ private:
+  Trial(const PluginLoader& plugins, PluginChoice choice, Activity activity)
+      : plugins_(plugins), choice_(std::move(choice)), activity_(std::move(activity)) {}
+
+  bool is_accessor() const { return choice_.plugin->kind() == PluginKind::kAccessor; }
+  Status ChooseSetups(std::optional<size_t> dim);
+  Result<Subject> Create(const Setup& setup) const;
+  Rig MakeRig(const Subject& subject, Rig::Options options = {}) const;
+  Status ForEachSubject(const std::function<Status(const Subject&)>& check) const;
+
+  // Fails, with `advice`, unless `vary` leaves a rig as a plain run does.
+  Status ExpectSame(const Subject& subject, Rig::Options options, const char* advice,
+                    const std::function<Status(Rig&)>& vary) const;
+
+  const PluginLoader& plugins_;
+  const PluginChoice choice_;
+  const Activity activity_;
+  std::vector<Setup> setups_;
+  std::vector<std::string> refusals_;
+  std::set<std::string> notes_;
+};
+
+Result<Trial> Trial::Open(const PluginLoader& plugins, const ConformanceOptions& options,
+                          const Activity& activity) {
+  activity("while it was being loaded");
+  auto plugin = plugins.Load(options.plugin, std::nullopt);
+  if (!plugin.ok() && !PluginLoader::IsPath(options.plugin)) return plugin.status();
+  if (!plugin.ok()) return Failed("{}", plugin.status().message());
+  PSCTL_ASSIGN(PluginChoice choice, ChooseSettings(*plugin, options.settings));
+  Trial trial(plugins, std::move(choice), activity);
+  PSCTL_TRY(trial.ChooseSetups(options.dim));
+  return trial;
+}
+
+// An accessor may refuse a dim, but no optimizer. Theirs have no state, some, and the most.
+Status Trial::ChooseSetups(std::optional<size_t> dim) {
+  const std::vector<size_t> usual =
+      is_accessor() ? std::vector<size_t>{8, 0, 1, 33} : std::vector<size_t>{7, 0, 32, 1023};
+  for (const size_t each :
+       dim ? std::vector{is_accessor() ? *dim : std::max<size_t>(*dim, 1) - 1} : usual) {
+    if (!is_accessor()) {
+      setups_.push_back({each, "", ""});
+      continue;
+    }
+    const Setup first = {each, "rowwise_adagrad", "rowwise_adagrad"};
+    const Status status = Create(first).status();
+    if (status.code() == Status::Code::kInvalidArgument) {
+      refusals_.push_back(fmt::format("dim {} was not checked: {}", each, status.message()));
+      continue;
+    }
+    setups_.insert(setups_.end(), {first, {each, "sgd", "adam"}, {each, "adam", "sgd"}});
+  }
+  if (!setups_.empty()) return {};
+  return Failed("{}; give it what it needs with --set or --dim", refusals_[0]);
+}
+
+Result<Subject> Trial::Create(const Setup& setup) const {
+  activity_(fmt::format("in create or {}, with {}", is_accessor() ? "layout" : "state_width",
+                        setup.Describe()));
+  auto subject = Subject::Create(plugins_, choice_, setup);
+  activity_("in destroy");
+  return subject;
+}
+
+// Calls have more rows than a fixed buffer is likely to, as far as wide rows leave time for that.
+Rig Trial::MakeRig(const Subject& subject, Rig::Options options) const {
+  if (options.repeats == 1) options.activity = activity_;
+  const size_t keys = subject.setup.dim == setups_[0].dim ? 1500 : 400;
+  return {subject, std::clamp<size_t>(50'000 / (subject.setup.dim + 1), 16, keys),
+          std::move(options)};
+}
+
+Status Trial::ForEachSubject(const std::function<Status(const Subject&)>& check) const {
+  for (const Setup& setup : setups_) {
+    auto subject = Create(setup);
+    const Status status = subject.ok() ? check(*subject) : subject.status();
+    if (!status.ok()) return Failed("{} (with {})", status.message(), setup.Describe());
+    activity_("in destroy");
+  }
+  return {};
+}
+
+Status Trial::ExpectSame(const Subject& subject, Rig::Options options, const char* advice,
+                         const std::function<Status(Rig&)>& vary) const {
+  Rig plain = MakeRig(subject);
+  PSCTL_TRY(plain.Run());
+  Rig varied = MakeRig(subject, std::move(options));
+  PSCTL_TRY(vary(varied));
+  const Status same = plain.Compare(varied);
+  return same.ok() ? same : Failed("{}; {}", same.message(), advice);
+}
+
+Status Trial::Interface() {
+  for (const psctl_setting& setting : choice_.plugin->settings()) {
+    if (*setting.help == '\0') notes_.insert(fmt::format("setting {} has no help", setting.name));
+  }
+  if (is_accessor() && choice_.plugin->layout_version() > 1 &&
+      choice_.plugin->accessor().upgrade == nullptr) {
+    notes_.insert("it has no upgrade, so checkpoints of its earlier layouts will be refused");
+  }
+  return {};
+}
+
+Status CheckApart(const RowLayout& layout) {
+  for (const RowField& a : layout.fields) {
+    for (const RowField& b : layout.fields) {
+      if (&a >= &b || a.in_tail() != b.in_tail() ||
+          std::max(a.offset, b.offset) >= std::min(a.offset + a.bytes(), b.offset + b.bytes())) {
+        continue;
+      }
+      return Failed("fields {} and {} overlap", Quote(a.name), Quote(b.name));
+    }
+  }
+  return {};
+}
+
+Status Trial::Layout() {
+  notes_.insert(refusals_.begin(), refusals_.end());
+  return ForEachSubject([this](const Subject& subject) -> Status {
+    const RowLayout& a = subject.layout;
+    PSCTL_TRY(CheckApart(a));
+    PSCTL_ASSIGN(const Subject second, Create(subject.setup));
+    const RowLayout& b = second.layout;
+    if (a.head_bytes == b.head_bytes && a.tail_bytes == b.tail_bytes &&
+        a.count_columns == b.count_columns && a.fields == b.fields) {
+      return {};
+    }
+    return Failed("two instances with the same settings lay out their rows differently");
+  });
+}
+
+Status Trial::Bounds() {
+  return ForEachSubject(
+      [this](const Subject& subject) { return MakeRig(subject, {.bounds_only = true}).Run(); });
+}
+
+// Whether a byte that no field covers is in use.
+bool HasHiddenBytes(const RowLayout& layout, bool in_tail, std::string bytes) {
+  for (const RowField& field : layout.fields) {
+    if (field.in_tail() == in_tail) bytes.replace(field.offset, field.bytes(), field.bytes(), '\0');
+  }
+  return bytes.find_first_not_of('\0') != std::string::npos;
+}
+
+Status Trial::Calls() {
+  return ForEachSubject([this](const Subject& subject) -> Status {
+    Rig rig = MakeRig(subject);
+    PSCTL_TRY(rig.Run());
+    for (const Rig::Entry& entry : rig.entries()) {
+      for (const auto* part : {&entry.head, &entry.tail}) {
+        const bool in_tail = part == &entry.tail;
+        if (!*part || !HasHiddenBytes(subject.layout, in_tail, std::string((*part)->view())))
+          continue;
+        notes_.insert(fmt::format(
+            "the {} holds bytes that no field declares: inspect cannot show them, psctl cannot "
+            "check them, and a warm start with another optimizer drops them",
+            in_tail ? "tail" : "head"));
+      }
+    }
+    return {};
+  });
+}
+
+Status Trial::Training() {
+  static constexpr uint64_t kSteps = 20;
+  return ForEachSubject([this](const Subject& subject) -> Status {
+    std::array<double, 2> sums = {};
+    for (size_t run = 0; run < sums.size(); ++run) {
+      Rig rig(subject, 64, {.activity = activity_});
+      for (uint64_t step = 1; step <= kSteps; ++step) {
+        PSCTL_ASSIGN(sums[run], rig.Descend(step, run == 0 ? 1 : 0.25));
+      }
+      if (std::none_of(rig.entries().begin(), rig.entries().end(),
+                       [](const Rig::Entry& entry) { return entry.head.has_value(); })) {
+        return Failed(
+            "no key got a row in {} pushes of 100 shows; if a setting holds them back, "
+            "lower it with --set",
+            kSteps);
+      }
+    }
+    if (sums[0] >= 0) {
+      return Failed(
+          "{} steps of a positive gradient {}; gradients are of the loss, so subtract them", kSteps,
+          sums[0] > 0 ? "raised the weights" : "left the weights at zero");
+    }
+    if (sums[0] != sums[1]) return {};
+    const char* fault =
+        "it ignores the step's rate_scale, so warm-up and decay would have no effect";
+    if (!is_accessor()) return Failed("{}", fault);
+    notes_.insert(fault);
+    return {};
+  });
+}
+
+// Numbers in this range are so rare in a row that one which is mapped is a pointer.
+bool HoldsAddress(std::string_view bytes) {
+  const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  for (size_t i = 0; i + sizeof(uint64_t) <= bytes.size(); i += sizeof(uint64_t)) {
+    const auto word = Load<uint64_t>(&bytes[i]);
+    if (word >> 40 == 0 || word >> 48 != 0) continue;
+    unsigned char resident = 0;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): that is the question.
+    if (mincore(reinterpret_cast<void*>(word / page * page), 1, &resident) == 0) return true;
+  }
+  return false;
+}
+
+Status Trial::SaveAndLoad() {
+  return ForEachSubject([this](const Subject& subject) -> Status {
+    std::optional<Subject> saver;
+    std::optional<Subject> loader;
+    const char* advice =
+        "a checkpoint holds the rows' bytes alone, so keep nothing elsewhere and change no `self`";
+    // Each run has new instances, so that only the change from one to the next tells them apart.
+    return ExpectSame(subject, {}, advice, [&](Rig& rig) -> Status {
+      PSCTL_ASSIGN(saver, Create(subject.setup));
+      rig.Reload(*saver);
+      PSCTL_TRY(rig.Run(1, Rig::kSteps / 2));
+      for (const Rig::Entry& entry : rig.entries()) {
+        if ((entry.head && HoldsAddress(entry.head->view())) ||
+            (entry.tail && HoldsAddress(entry.tail->view()))) {
+          return Failed("a row holds a pointer, which means nothing to the process that loads it");
+        }
+      }
+      PSCTL_ASSIGN(loader, Create(subject.setup));
+      saver.reset();
+      rig.Reload(*loader);
+      return rig.Run(Rig::kSteps / 2 + 1, Rig::kSteps);
+    });
+  });
+}
+
+Status Trial::Determinism() {
+  return ForEachSubject([this](const Subject& subject) -> Status {
+    PSCTL_ASSIGN(const Subject second, Create(subject.setup));
+    const char* advice =
+        "two runs must agree, so use no clock, address, rand(), global variable, or memory that "
+        "is unset or outside the row";
+    return ExpectSame(subject, {.fill = '\x3c'}, advice, [&second](Rig& rig) {
+      rig.Reload(second);
+      return rig.Run();
+    });
+  });
+}
+
+Status Trial::Grouping() {
+  return ForEachSubject([this](const Subject& subject) {
+    const char* advice =
+        "a row must fare the same whichever rows share its call, and in whatever order";
+    return ExpectSame(subject, {.group = 37, .reversed = true}, advice,
+                      [](Rig& rig) { return rig.Run(); });
+  });
+}
+
+// Calls are repeated, so that the threads spend their time in the plugin and not around it.
+Status Trial::Threads() {
+  constexpr size_t kThreads = 4;
+  constexpr int kRepeats = 60;
+  PSCTL_ASSIGN(const Subject subject, Create(setups_[0]));
+  activity_("while several threads were calling it");
+  Rig alone = MakeRig(subject, {.repeats = kRepeats});
+  PSCTL_TRY(alone.Run());
+  std::array<Status, kThreads> results;
+  {
+    std::latch start(kThreads);
+    std::vector<std::jthread> threads;
+    threads.reserve(kThreads);
+    for (Status& result : results) {
+      threads.emplace_back([&, result = &result] {
+        FlushSubnormalsToZero();
+        Rig rig = MakeRig(subject, {.repeats = kRepeats});
+        start.arrive_and_wait();
+        *result = rig.Run();
+        if (result->ok()) *result = rig.Compare(alone);
+      });
+    }
+  }
+  for (const Status& result : results) {
+    if (result.ok()) continue;
+    return Failed("{}; calls run at once, so they may share no memory that they write",
+                  result.message());
+  }
+  return {};
+}
+
+struct Check {
+  const char* name;
+  Status (Trial::*run)();
+};
+
+// Each takes for granted what those before it have shown.
+constexpr std::array<Check, 9> kChecks = {{{"interface", &Trial::Interface},
+                                           {"layout", &Trial::Layout},
+                                           {"bounds", &Trial::Bounds},
+                                           {"calls", &Trial::Calls},
+                                           {"training", &Trial::Training},
+                                           {"determinism", &Trial::Determinism},
+                                           {"save and load", &Trial::SaveAndLoad},
+                                           {"grouping", &Trial::Grouping},
+                                           {"threads", &Trial::Threads}}};
+
+}  // namespace
+
+Status CheckConformance(const PluginLoader& plugins, const ConformanceOptions& options,
+                        const std::function<Status(std::string_view line)>& report) {
+  for (const Check& check : kChecks) {
+    auto notes = RunInChild(
+        [&](const Activity& activity) -> Result<std::string> {
+          FlushSubnormalsToZero();
+          PSCTL_ASSIGN(Trial trial, Trial::Open(plugins, options, activity));
+          PSCTL_TRY((trial.*check.run)());
+          return Join({trial.notes().begin(), trial.notes().end()}, "\n");
+        },
+        options.seconds);
+    if (!notes.ok()) {
+      if (notes.status().code() != Status::Code::kFailed) return notes.status();
+      std::string_view cause = notes.status().message();
+      if (cause.starts_with(options.plugin + ": ")) cause.remove_prefix(options.plugin.size() + 2);
+      PSCTL_TRY(report(fmt::format("FAILED  {}", check.name)));
+      return Failed("{}: {}: {}", options.plugin, check.name, cause);
+    }
+    PSCTL_TRY(report(fmt::format("ok      {}", check.name)));
+    for (const std::string_view note : Split(*notes, '\n')) {
+      if (!note.empty()) PSCTL_TRY(report(fmt::format("        note: {}", Printable(note))));
+    }
+  }
+  return {};
+}
+
+}  // namespace psctl

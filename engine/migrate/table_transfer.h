@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/checkpoint/checkpoint.h"
+#include "engine/table/row_converter.h"
+#include "engine/table/sharding.h"
+
+namespace psctl {
+
+// How a checkpoint's table becomes one of another job.
+class TableTransfer {
+ public:
+  // Fails, as kInvalidArgument and naming the setting, if the rows cannot be taken.
+  static Result<TableTransfer> Of(const proto::StoredTable& stored, const TableSpec& table);
+
+  // Adds the rows that `partition` owns. `directory` is the checkpoint's.
+  Status Load(FileSystem& files, const std::string& directory, Partition partition,
+              SparseTable* table) const;
+
+  uint64_t keys() const { return CountKeys(stored_); }
+
+  // "1200 keys", and what becomes of fields that have no match.
+  std::string Describe() const;
+
+ private:
+  TableTransfer() = default;
+
+  proto::StoredTable stored_;
+  std::optional<RowConverter> converter_;  // None if the plugins are the same.
+};
+
+}  // namespace psctl

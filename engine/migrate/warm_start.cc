@@ -1,0 +1,163 @@
+#include "engine/migrate/warm_start.h"
+
+#include <algorithm>
+
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+#include "engine/checkpoint/net_file.h"
+#include "engine/checkpoint/run_directory.h"
+#include "engine/migrate/namesake.h"
+
+namespace psctl {
+namespace {
+
+// Adds a line for each of `now`, and one for each of `before` that does not go on.
+template <typename Named, typename Describe>
+void DescribeAll(const char* kind, const std::vector<Named>& before, const std::vector<Named>& now,
+                 Describe describe, std::vector<std::string>* lines) {
+  for (size_t i = 0; i < now.size(); ++i) {
+    const std::optional<size_t> source = FindNamesake(before, now, i);
+    const bool renamed = source && before[*source].name != now[i].name;
+    lines->push_back(fmt::format("{} {}{}: {}", kind, now[i].name,
+                                 renamed ? ", which was " + before[*source].name : "",
+                                 source ? describe(i) : "starts anew"));
+  }
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (FindNamesake(now, before, i)) continue;
+    lines->push_back(fmt::format("{} {}: left behind", kind, before[i].name));
+  }
+}
+
+}  // namespace
+
+Status WarmStart::With(FileSystem& files, const Job& job, const std::vector<NetShape>& shapes,
+                       const std::function<Status(const WarmStart&)>& use) {
+  const std::string path = job.train.init_from.value_or("");
+  const std::string& place = job.train.init_from_place;
+  if (files.Stat(path).kind != FileInfo::Kind::kDirectory) {
+    return InvalidArgument("{}: {}: no such directory", place, path);
+  }
+  if (!IsRunDirectory(files, path) && files.Stat(JoinPath(path, kModelManifestName)).exists()) {
+    return InvalidArgument("{}: {} is an exported model, which cannot be trained; name its run",
+                           place, path);
+  }
+  const auto start_and_use = [&](const Checkpoint& checkpoint) -> Status {
+    PSCTL_ASSIGN(const WarmStart start, Of(checkpoint, job, shapes));
+    return use(start);
+  };
+  PSCTL_ASSIGN(const std::string real, files.RealPath(path));
+  return WithCheckpoint(files, real, Pick::kBest, start_and_use).At(place);
+}
+
+Result<WarmStart> WarmStart::Of(Checkpoint source, const Job& job,
+                                const std::vector<NetShape>& shapes) {
+  if (source.manifest.passes() == 0 && !source.manifest.imported()) {
+    return InvalidArgument("{}: nothing has been trained yet: no pass has ended", source.directory);
+  }
+  WarmStart start(std::move(source), job, shapes);
+  PSCTL_ASSIGN(start.earlier_, start.source_.SavedJob(nullptr));
+  PSCTL_TRY(start.MatchTables());
+  PSCTL_TRY(start.MatchNets());
+  return start;
+}
+
+Status WarmStart::MatchTables() {
+  std::vector<std::string> names;
+  for (int i = 0; i < source_.manifest.tables_size(); ++i) {
+    earlier_.tables[i].count_columns = source_.manifest.tables(i).count_columns();
+    names.push_back(earlier_.tables[i].name);
+  }
+  bool any = names.empty() || job_->tables.empty();
+  tables_.resize(job_->tables.size());
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    const std::optional<size_t> before = FindNamesake(earlier_.tables, job_->tables, i);
+    if (!before) continue;
+    PSCTL_ASSIGN(tables_[i], TableTransfer::Of(source_.manifest.tables(static_cast<int>(*before)),
+                                               job_->tables[i]));
+    any = true;
+  }
+  if (any) return {};
+  return InvalidArgument("tables are matched by name, and this job has none of {}'s: {}",
+                         source_.directory, Join(names, ", "));
+}
+
+std::optional<size_t> WarmStart::EarlierPhase(size_t phase) const {
+  if (source_.manifest.imported()) return std::nullopt;
+  return FindNamesake(earlier_.phases, job_->phases, phase);
+}
+
+Status WarmStart::MatchNets() {
+  PSCTL_ASSIGN(earlier_shapes_, NetShape::OfAll(earlier_));
+  nets_.resize(job_->phases.size());
+  for (size_t phase = 0; phase < nets_.size(); ++phase) {
+    const std::optional<size_t> before = EarlierPhase(phase);
+    if (!before) continue;
+    const NetShape& shape = earlier_shapes_[*before];
+    if (!SameTensors(shape, source_.manifest.nets(static_cast<int>(*before)).tensors())) {
+      return Corruption("{}: damaged: its job does not match its nets", source_.directory);
+    }
+    nets_[phase] = NetTransfer({earlier_, *before, shape}, {*job_, phase, (*shapes_)[phase]});
+  }
+  return {};
+}
+
+proto::Origin WarmStart::origin() const {
+  proto::Origin origin;
+  origin.set_checkpoint(source_.directory);
+  origin.set_steps(source_.manifest.origin().steps() + source_.manifest.steps());
+  return origin;
+}
+
+Status WarmStart::LoadTable(FileSystem& files, size_t index, Partition partition,
+                            SparseTable* table) const {
+  const std::optional<TableTransfer>& transfer = tables_[index];
+  return transfer ? transfer->Load(files, source_.directory, partition, table) : Status();
+}
+
+Result<DenseValues> WarmStart::NetValues(FileSystem& files, size_t phase) const {
+  DenseValues values = (*shapes_)[phase].InitialValues(*job_, phase);
+  const std::optional<size_t> before = EarlierPhase(phase);
+  const std::optional<NetTransfer>& transfer = nets_[phase];
+  if (!before || !transfer || !transfer->takes_any()) return values;
+  PSCTL_ASSIGN(
+      const DenseValues earlier,
+      ReadNetValues(files, source_.directory, source_.manifest.nets(static_cast<int>(*before)),
+                    earlier_shapes_[*before]));
+  transfer->Apply(earlier, &values);
+  return values;
+}
+
+std::vector<std::string> WarmStart::Describe() const {
+  std::vector<std::string> lines;
+  DescribeAll(
+      "table", earlier_.tables, job_->tables, [this](size_t i) { return tables_[i]->Describe(); },
+      &lines);
+  DescribeAll(
+      "net", source_.manifest.imported() ? std::vector<Phase>() : earlier_.phases, job_->phases,
+      [this](size_t i) { return nets_[i]->description(); }, &lines);
+  return lines;
+}
+
+std::vector<std::string> WarmStart::WarnOfRepeats(const std::vector<DataFile>& train,
+                                                  const std::vector<DataFile>& eval) const {
+  const auto& inputs = source_.manifest.position().inputs();
+  const auto trained = [&inputs](const DataFile& file) {
+    return std::any_of(inputs.begin(), inputs.end(), [&](const auto& input) {
+      return file.bytes > 0 && input.bytes() == file.bytes && input.name() == BaseName(file.path);
+    });
+  };
+  const bool counts = std::any_of(job_->phases.begin(), job_->phases.end(),
+                                  [](const Phase& phase) { return phase.counts; });
+  std::vector<std::string> warnings;
+  const auto warn = [&](const std::vector<DataFile>& list, const char* harm) {
+    const auto file = std::find_if(list.begin(), list.end(), trained);
+    if (file == list.end()) return;
+    warnings.push_back(
+        fmt::format("the run of train.init_from has trained on {}, {}", file->path, harm));
+  };
+  if (counts) warn(train, "so the counts that a net reads hold its own labels");
+  warn(eval, "which flatters the evaluation");
+  return warnings;
+}
+
+}  // namespace psctl

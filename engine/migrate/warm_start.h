@@ -1,0 +1,66 @@
+// train.init_from: a job begins with what it can use of another job's checkpoint.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/migrate/net_transfer.h"
+#include "engine/migrate/table_transfer.h"
+
+namespace psctl {
+
+// Immutable.
+class WarmStart {
+ public:
+  // Calls `use` with the start from the checkpoint that train.init_from stands for, and again if a
+  // run that is training removes that one meanwhile. Every failure names the setting.
+  // REQUIRES: the job has that setting.
+  static Status With(FileSystem& files, const Job& job, const std::vector<NetShape>& shapes,
+                     const std::function<Status(const WarmStart&)>& use);
+
+  // Fails, as kInvalidArgument, if a table of the same name does not fit, or if none has the same
+  // name. `job` and `shapes` must outlive the result.
+  static Result<WarmStart> Of(Checkpoint source, const Job& job,
+                              const std::vector<NetShape>& shapes);
+
+  const Checkpoint& source() const { return source_; }
+
+  // The days and steps that the job goes on from.
+  uint32_t days() const { return source_.manifest.days(); }
+  proto::Origin origin() const;
+
+  uint64_t CountKeys(size_t table) const { return tables_[table] ? tables_[table]->keys() : 0; }
+
+  // Adds the rows of a table that `partition` owns, if it has any.
+  Status LoadTable(FileSystem& files, size_t index, Partition partition, SparseTable* table) const;
+
+  // Where a net starts: its initial values, and over them what fits of the earlier one.
+  Result<DenseValues> NetValues(FileSystem& files, size_t phase) const;
+
+  // A line for each table and net, of both jobs.
+  std::vector<std::string> Describe() const;
+
+  // About rows in these files that the earlier job has trained on.
+  std::vector<std::string> WarnOfRepeats(const std::vector<DataFile>& train,
+                                         const std::vector<DataFile>& eval) const;
+
+ private:
+  WarmStart(Checkpoint source, const Job& job, const std::vector<NetShape>& shapes)
+      : source_(std::move(source)), job_(&job), shapes_(&shapes) {}
+
+  Status MatchTables();
+  Status MatchNets();
+  std::optional<size_t> EarlierPhase(size_t phase) const;
+
+  Checkpoint source_;
+  const Job* job_;
+  const std::vector<NetShape>* shapes_;
+  Job earlier_;
+  std::vector<NetShape> earlier_shapes_;
+  std::vector<std::optional<TableTransfer>> tables_;
+  std::vector<std::optional<NetTransfer>> nets_;
+};
+
+}  // namespace psctl

@@ -1,0 +1,54 @@
+// What both kinds of plugin need to cross the C boundary. Not for direct use.
+#pragma once
+
+#include <cstdio>
+#include <exception>
+#include <iterator>
+#include <psctl/helper/settings.hpp>
+#include <type_traits>
+
+namespace psctl::plugin::internal {
+
+// Keeps a copy until this thread's next failure.
+inline const char* KeepMessage(const char* text) {
+  thread_local char message[512];
+  static_cast<void>(std::snprintf(message, sizeof message, "%s", text));
+  return message;
+}
+
+// Returns null, or the message of what `call` threw.
+template <typename Call>
+const char* Guard(Call call) noexcept {
+  try {
+    call();
+    return nullptr;
+  } catch (const std::exception& error) {
+    return KeepMessage(error.what());
+  } catch (...) {
+    return "an exception that is not a std::exception was thrown";
+  }
+}
+
+template <typename Rule>
+Rule MakeRule(const Settings& settings) {
+  if constexpr (std::is_constructible_v<Rule, const Settings&>) {
+    return Rule(settings);
+  } else {
+    return Rule();
+  }
+}
+
+template <typename Rule>
+psctl_plugin Describe(const char* name, const char* help, const psctl_accessor* accessor,
+                      const psctl_optimizer* optimizer) {
+  return {sizeof(psctl_plugin),
+          Rule::kLayoutVersion,
+          name,
+          help,
+          static_cast<uint32_t>(std::size(Rule::kSettings)),
+          std::data(Rule::kSettings),
+          accessor,
+          optimizer};
+}
+
+}  // namespace psctl::plugin::internal

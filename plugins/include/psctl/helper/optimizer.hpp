@@ -1,0 +1,120 @@
+// An optimizer as a rule for one row:
+//
+//   struct Sgd : psctl::plugin::Optimizer {
+//     void Step(const Row& row) const {
+//       for (size_t i = 0; i < row.width; ++i) row.w[i] -= row.rate * row.g[i];
+//     }
+//   };
+//   PSCTL_OPTIMIZER(Sgd, "my_sgd", "Plain gradient descent.")
+//
+// The rule is built from the job's Settings if it has such a constructor. It is copied for each
+// call, so keep it small. What it leaves out comes from the base.
+#pragma once
+
+#include <array>
+#include <psctl/helper/entry.hpp>
+
+namespace psctl::plugin {
+
+constexpr psctl_setting LearningRate(double fallback) {
+  return Number("learning_rate", fallback, 0, kLarge, "The step size.");
+}
+
+struct Optimizer {
+  struct Row {
+    size_t width;
+    float rate;                 // `learning_rate`, after the job's schedule.
+    float show;                 // How many examples `g` is the sum of.
+    float* __restrict w;        // [width]
+    float* __restrict state;    // [StateWidth(width)]
+    const float* __restrict g;  // [width], of the loss: subtract it.
+  };
+
+  // A rule's own list includes a LearningRate.
+  static constexpr std::array kSettings = {LearningRate(0.05)};
+
+  // Raise it when the meaning of the state changes.
+  static constexpr uint32_t kLayoutVersion = 1;
+
+  // How many floats of state a row needs.
+  static uint32_t StateWidth(uint32_t /*width*/) { return 0; }
+
+  // Prepares a new row's zeroed state. This and StateWidth must not throw.
+  static void Init(size_t /*width*/, float* /*state*/) {}
+};
+
+namespace internal {
+
+// One copy of the loop for each vector width, chosen at load time. ThreadSanitizer cannot load
+// such code, and Clang 14 and older versions of GCC lack the level names.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12 && \
+    !defined(__SANITIZE_THREAD__)
+#define PSCTL_RULE_LOOP \
+  __attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define PSCTL_RULE_LOOP
+#endif
+
+// GCC assumes that a cloned function never throws, so the guard is inside it.
+template <typename Rule>
+PSCTL_RULE_LOOP static const char* StepRows(const Rule& shared, float rate,
+                                            const psctl_update& update) {
+  return Guard([&] {
+    const Rule rule = shared;  // A local copy cannot alias the weights.
+    for (size_t i = 0; i < update.count; ++i) {
+      rule.Step({update.width, rate, update.shows[i], update.weights[i], update.states[i],
+                 update.gradients[i]});
+    }
+  });
+}
+
+#undef PSCTL_RULE_LOOP
+
+template <typename Rule>
+struct OptimizerAdapter {
+  static const OptimizerAdapter& Of(const void* self) {
+    return *static_cast<const OptimizerAdapter*>(self);
+  }
+
+  static const char* Create(const psctl_values* values, void** self) {
+    return Guard([&] {
+      const Settings settings(std::data(Rule::kSettings), *values);
+      *self = new OptimizerAdapter{settings.Number("learning_rate"), MakeRule<Rule>(settings)};
+    });
+  }
+
+  static void Destroy(void* self) { delete static_cast<OptimizerAdapter*>(self); }
+
+  static uint32_t StateWidth(const void* self, uint32_t width) {
+    return Of(self).rule.StateWidth(width);
+  }
+
+  static void Init(const void* self, uint32_t width, size_t count, float* const* states) {
+    for (size_t i = 0; i < count; ++i) Of(self).rule.Init(width, states[i]);
+  }
+
+  static const char* Update(const void* self, const psctl_update* update) {
+    const auto rate = static_cast<float>(Of(self).learning_rate * update->step->rate_scale);
+    return StepRows(Of(self).rule, rate, *update);
+  }
+
+  static psctl_optimizer Functions() {
+    return {sizeof(psctl_optimizer), Create, Destroy, StateWidth, Init, Update};
+  }
+
+  double learning_rate;
+  Rule rule;
+};
+
+}  // namespace internal
+}  // namespace psctl::plugin
+
+// Defines the entry point. Use it once, outside any namespace.
+#define PSCTL_OPTIMIZER(Rule, name, help)                                            \
+  const psctl_plugin* psctl_plugin_v1() {                                            \
+    static const psctl_optimizer kFunctions =                                        \
+        ::psctl::plugin::internal::OptimizerAdapter<Rule>::Functions();              \
+    static const psctl_plugin kPlugin =                                              \
+        ::psctl::plugin::internal::Describe<Rule>(name, help, nullptr, &kFunctions); \
+    return &kPlugin;                                                                 \
+  }

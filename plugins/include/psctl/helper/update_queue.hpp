@@ -1,0 +1,74 @@
+// Gathers rows for an optimizer, so that it is called once for many, without allocating. Not for
+// direct use.
+#pragma once
+
+#include <psctl/plugin.h>
+
+#include <array>
+#include <cmath>
+#include <stdexcept>
+
+namespace psctl::plugin::internal {
+
+// Each row's state follows its weights.
+class UpdateQueue {
+ public:
+  static constexpr size_t kCapacity = 256;
+
+  UpdateQueue(const psctl_bound_optimizer& optimizer, uint32_t width)
+      : optimizer_(optimizer), width_(width) {}
+
+  void Add(float* weights, const float* values, float show) {
+    weights_[count_] = weights;
+    states_[count_] = weights + width_;
+    values_[count_] = values;
+    shows_[count_++] = show;
+  }
+
+  void AddNew(float* weights) { new_states_[new_count_++] = weights + width_; }
+
+  void InitNew() const {
+    if (new_count_ == 0) return;
+    optimizer_.functions->init(optimizer_.self, width_, new_count_, new_states_.data());
+  }
+
+  // Takes the values as gradients.
+  void Train(const psctl_step* step) const {
+    if (count_ == 0) return;
+    const psctl_update update = {
+        sizeof(psctl_update), width_,         count_,         step,
+        weights_.data(),      states_.data(), values_.data(), shows_.data()};
+    if (const char* error = optimizer_.functions->update(optimizer_.self, &update)) {
+      throw std::runtime_error(error);
+    }
+  }
+
+  // Takes them as differences.
+  void AddDirectly() const {
+    for (size_t i = 0; i < count_; ++i) {
+      for (size_t j = 0; j < width_; ++j) weights_[i][j] += values_[i][j];
+    }
+  }
+
+  // Leaves a value that is not finite as it is, so that it stops the job instead of hiding.
+  void Clip(float bound) const {
+    for (size_t i = 0; i < count_; ++i) {
+      for (float* w = weights_[i]; w != weights_[i] + width_; ++w) {
+        if (std::abs(*w) > bound && std::isfinite(*w)) *w = std::copysign(bound, *w);
+      }
+    }
+  }
+
+ private:
+  const psctl_bound_optimizer& optimizer_;
+  const uint32_t width_;
+  size_t count_ = 0;
+  size_t new_count_ = 0;
+  std::array<float*, kCapacity> weights_;
+  std::array<float*, kCapacity> states_;
+  std::array<const float*, kCapacity> values_;
+  std::array<float, kCapacity> shows_;
+  std::array<float*, kCapacity> new_states_;
+};
+
+}  // namespace psctl::plugin::internal
