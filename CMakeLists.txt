@@ -34,6 +34,10 @@ if(PSCTL_SANITIZE)
   add_link_options(-fsanitize=${PSCTL_SANITIZE})
 endif()
 
+# A package must not take its folders' permissions from the umask of whoever builds it.
+set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
+    GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+
 # Installs the files that match the patterns, as DESTINATION/their path below BASE. The build tree
 # gets them too, in the same places, so a psctl that was never installed is as complete.
 function(psctl_ship destination base)
@@ -47,11 +51,25 @@ function(psctl_ship destination base)
 endfunction()
 
 psctl_ship(share/psctl/configs configs configs/*.toml)
-psctl_ship(share/psctl/data data data/sample-*)
+psctl_ship(share/psctl/data data data/*)
 add_subdirectory(plugins)
 add_subdirectory(engine)
 add_subdirectory(cli)
+add_subdirectory(man)
 if(PSCTL_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "psctl developers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "trains click-through-rate models with large sparse embeddings")
+set(CPACK_PACKAGE_DESCRIPTION "One binary and one TOML file, with a parameter server inside.
+It comes with accessor and optimizer plugins, and the headers to write others.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "cmake, g++, make")  # To build plugins.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, man-db, pkg-config")
+include(CPack)

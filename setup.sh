@@ -9,11 +9,13 @@ usage: ./setup.sh COMMAND
 
   build     build build/psctl
   demo      build, train a two-phase model on the bundled sample, and score a few rows
+  package   build a Debian package in build/
   test      build everything and run the tests
   lint      check formatting and lint
   sanitize  run the tests under AddressSanitizer and UBSan, then under ThreadSanitizer
   fuzz      run each parser under libFuzzer, for 60 seconds or as many as follow
   peers     check the models against PyTorch, and reports against TensorBoard and scikit-learn
+  paddle    import tables that PaddlePaddle trains and saves, and compare every value
   bench     compare speed and accuracy with PyTorch; further arguments go to the benchmark
 END
   exit 2
@@ -21,7 +23,8 @@ END
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev libuv1-dev
   libcli11-dev libtomlplusplus-dev libdnnl-dev libfmt-dev libxxhash-dev zlib1g-dev
-  libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev)
+  libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev lowdown)
+DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(libgtest-dev libgmock-dev)
 LINT_PACKAGES=(clang-format clang-tidy python3-venv)
 
@@ -52,6 +55,7 @@ build() {
 }
 
 run_tests() {
+  install "${DEB_PACKAGES[@]}" make man-db
   build "$1" all "${@:2}"
   ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error
 }
@@ -78,6 +82,11 @@ case ${1:-} in
     build/psctl export-model runs/demo --to runs/demo/exports/model
     build/psctl predict runs/demo/exports/model data/sample-new.csv
     ;;
+  package)
+    install "${DEB_PACKAGES[@]}"
+    build build psctl
+    cpack --config build/CPackConfig.cmake -B build
+    ;;
   test)
     run_tests build
     ;;
@@ -100,6 +109,13 @@ case ${1:-} in
     prepare_peers
     build/peers/bin/python tests/crosscheck/models.py build
     build/peers/bin/python tests/crosscheck/tools.py build
+    ;;
+  paddle)
+    install python3-venv iproute2
+    build build all
+    python_tools build/paddle paddlepaddle==2.6.2 protobuf==4.25.8 'numpy<2' setuptools
+    build/paddle/bin/python tests/crosscheck/paddle_tables.py build/paddle-tables
+    PSCTL_PADDLE_TABLES=$PWD/build/paddle-tables build/tests/psctl_tests --gtest_filter='Paddle.*'
     ;;
   bench)
     prepare_peers

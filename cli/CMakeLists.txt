@@ -6,4 +6,7 @@ target_link_libraries(psctl PRIVATE psctl_export psctl_kit psctl_migrate psctl_t
 set_source_files_properties(main.cc PROPERTIES
   COMPILE_DEFINITIONS PSCTL_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O1)
 set_target_properties(psctl PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-add_dependencies(psctl bundled_plugins)
+add_dependencies(psctl bundled_plugins man_pages)
+
+install(TARGETS psctl DESTINATION bin)
+install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME psctl)

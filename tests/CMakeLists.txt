@@ -12,6 +12,16 @@ foreach(version 1 2)
 endforeach()
 psctl_plugin(no_plugin ${test_plugins} no_plugin plugins/no_plugin.c)
 
+# v1_plugin(NAME SOURCE LAYOUT [FROZEN]) builds against today's headers, or the copy of version 1.
+function(v1_plugin name source layout)
+  psctl_plugin(${name} ${test_plugins} ${name} plugins/v1/${source})
+  target_compile_definitions(${name} PRIVATE LAYOUT=${layout})
+  if(ARGN)
+    target_include_directories(${name} BEFORE PRIVATE plugins/v1)
+  endif()
+  add_dependencies(psctl_tests ${name})
+endfunction()
+
 add_library(click_log STATIC support/click_log.cc)
 target_link_libraries(click_log PUBLIC psctl_base)
 
@@ -34,10 +44,17 @@ endif()
 
 file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
 add_executable(psctl_tests ${tests} support/command_line.cc support/files.cc support/jobs.cc
-               support/main.cc support/memory_file_system.cc)
+               support/main.cc support/memory_file_system.cc support/page.cc)
 target_link_libraries(psctl_tests PRIVATE click_log psctl_export psctl_train GTest::gmock)
 # The tests' own code is slow to optimise, and has little to do.
 target_compile_options(psctl_tests PRIVATE -O0)
 add_dependencies(psctl_tests psctl probe_1 probe_2 no_plugin)
+v1_plugin(frozen_accessor accessor.c 1 FROZEN)
+v1_plugin(frozen_accessor2 accessor.c 2 FROZEN)
+v1_plugin(frozen_optimizer optimizer.c 1 FROZEN)
+v1_plugin(rebuilt_accessor accessor.c 1)
+v1_plugin(rebuilt_optimizer optimizer.c 1)
+v1_plugin(helper1 helper.cc 1)
+v1_plugin(helper2 helper.cc 2)
 gtest_discover_tests(psctl_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES TIMEOUT 600)

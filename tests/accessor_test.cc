@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "tests/support/jobs.h"
 #include "tests/support/table_probe.h"
@@ -58,6 +59,95 @@ TEST(Accessor, AKeyEarnsItsVector) {
   PushOne(table, 7, 4, 0, {1.2, 0.8, -0.4});
   expect({9, 2, 2.7, -0.043430488, 0.59, 2}, {-0.01, 0.005, 0.025});
   ExpectClose(PullOne(table, 7), {9, 2, -0.043430488, -0.01, 0.005});
+}
+
+TEST(Accessor, ARowWaitsForItsShows) {
+  for (const char* name : {"ctr", "sparse"}) {
+    SparseTable table(MakeAccessor(name, 2, {{"admit_count", 3}, {"show_click_decay_rate", 0.1}}));
+    const auto exported = [&table] {
+      uint8_t chosen = 0;
+      WithRow(table, 7, [&](const psctl_rows& row) {
+        ASSERT_OK(table.accessor().Select(row, PSCTL_EXPORT_BASE, &chosen));
+      });
+      return chosen != 0;
+    };
+    PushOne(table, 7, 2, 1, {1, 1, 1});
+    PushOne(table, 7, 5, 0, {1, 1, 1}, false);
+    ExpectClose(PullOne(table, 7), std::vector<double>(table.layout().pull_width()));
+    EXPECT_FALSE(exported() || AllRows(table)[7].contains("vector"));
+
+    PushOne(table, 7, 1, 0, {1, 1, 1});
+    ExpectClose(AllRows(table)[7]["show"], {3});
+    // Once trained, it stays in use although its count decays.
+    ASSERT_OK(table.EndDay(MakeStep(1, 2, 0)));
+    EXPECT_FLOAT_EQ(PullOne(table, 7)[table.layout().count_columns], -0.05F);
+    EXPECT_TRUE(exported() && AllRows(table)[7].contains("vector"));
+  }
+}
+
+TEST(Accessor, EachShowIsOneChanceOfAdmission) {
+  constexpr uint64_t kKeys = 20'000;
+  const std::vector<float> gradient(3);
+  const uint32_t feature = 0;
+  for (const auto& [steps, shows] : {std::pair(1, 1.0), std::pair(1, 4.0), std::pair(4, 1.0)}) {
+    SparseTable table(MakeAccessor("ctr", 2, {{"admit_probability", 0.1}}));
+    const std::vector<double> inputs = {shows, 0};
+    for (int step = 1; step <= 2 * steps; ++step) {
+      for (uint64_t key = 0; key < kKeys; ++key) {
+        ASSERT_OK(table.Push({{&key, 1}, {&feature, 1}, inputs, gradient}, MakeStep(1, step, 0),
+                             step % 2 == 0));
+      }
+    }
+    EXPECT_NEAR(static_cast<double>(table.size()) / kKeys, 1 - std::pow(0.9, steps * shows), 0.01);
+  }
+}
+
+TEST(Accessor, Bf16KeepsStepsTooSmallForItsPrecision) {
+  SparseTable table(MakeAccessor("bf16", 64, {{"initial_range", 0}}, "sgd"));
+  EXPECT_EQ(table.layout().tail_bytes, 2U * 64);
+  const uint64_t key = 7;
+  const uint32_t feature = 0;
+  const std::vector<double> inputs = {1, 0};
+  // The first step makes the vector, the next takes it to 1, and each other adds 1/2000.
+  for (int step = 1; step <= 1002; ++step) {
+    const std::vector<float> gradient(65, step <= 2 ? -20.0F : -0.01F);
+    ASSERT_OK(table.Push({{&key, 1}, {&feature, 1}, inputs, gradient}, MakeStep(1, step, 0), true));
+  }
+  const std::vector<double> vector = AllRows(table)[key]["vector"];
+  EXPECT_NEAR(std::accumulate(vector.begin(), vector.end(), 0.0) / 64, 1.5, 0.03);
+}
+
+TEST(Fields, EveryValueOf16BitsSurvivesAndOthersRoundToTheNearest) {
+  for (const uint32_t type : {PSCTL_FIELD_F16, PSCTL_FIELD_BF16}) {
+    const RowField field = {"x", type, 0, 0, 1};
+    const auto written = [&field](double value) {
+      uint16_t bits = 0;
+      return WriteField(field, &bits, 0, value) ? bits : -1;
+    };
+    const auto value_of = [&field](uint16_t bits) -> double {
+      return std::get<float>(ReadField(field, &bits, 0));
+    };
+    uint16_t bits = type == PSCTL_FIELD_F16 ? 0 : 0x80;
+    for (; std::isfinite(value_of(bits + 1)); ++bits) {
+      const double gap = value_of(bits + 1) - value_of(bits);
+      ASSERT_EQ(written(-value_of(bits)), bits | 0x8000);
+      ASSERT_EQ(written(value_of(bits) + 0.49 * gap), bits);
+      ASSERT_EQ(written(value_of(bits) + 0.51 * gap), bits + 1);
+    }
+    EXPECT_EQ(written(value_of(bits)), bits);
+    EXPECT_EQ(written(2 * value_of(bits)), -1);
+  }
+}
+
+TEST(Fields, AnIntegerFieldTakesOnlyWhatItHoldsExactly) {
+  const RowField field = {"x", PSCTL_FIELD_U8, 0, 0, 1};
+  uint8_t byte = 0;
+  EXPECT_TRUE(WriteField(field, &byte, 0, 255.0));
+  for (const FieldValue value : {FieldValue(256.0), FieldValue(0.5F), FieldValue(int64_t{-1}),
+                                 FieldValue(1e300), FieldValue(NAN)}) {
+    EXPECT_FALSE(WriteField(field, &byte, 0, value));
+  }
+  EXPECT_EQ(byte, 255);
 }
 
 TEST(Accessor, SparseCountsButPullsWeightsAlone) {

@@ -44,7 +44,7 @@ class Machine {
   }
 
   Status Export(const std::string& from = "/run") {
-    return ExportModel(files, Plugins(), {from, "/model", {}}).status();
+    return ExportModel(files, Plugins(), {from, "/model"}).status();
   }
 
   // The exported model, and the metrics without their timings.

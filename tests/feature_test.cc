@@ -10,8 +10,6 @@
 namespace psctl::test {
 namespace {
 
-uint64_t KeyOf(const std::string& space, const std::string& id) { return Hash(id, Hash(space)); }
-
 Job MakeJob(const std::string& features, Settings settings = {}) {
   settings.push_back("features=[" + features + "]");
   return Must(ParseJob("data.label = 'y'\n[[phases]]", settings));

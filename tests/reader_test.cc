@@ -20,8 +20,6 @@ phases = [{ name = "train" }]
 constexpr const char* kClean = "y,x,user,tags\n1,2.5,260,a|b\n0,,Zürich,\n";
 constexpr const char* kListed = R"(data.columns=["y", "x", "user", "tags"])";
 
-uint64_t KeyOf(const std::string& space, const std::string& id) { return Hash(id, Hash(space)); }
-
 Rows Parse(const std::string& text, const Settings& settings = {}, bool labelled = true) {
   return Must(ParseRows(Must(ParseJob(kJob, settings)), text, labelled));
 }

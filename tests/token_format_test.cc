@@ -7,8 +7,6 @@
 namespace psctl::test {
 namespace {
 
-uint64_t KeyOf(const std::string& space, const std::string& id) { return Hash(id, Hash(space)); }
-
 Job MakeJob(const std::string& format, const std::string& features, const Settings& more = {}) {
   Settings settings = {"data.format=" + format, "features=[" + features + "]"};
   settings.insert(settings.end(), more.begin(), more.end());

@@ -246,11 +246,11 @@ TEST_F(Training, APluginInCGetsItsOwnInputs) {
   EXPECT_EQ(Predict(Export("run")).size(), 3U);
 
   ExpectFailure(TrainCommand("sour", {probe, "tables.ids.accessor.flavour=sour"}), 2,
-                {"tables.ids.accessor: accessor \"probe\": no sour rows"});
+                {"tables.ids.accessor: accessor \"probe\": create: no sour rows"});
   for (const std::string mode : {"sync", "async"}) {
     ExpectFailure(
         TrainCommand(mode, {probe, "tables.ids.accessor.fail_at_step=1", "train.mode=" + mode}), 1,
-        {"accessor \"probe\": asked to fail"});
+        {"accessor \"probe\": push: asked to fail"});
   }
 }
 

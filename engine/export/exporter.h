@@ -11,8 +11,8 @@ namespace psctl {
 struct ExportOptions {
   std::string from;  // A run, for its best or newest checkpoint, or a checkpoint.
   std::string to;
-  std::optional<std::string> phase;    // By default the one that the job serves.
-  std::vector<std::string> overrides;  // Of plugins and their settings, as --set gives them.
+  std::optional<std::string> phase = std::nullopt;  // By default the one that the job serves.
+  std::vector<std::string> overrides = {};  // Of plugins and their settings, as --set gives them.
 };
 
 struct ExportSummary {

@@ -108,8 +108,12 @@ std::optional<std::string> Job::LagWarning(size_t phase, uint64_t passes, uint64
 }
 
 Result<Job> ReadJob(Value document, const PluginLoader* plugins) {
-  Job job;
   Faults faults;
+  return ReadJob(std::move(document), plugins, faults);
+}
+
+Result<Job> ReadJob(Value document, const PluginLoader* plugins, Faults& faults) {
+  Job job;
   Section root(&document, "", &faults);
   job.seed = root.Integer("seed", 1, 0, INT64_MAX);
   ReadDataAndHeads(root, &job);

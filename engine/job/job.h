@@ -251,6 +251,10 @@ Result<Value> ParseJobFile(std::string_view text, const std::string& name,
 // Without `plugins`, the accessors' and optimizers' settings are left unread.
 Result<Job> ReadJob(Value document, const PluginLoader* plugins);
 
+// The same, for a caller that wants to know which settings exist.
+class Faults;
+Result<Job> ReadJob(Value document, const PluginLoader* plugins, Faults& faults);
+
 // What --set gave, and the directory in which it was typed.
 struct Overrides {
   std::vector<std::string> assignments;

@@ -42,8 +42,8 @@ void Faults::AddUnknownKey(const std::string& place, const std::string& key,
 
 Status Faults::status() const {
   if (unknown_place_.empty()) return first_;
-  const auto home = homes_.find(unknown_key_);
-  if (home == homes_.end()) {
+  const auto home = homes_.lower_bound(unknown_key_);
+  if (home == homes_.end() || home->first != unknown_key_) {
     return InvalidArgument("{}: unknown setting; {}", unknown_place_, suggestion_);
   }
   return InvalidArgument("{}: unknown setting here, but known {}", unknown_place_,

@@ -27,12 +27,15 @@ class Faults {
   bool ok() const { return first_.ok() && unknown_place_.empty(); }
   Status status() const;
 
+  // Each key that a section would have accepted, with that section.
+  const std::multimap<std::string, std::string>& known() const { return homes_; }
+
  private:
   Status first_;
   std::string unknown_place_;
   std::string unknown_key_;
   std::string suggestion_;
-  std::map<std::string, std::string> homes_;
+  std::multimap<std::string, std::string> homes_;
 };
 
 // Reads the settings of one TOML table, checking types and ranges. Defaults are written into the

@@ -20,9 +20,10 @@ double Effect(uint64_t kind, uint64_t id) { return 2.0 * Random(0, kind, id).Uni
 
 }  // namespace
 
-std::string ClickLog(size_t rows, uint64_t seed) {
+std::string ClickLog(size_t rows, uint64_t seed, bool conversions) {
   Random random(seed);
-  std::string text = "clicked,user,ad,site,tags,price,position\n";
+  std::string text =
+      fmt::format("clicked,{}user,ad,site,tags,price,position\n", conversions ? "converted," : "");
   for (size_t row = 0; row < rows; ++row) {
     const uint64_t user = DrawId(random, 1500);
     const uint64_t ad = DrawId(random, 300);
@@ -39,8 +40,12 @@ std::string ClickLog(size_t rows, uint64_t seed) {
       logit += 0.4 * Effect(6, tag);
     }
     const int clicked = random.Uniform() < 1 / (1 + std::exp(-logit)) ? 1 : 0;
-    text += fmt::format("{},u{},ad{},site{},{},{},{}\n", clicked, user, ad, site, tags, price,
-                        position);
+    text += fmt::format("{},", clicked);
+    if (conversions) {
+      const bool buys = Random(seed, 7, row).Uniform() < 1 / (1 + std::exp(1 - 2 * Effect(7, ad)));
+      text += clicked == 1 && buys ? "1," : "0,";
+    }
+    text += fmt::format("u{},ad{},site{},{},{},{}\n", user, ad, site, tags, price, position);
   }
   return text;
 }

@@ -13,20 +13,17 @@
 #include "tests/support/click_log.h"
 
 namespace psctl::test {
-namespace {
 
 std::vector<std::string_view> Lines(std::string_view text) {
   std::vector<std::string_view> lines = Split(text, '\n');
-  lines.pop_back();
+  if (lines.back().empty()) lines.pop_back();
   return lines;
 }
-
-}  // namespace
 
 Process::Process(const std::string& directory, const Words& arguments, const Options& options) {
   const std::string out = streams_ / "out";
   const std::string err = options.terminal != nullptr ? options.terminal : streams_ / "err";
-  std::vector<char*> argv = {const_cast<char*>(PSCTL_BUILD_DIR "/psctl")};
+  std::vector<char*> argv = {const_cast<char*>(options.program)};
   for (const std::string& word : arguments) argv.push_back(const_cast<char*>(word.c_str()));
   argv.push_back(nullptr);
   id_ = fork();
@@ -81,6 +78,12 @@ Outcome Process::Wait() {
   return {*status_, text("out"), text("err")};
 }
 
+Outcome Shell(const std::string& directory, const std::string& script, const std::string& bin) {
+  const Words arguments = {"-e",   "-o", "pipefail", "-c", "PATH=$1:$PATH; shift\n" + script,
+                           "bash", bin};
+  return Process(directory, arguments, {.program = "/bin/bash"}).Wait();
+}
+
 Fields::Fields(const std::string& json) {
   const nlohmann::json flat = nlohmann::json::parse(json).flatten();
   for (const auto& item : flat.items()) {
@@ -116,6 +119,15 @@ std::string CommandLineTest::Succeed(const Words& arguments) {
   if (outcome.status != 0) {
     throw std::runtime_error(fmt::format("psctl {} exited with {}: {}", Join(arguments, " "),
                                          outcome.status, outcome.err));
+  }
+  return outcome.out;
+}
+
+std::string CommandLineTest::SucceedInShell(const std::string& script, const std::string& bin) {
+  const Outcome outcome = Shell(dir_.path(), script, bin);
+  if (outcome.status != 0) {
+    throw std::runtime_error(
+        fmt::format("{}\nexited with {}: {}{}", script, outcome.status, outcome.out, outcome.err));
   }
   return outcome.out;
 }
@@ -171,6 +183,16 @@ std::vector<double> CommandLineTest::Predict(const std::string& model, const std
   const std::string text = Succeed({"predict", model, file});
   std::vector<double> scores;
   for (const std::string_view line : Lines(text)) scores.push_back(std::stod(std::string(line)));
+  return scores;
+}
+
+std::vector<double> CommandLineTest::DumpedScores(const std::string& run) {
+  const std::string pass = Reports(run, "eval").back().Text("pass");
+  const std::string text = Read(dir_ / fmt::format("{}/dumps/eval.pass-{:0>8}.csv", run, pass));
+  std::vector<double> scores;
+  for (const std::string_view line : Lines(std::string_view(text).substr(text.find('\n') + 1))) {
+    scores.push_back(std::stod(std::string(Split(line, ',')[2])));
+  }
   return scores;
 }
 

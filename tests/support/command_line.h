@@ -22,13 +22,14 @@ struct Outcome {
   std::string err;
 };
 
-// A running psctl. It is killed if the test does not wait for it.
+// A running psctl, or other program. It is killed if the test does not wait for it.
 class Process {
  public:
   struct Options {
     std::optional<uint64_t> max_file_bytes = std::nullopt;
     const char* input = "/dev/null";
     const char* terminal = nullptr;  // A device for standard error.
+    const char* program = PSCTL_BUILD_DIR "/psctl";
   };
 
   Process(const std::string& directory, const Words& arguments, const Options& options);
@@ -51,6 +52,13 @@ class Process {
   pid_t id_ = 0;
   std::optional<int> status_;
 };
+
+// Runs a bash script until a command fails. `bin` comes first on its PATH.
+Outcome Shell(const std::string& directory, const std::string& script,
+              const std::string& bin = PSCTL_BUILD_DIR);
+
+// Without their endings. They point into `text`.
+std::vector<std::string_view> Lines(std::string_view text);
 
 // A JSON document flattened to paths and text: {"a": {"b": [7]}} has "a.b.0" = "7".
 class Fields {
@@ -77,6 +85,9 @@ class CommandLineTest : public ::testing::Test {
   // Returns the standard output. Ends the test on a failure.
   std::string Succeed(const Words& arguments);
 
+  // The same for a script.
+  std::string SucceedInShell(const std::string& script, const std::string& bin = PSCTL_BUILD_DIR);
+
   // Expects one line on standard error that starts with "psctl: " and has all of `parts`.
   void ExpectFailure(const Words& arguments, int status, const Words& parts);
 
@@ -94,6 +105,10 @@ class CommandLineTest : public ::testing::Test {
   std::string Export(const std::string& run, const Words& more = {});
   Tree ExportedFiles(const std::string& run) { return ReadTree(dir_ / Export(run)); }
   std::vector<double> Predict(const std::string& model, const std::string& file = "train.csv");
+
+  // The scores of the run's last evaluation. REQUIRES: it had dump.eval, and one head.
+  std::vector<double> DumpedScores(const std::string& run);
+
   Fields Inspect(const std::string& path, const std::string& key = "");
 
   // The tables and nets of the newest checkpoint, without the manifest, which holds the job.

@@ -40,6 +40,14 @@ Tree ReadTree(const std::string& directory, FileSystem& files) {
   return tree;
 }
 
+std::string Replaced(std::string text, const std::string& before, const std::string& after) {
+  const size_t at = text.find(before);
+  if (at == std::string::npos || at != text.rfind(before)) {
+    throw std::runtime_error("expected once: " + before);
+  }
+  return text.replace(at, before.size(), after);
+}
+
 std::string Gzip(std::string_view text) {
   z_stream stream = {};
   PSCTL_CHECK(deflateInit2(&stream, 1, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY) == Z_OK);

@@ -20,6 +20,9 @@ void Write(const std::string& path, std::string_view contents, FileSystem& files
 using Tree = std::map<std::string, std::string>;
 Tree ReadTree(const std::string& directory, FileSystem& files = Disk());
 
+// Throws unless `before` occurs exactly once.
+std::string Replaced(std::string text, const std::string& before, const std::string& after);
+
 std::string Gzip(std::string_view text);
 std::string Zstd(std::string_view text);
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/base/hash.h"
 #include "engine/data/rows.h"
 #include "engine/job/job.h"
 
@@ -30,6 +31,10 @@ std::shared_ptr<const Optimizer> MakeOptimizer(const std::string& name,
 std::shared_ptr<const Accessor> MakeAccessor(const std::string& name, size_t dim,
                                              const PluginSettings& settings = {},
                                              const std::string& optimizer = "ctr_adagrad");
+
+inline uint64_t KeyOf(const std::string& space, const std::string& id) {
+  return Hash(id, Hash(space));
+}
 
 // Reads `text` as the file /rows.csv.
 Result<Rows> ParseRows(const Job& job, const std::string& text, bool labelled = true);

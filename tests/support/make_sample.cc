@@ -2,7 +2,7 @@
 //
 //   build/tests/make_sample 20000 1 | gzip -9n > data/sample-train.csv.gz
 //   build/tests/make_sample 4000 2 | gzip -9n > data/sample-test.csv.gz
-//   build/tests/make_sample 3 3 | cut -d, -f2- > data/sample-new.csv
+//   build/tests/make_sample 3 3 | cut -d, -f3- > data/sample-new.csv
 #include <cstdio>
 
 #include "engine/base/text.h"
@@ -15,5 +15,5 @@ int main(int argc, char** argv) {
     std::fputs("usage: make_sample ROWS SEED\n", stderr);
     return 2;
   }
-  return std::fputs(psctl::test::ClickLog(*rows, *seed).c_str(), stdout) < 0 ? 1 : 0;
+  return std::fputs(psctl::test::ClickLog(*rows, *seed, true).c_str(), stdout) < 0 ? 1 : 0;
 }

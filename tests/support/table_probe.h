@@ -3,28 +3,49 @@
 #include <map>
 #include <string>
 
+#include "engine/checkpoint/run_directory.h"
+#include "engine/checkpoint/stored_plugins.h"
+#include "engine/checkpoint/table_file.h"
 #include "engine/table/sparse_table.h"
 #include "tests/support/expect.h"
+#include "tests/support/files.h"
 
 namespace psctl::test {
 
 // A row by the names of its fields. Those of a tail that it lacks are absent.
 using RowValues = std::map<std::string, std::vector<double>>;
+using TableValues = std::map<uint64_t, RowValues>;
 
-inline std::map<uint64_t, RowValues> AllRows(SparseTable& table) {
-  std::map<uint64_t, RowValues> all;
-  EXPECT_TRUE(IsOk(table.ForEachBlock(100, [&](size_t /*shard*/, const psctl_rows& rows) {
-    for (size_t i = 0; i < rows.count; ++i) {
-      EXPECT_FALSE(all.contains(rows.keys[i]));
-      for (const RowField& field : table.layout().fields) {
-        const void* part = field.in_tail() ? rows.tails[i] : rows.heads[i];
-        for (size_t j = 0; part != nullptr && j < field.count; ++j) {
-          all[rows.keys[i]][field.name].push_back(
-              std::visit([](auto x) { return static_cast<double>(x); }, ReadField(field, part, j)));
-        }
+inline Status AddRows(const RowLayout& layout, const psctl_rows& rows, TableValues* all) {
+  for (size_t i = 0; i < rows.count; ++i) {
+    EXPECT_FALSE(all->contains(rows.keys[i]));
+    for (const RowField& field : layout.fields) {
+      const void* part = field.in_tail() ? rows.tails[i] : rows.heads[i];
+      for (size_t j = 0; part != nullptr && j < field.count; ++j) {
+        (*all)[rows.keys[i]][field.name].push_back(
+            std::visit([](auto x) { return static_cast<double>(x); }, ReadField(field, part, j)));
       }
     }
-    return Status();
+  }
+  return {};
+}
+
+inline TableValues AllRows(SparseTable& table) {
+  TableValues all;
+  EXPECT_TRUE(IsOk(table.ForEachBlock(100, [&](size_t /*shard*/, const psctl_rows& rows) {
+    return AddRows(table.layout(), rows, &all);
+  })));
+  return all;
+}
+
+// Of a table in a run's newest checkpoint.
+inline TableValues SavedRows(const std::string& run, int table = 0) {
+  TableValues all;
+  EXPECT_TRUE(IsOk(WithCheckpoint(Disk(), run, Pick::kNewest, [&](const Checkpoint& checkpoint) {
+    const proto::StoredTable& stored = checkpoint.manifest.tables(table);
+    return Must(TableReader::Open(Disk(), checkpoint.directory, stored))
+        .ReadShare(
+            {}, [&](const psctl_rows& rows) { return AddRows(StoredLayout(stored), rows, &all); });
   })));
   return all;
 }
