@@ -17,8 +17,9 @@ _psctl() {
       *": --accessor") choices="CtrCommonAccessor CtrDoubleAccessor SparseAccessor" ;;
       "plugin new: new") choices="accessor optimizer" ;;
       "plugin list: "* | "plugin check: check")
-        [[ -z $word || -n $(compgen -f -- "$word") ]] ||
+        [[ $word == */* ]] ||
           choices=$("$program" plugin list | sed -n 's/^[a-z]\+ \([^:]*\):.*/\1/p')
+        compopt -o plusdirs 2>/dev/null
         ;;
     esac
   fi

@@ -20,7 +20,7 @@ Status Run(const Context& context, const Arguments& arguments) {
   }
   PSCTL_ASSIGN(const ExportSummary summary,
                ExportModel(context.files, context.plugins, arguments.options));
-  if (summary.warning) context.logger.Warning(*summary.warning);
+  for (const std::string& warning : summary.warnings) context.logger.Warning(warning);
   if (summary.scores_differ) {
     context.logger.Info("the accessor left rows out, so scores differ from the run's evaluation");
   }

@@ -15,6 +15,7 @@ struct Arguments {
   std::vector<std::string> overrides;
   std::optional<std::string> accessor;
   std::optional<std::string> max_bad_rows;
+  std::optional<std::string> shards;
 };
 
 Result<PaddleRow::Order> OrderOf(const std::optional<std::string>& accessor) {
@@ -32,6 +33,7 @@ Status Run(const Context& context, Arguments arguments) {
   PSCTL_ASSIGN(options.order, OrderOf(arguments.accessor));
   PSCTL_ASSIGN(const auto max_bad_rows, ParseCount("--max-bad-rows", arguments.max_bad_rows, 0));
   options.max_bad_rows = max_bad_rows.value_or(0);
+  PSCTL_ASSIGN(options.shards, ParseCount("--shards", arguments.shards, 1));
   const ReaderWorld world = {context.files, &context.logger};
   PSCTL_ASSIGN(const Job job, LoadJob(world, context.plugins, arguments.job, arguments.overrides));
   PSCTL_ASSIGN(const std::vector<ImportedTable> tables, ImportPaddle(world, job, options));
@@ -59,6 +61,7 @@ Command ImportPaddleCommand() {
         &arguments->options.tables},
        {"--accessor", "CLASS", "Paddle's accessor (default: CtrCommonAccessor or SparseAccessor)",
         &arguments->accessor},
+       {"--shards", "N", "Paddle's shard_num (default: told from the keys)", &arguments->shards},
        {"--max-bad-rows", "N", "Skip up to N bad rows in each table", &arguments->max_bad_rows},
        {"--set", "KEY=VALUE", "Change a setting of the job; may be repeated",
         &arguments->overrides}},

@@ -32,7 +32,7 @@ struct CheckArguments {
 
 // As a shell reads it.
 std::string ShellWord(const std::string& path) {
-  const std::string located = path.starts_with('-') ? "./" + path : path;
+  std::string located = path.starts_with('-') ? "./" + path : path;
   const auto plain = [](char c) { return c == '/' || c == '.' || IsPlainName({&c, 1}); };
   if (std::all_of(located.begin(), located.end(), plain)) return located;
   std::string word = "'";
@@ -65,6 +65,11 @@ Status New(const Context& context, const NewArguments& arguments) {
 
 Status Check(const Context& context, CheckArguments arguments) {
   ConformanceOptions& options = arguments.options;
+  if (context.files.Stat(JoinPath(options.plugin, "CMakeLists.txt")).exists()) {
+    return InvalidArgument("{0} is a project; name the file that it builds, as in {1}/build/{2}.so",
+                           options.plugin, WithoutTrailingSlashes(options.plugin),
+                           BaseName(options.plugin));
+  }
   PSCTL_ASSIGN(options.dim, ParseCount("--dim", arguments.dim, 0, TableSpec::kMaxDim));
   PSCTL_ASSIGN(const auto seconds, ParseCount("--timeout", arguments.timeout, 1));
   if (seconds) options.seconds = static_cast<double>(*seconds);

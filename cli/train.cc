@@ -1,4 +1,8 @@
+#include <unistd.h>
+
+#include <array>
 #include <csignal>
+#include <cstring>
 #include <memory>
 
 #include "cli/command.h"
@@ -21,6 +25,7 @@ struct Arguments {
 
 // A signal handler can reach nothing but a global.
 std::atomic<bool> stop_requested = false;
+std::array<char, 1024> crash_message = {};
 
 void OnSignal(int number) {
   // `timeout` and service managers may send SIGTERM twice, but a second Ctrl-C means "now".
@@ -28,6 +33,27 @@ void OnSignal(int number) {
     std::signal(SIGINT, SIG_DFL);
     std::raise(SIGINT);
   }
+}
+
+void OnCrash(int number) {
+  [[maybe_unused]] const auto written =
+      write(STDERR_FILENO, crash_message.data(), std::strlen(crash_message.data()));
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
+
+// A plugin's mistake may show only as a crash, or as values that are not finite.
+Result<TrainSummary> TrainAndSuspectPlugins(const Environment& environment, const Job& job,
+                                            const TrainOptions& options) {
+  const std::vector<std::string> paths = job.PluginPaths();
+  if (paths.empty()) return Train(environment, job, options);
+  const std::string advice =
+      "`psctl plugin check` may find a fault in " + Printable(Join(paths, " or "));
+  ("psctl: crashed; " + advice + "\n").copy(crash_message.data(), crash_message.size() - 1);
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(number, OnCrash);
+  auto summary = Train(environment, job, options);
+  if (summary.status().code() != Status::Code::kDiverged) return summary;
+  return Diverged("{}; or {}", summary.status().message(), advice);
 }
 
 std::string DefaultOutput(const std::string& job) {
@@ -45,8 +71,9 @@ Status Run(const Context& context, const Arguments& arguments) {
   PSCTL_ASSIGN(const Job job, LoadJob(environment.reader_world(), context.plugins, arguments.job,
                                       arguments.overrides));
   PSCTL_ASSIGN(const TrainSummary summary,
-               Train(environment, job,
-                     {arguments.output.value_or(DefaultOutput(arguments.job)), arguments.restart}));
+               TrainAndSuspectPlugins(
+                   environment, job,
+                   {arguments.output.value_or(DefaultOutput(arguments.job)), arguments.restart}));
 
   std::string text = fmt::format("trained: passes {}  examples {}\ncheckpoint: {}\n",
                                  summary.passes, summary.examples, Printable(summary.checkpoint));

@@ -3,11 +3,12 @@
 set -euo pipefail
 lowdown=$1 version=$2 page=$3 output=$4
 name=$(basename "$page" .md)
+[[ $name == *.1 ]] && opening=SYNOPSIS || opening=DESCRIPTION
 
 # The title "# psctl-job(5): summary" becomes the NAME section, which whatis reads, and the text
-# below it the DESCRIPTION. A link to another page becomes its name.
+# below it the opening one. A link to another page becomes its name.
 as_man_markdown() {
-  sed -E -e '1 s/^# ([a-z-]+)\([0-9]\): (.*)/# NAME\n\n\1 - \2\n\n# DESCRIPTION/' \
+  sed -E -e '1 s/^# ([a-z-]+)\([0-9]\): (.*)/# NAME\n\n\1 - \2\n\n# '"$opening"'/' \
     -e 's/^## (.*)/# \1/' -e 's/^### /## /' \
     -e 's/\[(psctl[a-z-]*)(\([0-9]\))\]\([^)]*\)/**\1**\2/g' \
     -e 's/\[([^]]*)\]\((psctl[a-z-]*)\.([0-9])\.md\)/\1 (see **\2**(\3))/g' "$page"
@@ -21,7 +22,11 @@ tables_as_lists() {
     {
       gsub(/\\\|/, "\001")
       count = split($0, cells, / *\| */) - 1
-      if (row == 1) { for (i = 2; i <= count; ++i) titles[i] = cells[i]; next }
+      if (row == 1) {
+        for (i = 2; i <= count; ++i) titles[i] = cells[i]
+        if (cells[2] !~ /^(|Setting|Option)$/) print "*" cells[2] (count == 3 ? " / " cells[3] : "") ":*\n"
+        next
+      }
       text = ""
       for (i = 3; i <= count; ++i) {
         titled = count > 3 && titles[i] != "Meaning"

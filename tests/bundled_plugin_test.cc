@@ -69,6 +69,10 @@ TEST_F(Bundled, AdmissionThinsTheModelAndIgnoresTheServers) {
       rows.begin(), rows.end(), [](const auto& row) { return row.second.at("show")[0] >= 5; });
   EXPECT_EQ(Inspect(Export("counted")).Number("tables.ids.keys"), frequent);
   EXPECT_EQ(Run({"export-model", "counted", "--to", "quiet"}).err, "");
+  EXPECT_THAT(Run({"export-model", "counted", "--to", "empty", "--set",
+                   "tables.ids.accessor.base_threshold=1e9"})
+                  .err,
+              HasSubstr("has no rows in this model"));
 
   Learn("one", {"tables.ids.accessor.admit_probability=0.1"});
   Learn("three", {"tables.ids.accessor.admit_probability=0.1", "cluster.servers=3"});

@@ -143,8 +143,9 @@ TEST_F(Manual, HasEveryJobSettingWithItsDefaultAndNoOther) {
     settings[title].insert(name);
     const std::string path = fmt::format("{}.{}", section, key);
     const Value* value = find(&job.resolved, path);
-    if (value == nullptr || find(&given, path) != nullptr || value->type == Value::Type::kTable)
+    if (value == nullptr || find(&given, path) != nullptr || value->type == Value::Type::kTable) {
       continue;
+    }
     const std::string stated = RowsOf(SectionOf(page, title))[name];
     const std::string actual = FormatValue(*value);
     const bool in_words = FindAll(stated, "^(the|where|from|none) ?").size() == 1 &&

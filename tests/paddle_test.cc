@@ -119,6 +119,8 @@ TEST_F(Paddle, TrainingGoesOnFromTheImportedRows) {
   Succeed(Import("common-adagrad/000"));
   TableValues before = ReadSaved("common-adagrad", Common(1, 1));
   EXPECT_EQ(Inspect("run", "101=5").Number("row.show"), before[5]["show"][0]);
+  ExpectFailure(TrainCommand("next", {"train.init_from=run", "features.0.hash=true"}), 2,
+                {"but were not hashed"});
   Train("next", {"train.init_from=run"});
   TableValues after = SavedRows(dir_ / "next");
   EXPECT_EQ(after[5]["show"][0], before[5]["show"][0] + 1);
@@ -164,7 +166,13 @@ TEST_F(Paddle, MissingAndMixedFilesAreNoticed) {
   SucceedInShell("gzip < aside | head -c -9 > t/part-000-00001.gz");
   ExpectFailure(Import("t", {"--max-bad-rows", "99"}), 1, {"part-000-00001.gz"});
   SucceedInShell("gzip < aside > t/part-000-00001.gz; rm t/part-000-00003");
-  EXPECT_THAT(Run(Import("t")).err, HasSubstr("the last files may be missing"));
+  ExpectFailure(Import("t"), 1, {"files for 3 shards", "as in a table of 4"});
+  SucceedInShell("rm t/part-000-00002");
+  ExpectFailure(Import("t"), 1, {"as in a table of 4", "--shards 2"});
+  ExpectFailure(Import("t", {"--shards", "4"}), 1, {"the files of 2 shards, not of 4"});
+  Succeed(Import("t", {"--shards", "2"}, "vouched"));
+  SucceedInShell("truncate -s -2 t/part-000-00000");
+  ExpectFailure(Import("t", {"--shards", "2"}), 1, {"part-000-00000:", "cut short"});
 }
 
 TEST_F(Paddle, BadRowsAreNamedOrSkippedAsAsked) {

@@ -18,8 +18,9 @@ class PluginKit : public CommandLineTest {
  protected:
   // Writes the project `name` in C, if it is not there, and builds it with one edit.
   std::string Build(const std::string& kind, const std::string& name, const Mistake& edit = {}) {
-    if (!Disk().Stat(dir_ / name).exists())
+    if (!Disk().Stat(dir_ / name).exists()) {
       Succeed({"plugin", "new", kind, name, "--language", "c"});
+    }
     const std::string source = Read(dir_ / fmt::format("{0}/{0}.c", name));
     Write(dir_ / "edited.c",
           "#include <math.h>\n#include <stdio.h>\n#include <unistd.h>\n" +
@@ -96,6 +97,8 @@ TEST_F(PluginKit, NewNeverOverwritesAndNamesMistakes) {
   for (const char* name : {"a\"b", "$(x)", "9", "all", "."}) {
     ExpectFailure({"plugin", "new", "accessor", name}, 2, {"cannot name a plugin"});
   }
+  Succeed({"plugin", "new", "optimizer", "rule"});
+  ExpectFailure({"plugin", "check", "rule/"}, 2, {"rule/build/rule.so"});
   ExpectFailure({"plugin", "chek"}, 2, {"did you mean \"check\""});
   ExpectFailure({"plugin", "check", "ctr", "--set", "admit_cuont=1"}, 2, {"\"admit_count\""});
   ExpectFailure({"plugin", "check", "ctr", "--set", "admit_probability=2"}, 2, {"from 0 to 1"});
@@ -156,7 +159,14 @@ TEST_F(PluginKit, CheckCatchesBrokenPromises) {
         "rows->add_tail(rows, i); if (rows->heads[i] == NULL) Init", "calls",
         "a tail before the head"},
        {"if (rows->heads[i] == NULL) Init", "continue; if (rows->heads[i] == NULL) Init",
-        "training", "no key got a row"}});
+        "training", "no key got a row"},
+       After("  *out = self;\n", "self->fields[1].count = 0;", "calls",
+             "is in use, but in no field"),
+       {"error = Train(self->vector,", "if (0) Train(self->vector,", "training",
+        "weight 1 of a row is not trained"},
+       After("  *out = self;\n",
+             "self->fields[2].name = \"weight_state\"; self->fields[3].name = \"weight\";",
+             "training", "not the weight that a pull shows")});
 }
 
 TEST_F(PluginKit, CheckCatchesResultsThatWouldNotRepeat) {
@@ -186,11 +196,35 @@ TEST_F(PluginKit, CheckCatchesBrokenOptimizers) {
                 After(kInUpdate, "update->weights[row][update->width] = 0;", "bounds",
                       "outside the weights"),
                 {"squares[i] + self->epsilon", "squares[i]", "calls", "not finite"},
-                {"-= rate", "+= rate", "training", "raised the weights"},
+                {"-= rate", "+= rate", "training", "moves with the gradient"},
+                {"i < update->width", "i < 1", "training", "weight 1 of a row is not trained"},
                 {" * update->step->rate_scale", "", "training", "ignores the step's rate_scale"},
                 After(kInUpdate, "static int calls; squares[0] += ++calls * 1e-6;", "determinism",
                       "differs"),
                 After(kInUpdate, "squares[0] += 1.0 / update->count;", "grouping", "differs")});
+}
+
+TEST_F(PluginKit, TheHelperLetsNoMistakeBeIgnored) {
+  Succeed({"plugin", "new", "accessor", "mine"});
+  const std::string source = Read(dir_ / "mine/mine.cc");
+  for (const Mistake& mistake : std::vector<Mistake>{
+           {"bool EndDay", "bool EndOfDay", "", "does not override"},
+           {"Count(Stats& stats, const Push& push) const override",
+            "Count(Stats stats, const Push& push) const", "", "another signature than Accessor's"},
+           {", PSCTL_FIELD(Stats, click)", "", "", "kFields leaves out the member at byte 8"},
+           {"push.inputs[1]", "push.inputs[2]", "", "an input that Inputs does not list"},
+           {"explicit Rule(const Settings& settings)\n      : "
+            "vector_shows(settings.Number(\"vector_shows\"))",
+            "Rule() = default;\nexplicit Rule(Settings& settings) : "
+            "vector_shows(settings.Number(\"x\"))",
+            "", "kSettings does not declare x"}}) {
+    Write(dir_ / "edited.cc", Replaced(source, mistake.before, mistake.after));
+    const Outcome outcome =
+        Shell(dir_.path(), "c++ -std=c++17 -shared -fPIC -I '" PSCTL_BUILD_DIR
+                           "/include' edited.cc -o edited.so\npsctl plugin check edited.so");
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err, HasSubstr(mistake.message));
+  }
 }
 
 TEST_F(PluginKit, TrainingNamesThePluginAndTheCause) {
@@ -206,6 +240,11 @@ TEST_F(PluginKit, TrainingNamesThePluginAndTheCause) {
   ExpectFailure(train, 2, {"mine.so", "built for version 7", "has version 1"});
   Build("accessor", "mine", After(kInPush, "return \"no\\nroom\";", "", ""));
   ExpectFailure(train, 1, {"accessor \"mine\": push: no\\nroom"});
+
+  Build("accessor", "mine", After(kInPull, "row[1] = -5;", "", ""));
+  ExpectFailure(train, 1, {"diverged", "`psctl plugin check` may find a fault in", "mine.so"});
+  Build("accessor", "mine", After(kInPull, "abort();", "", ""));
+  ExpectFailure(train, 128 + 6, {"crashed; `psctl plugin check`", "mine.so"});
 
   Build("accessor", "mine");
   Succeed(train);

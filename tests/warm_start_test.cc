@@ -103,6 +103,8 @@ TEST_F(WarmStart, EachBadLoadNamesTheFileOrSettingAndCostsNothing) {
     Write(path, bytes);
   }
   expect({"tables.ids.dim=5"}, 2, {"tables.ids.dim is 5, but the checkpoint has 4"});
+  expect({"features.1.id_space=x", "features.2.id_space=x"}, 2,
+         {"no feature would find", "\"user\" are hashed in id space \"x\""});
   expect({"train.init_from=nowhere"}, 2, {"nowhere: no such directory"});
   expect({"train.init_from=" + Export("old")}, 2, {"an exported model"});
   expect({"tables.ids.accessor.plugin=" + TestPlugin("probe1"), "phases.join.counts=false"}, 2,
@@ -204,6 +206,11 @@ TEST_F(WarmStart, SaysWhatFits) {
            {{"phases.join.data_norm=false"},
             "net join: starts anew, because the earlier net had data_norm\n"},
            {{"phases.update.name=other"}, "net other: starts anew\n  net update: left behind\n"},
+           {{"phases.join.counts=false"}, "net join: every layer; dropped inputs: counts\n"},
+           {{"tables.ids.accessor.plugin=bf16"}, "net join: every layer\n"},
+           {{"tables.ids.accessor.plugin=" + TestPlugin("helper1")},
+            "every layer; new inputs: counts; dropped inputs: counts\n"},
+           {{"features.2.id_space=x"}, "so that feature will not find its rows\n"},
            {{"features.2.pooling=sum"}, "new inputs: tags; dropped inputs: tags\n"},
            {{"tables={renamed={dim=4}}"}, "table renamed, which was ids: "},
            {{"tables.tags.dim=2", "features.1.table=ids", "features.2.table=tags"},
@@ -270,7 +277,7 @@ TEST_F(WarmStart, AnAccessorUpgradesItsOlderRows) {
   ExpectFailure(
       TrainCommand("new", From("old") + newer + Settings{"tables.ids.accessor.column=price"}), 2,
       {"tables.ids.accessor.column"});
-  StartOnly("new", "old", newer);
+  EXPECT_THAT(StartOnly("new", "old", newer), HasSubstr("keys, upgraded from layout 1\n"));
   TableValues expected = SavedRows(dir_ / "old");
   for (auto& [key, row] : expected) row["upgraded_from"] = {1};
   EXPECT_EQ(RowsTaken("new"), expected);

@@ -22,8 +22,9 @@ class [[nodiscard]] Status {
     kIoError = 5,
     kUnavailable = 6,  // A peer is gone, or a resource is held by another process.
     kFailed = 7,
-    kStopped = 8,  // The user asked to stop.
-    kBadRow = 9,   // As kBadData, but the rows after this one can still be read.
+    kStopped = 8,    // The user asked to stop.
+    kBadRow = 9,     // As kBadData, but the rows after this one can still be read.
+    kDiverged = 10,  // Training has made values that are not finite, or absurd.
   };
 
   Status() = default;
@@ -62,6 +63,7 @@ inline constexpr Failure<Status::Code::kIoError> IoError;
 inline constexpr Failure<Status::Code::kUnavailable> Unavailable;
 inline constexpr Failure<Status::Code::kFailed> Failed;
 inline constexpr Failure<Status::Code::kStopped> Stopped;
+inline constexpr Failure<Status::Code::kDiverged> Diverged;
 // NOLINTEND(readability-identifier-naming)
 
 [[noreturn]] void CheckFailed(const char* file, int line, const char* condition);

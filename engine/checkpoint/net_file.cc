@@ -11,8 +11,8 @@ namespace {
 // Other records are tagged with the number of their block.
 constexpr uint32_t kStatisticsTag = UINT32_MAX;
 
-Status Diverged() {
-  return Failed("training diverged: a value is not finite; lower the learning rate");
+Status NotFinite() {
+  return Diverged("training diverged: a value is not finite; lower the learning rate");
 }
 
 template <typename T>
@@ -57,12 +57,13 @@ Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, De
   PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, kNetFile));
   std::string record;
   for (size_t first = net.begin(); first < net.end(); first += kBlockWeights) {
-    if (!AllFinite(net.BlockWeights(first)) || !AllFinite(net.BlockState(first))) return Diverged();
+    if (!AllFinite(net.BlockWeights(first)) || !AllFinite(net.BlockState(first)))
+      return NotFinite();
     record.assign(AsBytes(net.BlockWeights(first))).append(AsBytes(net.BlockState(first)));
     PSCTL_TRY(writer.Add(static_cast<uint32_t>(first / kBlockWeights), record));
   }
   if (!net.summary().empty()) {
-    if (!AllFinite(net.summary())) return Diverged();
+    if (!AllFinite(net.summary())) return NotFinite();
     PSCTL_TRY(writer.Add(kStatisticsTag, AsBytes(net.summary())));
   }
   return Seal(writer);

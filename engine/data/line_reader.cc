@@ -65,6 +65,7 @@ Result<bool> LineReader::Next() {
   begin_ += length + (ended ? 1 : 0);
   while (line_.ends_with('\r')) line_.remove_suffix(1);
   ++number_;
+  ended_ = ended;
   dropped_line_.reset();
   if (line_.find('\0') != std::string_view::npos) {
     return BadRow("{}: a NUL byte; this is not text, or is UTF-16 without a byte order mark",

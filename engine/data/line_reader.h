@@ -33,6 +33,9 @@ class LineReader {
   std::string_view line() const { return line_; }
   uint64_t number() const { return number_; }
 
+  // False for a last line that has no ending.
+  bool ended() const { return ended_; }
+
   LineMark mark() const;
 
   // About how much of the file, as it is stored, lies before the next line.
@@ -59,6 +62,7 @@ class LineReader {
   char ending_ = '\n';
   std::string_view line_;
   uint64_t number_ = 0;
+  bool ended_ = true;
   std::optional<LineMark> dropped_line_;  // Once the last line has left the buffer.
 };
 

@@ -94,6 +94,10 @@ Result<proto::StoredFile> WriteTable(FileSystem& files, const Checkpoint& checkp
     keys += written;
   }
   PSCTL_TRY(reader.Finish());
+  if (keys == 0) {
+    summary->warnings.push_back(fmt::format(
+        "table \"{}\" has no rows in this model, so its features count for nothing", table.name));
+  }
   summary->keys += keys;
   summary->keys_left_out += CountKeys(stored) - keys;
   summary->scores_differ |= out.lost_values();
@@ -165,10 +169,9 @@ Result<ExportSummary> WriteModel(FileSystem& files, const Checkpoint& checkpoint
   ExportSummary summary;
   summary.checkpoint = checkpoint.directory;
   summary.phase = job.phases[phase].name;
-  if (!checkpoint.manifest.has_origin()) {
-    summary.warning =
-        job.LagWarning(phase, checkpoint.manifest.passes(), checkpoint.manifest.examples());
-  }
+  const auto lag =
+      job.LagWarning(phase, checkpoint.manifest.passes(), checkpoint.manifest.examples());
+  if (lag && !checkpoint.manifest.has_origin()) summary.warnings.push_back(*lag);
   proto::ModelManifest manifest;
   manifest.set_settings(FormatDocument(ServingSettings(job, phase)));
   manifest.set_passes(checkpoint.manifest.passes());

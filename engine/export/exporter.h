@@ -22,7 +22,7 @@ struct ExportSummary {
   uint64_t keys_left_out = 0;  // By the accessors' rules.
   bool scores_differ = false;  // Whether a pull showed anything of those.
   uint64_t bytes = 0;
-  std::optional<std::string> warning;
+  std::vector<std::string> warnings;
 };
 
 // Writes a model that needs neither the run nor its plugins. `to` must be missing, empty or an

@@ -65,6 +65,22 @@ size_t Job::DenseWidth() const {
   return width;
 }
 
+std::vector<std::string> Job::PluginPaths() const {
+  std::vector<std::string> paths;
+  for (const char* part : {"tables", "phases"}) {
+    for (const Value& owner : resolved.Find(part)->items) {
+      for (const Value& setting : owner.items) {
+        const Value* plugin = setting.Find("plugin");
+        if (plugin == nullptr || !PluginLoader::IsPath(plugin->text)) continue;
+        if (std::count(paths.begin(), paths.end(), plugin->text) == 0) {
+          paths.push_back(plugin->text);
+        }
+      }
+    }
+  }
+  return paths;
+}
+
 bool Job::HasKeyWeights() const {
   // A cross takes its weights from sparse features.
   return data.HasValues() || std::any_of(slots.begin(), slots.end(), [](const Slot& slot) {

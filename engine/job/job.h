@@ -231,6 +231,9 @@ struct Job {
   // How many dense numbers a row has.
   size_t DenseWidth() const;
 
+  // Of those that are not bundled, each once.
+  std::vector<std::string> PluginPaths() const;
+
   // Whether any id can have a weight other than 1.
   bool HasKeyWeights() const;
 

@@ -47,6 +47,9 @@ class Trial {
   Rig MakeRig(const Subject& subject, Rig::Options options = {}) const;
   Status ForEachSubject(const std::function<Status(const Subject&)>& check) const;
 
+  Result<std::vector<double>> Descend(const Subject& subject, float gradient,
+                                      double rate_scale) const;
+
   // Fails, with `advice`, unless `vary` leaves a rig as a plain run does.
   Status ExpectSame(const Subject& subject, Rig::Options options, const char* advice,
                     const std::function<Status(Rig&)>& vary) const;
@@ -75,6 +78,7 @@ Result<Trial> Trial::Open(const PluginLoader& plugins, const ConformanceOptions&
 Status Trial::ChooseSetups(std::optional<size_t> dim) {
   const std::vector<size_t> usual =
       is_accessor() ? std::vector<size_t>{8, 0, 1, 33} : std::vector<size_t>{7, 0, 32, 1023};
+  Status refused;
   for (const size_t each :
        dim ? std::vector{is_accessor() ? *dim : std::max<size_t>(*dim, 1) - 1} : usual) {
     if (!is_accessor()) {
@@ -85,12 +89,13 @@ Status Trial::ChooseSetups(std::optional<size_t> dim) {
     const Status status = Create(first).status();
     if (status.code() == Status::Code::kInvalidArgument) {
       refusals_.push_back(fmt::format("dim {} was not checked: {}", each, status.message()));
+      if (refused.ok()) refused = status;
       continue;
     }
     setups_.insert(setups_.end(), {first, {each, "sgd", "adam"}, {each, "adam", "sgd"}});
   }
   if (!setups_.empty()) return {};
-  return Failed("{}; give it what it needs with --set or --dim", refusals_[0]);
+  return Failed("{}; if it needs a setting or a dim, use --set or --dim", refused.message());
 }
 
 Result<Subject> Trial::Create(const Setup& setup) const {
@@ -173,12 +178,14 @@ Status Trial::Bounds() {
       [this](const Subject& subject) { return MakeRig(subject, {.bounds_only = true}).Run(); });
 }
 
-// Whether a byte that no field covers is in use.
-bool HasHiddenBytes(const RowLayout& layout, bool in_tail, std::string bytes) {
+Status CheckNothingHidden(const RowLayout& layout, bool in_tail, std::string bytes) {
   for (const RowField& field : layout.fields) {
     if (field.in_tail() == in_tail) bytes.replace(field.offset, field.bytes(), field.bytes(), '\0');
   }
-  return bytes.find_first_not_of('\0') != std::string::npos;
+  const size_t byte = bytes.find_first_not_of('\0');
+  if (byte == std::string::npos) return {};
+  return Failed("byte {} of the {} is in use, but in no field, so a warm start would lose it", byte,
+                in_tail ? "tail" : "head");
 }
 
 Status Trial::Calls() {
@@ -186,43 +193,64 @@ Status Trial::Calls() {
     Rig rig = MakeRig(subject);
     PSCTL_TRY(rig.Run());
     for (const Rig::Entry& entry : rig.entries()) {
-      for (const auto* part : {&entry.head, &entry.tail}) {
-        const bool in_tail = part == &entry.tail;
-        if (!*part || !HasHiddenBytes(subject.layout, in_tail, std::string((*part)->view())))
-          continue;
-        notes_.insert(fmt::format(
-            "the {} holds bytes that no field declares: inspect cannot show them, psctl cannot "
-            "check them, and a warm start with another optimizer drops them",
-            in_tail ? "tail" : "head"));
+      if (entry.head) {
+        PSCTL_TRY(CheckNothingHidden(subject.layout, false, std::string(entry.head->view())));
+      }
+      if (entry.tail) {
+        PSCTL_TRY(CheckNothingHidden(subject.layout, true, std::string(entry.tail->view())));
       }
     }
     return {};
   });
 }
 
+// Returns the sum over all keys of each pulled column.
+Result<std::vector<double>> Trial::Descend(const Subject& subject, float gradient,
+                                           double rate_scale) const {
+  constexpr uint64_t kSteps = 20;
+  Rig rig(subject, 64, {.activity = activity_});
+  std::vector<double> sums;
+  for (uint64_t step = 1; step <= kSteps; ++step) {
+    PSCTL_ASSIGN(sums, rig.Descend(step, gradient, rate_scale));
+  }
+  const auto row = std::find_if(rig.entries().begin(), rig.entries().end(),
+                                [](const Rig::Entry& entry) { return entry.head.has_value(); });
+  if (row == rig.entries().end()) {
+    return Failed(
+        "no key got a row in {} pushes of 100 shows; if a setting holds them back, lower it with "
+        "--set",
+        kSteps);
+  }
+  const RowField* weight = subject.layout.Find("weight");
+  if (weight == nullptr || !weight->is_floating() || weight->in_tail() || weight->count != 1) {
+    return sums;
+  }
+  const auto sign = [](auto x) { return (x > 0) - (x < 0); };
+  const int pulled = sign(sums[subject.layout.count_columns]);
+  if (pulled == 0 || pulled == std::visit(sign, ReadField(*weight, row->head->view().data(), 0))) {
+    return sums;
+  }
+  return Failed("field \"weight\" is not the weight that a pull shows; check the fields' offsets");
+}
+
 Status Trial::Training() {
-  static constexpr uint64_t kSteps = 20;
   return ForEachSubject([this](const Subject& subject) -> Status {
-    std::array<double, 2> sums = {};
-    for (size_t run = 0; run < sums.size(); ++run) {
-      Rig rig(subject, 64, {.activity = activity_});
-      for (uint64_t step = 1; step <= kSteps; ++step) {
-        PSCTL_ASSIGN(sums[run], rig.Descend(step, run == 0 ? 1 : 0.25));
-      }
-      if (std::none_of(rig.entries().begin(), rig.entries().end(),
-                       [](const Rig::Entry& entry) { return entry.head.has_value(); })) {
-        return Failed(
-            "no key got a row in {} pushes of 100 shows; if a setting holds them back, "
-            "lower it with --set",
-            kSteps);
+    PSCTL_ASSIGN(const std::vector<double> down, Descend(subject, 0.5F, 1));
+    PSCTL_ASSIGN(const std::vector<double> up, Descend(subject, -0.5F, 1));
+    const size_t counts = subject.layout.count_columns;
+    for (size_t i = 0; i < down.size(); ++i) {
+      if (i != counts && is_accessor() && down[i] == 0 && up[i] == 0) {
+        notes_.insert(i < counts ? fmt::format("count {} stayed at zero", i)
+                                 : "no row got a vector");
+      } else if (i >= counts && down[i] >= up[i]) {
+        return Failed("weight {} of a row {}", i - counts,
+                      down[i] == up[i]
+                          ? "is not trained"
+                          : "moves with the gradient; that is of the loss, so subtract it");
       }
     }
-    if (sums[0] >= 0) {
-      return Failed(
-          "{} steps of a positive gradient {}; gradients are of the loss, so subtract them", kSteps,
-          sums[0] > 0 ? "raised the weights" : "left the weights at zero");
-    }
-    if (sums[0] != sums[1]) return {};
+    PSCTL_ASSIGN(const std::vector<double> slow, Descend(subject, 0.5F, 0.25));
+    if (slow != down) return {};
     const char* fault =
         "it ignores the step's rate_scale, so warm-up and decay would have no effect";
     if (!is_accessor()) return Failed("{}", fault);

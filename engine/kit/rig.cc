@@ -95,7 +95,11 @@ Status Rig::RunGroup(const psctl_step& step, Group group) {
   PSCTL_TRY(Push(subject_->push_name, functions.push, step, add_counts, group, load));
   PSCTL_ASSIGN(const auto after, Read("pull", functions.pull, layout.count_columns, group));
   for (size_t i = 0; !add_counts && i < before.size(); ++i) {
-    if (i % layout.pull_width() >= layout.count_columns || after[i] <= before[i]) continue;
+    // A row that comes into use now may begin with counts.
+    const bool in_use = before[i / layout.pull_width() * layout.pull_width()] > 0;
+    if (i % layout.pull_width() >= layout.count_columns || after[i] <= before[i] || !in_use) {
+      continue;
+    }
     return Judge(
         Failed("push raised a count although add_counts was 0, so two phases would count twice"));
   }
@@ -148,26 +152,25 @@ Status Rig::Sweep(const psctl_step& step, Group group) {
   return {};
 }
 
-Result<double> Rig::Descend(uint64_t step, double rate_scale) {
+Result<std::vector<double>> Rig::Descend(uint64_t step, float gradient, double rate_scale) {
   const RowLayout& layout = subject_->layout;
   std::vector<Entry*> all;
   for (Entry& entry : entries_) all.push_back(&entry);
   Load load = {std::vector<uint32_t>(all.size()),
                {},
-               std::vector<float>(all.size() * layout.weight_width(), 0.5)};
+               std::vector<float>(all.size() * layout.weight_width(), gradient)};
   for (size_t i = 0; i < all.size(); ++i) {
-    for (const RowInput& input : layout.inputs)
+    for (const RowInput& input : layout.inputs) {
       load.inputs.push_back(input.name == "show" ? 100 : 10);
+    }
   }
   PSCTL_TRY(Push(subject_->push_name, subject_->functions.push,
                  MakeStep(kSeed, step, 0, rate_scale), true, all, load));
   PSCTL_ASSIGN(const auto pulled,
                Read("pull", subject_->functions.pull, layout.count_columns, all));
-  double sum = 0;
-  for (size_t i = 0; i < pulled.size(); ++i) {
-    if (i % layout.pull_width() >= layout.count_columns) sum += pulled[i];
-  }
-  return sum;
+  std::vector<double> sums(layout.pull_width());
+  for (size_t i = 0; i < pulled.size(); ++i) sums[i % sums.size()] += pulled[i];
+  return sums;
 }
 
 Status Rig::Push(const char* name, decltype(psctl_accessor::push) function, const psctl_step& step,
@@ -308,8 +311,9 @@ Status Rig::Compare(const Rig& other) const {
       const size_t byte = std::mismatch(x.begin(), x.end(), y.begin()).first - x.begin();
       if (byte < x.size()) return Failed("{} differs", PlaceOf(subject_->layout, in_tail, byte));
     }
-    if (a.answers != b.answers)
+    if (a.answers != b.answers) {
       return Failed("the rows are equal, but what was read of them differs");
+    }
   }
   return {};
 }

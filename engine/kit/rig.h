@@ -38,8 +38,8 @@ class Rig {
   // Runs steps [first, last] of a fixed, made-up job that uses every call. Steps count from 1.
   Status Run(uint64_t first = 1, uint64_t last = kSteps);
 
-  // Pushes the same positive gradient to every key, and returns the sum of the pulled weights.
-  Result<double> Descend(uint64_t step, double rate_scale);
+  // Pushes the same gradient to every weight, and returns the sum of each pulled column.
+  Result<std::vector<double>> Descend(uint64_t step, float gradient, double rate_scale);
 
   // Copies the rows to other memory, and goes on with another instance of the plugin.
   void Reload(const Subject& subject);

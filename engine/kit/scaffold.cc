@@ -101,8 +101,9 @@ Status WriteProject(FileSystem& files, const std::string& prefix, const ProjectO
     auto output = files.OpenOutput(JoinPath(directory, file), FileSystem::Mode::kReplace);
     Status status = output.ok() ? (*output)->Append(text) : output.status();
     if (status.ok()) continue;
-    for (const auto& each : project)
+    for (const auto& each : project) {
       static_cast<void>(files.Remove(JoinPath(directory, each.first)));
+    }
     if (!existed) static_cast<void>(files.Remove(directory));
     return status;
   }

@@ -16,7 +16,7 @@ struct Feature {
   size_t first = 0;
   size_t counts = 0;  // These come first, and then `width` more.
   size_t width = 0;
-  bool embedded = false;
+  std::optional<size_t> table;
 };
 
 // Each by a text that is equal for those whose values mean the same.
@@ -38,13 +38,13 @@ Features ListFeatures(const NetTransfer::Net& net, TableName table_name) {
     const size_t first = net.shape.slot_offsets[i];
     features.emplace(Join(meaning, "\n"),
                      Feature{slot.name, first, net.shape.scalar_columns[i] - first,
-                             net.job.tables[slot.table].weight_width(), true});
+                             net.job.tables[slot.table].weight_width(), slot.table});
   }
   size_t first = net.shape.dense_offset;
   for (const DenseFeature& dense : net.job.dense) {
     features.emplace(
         fmt::format("{} {} {}", static_cast<int>(dense.transform), dense.width, dense.column),
-        Feature{dense.column, std::exchange(first, first + dense.width), 0, dense.width, false});
+        Feature{dense.column, std::exchange(first, first + dense.width), 0, dense.width, {}});
   }
   return features;
 }
@@ -60,12 +60,12 @@ std::string Listed(const char* title, std::vector<std::string> names) {
 
 }  // namespace
 
-NetTransfer::NetTransfer(const Net& from, const Net& to) {
+NetTransfer::NetTransfer(const Net& from, const Net& to, const std::vector<size_t>& shared_counts) {
   if (from.shape.summary_size > 0 && to.shape.summary_size == 0) {
     description_ = "starts anew, because the earlier net had data_norm";
     return;
   }
-  const std::string inputs = MatchInputs(from, to);
+  const std::string inputs = MatchInputs(from, to, shared_counts);
   if (std::any_of(inputs_.begin(), inputs_.end(), [](size_t source) { return source < kZero; })) {
     MatchSide(from.shape, to.shape);
     const bool deep = to.job.phases[to.phase].model.IsDeep();
@@ -84,7 +84,8 @@ NetTransfer::NetTransfer(const Net& from, const Net& to) {
 
 // A new number would disturb what the net has learnt, so it gets no weight yet. A new embedding
 // starts near zero itself, and would get no gradient through zeros.
-std::string NetTransfer::MatchInputs(const Net& from, const Net& to) {
+std::string NetTransfer::MatchInputs(const Net& from, const Net& to,
+                                     const std::vector<size_t>& shared_counts) {
   Features before = ListFeatures(from, [&](size_t table) { return from.job.tables[table].name; });
   const Features now = ListFeatures(to, [&](size_t table) {
     const std::optional<size_t> source = FindNamesake(from.job.tables, to.job.tables, table);
@@ -92,22 +93,27 @@ std::string NetTransfer::MatchInputs(const Net& from, const Net& to) {
   });
   inputs_.assign(to.shape.input_width, kZero);
   std::vector<std::string> added;
+  bool counts_added = false;
+  bool counts_dropped = false;
   for (const auto& [meaning, feature] : now) {
     const auto weights = inputs_.begin() + static_cast<ptrdiff_t>(feature.first + feature.counts);
     const auto found = before.lower_bound(meaning);
     if (found == before.end() || found->first != meaning) {
-      if (feature.embedded) std::fill_n(weights, feature.width, kInitial);
+      if (feature.table) std::fill_n(weights, feature.width, kInitial);
       added.push_back(feature.name);
       continue;
     }
     const Feature& old = found->second;
-    for (size_t i = 0; i < std::min(old.counts, feature.counts); ++i) {
-      inputs_[feature.first + i] = old.first + i;
-    }
+    const size_t shared =
+        std::min({old.counts, feature.counts, feature.table ? shared_counts[*feature.table] : 0});
+    for (size_t i = 0; i < shared; ++i) inputs_[feature.first + i] = old.first + i;
+    counts_added |= feature.counts > shared;
+    counts_dropped |= old.counts > shared;
     std::iota(weights, weights + static_cast<ptrdiff_t>(feature.width), old.first + old.counts);
     before.erase(found);
   }
-  std::vector<std::string> dropped;
+  if (counts_added) added.insert(added.begin(), "counts");
+  std::vector<std::string> dropped(counts_dropped ? 1 : 0, "counts");
   for (const auto& [meaning, feature] : before) dropped.push_back(feature.name);
   return Listed("new inputs", added) + Listed("dropped inputs", dropped);
 }

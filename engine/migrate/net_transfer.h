@@ -18,11 +18,12 @@ class NetTransfer {
     const NetShape& shape;
   };
 
-  NetTransfer(const Net& from, const Net& to);
+  // `shared_counts` is as in TableTransfer, for each of the new job's tables.
+  NetTransfer(const Net& from, const Net& to, const std::vector<size_t>& shared_counts);
 
   bool takes_any() const { return !copies_.empty(); }
 
-  // "all 6 tensors; new inputs: city"
+  // "every layer; new inputs: city"
   const std::string& description() const { return description_; }
 
   // REQUIRES: `to` holds its net's initial values.
@@ -41,7 +42,7 @@ class NetTransfer {
     Sources columns;
   };
 
-  std::string MatchInputs(const Net& from, const Net& to);
+  std::string MatchInputs(const Net& from, const Net& to, const std::vector<size_t>& shared_counts);
   void MatchSide(const NetShape& from, const NetShape& to);
   bool MatchCross(const NetShape& from, const NetShape& to);
   bool MatchLayers(const std::vector<LinearShape>& from, const std::vector<LinearShape>& to,

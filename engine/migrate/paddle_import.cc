@@ -1,6 +1,7 @@
 #include "engine/migrate/paddle_import.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/base/path.h"
 #include "engine/base/text.h"
@@ -13,6 +14,7 @@ namespace psctl {
 namespace {
 
 constexpr uint64_t kBadRowsShown = 5;
+constexpr uint64_t kKeysToTell = 10;
 
 // Reads one of Paddle's tables into one of the job's.
 class TableImport {
@@ -41,7 +43,8 @@ class TableImport {
   RowConverter converter_;
   size_t index_ = 0;
   uint64_t max_bad_rows_ = 0;
-  uint64_t strays_ = 0;  // Keys in another file than Paddle would put them in.
+  bool counts_shards_ = false;
+  uint64_t period_ = 0;  // The largest number of shards that puts each key in its file.
   ImportedTable summary_;
 };
 
@@ -56,11 +59,16 @@ Result<TableImport> TableImport::Of(const Job& job, size_t index, PaddleTable so
         "hash = false, or set data.format to one of Paddle's",
         table.name);
   }
+  if (options.shards.value_or(source.shards.size()) != source.shards.size()) {
+    return BadData("{}: it has the files of {} shards, not of {}", source.directory,
+                   source.shards.size(), options.shards.value_or(0));
+  }
   PSCTL_ASSIGN(PaddleRow row, PaddleRow::For(job, index, options.order));
   auto converter = RowConverter::Create(row.layout(), *table.accessor, {true, true});
   PSCTL_TRY(converter.status().At(fmt::format("tables.{}.accessor", table.name)));
   TableImport taken(std::move(source), std::move(row), std::move(*converter));
   taken.index_ = index;
+  taken.counts_shards_ = !options.shards;
   taken.max_bad_rows_ = options.max_bad_rows;
   taken.summary_ = {table.name, taken.source_.directory};
   return taken;
@@ -75,6 +83,10 @@ Status TableImport::Read(const ReaderWorld& world, Partition partition, SparseTa
       const std::string_view line = Trim(lines.line());
       // A line without a key falls to the owner of key 0, so that it too is counted once.
       const uint64_t key = ParseUnsigned(line.substr(0, line.find_first_of(" \t"))).value_or(0);
+      if (!line.empty() && !lines.ended()) {
+        return BadData("{}: the line has no end, so the file is cut short",
+                       lines.Place(lines.number()));
+      }
       if (line.empty() || !partition.OwnsShard(ShardOf(key))) continue;
       const Status status = Take(line, shard, table);
       if (!status.ok()) PSCTL_TRY(Skip(status.At(lines.Place(lines.number())), *world.logger));
@@ -89,7 +101,7 @@ Status TableImport::Take(std::string_view line, size_t shard, SparseTable* table
   PSCTL_TRY(converter_.Add(rows, table));
   ++summary_.keys;
   if (rows.tails[0] != nullptr) ++summary_.vectors;
-  if (rows.keys[0] % source_.shards.size() != shard) ++strays_;
+  period_ = rows.keys[0] >= shard ? std::gcd(period_, rows.keys[0] - shard) : 1;
   return {};
 }
 
@@ -106,10 +118,15 @@ Status TableImport::Skip(const Status& fault, Logger& logger) {
 
 Status TableImport::Finish(Logger& logger) const {
   if (summary_.keys == 0) return BadData("{}: the files hold no good rows", source_.directory);
-  if (strays_ > 0) {
-    logger.Warning(fmt::format(
-        "{}: {} keys are not where a table of {} shards has them, so the last files may be missing",
-        source_.directory, strays_, source_.shards.size()));
+  // Paddle puts a key in shard `key % shard_num`. A few keys may have a longer period by chance.
+  const size_t files = source_.shards.size();
+  if (counts_shards_ &&
+      (period_ % files != 0 || (period_ > files && summary_.keys >= kKeysToTell))) {
+    return BadData(
+        "{}: there are files for {} shards, but the keys lie {}, so some may be missing; if not, "
+        "say --shards {}",
+        source_.directory, files,
+        period_ > files ? fmt::format("as in a table of {}", period_) : "otherwise", files);
   }
   if (!converter_.dropped().empty()) {
     logger.Warning(fmt::format("the accessor of table \"{}\" has no field for {}", summary_.name,
@@ -127,6 +144,7 @@ Result<std::vector<size_t>> ChooseTables(const Job& job, const std::vector<Paddl
   if (chosen.empty() && sources.size() == 1 && names.size() == 1) return std::vector<size_t>{0};
   if (chosen.size() != sources.size()) {
     std::vector<std::string> directories;
+    directories.reserve(sources.size());
     for (const PaddleTable& source : sources) directories.push_back(source.directory);
     return InvalidArgument("give one --table for each of {}, in that order; the job has {}",
                            Join(directories, ", "), Join(names, ", "));

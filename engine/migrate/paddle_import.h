@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,8 @@ struct ImportOptions {
   std::string to;
   PaddleRow::Order order = PaddleRow::Order::kCommon;
   uint64_t max_bad_rows = 0;  // In each table.
+  std::optional<uint64_t>
+      shards;  // Of each table. Without it, the keys must show that none is missing.
 };
 
 struct ImportedTable {

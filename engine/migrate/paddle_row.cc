@@ -118,8 +118,9 @@ Result<psctl_rows> PaddleRow::Parse(std::string_view line) {
   const std::optional<uint64_t> key = ParseUnsigned(first);
   if (!key) return BadRow("{} is not a key, which is a whole number below 2^64", Quote(first));
   const size_t numbers = words_.size() - 1;
-  if (numbers != head_numbers_ && numbers != head_numbers_ + tail_numbers_)
+  if (numbers != head_numbers_ && numbers != head_numbers_ + tail_numbers_) {
     return WrongWidth(numbers);
+  }
   size_t next = 1;
   for (const Columns& columns : columns_) {
     for (size_t i = 0; i < columns.count && next < words_.size(); ++i) {
@@ -139,12 +140,13 @@ Status PaddleRow::Store(const Columns& columns, size_t i, std::string_view text)
                   Quote(text), cause, hint);
   };
   const char* hint =
-      "; if the columns are in another order, name Paddle's accessor with --accessor";
+      "; if the columns are others, check the table's dim and optimizers, and --accessor";
   float single = 0;
   double number = 0;
   const bool is_single = columns.field.type == PSCTL_FIELD_F32;
-  if (!(is_single ? ParseAll(text, &single) : ParseAll(text, &number)))
+  if (!(is_single ? ParseAll(text, &single) : ParseAll(text, &number))) {
     return fault("not a number");
+  }
   if (is_single) number = single;
   if (!std::isfinite(number)) return fault("not finite");
   const bool whole = columns.kind == Kind::kAge || columns.kind == Kind::kSlot;

@@ -21,6 +21,9 @@ class TableTransfer {
 
   uint64_t keys() const { return CountKeys(stored_); }
 
+  // How many of the first counts that a pull shows mean what they did.
+  size_t shared_counts() const { return shared_counts_; }
+
   // "1200 keys", and what becomes of fields that have no match.
   std::string Describe() const;
 
@@ -29,6 +32,8 @@ class TableTransfer {
 
   proto::StoredTable stored_;
   std::optional<RowConverter> converter_;  // None if the plugins are the same.
+  size_t shared_counts_ = 0;
+  bool upgrades_ = false;
 };
 
 }  // namespace psctl

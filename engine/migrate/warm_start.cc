@@ -1,6 +1,8 @@
 #include "engine/migrate/warm_start.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "engine/base/path.h"
 #include "engine/base/text.h"
@@ -10,6 +12,13 @@
 
 namespace psctl {
 namespace {
+
+// Features find each other's rows if this is equal.
+std::string KeySpace(const Slot& slot) {
+  if (slot.sources.size() > 1) return "crossed as " + Quote(slot.cross_space);
+  const std::optional<std::string>& space = slot.sources[0].id_space;
+  return space ? "hashed in id space " + Quote(*space) : "not hashed";
+}
 
 // Adds a line for each of `now`, and one for each of `before` that does not go on.
 template <typename Named, typename Describe>
@@ -74,11 +83,40 @@ Status WarmStart::MatchTables() {
     if (!before) continue;
     PSCTL_ASSIGN(tables_[i], TableTransfer::Of(source_.manifest.tables(static_cast<int>(*before)),
                                                job_->tables[i]));
+    PSCTL_TRY(MatchKeys(*before, i));
     any = true;
   }
   if (any) return {};
   return InvalidArgument("tables are matched by name, and this job has none of {}'s: {}",
                          source_.directory, Join(names, ", "));
+}
+
+// Rows that no feature finds would be carried along, and do nothing.
+Status WarmStart::MatchKeys(size_t before, size_t table) {
+  std::map<std::string, const Slot*> by_name;
+  std::set<std::string> spaces;
+  for (const Slot& slot : earlier_.slots) {
+    if (slot.table != before) continue;
+    by_name.emplace(slot.name, &slot);
+    spaces.insert(KeySpace(slot));
+  }
+  bool found = false;
+  std::string change;
+  for (const Slot& slot : job_->slots) {
+    if (slot.table != table) continue;
+    const bool finds = spaces.contains(KeySpace(slot));
+    found = found || finds;
+    if (finds || !change.empty() || !by_name.contains(slot.name)) continue;
+    change = fmt::format("the ids of {} are {}, but were {}", Quote(slot.name), KeySpace(slot),
+                         KeySpace(*by_name[slot.name]));
+  }
+  if (!found) {
+    return InvalidArgument(
+        "no feature would find the rows of table \"{}\": {}; set hash and id_space as they were",
+        job_->tables[table].name, change.empty() ? "their ids were " + *spaces.begin() : change);
+  }
+  if (!change.empty()) warnings_.push_back(change + ", so that feature will not find its rows");
+  return {};
 }
 
 std::optional<size_t> WarmStart::EarlierPhase(size_t phase) const {
@@ -88,6 +126,8 @@ std::optional<size_t> WarmStart::EarlierPhase(size_t phase) const {
 
 Status WarmStart::MatchNets() {
   PSCTL_ASSIGN(earlier_shapes_, NetShape::OfAll(earlier_));
+  std::vector<size_t> shared_counts;
+  for (const auto& table : tables_) shared_counts.push_back(table ? table->shared_counts() : 0);
   nets_.resize(job_->phases.size());
   for (size_t phase = 0; phase < nets_.size(); ++phase) {
     const std::optional<size_t> before = EarlierPhase(phase);
@@ -96,7 +136,8 @@ Status WarmStart::MatchNets() {
     if (!SameTensors(shape, source_.manifest.nets(static_cast<int>(*before)).tensors())) {
       return Corruption("{}: damaged: its job does not match its nets", source_.directory);
     }
-    nets_[phase] = NetTransfer({earlier_, *before, shape}, {*job_, phase, (*shapes_)[phase]});
+    nets_[phase] =
+        NetTransfer({earlier_, *before, shape}, {*job_, phase, (*shapes_)[phase]}, shared_counts);
   }
   return {};
 }
@@ -138,8 +179,8 @@ std::vector<std::string> WarmStart::Describe() const {
   return lines;
 }
 
-std::vector<std::string> WarmStart::WarnOfRepeats(const std::vector<DataFile>& train,
-                                                  const std::vector<DataFile>& eval) const {
+std::vector<std::string> WarmStart::Warnings(const std::vector<DataFile>& train,
+                                             const std::vector<DataFile>& eval) const {
   const auto& inputs = source_.manifest.position().inputs();
   const auto trained = [&inputs](const DataFile& file) {
     return std::any_of(inputs.begin(), inputs.end(), [&](const auto& input) {
@@ -148,7 +189,7 @@ std::vector<std::string> WarmStart::WarnOfRepeats(const std::vector<DataFile>& t
   };
   const bool counts = std::any_of(job_->phases.begin(), job_->phases.end(),
                                   [](const Phase& phase) { return phase.counts; });
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings = warnings_;
   const auto warn = [&](const std::vector<DataFile>& list, const char* harm) {
     const auto file = std::find_if(list.begin(), list.end(), trained);
     if (file == list.end()) return;

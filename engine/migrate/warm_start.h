@@ -20,8 +20,8 @@ class WarmStart {
   static Status With(FileSystem& files, const Job& job, const std::vector<NetShape>& shapes,
                      const std::function<Status(const WarmStart&)>& use);
 
-  // Fails, as kInvalidArgument, if a table of the same name does not fit, or if none has the same
-  // name. `job` and `shapes` must outlive the result.
+  // Fails, as kInvalidArgument, if a table of the same name does not fit or would not be used, or
+  // if none has the same name. `job` and `shapes` must outlive the result.
   static Result<WarmStart> Of(Checkpoint source, const Job& job,
                               const std::vector<NetShape>& shapes);
 
@@ -42,15 +42,17 @@ class WarmStart {
   // A line for each table and net, of both jobs.
   std::vector<std::string> Describe() const;
 
-  // About rows in these files that the earlier job has trained on.
-  std::vector<std::string> WarnOfRepeats(const std::vector<DataFile>& train,
-                                         const std::vector<DataFile>& eval) const;
+  // About features that will not find their rows, and those of these files that the earlier job
+  // has trained on.
+  std::vector<std::string> Warnings(const std::vector<DataFile>& train,
+                                    const std::vector<DataFile>& eval) const;
 
  private:
   WarmStart(Checkpoint source, const Job& job, const std::vector<NetShape>& shapes)
       : source_(std::move(source)), job_(&job), shapes_(&shapes) {}
 
   Status MatchTables();
+  Status MatchKeys(size_t before, size_t table);
   Status MatchNets();
   std::optional<size_t> EarlierPhase(size_t phase) const;
 
@@ -61,6 +63,7 @@ class WarmStart {
   std::vector<NetShape> earlier_shapes_;
   std::vector<std::optional<TableTransfer>> tables_;
   std::vector<std::optional<NetTransfer>> nets_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace psctl

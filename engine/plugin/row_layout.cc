@@ -22,6 +22,7 @@ size_t ElementBytes(uint32_t type) {
       return 1;
     case PSCTL_FIELD_F16:
     case PSCTL_FIELD_BF16:
+    case PSCTL_FIELD_I16:
     case PSCTL_FIELD_U16:
       return 2;
     case PSCTL_FIELD_F32:
@@ -156,6 +157,8 @@ FieldValue ReadField(const RowField& field, const void* part, size_t i) {
       return std::bit_cast<float>(uint32_t{Load<uint16_t>(at)} << 16);
     case PSCTL_FIELD_I8:
       return int64_t{Load<int8_t>(at)};
+    case PSCTL_FIELD_I16:
+      return int64_t{Load<int16_t>(at)};
     case PSCTL_FIELD_I32:
       return int64_t{Load<int32_t>(at)};
     case PSCTL_FIELD_I64:
@@ -183,6 +186,8 @@ bool WriteField(const RowField& field, void* part, size_t i, FieldValue value) {
       return StoreInteger<int8_t>(value, at);
     case PSCTL_FIELD_U8:
       return StoreInteger<uint8_t>(value, at);
+    case PSCTL_FIELD_I16:
+      return StoreInteger<int16_t>(value, at);
     case PSCTL_FIELD_U16:
       return StoreInteger<uint16_t>(value, at);
     case PSCTL_FIELD_I32:
@@ -207,8 +212,8 @@ std::optional<NonFinite> FindNonFinite(const RowLayout& layout, const psctl_rows
 Status CheckFinite(const RowLayout& layout, const psctl_rows& rows) {
   const std::optional<NonFinite> found = FindNonFinite(layout, rows);
   if (!found) return {};
-  return Failed("training diverged: {} of key {} is not finite; lower the learning rate",
-                Quote(found->field->name), found->key);
+  return Diverged("training diverged: {} of key {} is not finite; lower the learning rate",
+                  Quote(found->field->name), found->key);
 }
 
 }  // namespace psctl

@@ -66,8 +66,9 @@ Status RowConverter::PrepareState(const RowLayout& layout, const char* name,
   }
   optimizer.Init(width, state.data());
   for (size_t i = 0; i < state.size(); ++i) {
-    if (WriteField(*field, (field->in_tail() ? new_tail_ : new_head_).data(), i, state[i]))
+    if (WriteField(*field, (field->in_tail() ? new_tail_ : new_head_).data(), i, state[i])) {
       continue;
+    }
     return InvalidArgument("field \"{}\" cannot hold the initial state {}", name, state[i]);
   }
   return {};

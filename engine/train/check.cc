@@ -124,7 +124,7 @@ Result<Inheritance> CheckWarmStart(FileSystem& files, const Job& job, const Plan
   PSCTL_TRY(WarmStart::With(files, job, plan.shapes, [&](const WarmStart& warm) {
     found.report = {{"checkpoint", warm.source().directory}, {"takes", warm.Describe()}};
     for (size_t i = 0; i < found.keys.size(); ++i) found.keys[i] = warm.CountKeys(i);
-    found.warnings = warm.WarnOfRepeats(plan.train, plan.eval);
+    found.warnings = warm.Warnings(plan.train, plan.eval);
     return verify ? warm.source().Verify(files) : Status();
   }));
   return found;
@@ -147,8 +147,9 @@ std::string AsText(const Json& report) {
   }
   if (report.contains("init_from")) {
     text += "starts from " + Printable(report["init_from"]["checkpoint"].get<std::string>()) + "\n";
-    for (const Json& line : report["init_from"]["takes"])
+    for (const Json& line : report["init_from"]["takes"]) {
       text += "  " + line.get<std::string>() + "\n";
+    }
   }
   text += fmt::format("\n{:24} {:6} {:>9} {:>12} {:>10}\n", "feature", "kind", "coverage",
                       "distinct", "ids a row");

@@ -34,9 +34,12 @@ Result<StartingPoint> StartWarm(const Environment& environment, const Job& job, 
         }
         start->origin = warm.origin();
         start->days = warm.days();
-        environment.logger.Info("starting from " + warm.source().directory);
+        const proto::Manifest& source = warm.source().manifest;
+        environment.logger.Info(fmt::format(
+            "starting from {}{}", warm.source().directory,
+            source.imported() ? "" : fmt::format(", after {} examples", source.examples())));
         for (const std::string& line : warm.Describe()) environment.logger.Info("  " + line);
-        for (const std::string& warning : warm.WarnOfRepeats(plan.train, plan.eval)) {
+        for (const std::string& warning : warm.Warnings(plan.train, plan.eval)) {
           environment.logger.Warning(warning);
         }
         return {};

@@ -6,8 +6,8 @@
 namespace psctl {
 namespace {
 
-Status Diverged(const Phase& phase, const std::string& symptom) {
-  return Failed(
+Status Divergence(const Phase& phase, const std::string& symptom) {
+  return Diverged(
       "phase \"{}\" diverged: {}; lower the learning rate, or scale large dense values with "
       "transform = \"log1p\"",
       phase.name, symptom);
@@ -62,10 +62,10 @@ Status Worker::Compute(const Sweep& sweep, Step* step, std::vector<HeadMetrics>*
       state.net->Forward(*step, state.values, training ? &state.gradients : nullptr);
   const std::span<const float> logits =
       objective_.Logits(outputs, training ? Objective::Rate::kSampled : Objective::Rate::kTrue);
-  if (!AllFinite(outputs) || !AllFinite(logits)) return Diverged(phase, "a score is not finite");
+  if (!AllFinite(outputs) || !AllFinite(logits)) return Divergence(phase, "a score is not finite");
   const double loss = Measure(step->batch, outputs, logits, metrics);
   if (training && loss > kMaxLoss) {
-    return Diverged(phase, fmt::format("the log loss of step {} is {:.3g}", step->number, loss));
+    return Divergence(phase, fmt::format("the log loss of step {} is {:.3g}", step->number, loss));
   }
   if (sweep.observer) PSCTL_TRY(sweep.observer(*step, logits));
   if (!training) return {};

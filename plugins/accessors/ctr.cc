@@ -2,10 +2,10 @@
 
 namespace {
 
-struct Ctr : psctl::plugin::ShowClick {
+struct Ctr : psctl::plugin::ShowClick<2> {
   using ShowClick::ShowClick;
 
-  static std::array<double, 2> Counts(const Stats& stats) { return {stats.show, stats.click}; }
+  CountArray Counts(const Stats& stats) const override { return {stats.show, stats.click}; }
 };
 
 }  // namespace

@@ -6,15 +6,20 @@
 
 namespace psctl::plugin {
 
-class ShowClick : public Accessor {
+struct ShowClickStats {
+  double show;  // Doubles keep counting past 2^24.
+  double click;
+  float delta_score;
+  uint16_t unseen_days;
+  uint16_t feature;
+};
+
+template <size_t kCounts>
+class ShowClick : public Accessor<ShowClickStats, kCounts> {
  public:
-  struct Stats {
-    double show;  // Doubles keep counting past 2^24.
-    double click;
-    float delta_score;
-    uint16_t unseen_days;
-    uint16_t feature;
-  };
+  using Stats = ShowClickStats;
+  using Push = KeyPush;
+
   static constexpr std::array kFields = {
       PSCTL_FIELD(Stats, show), PSCTL_FIELD(Stats, click), PSCTL_FIELD(Stats, delta_score),
       PSCTL_FIELD(Stats, unseen_days), PSCTL_FIELD(Stats, feature)};
@@ -54,33 +59,33 @@ class ShowClick : public Accessor {
         base_threshold_(settings.Number("base_threshold")),
         delta_keep_days_(settings.Number("delta_keep_days")),
         delta_threshold_(settings.Number("delta_threshold")) {
-    initial_range = settings.Float("initial_range");
-    zero_init = settings.Boolean("zero_init");
-    weight_bound = settings.Float("weight_bound");
-    show_scale = settings.Boolean("show_scale");
+    this->initial_range = settings.Float("initial_range");
+    this->zero_init = settings.Boolean("zero_init");
+    this->weight_bound = settings.Float("weight_bound");
+    this->show_scale = settings.Boolean("show_scale");
   }
 
   // Each show is one chance, however the shows fall into batches and however many phases train.
-  bool Admits(const Push& push) const {
+  bool Admits(const Push& push) const override {
     return admit_probability_ == 1 ||
            (push.counted && push.Uniform() < 1 - std::pow(1 - admit_probability_, push.inputs[0]));
   }
 
-  void Count(Stats& stats, const Push& push) const {
+  void Count(Stats& stats, const Push& push) const override {
     stats.show += push.inputs[0];
     stats.click += push.inputs[1];
     stats.delta_score += static_cast<float>(ScoreOf(push.inputs[0], push.inputs[1]));
   }
 
-  static void Touch(Stats& stats, const Push& push) {
+  void Touch(Stats& stats, const Push& push) const override {
     stats.feature = static_cast<uint16_t>(push.feature);
     stats.unseen_days = 0;
   }
 
-  bool Ready(const Stats& stats) const { return stats.show >= admit_count_; }
-  bool EarnsVector(const Stats& stats) const { return Score(stats) >= embedx_threshold_; }
+  bool Ready(const Stats& stats) const override { return stats.show >= admit_count_; }
+  bool EarnsVector(const Stats& stats) const override { return Score(stats) >= embedx_threshold_; }
 
-  bool EndDay(Stats& stats, const psctl_step& /*step*/) const {
+  bool EndDay(Stats& stats, const psctl_step& /*step*/) const override {
     stats.show *= decay_rate_;
     stats.click *= decay_rate_;
     const bool keep =
@@ -89,14 +94,14 @@ class ShowClick : public Accessor {
     return keep;
   }
 
-  bool Exports(const Stats& stats, psctl_export_kind kind) const {
+  bool Exports(const Stats& stats, psctl_export_kind kind) const override {
     return Score(stats) >= base_threshold_ && stats.unseen_days <= delta_keep_days_ &&
            (kind != PSCTL_EXPORT_DELTA || stats.delta_score >= delta_threshold_);
   }
 
-  static void Published(Stats& stats, psctl_export_kind /*kind*/) { stats.delta_score = 0; }
+  void Published(Stats& stats, psctl_export_kind /*kind*/) const override { stats.delta_score = 0; }
 
-  double Score(const Stats& stats) const { return ScoreOf(stats.show, stats.click); }
+  double Score(const Stats& stats) const final { return ScoreOf(stats.show, stats.click); }
 
  private:
   double ScoreOf(double show, double click) const {

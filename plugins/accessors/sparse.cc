@@ -1,4 +1,4 @@
 #include "show_click.h"
 
-PSCTL_ACCESSOR(psctl::plugin::ShowClick, "sparse",
+PSCTL_ACCESSOR(psctl::plugin::ShowClick<0>, "sparse",
                "Counts shows and clicks, but pulls the weights alone.")

@@ -6,13 +6,14 @@ namespace {
 
 using namespace psctl::plugin;
 
-class Conversions : public Accessor {
+struct Stats {
+  double show;
+  double click;
+  double conversion;
+};
+
+class Conversions : public Accessor<Stats, 3> {
  public:
-  struct Stats {
-    double show;
-    double click;
-    double conversion;
-  };
   static constexpr std::array kFields = {PSCTL_FIELD(Stats, show), PSCTL_FIELD(Stats, click),
                                          PSCTL_FIELD(Stats, conversion)};
 
@@ -29,26 +30,26 @@ class Conversions : public Accessor {
         decay_rate_(settings.Number("decay_rate")),
         delete_threshold_(settings.Number("delete_threshold")) {}
 
-  std::vector<psctl_input> Inputs() const {
+  std::vector<psctl_input> Inputs() const override {
     return {Input("show"), Input("click"), Input(column_.c_str())};
   }
 
-  void Count(Stats& stats, const Push& push) const {
+  void Count(Stats& stats, const Push& push) const override {
     if (push.inputs[2] < 0) throw std::range_error("column " + column_ + " has a negative number");
     stats.show += push.inputs[0];
     stats.click += push.inputs[1];
     stats.conversion += push.inputs[2];
   }
 
-  static std::array<double, 3> Counts(const Stats& stats) {
+  CountArray Counts(const Stats& stats) const override {
     return {stats.show, stats.click, stats.conversion};
   }
 
-  static double Score(const Stats& stats) {
+  double Score(const Stats& stats) const final {
     return 0.1 * stats.show + stats.click + 10 * stats.conversion;
   }
 
-  bool EndDay(Stats& stats, const psctl_step& /*step*/) const {
+  bool EndDay(Stats& stats, const psctl_step& /*step*/) const override {
     for (double* count : {&stats.show, &stats.click, &stats.conversion}) *count *= decay_rate_;
     return Score(stats) >= delete_threshold_;
   }

@@ -7,11 +7,11 @@ namespace {
 struct Adam : AdamBase {
   using AdamBase::AdamBase;
 
-  static uint32_t StateWidth(uint32_t width) { return 2 * width + 2; }
+  uint32_t StateWidth(uint32_t width) const override { return 2 * width + 2; }
 
-  void Init(size_t width, float* state) const { InitPowers(state + 2 * width); }
+  void Init(size_t width, float* state) const override { InitPowers(state + 2 * width); }
 
-  void Step(const Row& row) const {
+  void Step(const Row& row) const override {
     const float rate = NextRate(row.rate, row.state + 2 * row.width);
     float* m = row.state;
     float* v = row.state + row.width;

@@ -15,9 +15,9 @@ struct AdamD2Sum : Optimizer {
         decay(settings.Float("ada_decay_rate")),
         epsilon(settings.Float("epsilon")) {}
 
-  static uint32_t StateWidth(uint32_t width) { return 2 * width + 1; }
+  uint32_t StateWidth(uint32_t width) const override { return 2 * width + 1; }
 
-  void Step(const Row& row) const {
+  void Step(const Row& row) const override {
     float* m = row.state;
     float* squares = row.state + row.width;
     const float d = decay * row.state[2 * row.width] + 1;

@@ -7,9 +7,9 @@ namespace {
 struct CtrAdagrad : CtrAdagradBase {
   using CtrAdagradBase::CtrAdagradBase;
 
-  static uint32_t StateWidth(uint32_t /*width*/) { return 1; }
+  uint32_t StateWidth(uint32_t /*width*/) const override { return 1; }
 
-  void Step(const Row& row) const {
+  void Step(const Row& row) const override {
     const float step = row.rate * Damping(*row.state) / row.show;
     for (size_t i = 0; i < row.width; ++i) row.w[i] -= step * row.g[i];
     *row.state += MeanSquare(row.g, row.width) / (row.show * row.show);

@@ -10,9 +10,9 @@ struct CtrAdagradV2 : Optimizer {
 
   explicit CtrAdagradV2(const Settings& settings) : epsilon(settings.Float("epsilon")) {}
 
-  static uint32_t StateWidth(uint32_t /*width*/) { return 1; }
+  uint32_t StateWidth(uint32_t /*width*/) const override { return 1; }
 
-  void Step(const Row& row) const {
+  void Step(const Row& row) const override {
     *row.state += MeanSquare(row.g, row.width) / (row.show * row.show);
     const float root = std::sqrt(*row.state) + epsilon;
     for (size_t i = 0; i < row.width; ++i) row.w[i] -= row.rate * (row.g[i] / row.show) / root;

@@ -7,9 +7,9 @@ namespace {
 struct CtrStdAdagrad : CtrAdagradBase {
   using CtrAdagradBase::CtrAdagradBase;
 
-  static uint32_t StateWidth(uint32_t width) { return width; }
+  uint32_t StateWidth(uint32_t width) const override { return width; }
 
-  void Step(const Row& row) const {
+  void Step(const Row& row) const override {
     for (size_t i = 0; i < row.width; ++i) {
       const float mean = row.g[i] / row.show;
       row.w[i] -= row.rate * mean * Damping(row.state[i]);

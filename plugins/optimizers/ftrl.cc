@@ -12,9 +12,9 @@ struct Ftrl : Optimizer {
   explicit Ftrl(const Settings& settings)
       : beta(settings.Float("beta")), l1(settings.Float("l1")), l2(settings.Float("l2")) {}
 
-  static uint32_t StateWidth(uint32_t width) { return 2 * width; }
+  uint32_t StateWidth(uint32_t width) const override { return 2 * width; }
 
-  void Step(const Row& row) const {
+  void Step(const Row& row) const override {
     if (row.rate == 0) return;
     float* z = row.state;
     float* n = row.state + row.width;

@@ -11,9 +11,9 @@ struct RowwiseAdagrad : Optimizer {
 
   explicit RowwiseAdagrad(const Settings& settings) : epsilon(settings.Float("epsilon")) {}
 
-  static uint32_t StateWidth(uint32_t /*width*/) { return 1; }
+  uint32_t StateWidth(uint32_t /*width*/) const override { return 1; }
 
-  void Step(const Row& row) const {
+  void Step(const Row& row) const override {
     *row.state += MeanSquare(row.g, row.width);
     const float step = row.rate / std::sqrt(*row.state + epsilon);
     for (size_t i = 0; i < row.width; ++i) row.w[i] -= step * row.g[i];

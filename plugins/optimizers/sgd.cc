@@ -5,7 +5,7 @@ namespace psctl::plugin {
 namespace {
 
 struct Sgd : Optimizer {
-  static void Step(const Row& row) {
+  void Step(const Row& row) const override {
     for (size_t i = 0; i < row.width; ++i) row.w[i] -= row.rate * row.g[i];
   }
 };

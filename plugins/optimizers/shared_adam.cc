@@ -7,11 +7,11 @@ namespace {
 struct SharedAdam : AdamBase {
   using AdamBase::AdamBase;
 
-  static uint32_t StateWidth(uint32_t /*width*/) { return 4; }
+  uint32_t StateWidth(uint32_t /*width*/) const override { return 4; }
 
-  void Init(size_t /*width*/, float* state) const { InitPowers(state + 2); }
+  void Init(size_t /*width*/, float* state) const override { InitPowers(state + 2); }
 
-  void Step(const Row& row) const {
+  void Step(const Row& row) const override {
     const float rate = NextRate(row.rate, row.state + 2);
     float m_sum = 0;
     float v_sum = 0;

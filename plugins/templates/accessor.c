@@ -23,7 +23,7 @@ typedef struct Self {
   Part scalar;
   Part vector;
   double vector_shows;
-  psctl_field fields[6];
+  psctl_field fields[32]; /* More than AddField is called for. */
   psctl_layout layout;
 } Self;
 
@@ -41,7 +41,8 @@ static Part MakePart(const psctl_bound_optimizer* optimizer, uint32_t width) {
   return (Part){optimizer, width, state};
 }
 
-/* Declares the next field of the head or tail, and makes room for it. */
+/* Declares the next field of the head or tail, and makes room for it. Call it in the order of the
+ * members. It knows types of 4 bytes and doubles, and leaves no padding. */
 static void AddField(Self* self, const char* name, uint32_t type, uint32_t flags, uint32_t count) {
   psctl_layout* layout = &self->layout;
   uint32_t* bytes = flags & PSCTL_FIELD_IN_TAIL ? &layout->tail_bytes : &layout->head_bytes;

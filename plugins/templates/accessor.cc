@@ -1,17 +1,19 @@
 // An accessor decides what each key's row remembers, and what becomes of the row. This one counts
-// shows and clicks. psctl/helper/accessor.hpp lists every function that it may define.
+// shows and clicks. psctl/helper/accessor.hpp lists every function that it may override.
 #include <psctl/plugin.hpp>
 
 namespace {
 
 using namespace psctl::plugin;
 
-struct Rule : Accessor {
-  // What a row holds beside its weights. Raise kLayoutVersion whenever you change it.
-  struct Stats {
-    double show;
-    double click;
-  };
+// What a row holds beside its weights. Raise kLayoutVersion whenever you change it.
+struct Stats {
+  double show;
+  double click;
+};
+
+// 2 is how many counts a pull shows.
+struct Rule : Accessor<Stats, 2> {
   static constexpr std::array kFields = {PSCTL_FIELD(Stats, show), PSCTL_FIELD(Stats, click)};
   static constexpr uint32_t kLayoutVersion = 1;
 
@@ -25,20 +27,20 @@ struct Rule : Accessor {
       : vector_shows(settings.Number("vector_shows")), decay(settings.Number("decay")) {}
 
   // What each example hands to its keys: "show", "click", or the name of a numeric column.
-  std::vector<psctl_input> Inputs() const { return {Input("show"), Input("click")}; }
+  std::vector<psctl_input> Inputs() const override { return {Input("show"), Input("click")}; }
 
-  void Count(Stats& stats, const Push& push) const {
+  void Count(Stats& stats, const Push& push) const override {
     stats.show += push.inputs[0];
     stats.click += push.inputs[1];
   }
 
-  bool EarnsVector(const Stats& stats) const { return stats.show >= vector_shows; }
+  bool EarnsVector(const Stats& stats) const override { return stats.show >= vector_shows; }
 
   // What a phase with `counts = true` sees beside the weights.
-  std::array<double, 2> Counts(const Stats& stats) const { return {stats.show, stats.click}; }
+  CountArray Counts(const Stats& stats) const override { return {stats.show, stats.click}; }
 
   // Returns whether the row stays.
-  bool EndDay(Stats& stats, const psctl_step& /*step*/) const {
+  bool EndDay(Stats& stats, const psctl_step& /*step*/) const override {
     stats.show *= decay;
     stats.click *= decay;
     return stats.show >= 0.5;

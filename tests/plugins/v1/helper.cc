@@ -8,26 +8,25 @@ using namespace psctl::plugin;
 struct First {
   float show;
   uint32_t step;
-  uint8_t marks[2];
+  std::array<uint8_t, 2> marks;
 };
 
 struct Second {
-  int64_t upgraded_from;
+  int16_t upgraded_from;
   float show;
   uint32_t step;
   uint8_t marks[2];
 };
 
-struct Rule : Accessor {
+struct Rule : Accessor<std::conditional_t<LAYOUT == 1, First, Second>, 1> {
   static constexpr uint32_t kLayoutVersion = LAYOUT;
-#if LAYOUT == 1
-  using Stats = First;
-#else
-  using Stats = Second;
-
-  static void Upgrade(const OldStats& old, Stats& stats) {
+#if LAYOUT == 2
+  void Upgrade(const OldStats& old, Stats& stats) const override {
     const auto& first = old.As<First>();
-    stats = {old.layout_version, first.show, first.step, {first.marks[0], first.marks[1]}};
+    stats.upgraded_from = static_cast<int16_t>(old.layout_version);
+    stats.show = first.show;
+    stats.step = first.step;
+    std::copy(first.marks.begin(), first.marks.end(), stats.marks);
   }
 #endif
   static constexpr std::array kFields = {
@@ -55,26 +54,28 @@ struct Rule : Accessor {
     show_scale = false;
   }
 
-  std::vector<psctl_input> Inputs() const {
+  std::vector<psctl_input> Inputs() const override {
     return {Input("show"), Input(column.c_str(), PSCTL_MERGE_MIN)};
   }
-  bool Admits(const Push& push) const {
+  bool Admits(const Push& push) const override {
     return push.feature != skipped_feature && push.Uniform() < 1;
   }
-  static void Count(Stats& stats, const Push& push) {
+  void Count(Stats& stats, const Push& push) const override {
     stats.show += static_cast<float>(push.inputs[0]);
   }
-  static void Touch(Stats& stats, const Push& push) {
+  void Touch(Stats& stats, const Push& push) const override {
     stats.step = static_cast<uint32_t>(push.step.number);
     stats.marks[0] = push.counted ? static_cast<uint8_t>(push.key) : 0;
   }
-  static bool Ready(const Stats& stats) { return stats.show >= 1; }
-  static bool EarnsVector(const Stats& stats) { return stats.show >= 2; }
-  static std::array<double, 1> Counts(const Stats& stats) { return {stats.show}; }
-  bool EndDay(Stats& /*stats*/, const psctl_step& /*step*/) const { return !forgets; }
-  static bool Exports(const Stats& stats, psctl_export_kind kind) { return stats.marks[1] != kind; }
-  static void Published(Stats& stats, psctl_export_kind kind) { stats.marks[1] = kind; }
-  static double Score(const Stats& stats) { return stats.show; }
+  bool Ready(const Stats& stats) const override { return stats.show >= 1; }
+  bool EarnsVector(const Stats& stats) const override { return stats.show >= 2; }
+  CountArray Counts(const Stats& stats) const override { return {stats.show}; }
+  bool EndDay(Stats& /*stats*/, const psctl_step& /*step*/) const override { return !forgets; }
+  bool Exports(const Stats& stats, psctl_export_kind kind) const override {
+    return stats.marks[1] != kind;
+  }
+  void Published(Stats& stats, psctl_export_kind kind) const override { stats.marks[1] = kind; }
+  double Score(const Stats& stats) const override { return stats.show; }
 
   int64_t skipped_feature;
   bool forgets;

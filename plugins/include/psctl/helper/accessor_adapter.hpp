@@ -11,11 +11,6 @@
 
 namespace psctl::plugin::internal {
 
-template <typename Rule, typename = void>
-inline constexpr bool kCanUpgrade = false;
-template <typename Rule>
-inline constexpr bool kCanUpgrade<Rule, std::void_t<decltype(&Rule::Upgrade)>> = true;
-
 template <typename Rule>
 class AccessorAdapter {
  public:
@@ -36,7 +31,7 @@ class AccessorAdapter {
     functions.score = Call<&Self::Score>;
     functions.read_weights = Call<&Self::Read<0>>;
     functions.add_differences = Call<&Self::Apply<Values::kDifferences>>;
-    if constexpr (kCanUpgrade<Rule>) functions.upgrade = Call<&Self::Upgrade>;
+    if constexpr (kCanUpgrade) functions.upgrade = Call<&Self::Upgrade>;
     return functions;
   }
 
@@ -48,8 +43,21 @@ class AccessorAdapter {
                 "Stats is saved as bytes, so it must be plain data");
   static constexpr uint32_t kFloat = sizeof(float);
   static constexpr uint32_t kWeightOffset = (sizeof(Stats) + kFloat - 1) / kFloat * kFloat;
-  static constexpr uint32_t kCountColumns =
-      std::tuple_size_v<decltype(std::declval<const Rule&>().Counts(std::declval<const Stats&>()))>;
+  static constexpr uint32_t kCountColumns = std::tuple_size_v<typename Rule::CountArray>;
+  using Base = Accessor<Stats, kCountColumns>;
+  static constexpr bool kCanUpgrade =
+      !std::is_same_v<decltype(&Rule::Upgrade), decltype(&Base::Upgrade)>;
+
+  static_assert(
+      Overrides(&Rule::Inputs, &Base::Inputs) && Overrides(&Rule::Admits, &Base::Admits) &&
+          Overrides(&Rule::Count, &Base::Count) && Overrides(&Rule::Touch, &Base::Touch) &&
+          Overrides(&Rule::Ready, &Base::Ready) &&
+          Overrides(&Rule::EarnsVector, &Base::EarnsVector) &&
+          Overrides(&Rule::Counts, &Base::Counts) && Overrides(&Rule::EndDay, &Base::EndDay) &&
+          Overrides(&Rule::Exports, &Base::Exports) &&
+          Overrides(&Rule::Published, &Base::Published) && Overrides(&Rule::Score, &Base::Score) &&
+          Overrides(&Rule::Upgrade, &Base::Upgrade),
+      "a function has another signature than Accessor's; mark each `override` to see which");
 
   template <auto kMethod, typename... Arguments>
   static const char* Call(const void* self, Arguments... arguments) {
@@ -73,6 +81,7 @@ class AccessorAdapter {
         vector_(*config.vector_optimizer),
         inputs_(rule_.Inputs()),
         fields_(std::begin(Rule::kFields), std::end(Rule::kFields)) {
+    CheckAllListed<Stats>(fields_);
     for (size_t i = 0; i < inputs_.size(); ++i) {
       if (rule_.show_scale && std::strcmp(inputs_[i].name, "show") == 0) show_input_ = i;
     }
@@ -134,8 +143,11 @@ class AccessorAdapter {
   // Admits and counts key `i`, and queues its weights.
   void Take(const psctl_rows* rows, const psctl_push& all, size_t i, UpdateQueue* scalars,
             UpdateQueue* vectors) const {
-    const Accessor::Push push = {rows->keys[i], all.features[i], all.add_counts != 0,
-                                 all.inputs + i * layout_.input_count, *all.step};
+    const KeyPush push = {rows->keys[i],
+                          all.features[i],
+                          all.add_counts != 0,
+                          {all.inputs + i * layout_.input_count, layout_.input_count},
+                          *all.step};
     const bool untrained = rows->heads[i] == nullptr || Waits(rows, i);
     if (rows->heads[i] == nullptr) {
       if (!rule_.Admits(push)) return;
@@ -163,7 +175,7 @@ class AccessorAdapter {
     }
   }
 
-  void Randomize(const Accessor::Push& push, uint64_t stream, size_t count, float* weights) const {
+  void Randomize(const KeyPush& push, uint64_t stream, size_t count, float* weights) const {
     const float range = std::min(rule_.initial_range, rule_.weight_bound);
     push.step.uniform(&push.step, push.key, stream, count, weights);
     for (size_t i = 0; i < count; ++i) weights[i] = (2 * weights[i] - 1) * range;

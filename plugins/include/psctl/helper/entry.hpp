@@ -29,9 +29,19 @@ const char* Guard(Call call) noexcept {
   }
 }
 
+// Whether a rule's function has the signature of its base's. With another, it would only hide that.
+template <typename Own, typename Signature, typename Base>
+constexpr bool Overrides(Own /*own*/, Signature Base::* /*inherited*/) {
+  return false;
+}
+template <typename Signature, typename Rule, typename Base>
+constexpr bool Overrides(Signature Rule::* /*own*/, Signature Base::* /*inherited*/) {
+  return true;
+}
+
 template <typename Rule>
-Rule MakeRule(const Settings& settings) {
-  if constexpr (std::is_constructible_v<Rule, const Settings&>) {
+Rule MakeRule(Settings settings) {
+  if constexpr (std::is_constructible_v<Rule, Settings&>) {
     return Rule(settings);
   } else {
     return Rule();

@@ -1,14 +1,14 @@
 // An optimizer as a rule for one row:
 //
 //   struct Sgd : psctl::plugin::Optimizer {
-//     void Step(const Row& row) const {
+//     void Step(const Row& row) const override {
 //       for (size_t i = 0; i < row.width; ++i) row.w[i] -= row.rate * row.g[i];
 //     }
 //   };
 //   PSCTL_OPTIMIZER(Sgd, "my_sgd", "Plain gradient descent.")
 //
 // The rule is built from the job's Settings if it has such a constructor. It is copied for each
-// call, so keep it small. What it leaves out comes from the base.
+// call, so keep it small. Mark its functions `override`, so that a misspelt one does not compile.
 #pragma once
 
 #include <array>
@@ -36,11 +36,15 @@ struct Optimizer {
   // Raise it when the meaning of the state changes.
   static constexpr uint32_t kLayoutVersion = 1;
 
+  virtual ~Optimizer() = default;
+
   // How many floats of state a row needs.
-  static uint32_t StateWidth(uint32_t /*width*/) { return 0; }
+  virtual uint32_t StateWidth(uint32_t /*width*/) const { return 0; }
 
   // Prepares a new row's zeroed state. This and StateWidth must not throw.
-  static void Init(size_t /*width*/, float* /*state*/) {}
+  virtual void Init(size_t /*width*/, float* /*state*/) const {}
+
+  virtual void Step(const Row& row) const = 0;
 };
 
 namespace internal {
@@ -72,6 +76,11 @@ PSCTL_RULE_LOOP static const char* StepRows(const Rule& shared, float rate,
 
 template <typename Rule>
 struct OptimizerAdapter {
+  static_assert(
+      Overrides(&Rule::StateWidth, &Optimizer::StateWidth) &&
+          Overrides(&Rule::Init, &Optimizer::Init),
+      "a function has another signature than Optimizer's; mark each `override` to see which");
+
   static const OptimizerAdapter& Of(const void* self) {
     return *static_cast<const OptimizerAdapter*>(self);
   }

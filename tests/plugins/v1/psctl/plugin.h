@@ -148,7 +148,8 @@ enum psctl_field_type {
   PSCTL_FIELD_I32 = 8,
   PSCTL_FIELD_U32 = 9,
   PSCTL_FIELD_I64 = 10,
-  PSCTL_FIELD_U64 = 11
+  PSCTL_FIELD_U64 = 11,
+  PSCTL_FIELD_I16 = 12
 };
 
 enum psctl_field_flag {
@@ -156,12 +157,13 @@ enum psctl_field_flag {
   PSCTL_FIELD_ARRAY = 2 /* Shown as a list, whatever its count. */
 };
 
-/* A named part of a row. `psctl inspect` shows rows by their fields, and psctl refuses to save a
- * row with a floating-point field that is not finite.
+/* A named part of a row. Bytes that no field covers must stay zero. `psctl inspect` shows rows by
+ * their fields, and psctl refuses to save a row with a floating-point field that is not finite.
  *
  * A warm start from another accessor or optimizer copies the fields that have the same name. To
  * take part, call the scalar "weight" and the vector "vector", as plain floating-point numbers, and
- * the optimizers' states "weight_state" and "vector_state". */
+ * the optimizers' states "weight_state" and "vector_state". An accessor with the fields "show" and
+ * "click" should pull those as its first two counts. */
 typedef struct psctl_field {
   uint32_t size;
   uint32_t type;
