@@ -12,9 +12,10 @@ usage: ./setup.sh COMMAND
   package   build a Debian package in build/
   test      build everything and run the tests
   lint      check formatting and lint
+  chaos     as root: kill, stop and cut off processes of a cluster, 75 times or as many as follow
   sanitize  run the tests under AddressSanitizer and UBSan, then under ThreadSanitizer
   fuzz      run each parser under libFuzzer, for 60 seconds or as many as follow
-  peers     check the models against PyTorch, and reports against TensorBoard and scikit-learn
+  peers     check the models and the client against PyTorch, and reports against TensorBoard and scikit-learn
   paddle    import tables that PaddlePaddle trains and saves, and compare every value
   bench     compare speed and accuracy with PyTorch; further arguments go to the benchmark
 END
@@ -23,7 +24,8 @@ END
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev libuv1-dev
   libcli11-dev libtomlplusplus-dev libdnnl-dev libfmt-dev libxxhash-dev zlib1g-dev
-  libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev lowdown)
+  libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev libcpp-httplib-dev libopenmpi-dev
+  lowdown)
 DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(libgtest-dev libgmock-dev)
 LINT_PACKAGES=(clang-format clang-tidy python3-venv)
@@ -55,7 +57,7 @@ build() {
 }
 
 run_tests() {
-  install "${DEB_PACKAGES[@]}" make man-db
+  install "${DEB_PACKAGES[@]}" make man-db openmpi-bin iproute2 procps curl python3-numpy
   build "$1" all "${@:2}"
   ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error
 }
@@ -96,19 +98,25 @@ case ${1:-} in
     python_tools build/lint-tools ruff==0.14.0 mypy==1.18.2
     build/lint-tools/bin/python tests/lint.py build
     ;;
+  chaos)
+    install iproute2
+    build build all
+    PSCTL_CHAOS_TRIALS=${2:-75} build/tests/psctl_tests --gtest_filter='Chaos.*'
+    ;;
   sanitize)
     run_tests build-asan -DPSCTL_SANITIZE=address,undefined
     run_tests build-tsan -DPSCTL_SANITIZE=thread
     ;;
   fuzz)
     install clang libclang-rt-dev zstd
-    CC=clang CXX=clang++ build build-fuzz fuzz_readers -DPSCTL_SANITIZE=fuzzer-no-link,address,undefined
+    CC=clang CXX=clang++ build build-fuzz fuzzers -DPSCTL_SANITIZE=fuzzer-no-link,address,undefined
     tests/fuzz/run.sh build-fuzz "${@:2}"
     ;;
   peers)
     prepare_peers
     build/peers/bin/python tests/crosscheck/models.py build
     build/peers/bin/python tests/crosscheck/tools.py build
+    build/peers/bin/python tests/crosscheck/client.py build
     ;;
   paddle)
     install python3-venv iproute2

@@ -37,6 +37,7 @@ struct Command {
 };
 
 Command TrainCommand();
+Command ServeCommand();
 Command CheckCommand();
 Command ExportModelCommand();
 Command PredictCommand();

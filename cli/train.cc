@@ -1,12 +1,7 @@
-#include <unistd.h>
-
-#include <array>
-#include <csignal>
-#include <cstring>
 #include <memory>
 
-#include "cli/command.h"
 #include "cli/console.h"
+#include "cli/job_process.h"
 #include "engine/base/cpu.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
@@ -21,60 +16,11 @@ struct Arguments {
   std::optional<std::string> output;
   std::vector<std::string> overrides;
   bool restart = false;
+  std::optional<std::string> index;
+  std::optional<std::string> metrics;
 };
 
-// A signal handler can reach nothing but a global.
-std::atomic<bool> stop_requested = false;
-std::array<char, 1024> crash_message = {};
-
-void OnSignal(int number) {
-  // `timeout` and service managers may send SIGTERM twice, but a second Ctrl-C means "now".
-  if (stop_requested.exchange(true) && number == SIGINT) {
-    std::signal(SIGINT, SIG_DFL);
-    std::raise(SIGINT);
-  }
-}
-
-void OnCrash(int number) {
-  [[maybe_unused]] const auto written =
-      write(STDERR_FILENO, crash_message.data(), std::strlen(crash_message.data()));
-  std::signal(number, SIG_DFL);
-  std::raise(number);
-}
-
-// A plugin's mistake may show only as a crash, or as values that are not finite.
-Result<TrainSummary> TrainAndSuspectPlugins(const Environment& environment, const Job& job,
-                                            const TrainOptions& options) {
-  const std::vector<std::string> paths = job.PluginPaths();
-  if (paths.empty()) return Train(environment, job, options);
-  const std::string advice =
-      "`psctl plugin check` may find a fault in " + Printable(Join(paths, " or "));
-  ("psctl: crashed; " + advice + "\n").copy(crash_message.data(), crash_message.size() - 1);
-  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(number, OnCrash);
-  auto summary = Train(environment, job, options);
-  if (summary.status().code() != Status::Code::kDiverged) return summary;
-  return Diverged("{}; or {}", summary.status().message(), advice);
-}
-
-std::string DefaultOutput(const std::string& job) {
-  const std::string name = BaseName(job);
-  return JoinPath("runs", name.substr(0, name.ends_with(".toml") ? name.rfind('.') : name.size()));
-}
-
-Status Run(const Context& context, const Arguments& arguments) {
-  std::signal(SIGINT, OnSignal);
-  std::signal(SIGTERM, OnSignal);
-  const SystemClock clock;
-  const std::unique_ptr<Transport> transport = NewTcpTransport(RandomSecret());
-  const Environment environment = {context.files,  clock,          *transport,
-                                   context.logger, stop_requested, PhysicalMemoryBytes()};
-  PSCTL_ASSIGN(const Job job, LoadJob(environment.reader_world(), context.plugins, arguments.job,
-                                      arguments.overrides));
-  PSCTL_ASSIGN(const TrainSummary summary,
-               TrainAndSuspectPlugins(
-                   environment, job,
-                   {arguments.output.value_or(DefaultOutput(arguments.job)), arguments.restart}));
-
+Status PrintSummary(const TrainSummary& summary) {
   std::string text = fmt::format("trained: passes {}  examples {}\ncheckpoint: {}\n",
                                  summary.passes, summary.examples, Printable(summary.checkpoint));
   for (const Report& report : summary.evaluation) {
@@ -86,6 +32,34 @@ Status Run(const Context& context, const Arguments& arguments) {
                         Printable(summary.best->checkpoint));
   }
   return Print(text);
+}
+
+Status Run(const Context& context, const Arguments& arguments) {
+  const std::atomic<bool>& stop = CatchStop();
+  TrainOptions options = {arguments.output.value_or(DefaultOutput(arguments.job)),
+                          arguments.restart};
+  Seat& seat = options.seat;
+  PSCTL_ASSIGN(const auto index,
+               ParseCount("--index", arguments.index, 0, ClusterSpec::kMaxProcesses - 1));
+  PSCTL_ASSIGN(seat.monitor, ParseAddress("--metrics", arguments.metrics));
+  const ReaderWorld world = {context.files, &context.logger, [&stop] { return stop.load(); }};
+  PSCTL_ASSIGN(Job job, LoadJob(world, context.plugins, arguments.job, arguments.overrides));
+  PSCTL_TRY(job.CheckTrains());
+  PSCTL_ASSIGN(seat.launch, Launch::Read(Variable, index, &job.cluster));
+  std::unique_ptr<MpiGroup> mpi;
+  if (seat.launch.is_mpi) {
+    PSCTL_ASSIGN(mpi, MpiGroup::Start(JoinPath(context.prefix, "lib/psctl/modules/mpi.so")));
+    seat.mpi = mpi.get();
+  }
+  PSCTL_ASSIGN(std::string secret, FindSecret(context.files, Variable, job.cluster, mpi.get()));
+  const std::unique_ptr<Transport> transport = NewTcpTransport(std::move(secret));
+  const SystemClock clock;
+  const Environment environment = {context.files,  clock, *transport,
+                                   context.logger, stop,  PhysicalMemoryBytes()};
+  return SuspectPlugins(job, [&]() -> Status {
+    PSCTL_ASSIGN(const TrainSummary summary, Train(environment, job, options));
+    return summary.checkpoint.empty() ? Status() : PrintSummary(summary);
+  });
 }
 
 }  // namespace
@@ -100,7 +74,9 @@ Command TrainCommand() {
            {"--set", "KEY=VALUE", "Change a setting of the job; may be repeated",
             &arguments->overrides},
            {"--restart", "", "Discard the run's checkpoints and metrics, and start over",
-            &arguments->restart}},
+            &arguments->restart},
+           {"--index", "N", "Which trainer this is, if no launcher says so", &arguments->index},
+           {"--metrics", "HOST:PORT", "Offer /metrics and /healthz there", &arguments->metrics}},
           [arguments](const Context& context) { return Run(context, *arguments); }};
 }
 

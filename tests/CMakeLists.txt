@@ -34,18 +34,23 @@ add_executable(dump_step crosscheck/dump_step.cc)
 target_link_libraries(dump_step PRIVATE psctl_model nlohmann_json::nlohmann_json)
 target_compile_options(dump_step PRIVATE -O0)
 
-# With another compiler it is only compiled, so that it cannot rot.
+# With another compiler they are only compiled, so that they cannot rot.
 add_library(fuzz_target OBJECT fuzz/readers.cc)
 target_link_libraries(fuzz_target PUBLIC psctl_data)
+add_library(fuzz_wire_target OBJECT fuzz/wire.cc)
+target_link_libraries(fuzz_wire_target PUBLIC psctl_ps)
 if(PSCTL_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz_wire support/memory_file_system.cc)
+  target_link_libraries(fuzz_wire PRIVATE fuzz_wire_target -fsanitize=fuzzer)
+  add_custom_target(fuzzers DEPENDS fuzz_readers fuzz_wire bundled_plugins)
   add_executable(fuzz_readers support/memory_file_system.cc)
   target_link_libraries(fuzz_readers PRIVATE fuzz_target -fsanitize=fuzzer)
 endif()
 
 file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
-add_executable(psctl_tests ${tests} support/command_line.cc support/files.cc support/jobs.cc
+add_executable(psctl_tests ${tests} support/cluster.cc support/command_line.cc support/files.cc support/jobs.cc
                support/main.cc support/memory_file_system.cc support/page.cc)
-target_link_libraries(psctl_tests PRIVATE click_log psctl_export psctl_train GTest::gmock)
+target_link_libraries(psctl_tests PRIVATE click_log psctl_client psctl_export psctl_train GTest::gmock)
 # The tests' own code is slow to optimise, and has little to do.
 target_compile_options(psctl_tests PRIVATE -O0)
 add_dependencies(psctl_tests psctl probe_1 probe_2 no_plugin)

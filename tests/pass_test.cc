@@ -110,7 +110,7 @@ TEST_F(Passes, ShuffleIsASeededPermutation) {
   PassReader reader = Reader();
   Next(reader, {10'000});
   const auto shuffled = [this](uint64_t seed, uint64_t pass) {
-    pass_.Shuffle(seed, pass);
+    pass_.Shuffle({seed, pass});
     return IdsOfPass();
   };
   Ids ids = shuffled(1, 1);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <thread>
 
 #include "engine/base/random.h"
 #include "engine/ps/protocol.pb.h"
@@ -22,12 +23,14 @@ struct Echo final : Receiver {
   Status OnFrame(Link* link, const Frame& frame) override {
     EXPECT_EQ(reinterpret_cast<uintptr_t>(frame.body.data()) % 8, 0U);
     ++frames;
+    while (blocked) std::this_thread::yield();
     Send(link, frame.body);
     return {};
   }
   void OnClose(Link* /*link*/, const Status& /*reason*/) override {}
 
   std::atomic<int> frames = 0;
+  std::atomic<bool> blocked = false;
 };
 
 struct Inbox final : Receiver {
@@ -35,10 +38,10 @@ struct Inbox final : Receiver {
     bodies.emplace_back(frame.body);
     return {};
   }
-  void OnClose(Link* /*link*/, const Status& /*reason*/) override { closed = true; }
+  void OnClose(Link* /*link*/, const Status& reason) override { closed = reason; }
 
   std::vector<std::string> bodies;
-  bool closed = false;
+  std::optional<Status> closed;
 };
 
 class Rpc : public ::testing::Test {
@@ -58,10 +61,10 @@ class Rpc : public ::testing::Test {
     return received;
   }
 
-  void ExpectEcho(const std::vector<std::string>& bodies) {
+  void ExpectEcho(const std::vector<std::string>& bodies, Lane lane = Lane::kData) {
     Inbox inbox;
     const auto dialer = Must(transport_->NewDialer());
-    Link* link = Must(dialer->Connect(listener_->address(), &inbox));
+    Link* link = dialer->Dial(listener_->address(), lane, &inbox);
     for (const std::string& body : bodies) Send(link, body);
     while (inbox.bodies.size() < bodies.size() && !inbox.closed) dialer->Wait();
     EXPECT_TRUE(inbox.bodies == bodies);
@@ -69,7 +72,9 @@ class Rpc : public ::testing::Test {
 
   const std::unique_ptr<Transport> transport_ = NewTcpTransport("the secret");
   Echo echo_;
-  std::unique_ptr<Listener> listener_ = Must(transport_->Listen({"127.0.0.1", 0}, &echo_));
+  Echo control_;
+  std::unique_ptr<Listener> listener_ =
+      Must(transport_->Listen({"127.0.0.1", 0}, &echo_, &control_));
   Inbox inbox_;
 };
 
@@ -86,8 +91,10 @@ TEST_F(Rpc, FramesOfAnySizeArriveWholeAndInOrder) {
 TEST_F(Rpc, APeerWithAnotherSecretIsRefused) {
   const auto other = NewTcpTransport("a guess");
   const auto dialer = Must(other->NewDialer());
-  EXPECT_THAT(dialer->Connect(listener_->address(), &inbox_).status().message(),
-              HasSubstr("do not have the same secret"));
+  Send(dialer->Dial(listener_->address(), Lane::kData, &inbox_), "early");
+  while (!inbox_.closed) dialer->Wait();
+  EXPECT_THAT(inbox_.closed->message(), HasSubstr("do not have the same secret"));
+  EXPECT_EQ(echo_.frames, 0);
 }
 
 TEST_F(Rpc, GarbageAndEarlyFramesReachNobody) {
@@ -100,20 +107,39 @@ TEST_F(Rpc, GarbageAndEarlyFramesReachNobody) {
        {std::string("GET / HTTP/1.1\r\n\r\n"), frame(0), frame(64), frame(1 << 20).substr(0, 16)}) {
     EXPECT_THAT(SendRaw(bytes), ::testing::Not(HasSubstr("the secret")));
   }
-  EXPECT_EQ(echo_.frames, 0);
+  EXPECT_EQ(echo_.frames + control_.frames, 0);
   ExpectEcho({"still here"});
 }
 
 TEST_F(Rpc, FailuresNameTheAddress) {
   const Address address = listener_->address();
-  EXPECT_EQ(transport_->Listen(address, &echo_).status().message(),
+  EXPECT_EQ(transport_->Listen(address, &echo_, &control_).status().message(),
             "cannot listen on " + address.ToString() + ": address already in use");
   const auto dialer = Must(transport_->NewDialer());
-  Must(dialer->Connect(address, &inbox_));
   listener_.reset();
+  dialer->Dial(address, Lane::kData, &inbox_);
   while (!inbox_.closed) dialer->Wait();
-  EXPECT_EQ(dialer->Connect(address, &inbox_).status().message(),
-            "cannot connect to " + address.ToString() + ": connection refused");
+  EXPECT_EQ(inbox_.closed->message(), "connection refused");
+}
+
+TEST_F(Rpc, TheControlLaneAnswersWhileTheDataLaneWorks) {
+  echo_.blocked = true;
+  const auto dialer = Must(transport_->NewDialer());
+  Send(dialer->Dial(listener_->address(), Lane::kData, &inbox_), "work");
+  while (echo_.frames == 0) dialer->Wait();
+  ExpectEcho({"beat"}, Lane::kControl);
+  echo_.blocked = false;
+  while (inbox_.bodies.empty()) dialer->Wait();
+}
+
+TEST(Address, ParsesWhatItPrints) {
+  for (const char* text : {"a:1", "ps-0.ps.svc:65535", "10.0.0.1:7000", "[::1]:7000"}) {
+    EXPECT_EQ(Must(Address::Parse(text)).ToString(), text);
+  }
+  for (const char* text :
+       {"", "a", ":1", "a:", "a:0", "a:65536", "::1:7000", "http://a:1", "a b:1"}) {
+    EXPECT_FALSE(Address::Parse(text).ok()) << text;
+  }
 }
 
 TEST(FrameBuffer, PutsFramesTogetherFromAnyPieces) {

@@ -3,18 +3,13 @@
 #include "engine/base/random.h"
 #include "engine/base/text.h"
 #include "tests/support/click_log.h"
-#include "tests/support/command_line.h"
+#include "tests/support/cluster.h"
 #include "tests/support/table_probe.h"
 
 namespace psctl::test {
 namespace {
 
 using ::testing::Not;
-
-Settings operator+(Settings a, const Settings& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
 
 class WarmStart : public CommandLineTest {
  protected:

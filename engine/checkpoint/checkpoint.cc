@@ -100,8 +100,8 @@ Status Checkpoint::CheckFits(const Job& job, const std::vector<NetShape>& shapes
   return {};
 }
 
-Result<DataPosition> Checkpoint::PositionIn(const std::vector<DataFile>& inputs) const {
-  const proto::StoredPosition& stored = manifest.position();
+Result<DataPosition> FindPosition(const proto::StoredPosition& stored,
+                                  const std::vector<DataFile>& inputs) {
   Status fault;
   for (int dropped = 0; dropped < stored.inputs_size(); ++dropped) {
     const Status match = MatchInputs(stored, dropped, inputs);

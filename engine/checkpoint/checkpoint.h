@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/base/hash.h"
 #include "engine/checkpoint/stored_files.h"
 #include "engine/data/file_list.h"
 #include "engine/data/pass.h"
@@ -16,6 +17,9 @@ inline constexpr FileType kManifestFile = {"PSCTLCKP", 1, "checkpoint manifest"}
 struct Checkpoint {
   static Result<Checkpoint> Open(FileSystem& files, const std::string& directory);
 
+  // Tells it from other checkpoints of the same name.
+  uint64_t Fingerprint() const { return Hash(manifest.SerializeAsString()); }
+
   // Reads and checks every other file.
   Status Verify(FileSystem& files) const;
 
@@ -24,10 +28,6 @@ struct Checkpoint {
 
   // Fails, naming the setting, unless `job` can go on from here.
   Status CheckFits(const Job& job, const std::vector<NetShape>& shapes) const;
-
-  // Where to go on in `inputs`. Fails unless they begin with the files that were trained on, or
-  // with the last few of those.
-  Result<DataPosition> PositionIn(const std::vector<DataFile>& inputs) const;
 
   std::string directory;
   proto::Manifest manifest;
@@ -38,6 +38,11 @@ proto::Manifest NewManifest(const Job& job, const std::vector<NetShape>& shapes)
 
 proto::StoredPosition StorePosition(const DataPosition& position,
                                     const std::vector<DataFile>& inputs);
+
+// Where to go on in `inputs`. Fails unless they begin with the files that were trained on, or with
+// the last few of those.
+Result<DataPosition> FindPosition(const proto::StoredPosition& stored,
+                                  const std::vector<DataFile>& inputs);
 
 uint64_t CountKeys(const proto::StoredTable& table);
 

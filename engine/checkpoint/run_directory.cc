@@ -83,7 +83,7 @@ Result<RunDirectory> RunDirectory::Open(FileSystem& files, const std::string& pa
   }
   PSCTL_ASSIGN(run.lock_, std::move(lock));
   PSCTL_TRY(CheckMarker(files, marker));
-  PSCTL_TRY(MakeDirectories(files, JoinPath(path, kCheckpointsName)));
+  PSCTL_TRY(MakeDirectories(files, CheckpointsFolder(path)));
   PSCTL_TRY(MakeDirectories(files, JoinPath(path, "exports")));
   PSCTL_TRY(run.RemoveAllEndingIn(kUnfinished));
   return run;
@@ -97,8 +97,8 @@ std::string RunDirectory::CheckpointPath(uint64_t passes) const {
   return CheckpointOf(path_, passes);
 }
 
-std::string RunDirectory::DumpPath(const std::string& kind, uint64_t pass) const {
-  return JoinPath(path_, fmt::format("{}/{}.{}{:08}.csv", kDumpsName, kind, kPrefix, pass));
+std::string DumpPath(const std::string& run, const std::string& kind, uint64_t pass) {
+  return JoinPath(run, fmt::format("{}/{}.{}{:08}.csv", kDumpsName, kind, kPrefix, pass));
 }
 
 Status RunDirectory::WriteJob(const Job& job) {
@@ -122,7 +122,7 @@ Status RunDirectory::RemoveMatching(const std::string& directory,
 }
 
 Status RunDirectory::RemoveAllEndingIn(std::string_view suffix) {
-  const std::string folder = JoinPath(path_, kCheckpointsName);
+  const std::string folder = CheckpointsFolder(path_);
   PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(folder));
   for (const std::string& name : names) {
     if (PassesOf(name) && name.ends_with(suffix)) {
@@ -149,23 +149,31 @@ Status RunDirectory::Clear() {
   return files_->Stat(metrics_path()).exists() ? files_->Remove(metrics_path()) : Status();
 }
 
-Status RunDirectory::Commit(proto::Manifest manifest, const WriteParts& write_parts) {
+Result<std::string> RunDirectory::BeginCheckpoint(uint64_t passes) {
+  std::string unfinished = CheckpointPath(passes) + std::string(kUnfinished);
+  // A server that was lost may have left parts.
+  PSCTL_TRY(RemoveMatching(unfinished, IsCheckpointFile));
+  PSCTL_TRY(files_->MakeDirectory(unfinished));
+  return unfinished;
+}
+
+Status RunDirectory::Publish(const proto::Manifest& manifest) {
   const std::string path = CheckpointPath(manifest.passes());
   const std::string unfinished = path + std::string(kUnfinished);
-  const auto write = [&]() -> Status {
-    PSCTL_TRY(files_->MakeDirectory(unfinished));
-    PSCTL_TRY(write_parts(unfinished, &manifest));
-    PSCTL_TRY(
-        WriteMessageFile(*files_, JoinPath(unfinished, kManifestName), kManifestFile, manifest));
-    PSCTL_TRY(files_->SyncDirectory(unfinished));
-    return files_->Rename(unfinished, path);
-  };
-  if (Status status = write(); !status.ok()) {
-    // This gives a full disk its room back. If it fails too, the next run tries again.
-    static_cast<void>(RemoveMatching(unfinished, IsCheckpointFile));
-    return status;
-  }
+  PSCTL_TRY(
+      WriteMessageFile(*files_, JoinPath(unfinished, kManifestName), kManifestFile, manifest));
+  PSCTL_TRY(files_->SyncDirectory(unfinished));
+  PSCTL_TRY(files_->Rename(unfinished, path));
   return files_->SyncDirectory(DirName(path));
+}
+
+Status RunDirectory::Commit(proto::Manifest manifest, const WriteParts& write_parts) {
+  PSCTL_ASSIGN(const std::string unfinished, BeginCheckpoint(manifest.passes()));
+  Status status = write_parts(unfinished, &manifest);
+  if (status.ok()) status = Publish(manifest);
+  // This gives a full disk its room back. If it fails too, the next run tries again.
+  if (!status.ok()) static_cast<void>(RemoveMatching(unfinished, IsCheckpointFile));
+  return status;
 }
 
 Status RunDirectory::Prune(size_t keep, uint64_t best_pass) {
@@ -193,6 +201,8 @@ bool IsRunDirectory(FileSystem& files, const std::string& path) {
   return files.Stat(JoinPath(path, kMarkerName)).exists();
 }
 
+std::string CheckpointsFolder(const std::string& run) { return JoinPath(run, kCheckpointsName); }
+
 bool IsAmongCheckpoints(FileSystem& files, const std::string& path) {
   auto parent = files.RealPath(DirName(path));
   return parent.ok() && BaseName(*parent) == kCheckpointsName &&
@@ -200,7 +210,7 @@ bool IsAmongCheckpoints(FileSystem& files, const std::string& path) {
 }
 
 Result<std::vector<CheckpointName>> ListCheckpoints(FileSystem& files, const std::string& run) {
-  const std::string folder = JoinPath(run, kCheckpointsName);
+  const std::string folder = CheckpointsFolder(run);
   std::vector<CheckpointName> checkpoints;
   if (!files.Stat(folder).exists()) return checkpoints;
   PSCTL_ASSIGN(const std::vector<std::string> names, files.List(folder));

@@ -26,9 +26,6 @@ class RunDirectory {
   std::string events_path() const;  // A directory.
   std::string CheckpointPath(uint64_t passes) const;
 
-  // `kind` is "eval", or "train-" and a phase.
-  std::string DumpPath(const std::string& kind, uint64_t pass) const;
-
   Status WriteJob(const Job& job);
 
   // Removes all checkpoints, metrics, events and dumps.
@@ -39,6 +36,11 @@ class RunDirectory {
   // were.
   using WriteParts = std::function<Status(const std::string& directory, proto::Manifest* manifest)>;
   Status Commit(proto::Manifest manifest, const WriteParts& write_parts);
+
+  // The two halves of Commit, for parts that are written in the meantime. The first returns the
+  // directory for them.
+  Result<std::string> BeginCheckpoint(uint64_t passes);
+  Status Publish(const proto::Manifest& manifest);
 
   // Removes all but the newest `keep` checkpoints, and the untrained one once there is another.
   // That of `best_pass` stays too.
@@ -62,6 +64,12 @@ class RunDirectory {
 // The functions below only read, so they work beside a run that is training.
 
 bool IsRunDirectory(FileSystem& files, const std::string& path);
+
+// `kind` is "eval", or "train-" and a phase.
+std::string DumpPath(const std::string& run, const std::string& kind, uint64_t pass);
+
+// Where a run keeps its checkpoints.
+std::string CheckpointsFolder(const std::string& run);
 
 // Whether `path` would lie directly in a run's folder of checkpoints.
 bool IsAmongCheckpoints(FileSystem& files, const std::string& path);

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "engine/base/hash.h"
+#include "engine/base/packing.h"
 #include "engine/base/text.h"
 
 namespace psctl {
@@ -46,6 +47,28 @@ void Census::Add(const Pass& pass, size_t max_rows) {
   for (size_t i = 0; i < std::min(pass.size(), max_rows); ++i) {
     AddRow(pass.At(i).rows, pass.At(i).row);
   }
+}
+
+Result<Census> Census::OfAll(Group& group) const {
+  std::string own;
+  Pack(&own, rows_);
+  for (const uint64_t positives : positives_) Pack(&own, positives);
+  for (const Feature& feature : features_) Pack(&own, feature.rows);
+  PSCTL_ASSIGN(const Group::Messages messages, group.AllGather(own));
+  Census all(job_, Detail::kCoverage);
+  all.skipped_ = skipped_;
+  for (std::string_view rest : messages) {
+    const auto add = [&rest](uint64_t* sum) {
+      uint64_t more = 0;
+      Status status = Unpack(&rest, &more);
+      *sum += more;
+      return status;
+    };
+    PSCTL_TRY(add(&all.rows_));
+    for (uint64_t& positives : all.positives_) PSCTL_TRY(add(&positives));
+    for (Feature& feature : all.features_) PSCTL_TRY(add(&feature.rows));
+  }
+  return all;
 }
 
 void Census::AddRow(const Rows& rows, size_t row) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/base/key_numbering.h"
+#include "engine/collective/group.h"
 #include "engine/data/pass.h"
 
 namespace psctl {
@@ -45,6 +46,9 @@ class Census {
 
   // Takes the first `max_rows` of the pass.
   void Add(const Pass& pass, size_t max_rows = SIZE_MAX);
+
+  // The coverage of all trainers' rows together. They all call this.
+  Result<Census> OfAll(Group& group) const;
 
   uint64_t rows() const { return rows_; }
   uint64_t skipped() const { return skipped_; }

@@ -24,25 +24,33 @@ size_t Pass::bytes() const {
   return full_chunk_bytes_ + (size_ % kChunkRows > 0 ? chunks_[size_ / kChunkRows].bytes() : 0);
 }
 
-void Pass::Shuffle(uint64_t seed, uint64_t pass_number) {
-  order_.resize(size_);
-  std::iota(order_.begin(), order_.end(), 0);
+std::vector<uint32_t> Pass::Shuffling::Order(size_t rows) const {
+  std::vector<uint32_t> order(rows);
+  std::iota(order.begin(), order.end(), 0);
   Random random(seed, Hash("shuffle"), pass_number);
-  for (size_t i = size_; i > 1; --i) std::swap(order_[i - 1], order_[random.Below(i)]);
+  for (size_t i = rows; i > 1; --i) std::swap(order[i - 1], order[random.Below(i)]);
+  return order;
 }
 
 void Pass::Clear() {
   for (Rows& chunk : chunks_) chunk.Clear();
-  size_ = 0;
+  size_ = total_ = 0;
   skipped_ = 0;
   full_chunk_bytes_ = 0;
   order_.clear();
+  stretches_.clear();
+  shares_.clear();
+  positions_.clear();
 }
 
 Rows* Pass::Tail() {
   const size_t chunk = size_ / kChunkRows;
   if (chunk == chunks_.size()) chunks_.emplace_back(job_);
   return &chunks_[chunk];
+}
+
+void Pass::Count() {
+  if (++size_ % kChunkRows == 0) full_chunk_bytes_ += chunks_[size_ / kChunkRows - 1].bytes();
 }
 
 }  // namespace psctl

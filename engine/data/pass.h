@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "engine/data/line_reader.h"
@@ -16,8 +17,8 @@ struct DataPosition {
   uint64_t bad_rows = 0;  // Skipped so far in this epoch.
 };
 
-// The rows that every phase runs through before the next are read. Const methods may run
-// concurrently.
+// The rows that every phase runs through before the next are read; with several trainers, one's
+// share of them. Const methods may run concurrently.
 class Pass {
  public:
   // A batch's keys are numbered in 32 bits, with room to spare.
@@ -28,6 +29,12 @@ class Pass {
 
   size_t size() const { return size_; }
 
+  // Each trainer's size(), and their sum.
+  std::span<const size_t> shares() const {
+    return shares_.empty() ? std::span(&size_, 1) : std::span(shares_);
+  }
+  size_t total() const { return total_; }
+
   // Replaces `batch` with `count` rows from `first` on, or with as many as there are.
   Status Gather(size_t first, size_t count, Rows* batch) const;
 
@@ -35,13 +42,16 @@ class Pass {
   struct Place {
     const Rows& rows;
     size_t row;
-    size_t number;  // In input order, from the start of the pass.
+    size_t number;  // Among the rows here. For a lone trainer, they are in input order.
   };
-  Place At(size_t position) const {
-    return InInputOrder(order_.empty() ? position : order_[position]);
-  }
-  Place InInputOrder(size_t number) const {
+  Place At(size_t position) const { return ByNumber(order_.empty() ? position : order_[position]); }
+  Place ByNumber(size_t number) const {
     return {chunks_[number / kChunkRows], number % kChunkRows, number};
+  }
+
+  // A row's position in the input, from the start of the whole pass.
+  size_t InputPosition(size_t number) const {
+    return positions_.empty() ? number : positions_[number];
   }
 
   // Of the parsed rows.
@@ -50,8 +60,14 @@ class Pass {
   // How many bad rows were skipped while this pass was read.
   uint64_t skipped() const { return skipped_; }
 
-  // Gives the rows an order that depends only on the arguments and on size().
-  void Shuffle(uint64_t seed, uint64_t pass_number);
+  // An order that depends only on these and on the number of rows.
+  struct Shuffling {
+    std::vector<uint32_t> Order(size_t rows) const;
+
+    uint64_t seed;
+    uint64_t pass_number;
+  };
+  void Shuffle(Shuffling shuffling) { order_ = shuffling.Order(size_); }
 
   // Where the input goes on after this pass.
   const DataPosition& end() const { return end_; }
@@ -60,22 +76,34 @@ class Pass {
   double progress() const { return progress_; }
 
  private:
+  friend class Dealer;
   friend class PassReader;
+
+  // Consecutive rows of the input that one trainer read.
+  struct Stretch {
+    size_t reader;
+    size_t rows;
+  };
 
   // Rows lie in chunks, so that a growing pass is never copied.
   static constexpr size_t kChunkRows = 4096;
 
   void Clear();
 
-  // Where the next row goes. Count it in size_ once it is there.
+  // Where the next row goes. Call Count once it is there.
   Rows* Tail();
+  void Count();
 
   const Job& job_;
   std::vector<Rows> chunks_;  // Those past the last row are kept for their memory.
   size_t size_ = 0;
+  size_t total_ = 0;
   uint64_t skipped_ = 0;
   size_t full_chunk_bytes_ = 0;
-  std::vector<uint32_t> order_;  // Empty if the rows are in input order.
+  std::vector<uint32_t> order_;     // Empty if the rows are in input order.
+  std::vector<Stretch> stretches_;  // Until it is dealt.
+  std::vector<size_t> shares_;      // These two are empty unless it was dealt.
+  std::vector<uint32_t> positions_;
   DataPosition end_;
   double progress_ = 0;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/base/packing.h"
+
 namespace psctl {
 
 PassLimit TrainingPassLimit(const Job& job, uint64_t rows_so_far) {
@@ -32,11 +34,10 @@ PassReader::PassReader(ReaderWorld world, const Job& job, std::vector<DataFile> 
   world_.cancelled = [this, outer = world_.cancelled] { return abandoned_ || (outer && outer()); };
 }
 
-Status PassReader::Open() {
-  if (reader_ != nullptr) return {};
-  if (epoch_ > 0) world_.logger = nullptr;  // It has all been said.
-  PSCTL_ASSIGN(reader_, RowReader::Open(world_, inputs_[file_].path, builder_));
-  return {};
+Result<std::unique_ptr<RowReader>> PassReader::Open(uint64_t epoch, size_t file) const {
+  ReaderWorld world = world_;
+  if (epoch > 0) world.logger = nullptr;  // It has all been said.
+  return RowReader::Open(world, inputs_[file].path, builder_);
 }
 
 Status PassReader::Resume(const DataPosition& position) {
@@ -45,8 +46,27 @@ Status PassReader::Resume(const DataPosition& position) {
   file_ = position.file;
   bad_rows_ = position.bad_rows;
   reader_.reset();
-  PSCTL_TRY(Open());
+  PSCTL_ASSIGN(reader_, Open(epoch_, file_));
   return reader_->Resume(position.line);
+}
+
+void PassReader::ShareWith(Group& group) {
+  if (group.size() == 1) return;
+  group_ = &group;
+  if (ReaderOf(file_) != group.rank()) reader_.reset();
+  if (group.rank() >= inputs_.size()) return;
+  auto next_file = [this, epoch = epoch_,
+                    file = file_]() mutable -> Result<std::unique_ptr<RowReader>> {
+    while (file < inputs_.size() && ReaderOf(file) != group_->rank()) ++file;
+    if (file == inputs_.size()) {
+      ++epoch;
+      file = group_->rank();
+    }
+    ++file;
+    if (epoch >= epochs_ || reader_ != nullptr) return std::move(reader_);
+    return Open(epoch, file - 1);
+  };
+  ahead_ = std::make_unique<ReadAhead>(job_, next_file);
 }
 
 double PassReader::Progress(uint64_t bytes_of_file) const {
@@ -61,60 +81,89 @@ double PassReader::Progress(uint64_t bytes_of_file) const {
   return (static_cast<double>(epoch_) + done / total) / static_cast<double>(epochs_);
 }
 
-Status PassReader::SkipBadRow(const Status& fault, Pass* pass) {
+// `bad_rows` counts this one too.
+Status PassReader::SkipBadRow(const Status& fault, uint64_t bad_rows) const {
   constexpr uint64_t kMaxShown = 10;
   const uint64_t most = job_.data.max_bad_rows;
   if (fault.code() != Status::Code::kBadRow || most == 0) return fault;
-  if (++bad_rows_ > most) {
+  if (bad_rows > most) {
     return BadData("{}; and that is one more bad row than the {} of data.max_bad_rows",
                    fault.message(), most);
   }
-  ++pass->skipped_;
-  if (bad_rows_ <= kMaxShown && world_.logger != nullptr) {
+  if (bad_rows <= kMaxShown && world_.logger != nullptr && epoch_ == 0) {
     world_.logger->Warning(
         fmt::format("{}; skipped{}", fault.message(),
-                    bad_rows_ == kMaxShown ? ", and any more will only be counted" : ""));
+                    bad_rows == kMaxShown ? ", and any more will only be counted" : ""));
   }
   return {};
 }
 
-Result<bool> PassReader::Fill(PassLimit limit, Pass* pass) {
-  const size_t before = pass->size_;
-  bool full = false;
-  while (!full) {
+Result<PassReader::Portion> PassReader::Fill(PassLimit left, Pass* pass) {
+  if (ahead_ == nullptr && reader_ == nullptr) {
+    PSCTL_ASSIGN(reader_, Open(epoch_, file_));
+  }
+  Portion portion;
+  while (portion.fills_pass == 0) {
     if (world_.cancelled()) return Stopped("stopped");
     Rows* chunk = pass->Tail();
-    auto more = reader_->Next(chunk);
+    const size_t before = chunk->bytes();
+    auto more = ahead_ != nullptr ? ahead_->Next(chunk, world_.cancelled) : reader_->Next(chunk);
     if (!more.ok()) {
-      PSCTL_TRY(SkipBadRow(more.status(), pass));
+      PSCTL_TRY(SkipBadRow(more.status(), bad_rows_ + ++portion.skipped));
       continue;
     }
     if (!*more) break;
-    const size_t bytes = pass->full_chunk_bytes_ + chunk->bytes();
-    if (chunk->count == Pass::kChunkRows) pass->full_chunk_bytes_ = bytes;
-    full = ++pass->size_ == limit.rows || bytes >= limit.bytes;
+    pass->Count();
+    portion.bytes += chunk->bytes() - before;
+    portion.fills_pass = ++portion.rows == left.rows || portion.bytes >= left.bytes ? 1 : 0;
   }
-  if (pass->size_ > before) {
-    pass->end_ = {epoch_, file_, reader_->mark(), bad_rows_};
-    pass->progress_ = Progress(full ? reader_->stored_bytes_read() : inputs_[file_].bytes);
+  portion.mark = ahead_ != nullptr ? ahead_->mark() : reader_->mark();
+  portion.stored_bytes_read =
+      ahead_ != nullptr ? ahead_->stored_bytes_read() : reader_->stored_bytes_read();
+  if (portion.fills_pass == 0 && ahead_ == nullptr) reader_.reset();
+  return portion;
+}
+
+Result<PassReader::Portion> PassReader::Take(PassLimit left, Pass* pass) {
+  if (group_ == nullptr) return Fill(left, pass);
+  std::string message;
+  if (ReaderOf(file_) == group_->rank()) {
+    auto own = Fill(left, pass);
+    if (own.status().code() == Status::Code::kStopped) return own;
+    Pack(&message, own.ok() ? *own : Portion(), own.status().code(), own.status().message());
   }
-  return full;
+  PSCTL_ASSIGN(message, group_->Broadcast(ReaderOf(file_), message, world_.cancelled));
+  std::string_view rest = message;
+  Portion portion;
+  Status::Code code = Status::Code::kOk;
+  std::string cause;
+  PSCTL_TRY(Unpack(&rest, &portion, &code, &cause));
+  PSCTL_TRY(Status(code, cause));
+  pass->stretches_.push_back({ReaderOf(file_), portion.rows});
+  return portion;
 }
 
 Status PassReader::Read(PassLimit limit, Pass* pass) {
   pass->Clear();
   // Two ends of an epoch without a row between them: the files hold no rows at all.
   for (int epochs_ended = 0; epoch_ < epochs_ && epochs_ended < 2;) {
-    PSCTL_TRY(Open());
-    PSCTL_ASSIGN(const bool full, Fill(limit, pass));
+    PSCTL_ASSIGN(const Portion portion, Take(limit, pass));
+    const bool full = portion.fills_pass != 0;
+    bad_rows_ += portion.skipped;
+    pass->skipped_ += portion.skipped;
+    pass->total_ += portion.rows;
+    if (portion.rows > 0) {
+      pass->end_ = {epoch_, file_, portion.mark, bad_rows_};
+      pass->progress_ = Progress(full ? portion.stored_bytes_read : inputs_[file_].bytes);
+    }
     if (full) break;
-    reader_.reset();
+    limit = {limit.rows - portion.rows, limit.bytes - portion.bytes};
     if (++file_ < inputs_.size()) continue;
     file_ = 0;
     bad_rows_ = 0;
     ++epoch_;
     ++epochs_ended;
-    if (pass->size() > 0) break;
+    if (pass->total() > 0) break;
   }
   return {};
 }

@@ -4,8 +4,10 @@
 #include <memory>
 #include <vector>
 
+#include "engine/collective/group.h"
 #include "engine/data/file_list.h"
 #include "engine/data/pass.h"
+#include "engine/data/read_ahead.h"
 #include "engine/data/row_builder.h"
 #include "engine/data/row_reader.h"
 
@@ -26,16 +28,24 @@ class PassReader {
   // What `world` refers to, and `job`, must outlive the reader.
   PassReader(ReaderWorld world, const Job& job, std::vector<DataFile> inputs, uint64_t epochs = 1);
 
+  ~PassReader() { Abandon(); }
+
   // Makes a Read on another thread return kStopped soon, as the world's `cancelled` does.
   void Abandon() { abandoned_ = true; }
+  const std::function<bool()>& cancelled() const { return world_.cancelled; }
 
   // Goes on from where an earlier reader's pass ended. REQUIRES: Read has not been called.
   Status Resume(const DataPosition& position);
 
-  // As Pass::progress, for what has been read so far.
+  // As Pass::progress, for where reading starts. REQUIRES: neither of the next two has been called.
   double progress() const {
     return Progress(reader_ != nullptr ? reader_->stored_bytes_read() : 0);
   }
+
+  // From now on, the members of `group` read the files in turn, each one's ahead of time. They all
+  // cut the same passes as a lone reader would, and meet the same failures. A pass then has only
+  // the rows that were read here, until a Dealer has dealt it. `group` must outlive the reader.
+  void ShareWith(Group& group);
 
   // Replaces `pass` with the next rows; it is empty once there are none. Skips bad rows as far as
   // data.max_bad_rows allows in an epoch. After a failure, neither the reader nor the pass may be
@@ -43,11 +53,23 @@ class PassReader {
   Status Read(PassLimit limit, Pass* pass);
 
  private:
-  Status Open();
+  // What one file adds to a pass. The trainer that reads it tells the others.
+  struct Portion {
+    uint64_t rows = 0;
+    uint64_t bytes = 0;
+    uint64_t skipped = 0;
+    uint64_t fills_pass = 0;
+    LineMark mark;
+    uint64_t stored_bytes_read = 0;
+  };
 
-  // Adds rows of the open file. Returns whether the pass is full.
-  Result<bool> Fill(PassLimit limit, Pass* pass);
-  Status SkipBadRow(const Status& fault, Pass* pass);
+  size_t ReaderOf(size_t file) const { return group_ != nullptr ? file % group_->size() : 0; }
+  Result<std::unique_ptr<RowReader>> Open(uint64_t epoch, size_t file) const;
+
+  // Adds rows of the present file, within what is left of the pass's limit.
+  Result<Portion> Take(PassLimit left, Pass* pass);
+  Result<Portion> Fill(PassLimit left, Pass* pass);
+  Status SkipBadRow(const Status& fault, uint64_t bad_rows) const;
   double Progress(uint64_t bytes_of_file) const;
 
   std::atomic<bool> abandoned_ = false;
@@ -59,7 +81,9 @@ class PassReader {
   uint64_t epoch_ = 0;
   size_t file_ = 0;
   uint64_t bad_rows_ = 0;              // In this epoch.
-  std::unique_ptr<RowReader> reader_;  // Of file_, once opened.
+  std::unique_ptr<RowReader> reader_;  // Of file_, once opened, unless the files are shared.
+  Group* group_ = nullptr;
+  std::unique_ptr<ReadAhead> ahead_;
 };
 
 }  // namespace psctl

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/base/packing.h"
+
 namespace psctl {
 namespace {
 
@@ -38,6 +40,36 @@ void Rows::AddRow(const Rows& from, size_t row) {
   Append(from.offsets, row * slot_count + 1, slot_count, &offsets);
   for (uint32_t& offset : std::span(offsets).last(slot_count)) offset += shift;
   ++count;
+}
+
+void Rows::AddTexts(const Rows& from, size_t row) {
+  for (size_t column = 0; column < text_width; ++column) {
+    texts += from.Text(row, column);
+    text_offsets.push_back(texts.size());
+  }
+}
+
+void Rows::AddWholeRow(const Rows& from, size_t row) {
+  AddTexts(from, row);
+  AddRow(from, row);
+}
+
+void Rows::AddLabels(const Rows& from, size_t row) {
+  AddTexts(from, row);
+  Append(from.targets, row * target_width, target_width, &targets);
+  ++count;
+}
+
+void Rows::PackInto(std::string* out) const {
+  Pack(out, count, dense, targets, keys, offsets, key_weights, texts, text_offsets);
+}
+
+Status Rows::UnpackFrom(std::string_view* in) {
+  PSCTL_TRY(
+      Unpack(in, &count, &dense, &targets, &keys, &offsets, &key_weights, &texts, &text_offsets));
+  if (targets.size() == count * target_width && text_offsets.size() == count * text_width + 1)
+    return {};
+  return Failed("another trainer's rows have other columns");
 }
 
 size_t Rows::bytes() const {

@@ -28,6 +28,15 @@ struct Rows {
   // Copies all but the texts, which nets never need. REQUIRES: `from` is of the same job.
   void AddRow(const Rows& from, size_t row);
 
+  // These two copy the texts too, and the second no features. REQUIRES: all rows here were added
+  // in the same way.
+  void AddWholeRow(const Rows& from, size_t row);
+  void AddLabels(const Rows& from, size_t row);
+
+  // For another trainer of the job.
+  void PackInto(std::string* out) const;
+  Status UnpackFrom(std::string_view* in);
+
   // Where the keys of a slot begin in `keys`; they end where the next slot's begin.
   size_t KeysBegin(size_t row, size_t slot) const { return offsets[row * slot_count + slot]; }
 
@@ -59,6 +68,9 @@ struct Rows {
   std::vector<float> key_weights;       // One for each key if `weighted`, otherwise none.
   std::string texts;
   std::vector<size_t> text_offsets = {0};
+
+ private:
+  void AddTexts(const Rows& from, size_t row);
 };
 
 // Whether a head's label is positive in a row, with those of the heads that it is given.

@@ -118,6 +118,10 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
              {"tables", Json::object()}};
   (*report)["heads"] = HeadNames(job);
   if (manifest.imported()) (*report)["imported"] = true;
+  for (int i = 0; job.is_updater && i < manifest.nets(0).tensors_size(); ++i) {
+    (*report)["parameters"][manifest.nets(0).tensors(i).name()] =
+        manifest.nets(0).tensors(i).columns();
+  }
   if (manifest.has_origin()) (*report)["init_from"] = manifest.origin().checkpoint();
   if (const proto::EarlyStopping& record = manifest.early_stopping(); record.best_pass() > 0) {
     (*report)["best"] = {{"pass", record.best_pass()}, {record.metric(), record.best_value()}};

@@ -8,7 +8,6 @@
 namespace psctl {
 namespace {
 
-constexpr int64_t kMaxServers = 1024;
 constexpr int64_t kDefaultDim = 8;
 constexpr double kPairRate = 0.02;
 
@@ -45,6 +44,21 @@ void ReadTablesWithDefaults(Section& root, const Value& document, const PluginLo
   ReadTables(tables, defaults, plugins, job);
 }
 
+void ReadTraining(Section& root, const Value& document, const PluginLoader* plugins, Job* job) {
+  ReadDataAndHeads(root, job);
+
+  // Plugins need to know whether days end, and some of [train] needs to know the phases.
+  Section train = root.Table("train");
+  ReadTrain(train, job);
+  ReadTablesWithDefaults(root, document, plugins, job);
+  ReadFeatures(root, job);
+  ReadPhases(root, plugins, job);
+  ReadPhaseChoices(train, job);
+  train.Finish();
+  ReadMetrics(root.Table("metrics"), job);
+  ReadDump(root.Table("dump"), job);
+}
+
 }  // namespace
 
 const std::vector<std::string>& DataSpec::FormatNames() {
@@ -59,6 +73,12 @@ const std::vector<std::string>& ModelSpec::TypeNames() {
   return kNames;
 }
 
+Status Job::CheckTrains() const {
+  if (!is_updater) return {};
+  return InvalidArgument("{}: a job with [updater] is only for psctl serve",
+                         resolved.Find("updater")->origin.place);
+}
+
 size_t Job::DenseWidth() const {
   size_t width = 0;
   for (const DenseFeature& feature : dense) width += feature.width;
@@ -68,7 +88,7 @@ size_t Job::DenseWidth() const {
 std::vector<std::string> Job::PluginPaths() const {
   std::vector<std::string> paths;
   for (const char* part : {"tables", "phases"}) {
-    for (const Value& owner : resolved.Find(part)->items) {
+    for (const Value& owner : ItemsOf(resolved, part)) {
       for (const Value& setting : owner.items) {
         const Value* plugin = setting.Find("plugin");
         if (plugin == nullptr || !PluginLoader::IsPath(plugin->text)) continue;
@@ -132,27 +152,26 @@ Result<Job> ReadJob(Value document, const PluginLoader* plugins, Faults& faults)
   Job job;
   Section root(&document, "", &faults);
   job.seed = root.Integer("seed", 1, 0, INT64_MAX);
-  ReadDataAndHeads(root, &job);
-
-  // Plugins need to know whether days end, and some of [train] needs to know the phases.
-  Section train = root.Table("train");
-  ReadTrain(train, &job);
-  ReadTablesWithDefaults(root, document, plugins, &job);
-  ReadFeatures(root, &job);
-  ReadPhases(root, plugins, &job);
-  ReadPhaseChoices(train, &job);
-  train.Finish();
-  ReadMetrics(root.Table("metrics"), &job);
-  ReadDump(root.Table("dump"), &job);
+  job.is_updater = root.Has("updater");
+  root.Allow("updater");
+  if (job.is_updater) {
+    for (const char* key : {"data", "heads", "features", "phases", "train", "metrics", "dump"}) {
+      root.Refuse(key, "a job with [updater] only serves other trainers");
+    }
+    ReadUpdater(root.Table("updater"), plugins, &job);
+    ReadTables(root.Table("tables"), {kDefaultDim, {}}, plugins, &job);
+  } else {
+    ReadTraining(root, document, plugins, &job);
+  }
 
   Section checkpoint = root.Table("checkpoint");
-  job.checkpoint.every_passes = checkpoint.OptionalInteger("every_passes", 0, kMaxCount);
+  if (!job.is_updater) {
+    job.checkpoint.every_passes = checkpoint.OptionalInteger("every_passes", 0, kMaxCount);
+  }
   job.checkpoint.keep = checkpoint.Integer("keep", 3, 1, kMaxCount);
   checkpoint.Finish();
 
-  Section cluster = root.Table("cluster");
-  job.servers = cluster.Integer("servers", 1, 1, kMaxServers);
-  cluster.Finish();
+  ReadCluster(root.Table("cluster"), &job);
 
   root.Finish();
   PSCTL_TRY(faults.status());

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/base/address.h"
 #include "engine/job/value.h"
 #include "engine/plugin/accessor.h"
 
@@ -172,13 +173,16 @@ struct EarlyStopping {
 };
 
 struct TrainSpec {
-  enum class Mode { kAsync, kSync };
+  enum class Mode { kAsync, kSync, kGeo };
 
   Mode mode = Mode::kAsync;
-  size_t workers = 1;
+  size_t workers = 1;          // In each trainer.
+  uint64_t max_staleness = 0;  // These two do not apply in sync mode.
+  size_t push_every = 1;
   size_t batch_size = 0;
   uint64_t epochs = 1;
   bool shuffle = true;
+  std::optional<size_t> shuffle_by;  // A position in Job::texts.
   std::optional<uint64_t> pass_rows;
   std::optional<uint64_t> max_passes;
   std::optional<uint64_t> passes_per_day;
@@ -208,6 +212,20 @@ struct CheckpointSpec {
   size_t keep = 0;
 };
 
+// A launcher or the environment may change these once the job has been read.
+struct ClusterSpec {
+  static constexpr int64_t kMaxProcesses = 1024;
+
+  bool IsAlone() const { return trainers == 1 && addresses.empty(); }
+  size_t CountServers() const { return addresses.empty() ? servers * trainers : addresses.size(); }
+
+  size_t servers = 1;              // In each trainer, unless there are addresses.
+  std::vector<Address> addresses;  // Of servers that are processes of their own.
+  size_t trainers = 1;
+  double deadline_seconds = 0;
+  std::optional<std::string> secret_file;
+};
+
 struct Job {
   uint64_t seed = 0;
   DataSpec data;
@@ -223,10 +241,20 @@ struct Job {
   MetricsSpec metrics;
   DumpSpec dump;
   CheckpointSpec checkpoint;
-  size_t servers = 1;
+  ClusterSpec cluster;
+
+  // The job only gives servers to other trainers. It has no data, features or heads, and its one
+  // phase holds their optimizer.
+  bool is_updater = false;
 
   Value resolved;                     // All settings, with defaults and absolute paths.
   std::vector<std::string> warnings;  // About what is allowed, but rarely meant.
+
+  // Fails if it is an updater's.
+  Status CheckTrains() const;
+
+  // Of all trainers.
+  size_t CountWorkers() const { return train.workers * cluster.trainers; }
 
   // How many dense numbers a row has.
   size_t DenseWidth() const;
@@ -244,6 +272,9 @@ struct Job {
   // What to tell the user if such a phase has had too few passes to be served.
   std::optional<std::string> LagWarning(size_t phase, uint64_t passes, uint64_t examples) const;
 };
+
+// As cluster.addresses gives them. A failure names no place.
+Result<std::vector<Address>> ParseAddresses(const std::vector<std::string>& texts);
 
 // Parses the text of the job file `name` in `directory`, and applies --set, which was typed in
 // `here`. Here and in ReadJob, every fault is kInvalidArgument, and names its place.

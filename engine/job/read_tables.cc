@@ -57,6 +57,7 @@ void ReadAccessor(Section& section, const PluginLoader& plugins, TableSpec* tabl
   if (!accessor.ok()) return settings.Fail("", accessor.status().message());
   table->accessor = *accessor;
   table->count_columns = table->accessor->layout().count_columns;
+  if (job->is_updater) return;
   for (const RowInput& input : table->accessor->layout().inputs) {
     table->input_targets.push_back(TargetOfInput(input.name, job));
   }

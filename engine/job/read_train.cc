@@ -28,6 +28,19 @@ Schedule ReadSchedule(Section& section) {
   return schedule;
 }
 
+void ReadPacing(Section& section, TrainSpec* train) {
+  constexpr int64_t kMaxPushEvery = 4096;
+  if (train->mode == TrainSpec::Mode::kSync) {
+    for (const char* key : {"max_staleness", "push_every"}) {
+      section.Refuse(key, "in sync mode, all workers push in every step");
+    }
+    return;
+  }
+  train->max_staleness = section.Integer("max_staleness", 8, 0, kMaxCount);
+  train->push_every =
+      section.Integer("push_every", train->mode == TrainSpec::Mode::kGeo ? 4 : 1, 1, kMaxPushEvery);
+}
+
 void ReadEvaluation(Section& section, Job* job) {
   TrainSpec& train = job->train;
   if (job->data.eval.patterns.empty()) {
@@ -56,11 +69,15 @@ std::vector<size_t> ReadTexts(Section& section, std::string_view key, Job* job) 
 
 void ReadTrain(Section& section, Job* job) {
   TrainSpec& train = job->train;
-  train.mode = section.Choice<TrainSpec::Mode>("mode", "async", {"async", "sync"});
+  train.mode = section.Choice<TrainSpec::Mode>("mode", "async", {"async", "sync", "geo"});
+  ReadPacing(section, &train);
   train.workers = section.Integer("workers", 1, 1, kMaxWorkers);
   train.batch_size = section.Integer("batch_size", 128, 1, kMaxBatchRows);
   train.epochs = section.Integer("epochs", 1, 1, kMaxCount);
   train.shuffle = section.Boolean("shuffle", true);
+  if (const std::optional<std::string> column = section.OptionalString("shuffle_by")) {
+    train.shuffle_by = AddText(section, "shuffle_by", *column, job);
+  }
   section.Choice<int>("precision", "fp32", {"fp32"});
   train.pass_rows = section.OptionalInteger("pass_rows", 1, kMaxPassRows);
   train.max_passes = section.OptionalInteger("max_passes", 1, INT64_MAX);
@@ -78,6 +95,16 @@ void ReadPhaseChoices(Section& train, Job* job) {
   std::vector<std::string> names;
   for (const Phase& phase : job->phases) names.push_back(phase.name);
   job->served_phase = train.Choice<size_t>("served_phase", names[0], names);
+
+  for (const TableSpec& table : job->tables) {
+    if (job->train.mode != TrainSpec::Mode::kGeo || table.accessor == nullptr ||
+        table.accessor->functions().add_differences != nullptr) {
+      continue;
+    }
+    train.Fail("mode",
+               fmt::format("geo needs add_differences, which the accessor of table \"{}\" lacks",
+                           table.name));
+  }
 
   const bool leak_allowed = train.Boolean("allow_label_leak", false);
   for (const Phase& phase : job->phases) {

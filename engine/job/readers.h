@@ -26,6 +26,10 @@ void ReadPhases(Section& root, const PluginLoader* plugins, Job* job);
 void ReadPhaseChoices(Section& train, Job* job);
 void ReadMetrics(Section section, Job* job);
 void ReadDump(Section section, Job* job);
+void ReadCluster(Section section, Job* job);
+
+// In place of all but the tables and the cluster.
+void ReadUpdater(Section section, const PluginLoader* plugins, Job* job);
 
 // What they share.
 

@@ -2,6 +2,7 @@
 
 #include <initializer_list>
 
+#include "engine/base/path.h"
 #include "engine/base/text.h"
 
 namespace psctl {
@@ -39,48 +40,71 @@ Value ModelSettings(const Job& job, Keys data_keys) {
   return settings;
 }
 
-Status Changed(const std::string& path, const Value& near, const std::string& now,
-               const std::string& before) {
+Status Changed(std::string_view other, const std::string& path, const Value& near,
+               const std::string& now, const std::string& before) {
   constexpr size_t kMaxShownBytes = 200;
   const auto shown = [](const std::string& text) {
     return Printable(text.substr(0, kMaxShownBytes)) + (text.size() > kMaxShownBytes ? "..." : "");
   };
-  return InvalidArgument("{}: {} is {}, but the checkpoint has {}", near.origin.place, path,
-                         shown(now), shown(before));
+  return InvalidArgument("{}: {} is {}, but {} has {}", near.origin.place, path, shown(now), other,
+                         shown(before));
 }
 
-Status Compare(const std::string& path, const Value& saved, const Value& now) {
+Status Compare(std::string_view other, const std::string& path, const Value& saved,
+               const Value& now) {
   const std::string prefix = path.empty() ? "" : path + ".";
   if (now.type == Value::Type::kTable) {
     for (const Value& item : now.items) {
       const Value* before = saved.Find(item.key);
-      if (before == nullptr) return Changed(prefix + item.key, item, FormatValue(item), "none");
-      PSCTL_TRY(Compare(prefix + item.key, *before, item));
+      if (before == nullptr)
+        return Changed(other, prefix + item.key, item, FormatValue(item), "none");
+      PSCTL_TRY(Compare(other, prefix + item.key, *before, item));
     }
     for (const Value& item : saved.items) {
       if (now.Find(item.key) == nullptr) {
-        return Changed(prefix + item.key, now, "not set", FormatValue(item));
+        return Changed(other, prefix + item.key, now, "not set", FormatValue(item));
       }
     }
     return {};
   }
   if (!now.items.empty() && now.items.front().type == Value::Type::kTable) {
     if (now.items.size() != saved.items.size()) {
-      return Changed("the number of " + path, now, std::to_string(now.items.size()),
+      return Changed(other, "the number of " + path, now, std::to_string(now.items.size()),
                      std::to_string(saved.items.size()));
     }
     auto before = saved.items.begin();
     size_t position = 0;
     for (const Value& item : now.items) {
       const Value* name = item.Find("name");
-      PSCTL_TRY(Compare(prefix + (name != nullptr ? name->text : std::to_string(position)),
+      PSCTL_TRY(Compare(other, prefix + (name != nullptr ? name->text : std::to_string(position)),
                         *before++, item));
       ++position;
     }
     return {};
   }
   if (FormatValue(saved) == FormatValue(now)) return {};
-  return Changed(path, now, FormatValue(now), FormatValue(saved));
+  return Changed(other, path, now, FormatValue(now), FormatValue(saved));
+}
+
+// Machines may keep files in different places.
+void ShortenPaths(Value* value) {
+  if (value->key == "plugin" || value->key == "init_from") value->text = BaseName(value->text);
+  for (Value& item : value->items) ShortenPaths(&item);
+}
+
+Value SharedSettings(const Job& job, Peer peer) {
+  Value settings = Pick(job.resolved, {"seed", "data", "heads", "features", "tables", "phases",
+                                       "train", "metrics", "dump"});
+  if (peer == Peer::kServer) {
+    settings = Pick(settings, {"seed", "heads", "features", "tables", "phases", "train"});
+    settings.Set("train", Pick(*settings.Find("train"), {"init_from"}));
+  } else {
+    settings.Find("data")->items.remove_if([](const Value& item) {
+      return item.key == "train" || item.key == "eval" || item.key.starts_with("command");
+    });
+  }
+  ShortenPaths(&settings);
+  return settings;
 }
 
 }  // namespace
@@ -94,9 +118,20 @@ Value ServingSettings(const Job& job, size_t phase) {
 }
 
 Status CheckSameModel(const Job& saved, const Job& job) {
-  PSCTL_TRY(Compare("seed", *saved.resolved.Find("seed"), *job.resolved.Find("seed")));
-  return Compare("", ModelSettings(saved, {"label", "positive"}),
+  PSCTL_TRY(
+      Compare("the checkpoint", "seed", *saved.resolved.Find("seed"), *job.resolved.Find("seed")));
+  return Compare("the checkpoint", "", ModelSettings(saved, {"label", "positive"}),
                  ModelSettings(job, {"label", "positive"}));
+}
+
+std::string DescribeFor(Peer peer, const Job& job) {
+  return FormatDocument(SharedSettings(job, peer));
+}
+
+Status CheckSameSettings(Peer self, const Job& job, std::string_view theirs,
+                         const std::string& who) {
+  PSCTL_ASSIGN(const Value other, ParseToml(theirs, who, ""));
+  return Compare(who, "", other, SharedSettings(job, self));
 }
 
 }  // namespace psctl

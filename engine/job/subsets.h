@@ -13,4 +13,12 @@ Value ServingSettings(const Job& job, size_t phase);
 // Plugins are not compared here.
 Status CheckSameModel(const Job& saved, const Job& job);
 
+// A trainer's server must have its model and rates, and another trainer all but its paths.
+enum class Peer { kServer, kTrainer };
+std::string DescribeFor(Peer peer, const Job& job);
+
+// Fails, naming the setting, unless `job` agrees with what `who` described for this kind of peer.
+Status CheckSameSettings(Peer self, const Job& job, std::string_view theirs,
+                         const std::string& who);
+
 }  // namespace psctl

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/base/packing.h"
+
 namespace psctl {
 
 double Sigmoid(double logit) { return 1 / (1 + std::exp(-logit)); }
@@ -43,6 +45,10 @@ void Metrics::Merge(const Metrics& other) {
       mine[i].positives += theirs[i].positives;
     }
   }
+  AddSums(other);
+}
+
+void Metrics::AddSums(const Metrics& other) {
   examples_ += other.examples_;
   weight_ += other.weight_;
   positives_ += other.positives_;
@@ -50,6 +56,36 @@ void Metrics::Merge(const Metrics& other) {
   loss_ += other.loss_;
   absolute_error_ += other.absolute_error_;
   squared_error_ += other.squared_error_;
+}
+
+void Metrics::PackInto(std::string* out) const {
+  std::vector<uint32_t> indexes;
+  std::vector<Bucket> buckets;
+  for (size_t page = 0; page < kPages; ++page) {
+    for (size_t i = 0; pages_[page] != nullptr && i < kPageBuckets; ++i) {
+      const Bucket& bucket = (*pages_[page])[i];
+      if (bucket.negatives + bucket.positives == 0) continue;
+      indexes.push_back(static_cast<uint32_t>(page * kPageBuckets + i));
+      buckets.push_back(bucket);
+    }
+  }
+  Pack(out, indexes, buckets, examples_, weight_, positives_, predicted_, loss_, absolute_error_,
+       squared_error_);
+}
+
+Status Metrics::MergePacked(std::string_view* in) {
+  std::vector<uint32_t> indexes;
+  std::vector<Bucket> buckets;
+  Metrics other;
+  PSCTL_TRY(Unpack(in, &indexes, &buckets, &other.examples_, &other.weight_, &other.positives_,
+                   &other.predicted_, &other.loss_, &other.absolute_error_, &other.squared_error_));
+  for (size_t i = 0; i < std::min(indexes.size(), buckets.size()); ++i) {
+    Bucket& bucket = PageAt(indexes[i] / kPageBuckets % kPages)[indexes[i] % kPageBuckets];
+    bucket.negatives += buckets[i].negatives;
+    bucket.positives += buckets[i].positives;
+  }
+  AddSums(other);
+  return {};
 }
 
 template <typename Visit>

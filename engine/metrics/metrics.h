@@ -4,7 +4,10 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
+
+#include "engine/base/status.h"
 
 namespace psctl {
 
@@ -32,6 +35,10 @@ class Metrics {
 
   void Merge(const Metrics& other);
 
+  // The same across processes: the second merges what the first wrote, from the front of `*in`.
+  void PackInto(std::string* out) const;
+  Status MergePacked(std::string_view* in);
+
   Scores Compute() const;
 
  private:
@@ -49,6 +56,7 @@ class Metrics {
   using Page = std::array<Bucket, kPageBuckets>;
 
   Page& PageAt(size_t page);
+  void AddSums(const Metrics& other);
 
   // Calls visit(logit, bucket) for those that are not empty, lowest first.
   template <typename Visit>

@@ -187,9 +187,10 @@ Status WriteTables(const ReaderWorld& world, const Job& job, std::vector<TableIm
     const auto taken =
         std::find_if(imports.begin(), imports.end(),
                      [index](const TableImport& each) { return each.index() == index; });
-    for (size_t server = 0; server < job.servers; ++server) {
+    for (size_t server = 0; server < job.cluster.servers; ++server) {
       SparseTable table(job.tables[index].accessor);
-      if (taken != imports.end()) PSCTL_TRY(taken->Read(world, {server, job.servers}, &table));
+      if (taken != imports.end())
+        PSCTL_TRY(taken->Read(world, {server, job.cluster.servers}, &table));
       const std::string path = JoinPath(directory, TableFileName(job.tables[index].name, server));
       PSCTL_ASSIGN(*manifest->mutable_tables(static_cast<int>(index))->add_parts(),
                    SaveTable(world.files, path, table));
@@ -203,6 +204,7 @@ Status WriteTables(const ReaderWorld& world, const Job& job, std::vector<TableIm
 
 Result<std::vector<ImportedTable>> ImportPaddle(const ReaderWorld& world, const Job& job,
                                                 const ImportOptions& options) {
+  PSCTL_TRY(job.CheckTrains());
   PSCTL_ASSIGN(std::vector<TableImport> imports, PlanImports(world.files, job, options));
   PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShape::OfAll(job));
   PSCTL_ASSIGN(RunDirectory run, RunDirectory::Open(world.files, options.to));

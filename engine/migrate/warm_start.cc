@@ -100,6 +100,7 @@ Status WarmStart::MatchKeys(size_t before, size_t table) {
     by_name.emplace(slot.name, &slot);
     spaces.insert(KeySpace(slot));
   }
+  if (spaces.empty()) return {};  // Another trainer made the keys, in its own way.
   bool found = false;
   std::string change;
   for (const Slot& slot : job_->slots) {

@@ -42,7 +42,7 @@ class CpuNet final : public Net {
     if (shallow()) terms_ = shallow_.AddSide(weights, input_.data());
 
     const Dropout dropout = {training ? phase_.model.dropout : 0, job_.seed, step.number,
-                             step.first_row};
+                             step.first_of_all};
     const float* shared =
         hidden_.Forward(weights, rows, cross_.Forward(weights, rows, input_.data()), dropout);
     outputs_.resize(rows * towers_.size());

@@ -17,7 +17,8 @@ class Parameters {
   virtual Status Request(Step* step) = 0;
 
   // Returns once the rows of all requested steps are in place. If `dense` is not null, it gets the
-  // present values of the phase's net. REQUIRES: it has their sizes.
+  // present values of the phase's net, or stays as it is while train.push_every holds pushes back.
+  // REQUIRES: it has their sizes.
   virtual Status Await(size_t phase, DenseValues* dense) = 0;
 
   // Hands over what the phase trains, and ends the step. In sync mode every worker calls this for
@@ -25,7 +26,8 @@ class Parameters {
   // `gradients` are summed over the batch's examples.
   virtual Status Push(size_t phase, const Step& step, const DenseValues& gradients) = 0;
 
-  // Returns once all pushes have been applied.
+  // Ends a sweep, and returns once all pushes have been applied. Every worker calls it for every
+  // sweep.
   virtual Status Flush() = 0;
 };
 

@@ -34,7 +34,8 @@ struct Step {
 
   uint64_t number = 0;  // These two are as in psctl_step.
   double rate_scale = 1;
-  size_t first_row = 0;  // The batch's position in its pass.
+  size_t first_row = 0;     // The batch's position in this trainer's share of the pass,
+  size_t first_of_all = 0;  // and in the whole pass.
   Rows batch;
   std::vector<uint32_t> key_numbers;  // For each of batch.keys: its record in its table's part.
   std::vector<TableStep> tables;

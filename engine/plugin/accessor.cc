@@ -58,6 +58,10 @@ Status Accessor::Push(const psctl_rows& rows, const psctl_push& push) const {
   return Check("push", functions().push(self_, &rows, &push));
 }
 
+Status Accessor::AddDifferences(const psctl_rows& rows, const psctl_push& push) const {
+  return Check("add_differences", functions().add_differences(self_, &rows, &push));
+}
+
 Status Accessor::EndDay(const psctl_rows& rows, const psctl_step& step, uint8_t* keep) const {
   std::fill_n(keep, rows.count, 1);
   if (functions().end_day == nullptr) return {};

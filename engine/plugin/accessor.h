@@ -30,6 +30,9 @@ class Accessor {
   Status Pull(const psctl_rows& rows, float* out) const;
   Status Push(const psctl_rows& rows, const psctl_push& push) const;
 
+  // REQUIRES: functions() has it.
+  Status AddDifferences(const psctl_rows& rows, const psctl_push& push) const;
+
   // These two write one flag for each row.
   Status EndDay(const psctl_rows& rows, const psctl_step& step, uint8_t* keep) const;
   Status Select(const psctl_rows& rows, psctl_export_kind kind, uint8_t* chosen) const;

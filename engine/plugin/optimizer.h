@@ -28,11 +28,13 @@ class Optimizer {
   Status Update(const psctl_step& step, size_t width, float* weights, float* state,
                 const float* gradient, float show = 1) const;
 
+  // The same for many.
+  void InitAll(uint32_t width, size_t count, float* const* states) const;
+  Status UpdateAll(const psctl_update& update) const;
+
  private:
   Optimizer(PluginChoice choice, void* self);
   const psctl_optimizer& functions() const { return choice_.plugin->optimizer(); }
-  void InitAll(uint32_t width, size_t count, float* const* states) const;
-  Status UpdateAll(const psctl_update& update) const;
   static const psctl_optimizer& BoundFunctions();
 
   const PluginChoice choice_;

@@ -25,13 +25,12 @@ void CutIntoFrames(size_t server, size_t begin, size_t end, Visit visit) {
 }  // namespace
 
 Result<std::unique_ptr<Channel>> Channel::Open(const Cluster& cluster) {
-  std::unique_ptr<Channel> channel(new Channel(cluster.generation));
+  std::unique_ptr<Channel> channel(new Channel(cluster));
   PSCTL_ASSIGN(channel->dialer_, cluster.transport->NewDialer());
   for (const Address& address : cluster.servers) {
-    PSCTL_ASSIGN(Link * link, channel->dialer_->Connect(address, channel.get()));
-    channel->servers_.push_back({address, link, 0, {}, 0});
+    channel->servers_.push_back(
+        {address, channel->dialer_->Dial(address, Lane::kData, channel.get()), 0, {}, 0});
   }
-  PSCTL_TRY(channel->status_);
   return channel;
 }
 
@@ -58,53 +57,79 @@ void Channel::SendToAll(Request& request) {
   for (size_t server = 0; server < servers(); ++server) Send(server, request, 0, {});
 }
 
+Result<std::vector<proto::Reply>> Channel::AskAll(Request& request) {
+  std::vector<proto::Reply> replies(servers());
+  for (size_t server = 0; server < servers(); ++server)
+    Send(server, request, 0, {.header = &replies[server]});
+  PSCTL_TRY(Drain());
+  return replies;
+}
+
 template <typename Visit>
-void Channel::ForEachFrame(const std::vector<float>& weights, Visit visit) {
+void Channel::ForEachFrame(size_t total, size_t first, size_t count, Visit visit) const {
   for (size_t server = 0; server < servers(); ++server) {
     const Partition share = {server, servers()};
-    CutIntoFrames<float>(server, share.WeightsBegin(weights.size()),
-                         share.WeightsEnd(weights.size()), visit);
+    CutIntoFrames<float>(server, std::max(first, share.WeightsBegin(total)),
+                         std::min(first + count, share.WeightsEnd(total)), visit);
   }
 }
 
-template <typename Visit>
-void Channel::ForEachFrame(const std::vector<double>& summary, Visit visit) {
-  CutIntoFrames<double>(Partition::kSummaryOwner, 0, summary.size(), visit);
+template <typename T>
+void Channel::PullFrame(size_t server, Request& request, size_t first, std::span<T> values) {
+  request.set_first(first);
+  request.set_count(values.size());
+  Send(server, request, 0, {values.data(), sizeof(T), values.size()});
 }
 
 template <typename T>
-void Channel::PullArray(Request& request, Request::Op op, std::vector<T>* values) {
-  request.set_op(op);
-  ForEachFrame(*values, [&](size_t server, size_t first, size_t count) {
-    request.set_first(first);
-    request.set_count(count);
-    Send(server, request, 0, {values->data() + first, sizeof(T), count});
+void Channel::SendFrame(size_t server, Request& request, size_t first, std::span<const T> values) {
+  request.set_first(first);
+  request.set_count(values.size());
+  std::memcpy(Send(server, request, values.size_bytes(), {}), values.data(), values.size_bytes());
+}
+
+void Channel::PullWeights(Request request, size_t total, size_t first, std::span<float> weights) {
+  request.set_op(Request::PULL_WEIGHTS);
+  ForEachFrame(total, first, weights.size(), [&](size_t server, size_t begin, size_t count) {
+    PullFrame(server, request, begin, weights.subspan(begin - first, count));
   });
 }
 
-template <typename T>
-void Channel::SendArray(Request& request, Request::Op op, const std::vector<T>& values) {
-  request.set_op(op);
-  ForEachFrame(values, [&](size_t server, size_t first, size_t count) {
-    request.set_first(first);
-    request.set_count(count);
-    std::memcpy(Send(server, request, count * sizeof(T), {}), &values[first], count * sizeof(T));
+void Channel::SendWeights(Request request, size_t total, size_t first,
+                          std::span<const float> weights) {
+  ForEachFrame(total, first, weights.size(), [&](size_t server, size_t begin, size_t count) {
+    SendFrame(server, request, begin, weights.subspan(begin - first, count));
   });
 }
 
 void Channel::PullDense(Request request, DenseValues* values) {
-  PullArray(request, Request::PULL_WEIGHTS, &values->weights);
-  PullArray(request, Request::PULL_SUMMARY, &values->summary);
+  PullWeights(request, values->weights.size(), 0, values->weights);
+  request.set_op(Request::PULL_SUMMARY);
+  CutIntoFrames<double>(Partition::kSummaryOwner, 0, values->summary.size(),
+                        [&](size_t server, size_t first, size_t count) {
+                          PullFrame(server, request, first,
+                                    std::span(values->summary).subspan(first, count));
+                        });
+}
+
+void Channel::SendDense(Request request, Request::Op summary_op, const DenseValues& values) {
+  SendWeights(request, values.weights.size(), 0, values.weights);
+  request.set_op(summary_op);
+  CutIntoFrames<double>(Partition::kSummaryOwner, 0, values.summary.size(),
+                        [&](size_t server, size_t first, size_t count) {
+                          SendFrame(server, request, first,
+                                    std::span(values.summary).subspan(first, count));
+                        });
 }
 
 void Channel::PushDense(Request request, const DenseValues& gradients) {
-  SendArray(request, Request::PUSH_WEIGHTS, gradients.weights);
-  SendArray(request, Request::PUSH_SUMMARY, gradients.summary);
+  request.set_op(Request::PUSH_WEIGHTS);
+  SendDense(std::move(request), Request::PUSH_SUMMARY, gradients);
 }
 
 void Channel::SetDense(Request request, const DenseValues& values) {
-  SendArray(request, Request::SET_WEIGHTS, values.weights);
-  SendArray(request, Request::SET_SUMMARY, values.summary);
+  request.set_op(Request::SET_WEIGHTS);
+  SendDense(std::move(request), Request::SET_SUMMARY, values);
 }
 
 Status Channel::Flush() {
@@ -112,10 +137,17 @@ Status Channel::Flush() {
   return status_;
 }
 
-Status Channel::Drain() {
+Status Channel::Drain(const std::function<bool()>& cancelled) {
   // A server that has refused one request still answers the others. Waiting for them means that
   // none is still at work, on a file say, when the caller cleans up.
-  while (in_flight_ > 0) dialer_->Wait();
+  while (in_flight_ > 0) {
+    const Status wanted = cancelled && cancelled() ? Stopped("stopped")
+                          : check_                 ? check_()
+                                                   : Status();
+    Fail(wanted);
+    if (!wanted.ok()) break;
+    dialer_->Wait();
+  }
   return status_;
 }
 

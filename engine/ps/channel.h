@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -15,6 +16,9 @@ struct Cluster {
   Transport* transport = nullptr;
   std::vector<Address> servers;
   uint64_t generation = 0;
+
+  // Fails once the generation is lost. Channels ask it while they wait, from any thread.
+  std::function<Status()> check = nullptr;
 };
 
 // A client's links to all servers, with many requests in flight. For one thread at a time. The
@@ -43,17 +47,26 @@ class Channel final : private Receiver {
              const Destination& destination);
   void SendToAll(proto::Request& request);
 
+  // Sends to all and drains. Returns each server's reply.
+  Result<std::vector<proto::Reply>> AskAll(proto::Request& request);
+
   // Queue the requests that move a whole net, in as many frames as it takes. `request` brings the
   // phase, and for a push the step.
   void PullDense(proto::Request request, DenseValues* values);
   void PushDense(proto::Request request, const DenseValues& gradients);
   void SetDense(proto::Request request, const DenseValues& values);
 
+  // The same for whole blocks from `first` on, of a net that has `total` weights. To send them,
+  // `request` brings the op too.
+  void PullWeights(proto::Request request, size_t total, size_t first, std::span<float> weights);
+  void SendWeights(proto::Request request, size_t total, size_t first,
+                   std::span<const float> weights);
+
   // Starts to write, without waiting.
   Status Flush();
 
-  // Waits for the reply to every request.
-  Status Drain();
+  // Waits for the reply to every request, unless the generation is lost or `cancelled` says so.
+  Status Drain(const std::function<bool()>& cancelled = nullptr);
 
  private:
   struct Remote {
@@ -64,17 +77,17 @@ class Channel final : private Receiver {
     size_t answered = 0;
   };
 
-  explicit Channel(uint64_t generation) : generation_(generation) {}
+  explicit Channel(const Cluster& cluster)
+      : generation_(cluster.generation), check_(cluster.check) {}
 
-  // Calls visit(server, first, count) for each frame of a net's weights or summary.
+  // Calls visit(server, first, count) for each frame of a range of a net's weights.
   template <typename Visit>
-  void ForEachFrame(const std::vector<float>& weights, Visit visit);
-  template <typename Visit>
-  void ForEachFrame(const std::vector<double>& summary, Visit visit);
+  void ForEachFrame(size_t total, size_t first, size_t count, Visit visit) const;
   template <typename T>
-  void PullArray(proto::Request& request, proto::Request::Op op, std::vector<T>* values);
+  void PullFrame(size_t server, proto::Request& request, size_t first, std::span<T> values);
   template <typename T>
-  void SendArray(proto::Request& request, proto::Request::Op op, const std::vector<T>& values);
+  void SendFrame(size_t server, proto::Request& request, size_t first, std::span<const T> values);
+  void SendDense(proto::Request request, proto::Request::Op summary_op, const DenseValues& values);
 
   Status OnFrame(Link* link, const Frame& frame) override;
   void OnClose(Link* link, const Status& reason) override;
@@ -82,6 +95,7 @@ class Channel final : private Receiver {
   void Fail(const Status& status);
 
   const uint64_t generation_;
+  const std::function<Status()> check_;
   std::vector<Remote> servers_;
   size_t in_flight_ = 0;
   Status status_;

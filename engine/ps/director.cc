@@ -1,12 +1,38 @@
+#include <algorithm>
+
+#include "engine/base/path.h"
 #include "engine/ps/client.h"
 
 namespace psctl {
 
 using proto::Request;
 
+Status AddParts(const proto::Reply& reply, proto::Manifest* manifest) {
+  if (reply.parts_size() != manifest->tables_size() + manifest->nets_size()) {
+    return Failed("a server saved another model than this job's");
+  }
+  auto part = reply.parts().begin();
+  for (proto::StoredTable& table : *manifest->mutable_tables()) *table.add_parts() = *part++;
+  for (proto::StoredNet& net : *manifest->mutable_nets()) *net.add_parts() = *part++;
+  return {};
+}
+
 Result<Director> Director::Connect(const Cluster& cluster) {
   PSCTL_ASSIGN(auto channel, Channel::Open(cluster));
   return Director(std::move(channel));
+}
+
+Result<bool> Director::Reset(const Job& job) {
+  Request request;
+  request.set_op(Request::RESET);
+  proto::Setup* setup = request.mutable_setup();
+  setup->set_trainers(static_cast<uint32_t>(job.cluster.trainers));
+  setup->set_workers(static_cast<uint32_t>(job.CountWorkers()));
+  setup->set_sync(job.train.mode == TrainSpec::Mode::kSync);
+  setup->set_max_staleness(job.train.max_staleness);
+  PSCTL_ASSIGN(const auto replies, channel_->AskAll(request));
+  return std::any_of(replies.begin(), replies.end(),
+                     [](const proto::Reply& reply) { return reply.has_saved(); });
 }
 
 Status Director::SetNet(size_t phase, const DenseValues& values) {
@@ -20,36 +46,31 @@ Status Director::EndDay(uint64_t step) {
   Request request;
   request.set_op(Request::END_DAY);
   request.set_step(step);
-  channel_->SendToAll(request);
-  return channel_->Drain();
+  return channel_->AskAll(request).status();
 }
 
 Status Director::Save(const std::string& directory, proto::Manifest* manifest) {
   Request request;
   request.set_op(Request::SAVE);
-  request.set_directory(directory);
-  std::vector<proto::Reply> replies(channel_->servers());
-  for (size_t server = 0; server < replies.size(); ++server) {
-    channel_->Send(server, request, 0, {.header = &replies[server]});
-  }
-  PSCTL_TRY(channel_->Drain());
-  for (const proto::Reply& reply : replies) {
-    if (reply.parts_size() != manifest->tables_size() + manifest->nets_size()) {
-      return Failed("a server saved another model than this job's");
-    }
-    auto part = reply.parts().begin();
-    for (proto::StoredTable& table : *manifest->mutable_tables()) *table.add_parts() = *part++;
-    for (proto::StoredNet& net : *manifest->mutable_nets()) *net.add_parts() = *part++;
-  }
+  request.set_checkpoint(BaseName(directory));
+  PSCTL_ASSIGN(const auto replies, channel_->AskAll(request));
+  for (const proto::Reply& reply : replies) PSCTL_TRY(AddParts(reply, manifest));
   return {};
 }
 
-Status Director::Read(Request::Op op, const std::string& directory) {
+Status Director::Load(const Checkpoint& checkpoint) {
   Request request;
-  request.set_op(op);
-  request.set_directory(directory);
-  channel_->SendToAll(request);
-  return channel_->Drain();
+  request.set_op(Request::LOAD);
+  request.set_checkpoint(BaseName(checkpoint.directory));
+  request.set_fingerprint(checkpoint.Fingerprint());
+  return channel_->AskAll(request).status();
+}
+
+Status Director::Inherit(const std::string& directory) {
+  Request request;
+  request.set_op(Request::INHERIT);
+  request.set_checkpoint(directory);
+  return channel_->AskAll(request).status();
 }
 
 }  // namespace psctl

@@ -5,7 +5,7 @@
 
 namespace psctl {
 
-HeldStep::HeldStep(Store& store) : store_(store), workers_(store.job().train.workers) {
+HeldStep::HeldStep(Store& store, size_t workers) : store_(store), workers_(workers) {
   for (Held& held : workers_) held.tables.resize(store.job().tables.size());
 }
 

@@ -11,7 +11,7 @@ namespace psctl {
 class HeldStep {
  public:
   // `store` must outlive this.
-  explicit HeldStep(Store& store);
+  HeldStep(Store& store, size_t workers);
 
   Status HoldRows(size_t worker, size_t table, const PushView& push);
 

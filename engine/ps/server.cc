@@ -2,80 +2,128 @@
 
 #include <algorithm>
 
+#include "engine/base/cpu.h"
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+
 namespace psctl {
 namespace {
 
 using Request = proto::Request;
 
+constexpr size_t kMaxWorkers = 1 << 16;
+
 Status Malformed() { return Failed("the request does not fit this server's model"); }
 
-bool IsPush(Request::Op op) {
+bool IsWorkers(Request::Op op) {
   return op == Request::PUSH_ROWS || op == Request::PUSH_WEIGHTS || op == Request::PUSH_SUMMARY ||
-         op == Request::END_STEP;
+         op == Request::END_STEP || op == Request::PACE || op == Request::END_SWEEP;
+}
+
+uint64_t FrameBytes(size_t header, size_t body) {
+  return 16 + RoundUp(header, 8) + RoundUp(body, 8);
 }
 
 }  // namespace
 
-Server::Server(FileSystem& files, const Job& job, const std::vector<NetShape>& shapes,
-               Partition partition, uint64_t generation)
-    : files_(files),
-      job_(job),
-      generation_(generation),
-      store_(job, shapes, partition),
-      held_(store_) {}
+Server::Generation::Generation(const Options& options, const Request& reset,
+                               std::vector<NetShape> nets)
+    : number(reset.generation()),
+      setup(reset.setup()),
+      shapes(std::move(nets)),
+      store(options.job, shapes, options.partition),
+      joined(setup.workers()),
+      pacer(setup.workers(), setup.max_staleness()),
+      post(setup.trainers()),
+      held(store, setup.sync() ? setup.workers() : 0) {}
 
 Status Server::OnFrame(Link* link, const Frame& frame) {
   Peer& peer = peers_[link];
   if (!request_.ParseFromArray(frame.header.data(), static_cast<int>(frame.header.size()))) {
     return Unavailable("a request cannot be parsed");
   }
-  if (peer.waiting) return Unavailable("a request came before its step had ended");
+  if (peer.awaits != Request::OP_UNSET) return Unavailable("a request came before a reply");
+  ++stats_.requests;
+  stats_.received_bytes += FrameBytes(frame.header.size(), frame.body.size());
+  peer.generation = request_.generation();
 
   Status status;
   reply_body_ = {};
-  if (request_.generation() != generation_) {
-    status = Unavailable("the request is of generation {}, but the job is in generation {}",
-                         request_.generation(), generation_);
-  } else if (request_.sequence() != peer.sequence + 1) {
+  answers_later_ = false;
+  const bool any_generation = request_.op() == Request::RESET || request_.op() == Request::DESCRIBE;
+  if (request_.sequence() != peer.sequence + 1) {
     status = Unavailable("request {} came after request {}", request_.sequence(), peer.sequence);
+  } else if (++peer.sequence;
+             !any_generation && (now_ == nullptr || now_->number != peer.generation)) {
+    status = Unavailable("server {} has been {} since this generation began",
+                         options_.partition.index, now_ == nullptr ? "restarted" : "reset");
   } else {
-    ++peer.sequence;
-    status = Handle(peer, frame.body);
+    status = Handle(link, peer, frame.body);
   }
-  // The end of a step is answered by ReleaseWaiting.
-  if (request_.op() != Request::END_STEP || !status.ok()) {
-    Answer(link, request_.sequence(), status, reply_body_);
-  }
+  if (!answers_later_) Answer(link, request_.sequence(), status, reply_body_);
   return {};
 }
 
 void Server::OnClose(Link* link, const Status& reason) {
-  const auto peer = peers_.extract(link);
-  if (peer.empty() || !peer.mapped().worker) return;
-  lost_worker_ = reason.At(fmt::format("worker {} has left", *peer.mapped().worker));
-  ReleaseWaiting(lost_worker_);
+  const auto entry = peers_.extract(link);
+  if (entry.empty() || now_ == nullptr) return;
+  std::erase_if(now_->awaiting_post,
+                [link](const auto& waiting) { return waiting.second == link; });
+  const std::optional<size_t> worker = entry.mapped().worker;
+  if (!worker || !now_->lost_worker.ok()) return;
+  now_->lost_worker = Unavailable("worker {} has left: {}", *worker, reason.message());
+  for (const Request::Op op : {Request::END_STEP, Request::PACE}) {
+    Release(op, now_->lost_worker, [](const Peer& /*peer*/) { return true; });
+  }
+}
+
+void Server::OnTick() {
+  for (size_t i = 0; now_ != nullptr && i < stats_.rows.size(); ++i)
+    stats_.rows[i] = now_->store.table(i).size();
 }
 
 void Server::Answer(Link* link, uint64_t sequence, const Status& status, std::string_view body) {
-  reply_.set_sequence(sequence);
   if (!status.ok()) {
+    ++stats_.failed_requests;
+    reply_.Clear();
     reply_.set_code(static_cast<uint32_t>(status.code()));
     reply_.set_message(status.message().substr(0, kMaxHeaderBytes / 2));
     body = {};
   }
+  reply_.set_sequence(sequence);
+  if (reply_.ByteSizeLong() > kMaxHeaderBytes)
+    return Answer(link, sequence, Failed("the reply is too large"));
+  stats_.sent_bytes += FrameBytes(reply_.GetCachedSize(), body.size());
   std::copy(body.begin(), body.end(), link->Send(reply_, body.size()));
   reply_.Clear();
 }
 
-Status Server::Handle(Peer& peer, std::string_view body) {
-  if (IsPush(request_.op()) && !peer.worker) return Failed("only a worker may push");
+template <typename May>
+void Server::Release(Request::Op op, const Status& outcome, May may) {
+  for (auto& [link, peer] : peers_) {
+    if (peer.awaits != op || !may(peer)) continue;
+    peer.awaits = Request::OP_UNSET;
+    Answer(link, peer.sequence, outcome);
+  }
+}
+
+psctl_step Server::Moment() {
+  if (job().is_updater) return now_->store.Moment(++now_->updates);
+  return now_->store.Moment(request_.step(), request_.rate_scale());
+}
+
+Status Server::Handle(Link* link, Peer& peer, std::string_view body) {
+  if (IsWorkers(request_.op()) && !peer.worker &&
+      (!job().is_updater || request_.op() >= Request::END_STEP)) {
+    return Failed("only a worker may push");
+  }
   switch (request_.op()) {
     case Request::JOIN:
       return Join(peer);
     case Request::PULL_ROWS:
       return PullRows(body);
     case Request::PUSH_ROWS:
-      return PushRows(*peer.worker, body);
+      return PushRows(peer, body);
     case Request::PULL_WEIGHTS:
     case Request::PUSH_WEIGHTS:
     case Request::SET_WEIGHTS:
@@ -86,44 +134,82 @@ Status Server::Handle(Peer& peer, std::string_view body) {
       return HandleSummary(peer, body);
     case Request::END_STEP:
       return EndStep(peer);
+    case Request::PACE:
+    case Request::END_SWEEP:
+      return Pace(peer);
+    case Request::POST:
+    case Request::AWAIT_POST:
+    case Request::TAKE_POST:
+      return HandlePost(link, peer, body);
     case Request::END_DAY:
-      return store_.EndDay(request_.step());
+      return now_->store.EndDay(request_.step());
     case Request::SAVE:
       return Save();
     case Request::LOAD:
-      return store_.Load(files_, request_.directory());
+      return Load();
     case Request::INHERIT:
-      return store_.Inherit(files_, request_.directory());
+      return job().train.init_from ? now_->store.Inherit(options_.files, request_.checkpoint())
+                                   : Malformed();
+    case Request::RESET:
+      return Reset();
+    case Request::DESCRIBE:
+    case Request::BEGIN_SAVE:
+    case Request::END_SAVE:
+      return HandleUpdater(body);
     default:
       return Failed("request {} is unknown to this server", static_cast<int>(request_.op()));
   }
 }
 
+Status Server::Reset() {
+  const proto::Setup& setup = request_.setup();
+  if (setup.workers() > kMaxWorkers || setup.trainers() > setup.workers()) {
+    return InvalidArgument("a job may have at most {} workers in all", kMaxWorkers);
+  }
+  if (job().is_updater != (setup.workers() == 0) || (job().is_updater && setup.sync()))
+    return Malformed();
+  std::vector<NetShape> shapes = options_.shapes;
+  if (job().is_updater) {
+    PSCTL_ASSIGN(shapes.at(0), ShapeOfParameters(setup.parameters()));
+  }
+  for (auto& [link, peer] : peers_) {
+    if (peer.generation != request_.generation() || peer.awaits != Request::OP_UNSET) {
+      link->Close(Unavailable("a new generation has begun"));
+    }
+    peer.worker.reset();
+    peer.awaits = Request::OP_UNSET;
+  }
+  if (now_ == nullptr || now_->number != request_.generation()) ++stats_.generations;
+  now_.reset();  // First, so that two sets of tables are never in memory.
+  now_ = std::make_unique<Generation>(options_, request_, std::move(shapes));
+  reply_.set_has_saved(stats_.saves > 0);
+  return {};
+}
+
 Status Server::Join(Peer& peer) {
   const size_t worker = request_.worker();
-  if (worker >= job_.train.workers || peer.worker) return Malformed();
-  if (std::any_of(peers_.begin(), peers_.end(),
-                  [worker](const auto& other) { return other.second.worker == worker; })) {
-    return Unavailable("worker {} has joined already", worker);
-  }
+  if (worker >= now_->joined.size() || peer.worker) return Malformed();
+  if (now_->joined[worker]) return Unavailable("worker {} has joined already", worker);
+  now_->joined[worker] = true;
   peer.worker = worker;
   return {};
 }
 
 Status Server::PullRows(std::string_view body) {
-  if (request_.target() >= job_.tables.size()) return Malformed();
+  if (request_.target() >= job().tables.size()) return Malformed();
   ArrayReader arrays(body);
   const auto keys = arrays.Take<uint64_t>(request_.count());
-  const size_t floats = keys.size() * job_.tables[request_.target()].pull_width();
+  const size_t floats = keys.size() * job().tables[request_.target()].pull_width();
   if (!arrays.complete() || floats * sizeof(float) > kMaxBodyBytes) return Malformed();
+  stats_.pulled_keys += keys.size();
   pulled_.resize(std::max(pulled_.size(), floats));
   reply_body_ = AsBytes(std::span(pulled_).first(floats));
-  return store_.table(request_.target()).Pull(keys, pulled_.data());
+  return now_->store.table(request_.target()).Pull(keys, pulled_.data());
 }
 
-Status Server::PushRows(size_t worker, std::string_view body) {
-  if (request_.target() >= job_.tables.size()) return Malformed();
-  SparseTable& table = store_.table(request_.target());
+Status Server::PushRows(const Peer& peer, std::string_view body) {
+  if (request_.target() >= job().tables.size()) return Malformed();
+  SparseTable& table = now_->store.table(request_.target());
   ArrayReader arrays(body);
   PushView push;
   push.keys = arrays.Take<uint64_t>(request_.count());
@@ -131,13 +217,17 @@ Status Server::PushRows(size_t worker, std::string_view body) {
   push.gradients = arrays.Take<float>(push.keys.size() * table.layout().weight_width());
   push.features = arrays.Take<uint32_t>(push.keys.size());
   if (!arrays.complete()) return Malformed();
-  if (sync()) return held_.HoldRows(worker, request_.target(), push);
-  return table.Push(push, Moment(), request_.add_counts());
+  stats_.pushed_keys += push.keys.size();
+  if (now_->setup.sync())
+    return now_->held.HoldRows(peer.worker.value_or(0), request_.target(), push);
+  if (!request_.differences()) return table.Push(push, Moment(), request_.add_counts());
+  if (table.accessor().functions().add_differences == nullptr) return Malformed();
+  return table.Push(push, Moment(), request_.add_counts(), SparseTable::Values::kDifferences);
 }
 
 Status Server::HandleWeights(const Peer& peer, std::string_view body) {
-  if (request_.target() >= job_.phases.size()) return Malformed();
-  DenseTable& net = store_.net(request_.target());
+  if (request_.target() >= job().phases.size()) return Malformed();
+  DenseTable& net = now_->store.net(request_.target());
   const size_t first = request_.first();
   if (!net.HoldsBlocks(first, request_.count()) ||
       request_.count() > kMaxBodyBytes / sizeof(float)) {
@@ -153,8 +243,10 @@ Status Server::HandleWeights(const Peer& peer, std::string_view body) {
   if (!arrays.complete()) return Malformed();
   if (request_.op() == Request::SET_WEIGHTS) {
     std::copy(values.begin(), values.end(), weights.begin());
-  } else if (sync()) {
-    held_.HoldWeights(*peer.worker, request_.target(), first, values);
+  } else if (now_->setup.sync()) {
+    now_->held.HoldWeights(peer.worker.value_or(0), request_.target(), first, values);
+  } else if (request_.differences()) {
+    AddTo(values, weights.data());
   } else {
     if (request_.examples() == 0) return Malformed();
     return net.Update(first, values, request_.examples(), Moment());
@@ -163,8 +255,8 @@ Status Server::HandleWeights(const Peer& peer, std::string_view body) {
 }
 
 Status Server::HandleSummary(const Peer& peer, std::string_view body) {
-  if (request_.target() >= job_.phases.size()) return Malformed();
-  DenseTable& net = store_.net(request_.target());
+  if (request_.target() >= job().phases.size()) return Malformed();
+  DenseTable& net = now_->store.net(request_.target());
   const size_t first = request_.first();
   if (first > net.summary().size() ||
       request_.count() > std::min(net.summary().size() - first, kMaxBodyBytes / sizeof(double))) {
@@ -180,8 +272,8 @@ Status Server::HandleSummary(const Peer& peer, std::string_view body) {
   if (!arrays.complete()) return Malformed();
   if (request_.op() == Request::SET_SUMMARY) {
     std::copy(values.begin(), values.end(), summary.begin());
-  } else if (sync()) {
-    held_.HoldSummary(*peer.worker, request_.target(), first, values);
+  } else if (now_->setup.sync()) {
+    now_->held.HoldSummary(peer.worker.value_or(0), request_.target(), first, values);
   } else {
     net.UpdateSummary(first, values);
   }
@@ -189,35 +281,118 @@ Status Server::HandleSummary(const Peer& peer, std::string_view body) {
 }
 
 Status Server::EndStep(Peer& peer) {
-  if (!sync() || request_.target() >= job_.phases.size()) return Malformed();
-  PSCTL_TRY(lost_worker_);
-  if (waiting_ == 0) {
-    step_phase_ = request_.target();
-    step_number_ = request_.step();
-    step_examples_ = 0;
-  } else if (step_phase_ != request_.target() || step_number_ != request_.step()) {
-    return Failed("worker {} ends step {}, but others step {}", *peer.worker, request_.step(),
-                  step_number_);
+  Generation& now = *now_;
+  if (!now.setup.sync() || request_.target() >= job().phases.size()) return Malformed();
+  PSCTL_TRY(now.lost_worker);
+  if (now.ended == 0) {
+    now.step_phase = request_.target();
+    now.step_number = request_.step();
+    now.step_examples = 0;
+  } else if (now.step_phase != request_.target() || now.step_number != request_.step()) {
+    return Failed("worker {} ends step {}, but others step {}", peer.worker.value_or(0),
+                  request_.step(), now.step_number);
   }
-  peer.waiting = true;
-  step_examples_ += request_.examples();
-  if (++waiting_ == job_.train.workers) {
-    ReleaseWaiting(held_.Apply(step_phase_, Moment(), step_examples_));
-  }
+  peer.awaits = Request::END_STEP;
+  answers_later_ = true;
+  now.step_examples += request_.examples();
+  if (++now.ended < now.setup.workers()) return {};
+  now.ended = 0;
+  Release(Request::END_STEP, now.held.Apply(now.step_phase, Moment(), now.step_examples),
+          [](const Peer& /*peer*/) { return true; });
   return {};
 }
 
-void Server::ReleaseWaiting(const Status& outcome) {
-  for (auto& [link, peer] : peers_) {
-    if (std::exchange(peer.waiting, false)) Answer(link, peer.sequence, outcome);
+Status Server::Pace(Peer& peer) {
+  Pacer& pacer = now_->pacer;
+  const size_t worker = peer.worker.value_or(0);
+  const bool pushed = request_.op() == Request::PACE;
+  if (pushed ? pacer.CountPush(worker) : pacer.EndSweep(worker)) {
+    Release(Request::PACE, {},
+            [&pacer](const Peer& other) { return pacer.MayGoOn(other.worker.value_or(0)); });
   }
-  waiting_ = 0;
+  if (!pushed || pacer.MayGoOn(worker)) return {};
+  PSCTL_TRY(now_->lost_worker);
+  peer.awaits = Request::PACE;
+  answers_later_ = true;
+  return {};
+}
+
+Status Server::HandlePost(Link* link, Peer& peer, std::string_view body) {
+  if (!now_->post.Knows(request_)) return Malformed();
+  if (request_.op() == Request::TAKE_POST) {
+    if (request_.from() >= peer.inbox.size()) return Malformed();
+    answers_later_ = true;
+    Answer(link, peer.sequence, {}, std::exchange(peer.inbox[request_.from()].bytes, {}));
+    return {};
+  }
+  const std::pair box(request_.target(), request_.to());
+  if (request_.op() == Request::POST) {
+    PSCTL_TRY(now_->post.Post(request_, body));
+  } else {
+    if (!now_->awaiting_post.emplace(box, link).second) return Malformed();
+    peer.awaits = Request::AWAIT_POST;
+    answers_later_ = true;
+  }
+  const auto waiting = now_->awaiting_post.find(box);
+  if (waiting == now_->awaiting_post.end()) return {};
+  Peer& addressee = peers_[waiting->second];
+  addressee.inbox = now_->post.Collect(box.first, box.second);
+  if (addressee.inbox.empty()) return {};
+  std::vector<uint32_t> sizes;
+  for (const PostOffice::Piece& piece : addressee.inbox) {
+    sizes.push_back(static_cast<uint32_t>(piece.bytes.size()));
+    if (piece.more) reply_.set_more(true);
+  }
+  addressee.awaits = Request::OP_UNSET;
+  Answer(waiting->second, addressee.sequence, {}, AsBytes(sizes));
+  now_->awaiting_post.erase(waiting);
+  return {};
+}
+
+Status Server::HandleUpdater(std::string_view body) {
+  if (request_.op() == Request::DESCRIBE) {
+    DescribeTables(job(), &reply_);
+    if (now_ != nullptr) {
+      reply_.set_generation(now_->number);
+      *reply_.mutable_setup() = now_->setup;
+    }
+    return updater_run_ != nullptr ? updater_run_->Describe(&reply_) : Status();
+  }
+  if (updater_run_ == nullptr) return Malformed();
+  if (request_.op() == Request::BEGIN_SAVE) return updater_run_->BeginSave(&reply_);
+  return updater_run_->EndSave(request_.step(), now_->shapes[0], now_->updates, body);
+}
+
+Result<std::string> Server::CheckpointPath() const {
+  const std::string& name = request_.checkpoint();
+  if (!IsPlainName(Split(name, '.')[0]) || name.find('/') != std::string::npos) return Malformed();
+  std::string path = JoinPath(CheckpointsFolder(options_.run), name);
+  // Listing the folder makes a network file system look again.
+  static_cast<void>(options_.files.List(DirName(path)));
+  if (options_.files.Stat(path).exists()) return path;
+  return InvalidArgument(
+      "server {} does not see {}; every process needs the same run directory as --output",
+      options_.partition.index, path);
 }
 
 Status Server::Save() {
-  PSCTL_ASSIGN(const auto parts, store_.Save(files_, request_.directory()));
+  PSCTL_ASSIGN(const std::string directory, CheckpointPath());
+  PSCTL_ASSIGN(const auto parts, now_->store.Save(options_.files, directory));
   for (const proto::StoredFile& part : parts) *reply_.add_parts() = part;
+  ++stats_.saves;
   return {};
+}
+
+Status Server::Load() {
+  PSCTL_ASSIGN(const std::string directory, CheckpointPath());
+  PSCTL_ASSIGN(const Checkpoint checkpoint, Checkpoint::Open(options_.files, directory));
+  if (checkpoint.Fingerprint() != request_.fingerprint()) {
+    return InvalidArgument(
+        "server {} sees another {}; every process needs the same run directory as --output",
+        options_.partition.index, directory);
+  }
+  now_->updates = checkpoint.manifest.steps();
+  return now_->store.Load(options_.files, checkpoint);
 }
 
 }  // namespace psctl

@@ -4,64 +4,102 @@
 #include <unordered_map>
 
 #include "engine/ps/held_step.h"
-#include "engine/ps/protocol.pb.h"
+#include "engine/ps/pacer.h"
+#include "engine/ps/post_office.h"
+#include "engine/ps/server_stats.h"
 #include "engine/ps/store.h"
-#include "engine/rpc/transport.h"
+#include "engine/ps/updater_run.h"
 
 namespace psctl {
 
 // A parameter server: it answers the requests of protocol.proto from one partition of a job. Its
-// listener's thread does all of the work, so the tables need no locks; more servers use more cores.
+// lane's thread does all of the work, so the tables need no locks; more servers use more cores.
 class Server final : public Receiver {
  public:
-  // `files` and `job` must outlive the server.
-  Server(FileSystem& files, const Job& job, const std::vector<NetShape>& shapes,
-         Partition partition, uint64_t generation);
+  struct Options {
+    FileSystem& files;
+    const Job& job;
+    const std::vector<NetShape>& shapes;
+    Partition partition;
+    std::string run;  // The only directory that it writes in.
+  };
+
+  // The references must outlive the server. Only server 0 of an updater has `updater_run`.
+  Server(Options options, std::unique_ptr<UpdaterRun> updater_run, ServerStats& stats)
+      : options_(std::move(options)), updater_run_(std::move(updater_run)), stats_(stats) {}
 
   Status OnFrame(Link* link, const Frame& frame) override;
   void OnClose(Link* link, const Status& reason) override;
+  void OnTick() override;
 
  private:
   struct Peer {
     uint64_t sequence = 0;  // Of its last request.
+    uint64_t generation = 0;
     std::optional<size_t> worker;
-    bool waiting = false;  // For the end of a sync step.
+    proto::Request::Op awaits = proto::Request::OP_UNSET;
+    std::vector<PostOffice::Piece> inbox;
   };
 
-  Status Handle(Peer& peer, std::string_view body);
+  // All that a recovery replaces.
+  struct Generation {
+    Generation(const Options& options, const proto::Request& reset, std::vector<NetShape> nets);
+
+    const uint64_t number;
+    const proto::Setup setup;
+    const std::vector<NetShape> shapes;
+    Store store;
+    std::vector<bool> joined;  // By worker.
+    Pacer pacer;
+    PostOffice post;
+    std::map<std::pair<uint32_t, uint32_t>, Link*> awaiting_post;
+    uint64_t updates = 0;  // An updater's steps.
+    Status lost_worker;    // Once one has left, nobody may wait for it.
+
+    // The sync step under way.
+    HeldStep held;
+    size_t ended = 0;
+    size_t step_phase = 0;
+    uint64_t step_number = 0;
+    size_t step_examples = 0;
+  };
+
+  Status Handle(Link* link, Peer& peer, std::string_view body);
+  Status Reset();
   Status Join(Peer& peer);
   Status PullRows(std::string_view body);
-  Status PushRows(size_t worker, std::string_view body);
+  Status PushRows(const Peer& peer, std::string_view body);
   Status HandleWeights(const Peer& peer, std::string_view body);
   Status HandleSummary(const Peer& peer, std::string_view body);
   Status EndStep(Peer& peer);
-  void ReleaseWaiting(const Status& outcome);
+  Status Pace(Peer& peer);
+  Status HandlePost(Link* link, Peer& peer, std::string_view body);
+  Status HandleUpdater(std::string_view body);
+  Result<std::string> CheckpointPath() const;
   Status Save();
+  Status Load();
+
+  // Answers the peers that await `op`, and for which `may` holds.
+  template <typename May>
+  void Release(proto::Request::Op op, const Status& outcome, May may);
 
   // Sends reply_, and leaves it empty.
   void Answer(Link* link, uint64_t sequence, const Status& status, std::string_view body = {});
 
-  psctl_step Moment() const { return store_.Moment(request_.step(), request_.rate_scale()); }
-  bool sync() const { return job_.train.mode == TrainSpec::Mode::kSync; }
+  psctl_step Moment();
+  const Job& job() const { return options_.job; }
 
-  FileSystem& files_;
-  const Job& job_;
-  const uint64_t generation_;
-  Store store_;
+  const Options options_;
+  const std::unique_ptr<UpdaterRun> updater_run_;
+  ServerStats& stats_;
+  std::unique_ptr<Generation> now_;
   std::unordered_map<Link*, Peer> peers_;
 
   proto::Request request_;
   proto::Reply reply_;
   std::string_view reply_body_;
+  bool answers_later_ = false;
   std::vector<float> pulled_;
-
-  // The sync step under way.
-  HeldStep held_;
-  size_t waiting_ = 0;
-  size_t step_phase_ = 0;
-  uint64_t step_number_ = 0;
-  size_t step_examples_ = 0;
-  Status lost_worker_;  // Once one has left, no step can end.
 };
 
 }  // namespace psctl

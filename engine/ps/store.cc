@@ -1,7 +1,6 @@
 #include "engine/ps/store.h"
 
 #include "engine/base/path.h"
-#include "engine/checkpoint/checkpoint.h"
 #include "engine/checkpoint/net_file.h"
 #include "engine/checkpoint/table_file.h"
 #include "engine/migrate/warm_start.h"
@@ -44,8 +43,8 @@ Result<std::vector<proto::StoredFile>> Store::Save(FileSystem& files,
   return parts;
 }
 
-Status Store::Load(FileSystem& files, const std::string& directory) {
-  PSCTL_ASSIGN(const Checkpoint checkpoint, Checkpoint::Open(files, directory));
+Status Store::Load(FileSystem& files, const Checkpoint& checkpoint) {
+  const std::string& directory = checkpoint.directory;
   const proto::Manifest& manifest = checkpoint.manifest;
   for (int i = 0; i < manifest.tables_size(); ++i) {
     PSCTL_TRY(LoadTable(files, directory, manifest.tables(i), partition_, tables_.at(i).get()));

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/checkpoint/manifest.pb.h"
+#include "engine/checkpoint/checkpoint.h"
 #include "engine/model/net_shape.h"
 #include "engine/table/dense_table.h"
 #include "engine/table/sparse_table.h"
@@ -31,7 +31,7 @@ class Store {
 
   // These two need a new store, which after a failure is fit only to be destroyed. The first reads
   // a checkpoint that fits the job, and the second the tables of another job's.
-  Status Load(FileSystem& files, const std::string& directory);
+  Status Load(FileSystem& files, const Checkpoint& checkpoint);
   Status Inherit(FileSystem& files, const std::string& directory);
 
  private:

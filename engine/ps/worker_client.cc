@@ -1,149 +1,122 @@
-#include <algorithm>
-#include <cstring>
-
+#include "engine/base/cpu.h"
 #include "engine/ps/client.h"
-#include "engine/table/sharding.h"
+#include "engine/ps/geo_replica.h"
+#include "engine/ps/row_traffic.h"
+#include "engine/ps/worker_channel.h"
 
 namespace psctl {
 namespace {
 
-// Copies `count` rows of `width` values to `to`, and returns the end of what it wrote. They are the
-// rows at `positions`, or, without positions, those from `first` on.
-template <typename T>
-char* Gather(const std::vector<T>& from, size_t width, const uint32_t* positions, size_t first,
-             size_t count, char* to) {
-  T* out = reinterpret_cast<T*>(to);
-  if (positions == nullptr) {
-    out = std::copy_n(from.data() + first * width, count * width, out);
-  } else {
-    for (size_t i = 0; i < count; ++i) {
-      out = std::copy_n(from.data() + positions[i] * width, width, out);
-    }
-  }
-  return reinterpret_cast<char*>(out);
-}
-
+// For async and sync mode.
 class WorkerClient final : public Parameters {
  public:
-  WorkerClient(const Job& job, std::unique_ptr<Channel> channel)
-      : job_(job), channel_(std::move(channel)) {}
+  WorkerClient(const Job& job, WorkerChannel channel)
+      : job_(job), channel_(std::move(channel)), held_rows_(job.tables.size()) {}
 
   Status Request(Step* step) override {
-    proto::Request request;
-    request.set_op(proto::Request::PULL_ROWS);
     for (size_t index = 0; index < step->tables.size(); ++index) {
       TableStep& table = step->tables[index];
-      const size_t width = job_.tables[index].pull_width();
-      const size_t row_bytes = width * sizeof(float);
-      Route(&table);
-      request.set_target(static_cast<uint32_t>(index));
-      ForEachFrame(table, std::max(row_bytes, sizeof(uint64_t)),
-                   [&](size_t server, const uint32_t* positions, size_t first, size_t count) {
-                     request.set_count(count);
-                     float* rows = table.rows.data() + (positions == nullptr ? first * width : 0);
-                     char* body = channel_->Send(server, request, count * sizeof(uint64_t),
-                                                 {rows, row_bytes, count, positions});
-                     Gather(table.keys(), 1, positions, first, count, body);
-                   });
+      RouteKeys(*channel_, table.keys(), &table.routing);
+      PullRows(*channel_, index, table.keys(), table.routing, table.rows);
     }
     return channel_->Flush();
   }
 
   Status Await(size_t phase, DenseValues* dense) override {
-    if (dense != nullptr) {
+    if (dense != nullptr && held_ == 0) {
       proto::Request request;
       request.set_target(static_cast<uint32_t>(phase));
       channel_->PullDense(request, dense);
     }
-    return channel_->Drain();
+    return channel_.DrainInPace();
   }
 
   Status Push(size_t phase, const Step& step, const DenseValues& gradients) override {
-    const Phase& spec = job_.phases[phase];
-    proto::Request request;
-    request.set_step(step.number);
-    request.set_rate_scale(step.rate_scale);
-    request.set_examples(step.batch.count);
-    for (size_t index = 0; index < step.tables.size() && step.batch.count > 0; ++index) {
-      if (spec.pushes[index] == Phase::Push::kNone) continue;
-      request.set_add_counts(spec.pushes[index] == Phase::Push::kGradientsAndCounts);
-      PushRows(request, index, step.tables[index]);
+    if (job_.train.push_every > 1) {
+      Hold(phase, step, gradients);
+      if (held_ == job_.train.push_every) SendHeld();
+      return channel_->Flush();
     }
-    request.set_target(static_cast<uint32_t>(phase));
-    if (spec.trains_dense && step.batch.count > 0) channel_->PushDense(request, gradients);
+    proto::Request request = PushRequest(phase, step);
+    if (step.batch.count > 0) {
+      for (size_t index = 0; index < step.tables.size(); ++index) {
+        SendRows(request, index, ViewOf(step.tables[index]), step.tables[index].routing);
+      }
+      if (job_.phases[phase].trains_dense) channel_->PushDense(request, gradients);
+    }
+    channel_.NotePush();
     if (job_.train.mode != TrainSpec::Mode::kSync) return channel_->Flush();
     request.set_op(proto::Request::END_STEP);
     channel_->SendToAll(request);
     return channel_->Drain();
   }
 
-  Status Flush() override { return channel_->Drain(); }
+  Status Flush() override {
+    if (held_ > 0) SendHeld();
+    return channel_.EndSweep();
+  }
 
  private:
-  // With several servers, leaves in `routing` the keys' positions grouped by server, and after
-  // them the end of each group.
-  void Route(TableStep* table) const {
-    const size_t servers = channel_->servers();
-    if (servers == 1) return;
-    const std::vector<uint64_t>& keys = table->keys();
-    const auto owner = [&](size_t i) { return Partition::OwnerOfShard(ShardOf(keys[i]), servers); };
-    table->routing.assign(keys.size() + servers, 0);
-    const std::span<uint32_t> next = std::span(table->routing).last(servers);
-    for (size_t i = 0; i < keys.size(); ++i) ++next[owner(i)];
-    uint32_t begin = 0;
-    for (uint32_t& count : next) begin += std::exchange(count, begin);
-    for (size_t i = 0; i < keys.size(); ++i) {
-      table->routing[next[owner(i)]++] = static_cast<uint32_t>(i);
-    }
+  static PushView ViewOf(const TableStep& table) {
+    return {table.keys(), table.features, table.inputs, table.gradients};
   }
 
-  // Calls visit(server, positions, first, count), as for Gather, for each frame's worth of keys.
-  template <typename Visit>
-  void ForEachFrame(const TableStep& table, size_t bytes_per_key, Visit visit) const {
-    const size_t most = kMaxBodyBytes / bytes_per_key;
-    const size_t keys = table.keys().size();
-    const bool routed = channel_->servers() > 1;
-    for (size_t server = 0, first = 0; server < channel_->servers(); ++server) {
-      for (const size_t end = routed ? table.routing[keys + server] : keys; first < end;) {
-        const size_t count = std::min(most, end - first);
-        visit(server, routed ? &table.routing[first] : nullptr, first, count);
-        first += count;
-      }
-    }
+  void SendRows(proto::Request& request, size_t table, const PushView& push,
+                std::span<const uint32_t> routing) {
+    const Phase::Push kind = job_.phases[request.target()].pushes[table];
+    request.set_add_counts(kind == Phase::Push::kGradientsAndCounts);
+    if (kind != Phase::Push::kNone) PushRows(*channel_, request, table, push, routing);
   }
 
-  void PushRows(proto::Request& request, size_t index, const TableStep& table) {
-    const size_t inputs = job_.tables[index].input_targets.size();
-    const size_t width = job_.tables[index].weight_width();
-    const size_t record_bytes =
-        sizeof(uint64_t) + inputs * sizeof(double) + width * sizeof(float) + sizeof(uint32_t);
-    request.set_op(proto::Request::PUSH_ROWS);
-    request.set_target(static_cast<uint32_t>(index));
-    ForEachFrame(table, record_bytes,
-                 [&](size_t server, const uint32_t* positions, size_t first, size_t count) {
-                   request.set_count(count);
-                   char* body = channel_->Send(server, request, count * record_bytes, {});
-                   body = Gather(table.keys(), 1, positions, first, count, body);
-                   body = Gather(table.inputs, inputs, positions, first, count, body);
-                   body = Gather(table.gradients, width, positions, first, count, body);
-                   Gather(table.features, 1, positions, first, count, body);
-                 });
+  void Hold(size_t phase, const Step& step, const DenseValues& gradients) {
+    const uint64_t earlier = held_ > 0 ? held_request_.examples() : 0;
+    held_request_ = PushRequest(phase, step);
+    held_request_.set_examples(earlier + step.batch.count);
+    for (size_t index = 0; index < step.tables.size(); ++index) {
+      if (job_.phases[phase].pushes[index] == Phase::Push::kNone) continue;
+      held_rows_[index].Append(ViewOf(step.tables[index]));
+    }
+    if (held_++ == 0) {
+      held_dense_ = gradients;
+      return;
+    }
+    AddTo(gradients.weights, held_dense_.weights.data());
+    for (size_t i = 0; i < gradients.summary.size(); ++i)
+      held_dense_.summary[i] += gradients.summary[i];
+  }
+
+  void SendHeld() {
+    for (size_t index = 0; index < held_rows_.size(); ++index) {
+      const PushView all = held_rows_[index].view();
+      merged_.Merge(job_.tables[index].accessor->layout(), {&all, 1});
+      RouteKeys(*channel_, merged_.view().keys, &routing_);
+      SendRows(held_request_, index, merged_.view(), routing_);
+      held_rows_[index].Clear();
+    }
+    if (job_.phases[held_request_.target()].trains_dense)
+      channel_->PushDense(held_request_, held_dense_);
+    held_ = 0;
+    channel_.NotePush();
   }
 
   const Job& job_;
-  const std::unique_ptr<Channel> channel_;
+  WorkerChannel channel_;
+
+  // The batches that wait to be merged into one push.
+  size_t held_ = 0;
+  proto::Request held_request_;
+  std::vector<SparsePush> held_rows_;
+  DenseValues held_dense_;
+  SparsePush merged_;
+  std::vector<uint32_t> routing_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Parameters>> ConnectWorker(const Cluster& cluster, const Job& job,
                                                   size_t worker) {
-  PSCTL_ASSIGN(auto channel, Channel::Open(cluster));
-  proto::Request request;
-  request.set_op(proto::Request::JOIN);
-  request.set_worker(static_cast<uint32_t>(worker));
-  channel->SendToAll(request);
-  PSCTL_TRY(channel->Drain());
+  PSCTL_ASSIGN(WorkerChannel channel, WorkerChannel::Open(cluster, job, worker));
+  if (job.train.mode == TrainSpec::Mode::kGeo) return NewGeoReplica(job, std::move(channel));
   return std::unique_ptr<Parameters>(std::make_unique<WorkerClient>(job, std::move(channel)));
 }
 

@@ -3,71 +3,20 @@
 
 #include <uv.h>
 
-#include <list>
 #include <memory>
+#include <unordered_map>
+#include <vector>
 
-#include "engine/rpc/frame_buffer.h"
-#include "engine/rpc/handshake.h"
-#include "engine/rpc/transport.h"
+#include "engine/rpc/connection.h"
 
 namespace psctl {
 
-// Success, or kUnavailable with libuv's text for `code`.
-Status UvStatus(int code);
-
-class EventLoop;
-
-class Connection final : public Link {
- public:
-  // A peer that has not proved the secret by then is dropped.
-  static constexpr uint64_t kHandshakeMilliseconds = 30'000;
-
-  // A listener takes no more frames from a peer while it has this much left to write to it.
-  static constexpr size_t kMaxQueuedBytes = 2 * kMaxBodyBytes;
-
-  Connection(EventLoop& loop, Handshake::Role role, std::string_view secret, Receiver* receiver);
-
-  void Accept(uv_stream_t* server);
-
-  // `*outcome` is set once the peer is admitted, or the connection has failed.
-  void Connect(const sockaddr* address, std::optional<Status>* outcome);
-
-  char* Send(const google::protobuf::MessageLite& header, size_t body_bytes) override;
-
-  void Flush();
-
-  // The loop destroys the connection later, after telling the receiver.
-  void Close(const Status& reason);
-
- private:
-  uv_stream_t* stream() { return reinterpret_cast<uv_stream_t*>(&socket_); }
-  void Start(int code);
-  void SetReading(bool reading);
-  void Deliver();
-  Status Admit(const Frame& frame);
-  void SendHandshake(std::string_view message);
-  void Report(const Status& outcome);
-  void Closed();
-
-  EventLoop& loop_;
-  const Handshake::Role role_;
-  Receiver* const receiver_;
-  Handshake handshake_;
-  uv_tcp_t socket_ = {};
-  uv_timer_t timer_ = {};
-  uv_connect_t connect_ = {};
-  uv_write_t write_ = {};
-  FrameBuffer incoming_;
-  FrameBuffer queued_;
-  FrameBuffer writing_;  // libuv holds these bytes until its callback.
-  bool reading_ = false;
-  int open_handles_ = 2;
-  std::optional<Status>* outcome_ = nullptr;
-  std::optional<Status> close_reason_;
-};
-
 class EventLoop {
  public:
+  // Of peers that have not proved the secret. One more displaces the oldest, so strangers can
+  // neither fill the memory nor keep others out.
+  static constexpr size_t kMaxStrangers = 1024;
+
   static Result<std::unique_ptr<EventLoop>> Create();
 
   EventLoop(const EventLoop&) = delete;
@@ -78,13 +27,21 @@ class EventLoop {
 
   uv_loop_t* get() { return &loop_; }
   size_t connections() const { return connections_.size(); }
+  uint64_t ticks() const { return ticks_; }
 
-  Connection& AddConnection(Handshake::Role role, std::string_view secret, Receiver* receiver);
-  bool Has(const Connection* connection) const;
-  void Remove(const Connection* connection);
+  Connection& Add(Handshake handshake, Receiver* receiver);
+
+  // For a connection to report on itself.
+  void NoteStranger(Connection* connection);
+  void NoteKnown(Connection* connection) { std::erase(strangers_, connection); }
+  void NoteUnflushed(Connection* connection) { unflushed_.push_back(connection); }
+  void Remove(Connection* connection);
 
   // Waits for events and handles them.
   void RunOnce() { uv_run(&loop_, UV_RUN_ONCE); }
+
+  // Any thread may call this, until Shutdown.
+  void Wake() { uv_async_send(&wake_); }
 
   // Flushes every connection. The loop does so itself before it waits.
   void Flush();
@@ -97,8 +54,13 @@ class EventLoop {
 
   uv_loop_t loop_ = {};
   uv_prepare_t before_waiting_ = {};
+  uv_timer_t tick_ = {};
+  uv_async_t wake_ = {};
   bool open_ = false;
-  std::list<Connection> connections_;
+  uint64_t ticks_ = 0;
+  std::unordered_map<Connection*, std::unique_ptr<Connection>> connections_;
+  std::vector<Connection*> strangers_;  // Oldest first.
+  std::vector<Connection*> unflushed_;
 };
 
 }  // namespace psctl

@@ -10,7 +10,6 @@ namespace {
 
 constexpr uint32_t kMagic = 0x54435350;
 constexpr uint32_t kProtocolVersion = 1;
-constexpr size_t kMinReadBytes = 64 << 10;
 
 struct Prefix {
   uint32_t magic;
@@ -54,8 +53,8 @@ FrameBuffer::Room FrameBuffer::AddFrame(size_t header_bytes, size_t body_bytes) 
   return room;
 }
 
-std::span<char> FrameBuffer::ReceiveRoom() {
-  Reserve(std::max(missing_, kMinReadBytes));
+std::span<char> FrameBuffer::ReceiveRoom(size_t least) {
+  Reserve(std::max(missing_, least));
   return {data_.get() + end_, capacity_ - end_};
 }
 
@@ -64,14 +63,14 @@ Result<std::optional<Frame>> FrameBuffer::TakeFrame(size_t max_bytes) {
   if (size() < sizeof(Prefix)) return std::optional<Frame>();
   const char* frame = data_.get() + begin_;
   const auto prefix = Load<Prefix>(frame);
-  if (prefix.magic != kMagic) return Unavailable("the peer does not speak psctl's protocol");
+  if (prefix.magic != kMagic) return Failed("the peer does not speak psctl's protocol");
   if (prefix.version != kProtocolVersion) {
-    return Unavailable("the peer speaks version {} of the protocol, and this psctl {}",
-                       prefix.version, kProtocolVersion);
+    return Failed("the peer speaks version {} of the protocol, and this psctl {}", prefix.version,
+                  kProtocolVersion);
   }
   if (prefix.header_bytes > kMaxHeaderBytes || prefix.body_bytes > kMaxBodyBytes ||
       prefix.frame_bytes() > max_bytes) {
-    return Unavailable("a frame of {} bytes is over the limit", prefix.frame_bytes());
+    return Failed("a frame of {} bytes is over the limit", prefix.frame_bytes());
   }
   if (size() < prefix.frame_bytes()) {
     missing_ = prefix.frame_bytes() - size();

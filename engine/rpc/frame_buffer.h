@@ -22,8 +22,8 @@ class FrameBuffer {
   // Appends a frame whose contents the caller fills in.
   Room AddFrame(size_t header_bytes, size_t body_bytes);
 
-  // Returns room for bytes from the network. Follow with Received.
-  std::span<char> ReceiveRoom();
+  // Returns room for at least that many bytes from the network. Follow with Received.
+  std::span<char> ReceiveRoom(size_t least = 64 << 10);
   void Received(size_t bytes) { end_ += bytes; }
 
   // Removes the first frame, if all of it is here; it is valid until the buffer next grows.

@@ -2,8 +2,6 @@
 
 #include <sodium.h>
 
-#include "engine/rpc/transport.h"
-
 namespace psctl {
 namespace {
 
@@ -23,12 +21,12 @@ std::string RandomSecret() {
   return bytes;
 }
 
-Handshake::Handshake(Role role, std::string_view secret)
-    : role_(role), secret_(secret), nonce_(RandomSecret()) {}
+Handshake::Handshake(Role role, std::string_view secret, Lane lane)
+    : role_(role), secret_(secret), nonce_(RandomSecret()), lane_(lane) {}
 
 std::string Handshake::Proof(Role prover) const {
   const std::string message =
-      (prover == Role::kDialer ? "dialer" : "listener") +
+      (prover == Role::kDialer ? "dialer" : "listener") + std::string(1, static_cast<char>(lane_)) +
       (role_ == Role::kListener ? nonce_ + peer_nonce_ : peer_nonce_ + nonce_);
   std::string proof(crypto_auth_hmacsha256_BYTES, '\0');
   crypto_auth_hmacsha256_state state;
@@ -48,16 +46,18 @@ Status Handshake::Take(std::string_view message, std::string* answer) {
   answer->clear();
   if (role_ == Role::kListener) {
     peer_nonce_ = message.substr(0, kNonceBytes);
-    done_ = IsProof(Role::kDialer, message.substr(peer_nonce_.size()));
+    const bool whole = message.size() > kNonceBytes;
+    if (whole && message[kNonceBytes] == static_cast<char>(Lane::kData)) lane_ = Lane::kData;
+    done_ = whole && IsProof(Role::kDialer, message.substr(kNonceBytes + 1));
     *answer = done_ ? Proof(Role::kListener) : kRefusal;
   } else if (peer_nonce_.empty() && message.size() == kNonceBytes) {
     peer_nonce_ = message;
-    *answer = nonce_ + Proof(Role::kDialer);
+    *answer = nonce_ + static_cast<char>(lane_) + Proof(Role::kDialer);
     return {};
   } else {
     done_ = !peer_nonce_.empty() && IsProof(Role::kListener, message);
   }
-  return done_ ? Status() : Unavailable("the two sides do not have the same secret");
+  return done_ ? Status() : Failed("the two sides do not have the same secret");
 }
 
 }  // namespace psctl

@@ -1,6 +1,9 @@
 #include <netinet/in.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <cstring>
+#include <mutex>
 #include <thread>
 
 #include "engine/base/cpu.h"
@@ -11,7 +14,7 @@ namespace psctl {
 namespace {
 
 constexpr int kBacklog = 1024;
-constexpr size_t kMaxConnections = 16384;
+constexpr size_t kMaxConnections = 65'536;  // In each lane.
 
 Result<sockaddr_storage> Resolve(EventLoop& loop, const Address& address) {
   addrinfo hints = {};
@@ -25,23 +28,33 @@ Result<sockaddr_storage> Resolve(EventLoop& loop, const Address& address) {
   return resolved;
 }
 
+// The control lane's thread accepts all peers, and hands those of the data lane over.
 class TcpListener final : public Listener {
  public:
-  TcpListener(std::unique_ptr<EventLoop> loop, std::string_view secret, Receiver* receiver)
-      : loop_(std::move(loop)), secret_(secret), receiver_(receiver) {}
+  TcpListener(std::string_view secret, Receiver* data, Receiver* control) : secret_(secret) {
+    data_.receiver = data;
+    control_.receiver = control;
+  }
 
   ~TcpListener() override {
-    if (thread_.joinable()) {
-      uv_async_send(&stop_);
-      thread_.join();
+    stopping_ = true;
+    for (Thread* lane : {&control_, &data_}) {
+      if (lane->thread.joinable()) {
+        lane->loop->Wake();
+        lane->thread.join();
+      }
     }
-    loop_->Shutdown();
+    control_.loop.reset();
+    data_.loop.reset();
+    for (const Connection::Admitted& admitted : arriving_) close(admitted.socket);
   }
 
   Status Start(const Address& address) {
-    PSCTL_ASSIGN(sockaddr_storage resolved, Resolve(*loop_, address));
+    PSCTL_ASSIGN(data_.loop, EventLoop::Create());
+    PSCTL_ASSIGN(control_.loop, EventLoop::Create());
+    PSCTL_ASSIGN(sockaddr_storage resolved, Resolve(*control_.loop, address));
     auto* name = reinterpret_cast<sockaddr*>(&resolved);
-    PSCTL_TRY(UvStatus(uv_tcp_init(loop_->get(), &socket_)));
+    PSCTL_TRY(UvStatus(uv_tcp_init(control_.loop->get(), &socket_)));
     socket_.data = this;
     PSCTL_TRY(UvStatus(uv_tcp_bind(&socket_, name, 0)));
     // A port that is taken shows here, not in the bind.
@@ -50,34 +63,62 @@ class TcpListener final : public Listener {
     PSCTL_TRY(UvStatus(uv_tcp_getsockname(&socket_, name, &length)));
     // IPv4 and IPv6 keep the port in the same place.
     address_ = {address.host, ntohs(reinterpret_cast<sockaddr_in*>(name)->sin_port)};
-    PSCTL_TRY(UvStatus(
-        uv_async_init(loop_->get(), &stop_, [](uv_async_t* stop) { uv_stop(stop->loop); })));
-    thread_ = std::thread([this] {
-      FlushSubnormalsToZero();
-      uv_run(loop_->get(), UV_RUN_DEFAULT);
-    });
+    for (Thread* lane : {&data_, &control_}) lane->thread = std::thread([=, this] { Run(*lane); });
     return {};
   }
 
   Address address() const override { return address_; }
 
  private:
+  struct Thread {
+    std::unique_ptr<EventLoop> loop;
+    Receiver* receiver = nullptr;
+    std::thread thread;
+  };
+
   static void OnPeer(uv_stream_t* server, int code) {
     if (code < 0) return;
     auto& self = *static_cast<TcpListener*>(server->data);
+    EventLoop& loop = *self.control_.loop;
     Connection& connection =
-        self.loop_->AddConnection(Handshake::Role::kListener, self.secret_, self.receiver_);
-    connection.Accept(server);
-    if (self.loop_->connections() > kMaxConnections) connection.Close(UvStatus(UV_EMFILE));
+        loop.Add({Handshake::Role::kListener, self.secret_}, self.control_.receiver);
+    connection.Accept(server, &self.hand_over_);
+    if (loop.connections() > kMaxConnections) connection.Close(UvStatus(UV_EMFILE));
   }
 
-  const std::unique_ptr<EventLoop> loop_;
+  void Run(Thread& lane) {
+    FlushSubnormalsToZero();
+    for (uint64_t ticks = 0; !stopping_;) {
+      lane.loop->RunOnce();
+      if (&lane == &data_) AdoptArrivals();
+      for (; ticks < lane.loop->ticks(); ++ticks) lane.receiver->OnTick();
+    }
+  }
+
+  void AdoptArrivals() {
+    const std::lock_guard lock(mutex_);
+    for (const Connection::Admitted& admitted : arriving_) {
+      Connection& connection = data_.loop->Add(admitted.handshake, data_.receiver);
+      connection.Adopt(admitted.socket, admitted.answer);
+      if (data_.loop->connections() > kMaxConnections) connection.Close(UvStatus(UV_EMFILE));
+    }
+    arriving_.clear();
+  }
+
   const std::string_view secret_;
-  Receiver* const receiver_;
   Address address_;
   uv_tcp_t socket_ = {};
-  uv_async_t stop_ = {};
-  std::thread thread_;
+  Thread data_;
+  Thread control_;
+  std::atomic<bool> stopping_ = false;
+
+  std::mutex mutex_;
+  std::vector<Connection::Admitted> arriving_;  // Guarded by mutex_.
+  const Connection::HandOver hand_over_ = [this](Connection::Admitted admitted) {
+    const std::lock_guard lock(mutex_);
+    arriving_.push_back(std::move(admitted));
+    data_.loop->Wake();
+  };
 };
 
 class TcpDialer final : public Dialer {
@@ -85,23 +126,21 @@ class TcpDialer final : public Dialer {
   TcpDialer(std::unique_ptr<EventLoop> loop, std::string_view secret)
       : loop_(std::move(loop)), secret_(secret) {}
 
-  Result<Link*> Connect(const Address& address, Receiver* receiver) override {
-    const std::string place = "cannot connect to " + address.ToString();
+  Link* Dial(const Address& address, Lane lane, Receiver* receiver) override {
+    Connection& connection = loop_->Add({Handshake::Role::kDialer, secret_, lane}, receiver);
     auto resolved = Resolve(*loop_, address);
-    PSCTL_TRY(resolved.status().At(place));
-    Connection& connection = loop_->AddConnection(Handshake::Role::kDialer, secret_, receiver);
-    std::optional<Status> outcome;
-    connection.Connect(reinterpret_cast<sockaddr*>(&*resolved), &outcome);
-    while (!outcome) Wait();
-    PSCTL_TRY(outcome->At(place));
-    // It may have been admitted and closed in one turn of the loop.
-    if (!loop_->Has(&connection)) return UvStatus(UV_EOF).At(place);
+    if (resolved.ok()) {
+      connection.Connect(reinterpret_cast<sockaddr*>(&*resolved));
+    } else {
+      connection.Close(resolved.status());
+    }
     return &connection;
   }
 
   void Flush() override { loop_->Flush(); }
-
   void Wait() override { loop_->RunOnce(); }
+  void Wake() override { loop_->Wake(); }
+  uint64_t ticks() const override { return loop_->ticks(); }
 
  private:
   const std::unique_ptr<EventLoop> loop_;
@@ -112,9 +151,9 @@ class TcpTransport final : public Transport {
  public:
   explicit TcpTransport(std::string secret) : secret_(std::move(secret)) {}
 
-  Result<std::unique_ptr<Listener>> Listen(const Address& address, Receiver* receiver) override {
-    PSCTL_ASSIGN(auto loop, EventLoop::Create());
-    auto listener = std::make_unique<TcpListener>(std::move(loop), secret_, receiver);
+  Result<std::unique_ptr<Listener>> Listen(const Address& address, Receiver* data,
+                                           Receiver* control) override {
+    auto listener = std::make_unique<TcpListener>(secret_, data, control);
     PSCTL_TRY(listener->Start(address).At("cannot listen on " + address.ToString()));
     return std::unique_ptr<Listener>(std::move(listener));
   }

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/base/status.h"
+#include "engine/base/address.h"
 
 namespace google::protobuf {
 class MessageLite;
@@ -18,12 +18,12 @@ namespace psctl {
 inline constexpr size_t kMaxHeaderBytes = 1 << 20;
 inline constexpr size_t kMaxBodyBytes = 4 << 20;
 
-struct Address {
-  std::string host;
-  uint16_t port = 0;
+// How often loops wake by themselves. Deadlines count these ticks rather than read a clock, so a
+// process that was suspended does not blame its peers for the time that it missed.
+inline constexpr double kTickSeconds = 0.05;
 
-  std::string ToString() const { return fmt::format("{}:{}", host, port); }
-};
+// A listener serves each on a thread of its own, so that work never delays a heartbeat.
+enum class Lane : char { kData = 'd', kControl = 'c' };
 
 struct Frame {
   std::string_view header;
@@ -39,6 +39,9 @@ class Link {
   // Queues a frame and returns room for its body, aligned to 8 bytes. Fill it before any other
   // call to the transport. REQUIRES: the sizes are within the limits above.
   virtual char* Send(const google::protobuf::MessageLite& header, size_t body_bytes) = 0;
+
+  // What is queued is lost. OnClose follows later.
+  virtual void Close(const Status& reason) = 0;
 };
 
 class Receiver {
@@ -48,12 +51,17 @@ class Receiver {
   // `frame` is valid during the call. A failure closes the link.
   virtual Status OnFrame(Link* link, const Frame& frame) = 0;
 
-  // Called once for each link whose peer had been admitted.
+  // Called once for each link that was dialled, or whose peer was admitted. The reason is kFailed
+  // if the peer has another secret or protocol, and kUnavailable if the network is at fault.
   virtual void OnClose(Link* link, const Status& reason) = 0;
+
+  // A listener calls the first for each of its receivers, and the second for that of the control
+  // lane, when it turns a peer away.
+  virtual void OnTick() {}
+  virtual void OnRefused(const Status& /*reason*/) {}
 };
 
-// Accepts connections, and calls its receiver on a thread of its own. Destroying it closes them
-// all and ends the thread.
+// Accepts connections, and calls its receivers. Destroying it closes them all and ends its threads.
 class Listener {
  public:
   virtual ~Listener() = default;
@@ -67,14 +75,22 @@ class Dialer {
  public:
   virtual ~Dialer() = default;
 
-  // Returns once both sides have proved the secret. `receiver` must outlive the dialer.
-  virtual Result<Link*> Connect(const Address& address, Receiver* receiver) = 0;
+  // Starts to connect, and never gives up on a peer that is merely silent. Frames wait until both
+  // sides have proved the secret. `receiver` must outlive the dialer.
+  virtual Link* Dial(const Address& address, Lane lane, Receiver* receiver) = 0;
 
   // Starts to write what is queued, without waiting.
   virtual void Flush() = 0;
 
-  // Flushes, then waits until something has been read or written, or a link has closed.
+  // Flushes, then waits until something has been read or written, a link has closed, or a tick has
+  // passed.
   virtual void Wait() = 0;
+
+  // Makes the present or next Wait return. Any thread may call this.
+  virtual void Wake() = 0;
+
+  // How many ticks have passed inside Wait.
+  virtual uint64_t ticks() const = 0;
 };
 
 // Implementations are thread-safe, and must outlive what they make.
@@ -82,8 +98,9 @@ class Transport {
  public:
   virtual ~Transport() = default;
 
-  // Port 0 picks a free one. `receiver` must outlive the listener.
-  virtual Result<std::unique_ptr<Listener>> Listen(const Address& address, Receiver* receiver) = 0;
+  // Port 0 picks a free one. The receivers must outlive the listener.
+  virtual Result<std::unique_ptr<Listener>> Listen(const Address& address, Receiver* data,
+                                                   Receiver* control) = 0;
 
   virtual Result<std::unique_ptr<Dialer>> NewDialer() = 0;
 };

@@ -31,7 +31,7 @@ class SparsePush {
 
   void Clear();
 
-  // REQUIRES: none of the keys is here yet.
+  // Keys may then repeat, which only Merge allows.
   void Append(const PushView& push);
 
   // Becomes the merge of `pushes`, taken in order, so that the result is reproducible.

@@ -118,7 +118,8 @@ Status SparseTable::Pull(std::span<const uint64_t> keys, float* out) {
   return {};
 }
 
-Status SparseTable::Push(const PushView& push, const psctl_step& step, bool add_counts) {
+Status SparseTable::Push(const PushView& push, const psctl_step& step, bool add_counts,
+                         Values values) {
   for (size_t first = 0; first < push.keys.size(); first += kGroupKeys) {
     const size_t count = std::min(kGroupKeys, push.keys.size() - first);
     const psctl_push group = {sizeof(psctl_push),
@@ -127,7 +128,9 @@ Status SparseTable::Push(const PushView& push, const psctl_step& step, bool add_
                               push.features.data() + first,
                               push.inputs.data() + first * layout().inputs.size(),
                               push.gradients.data() + first * layout().weight_width()};
-    PSCTL_TRY(accessor_->Push(LocateForAdding(push.keys.subspan(first, count)), group));
+    const psctl_rows rows = LocateForAdding(push.keys.subspan(first, count));
+    PSCTL_TRY(values == Values::kGradients ? accessor_->Push(rows, group)
+                                           : accessor_->AddDifferences(rows, group));
   }
   return {};
 }

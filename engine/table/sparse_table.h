@@ -35,8 +35,10 @@ class SparseTable {
   // Writes out[keys.size()][pull_width], and creates no row.
   Status Pull(std::span<const uint64_t> keys, float* out);
 
-  // `add_counts` is as in psctl_push.
-  Status Push(const PushView& push, const psctl_step& step, bool add_counts);
+  // `add_counts` is as in psctl_push. REQUIRES: for differences, the accessor can add them.
+  enum class Values { kGradients, kDifferences };
+  Status Push(const PushView& push, const psctl_step& step, bool add_counts,
+              Values values = Values::kGradients);
 
   // Lets the accessor decay, age and evict every row.
   Status EndDay(const psctl_step& step);

@@ -1,5 +1,6 @@
 #include "engine/train/crew.h"
 
+#include <algorithm>
 #include <atomic>
 #include <thread>
 
@@ -14,23 +15,34 @@ size_t DivideUp(size_t a, size_t b) { return (a + b - 1) / b; }
 }  // namespace
 
 Result<Crew> Crew::Connect(const Cluster& cluster, const Job& job,
-                           const std::vector<NetShape>& shapes) {
-  Crew crew(job);
+                           const std::vector<NetShape>& shapes, size_t rank) {
+  Crew crew(job, rank);
   for (size_t worker = 0; worker < job.train.workers; ++worker) {
-    PSCTL_ASSIGN(auto parameters, ConnectWorker(cluster, job, worker));
+    PSCTL_ASSIGN(auto parameters, ConnectWorker(cluster, job, rank * job.train.workers + worker));
     crew.workers_.push_back(std::make_unique<Worker>(job, shapes, std::move(parameters)));
   }
   return crew;
 }
 
-uint64_t Crew::CountSteps(size_t rows) const {
-  const size_t batches = DivideUp(rows, job_->train.batch_size);
-  return job_->train.mode == TrainSpec::Mode::kSync ? DivideUp(batches, workers_.size()) : batches;
+size_t Crew::BatchOfAll(size_t rank, size_t batch) const {
+  const size_t own = workers_.size();
+  return batch / own * job_->CountWorkers() + rank * own + batch % own;
+}
+
+uint64_t Crew::CountSteps(const Pass& pass) const {
+  size_t batches = 0;
+  for (size_t rank = 0; rank < pass.shares().size(); ++rank) {
+    const size_t own = DivideUp(pass.shares()[rank], job_->train.batch_size);
+    if (own > 0) batches = std::max(batches, BatchOfAll(rank, own - 1) + 1);
+  }
+  return job_->train.mode == TrainSpec::Mode::kSync ? DivideUp(batches, job_->CountWorkers())
+                                                    : batches;
 }
 
 Status Crew::Run(const Sweep& sweep, std::vector<HeadMetrics>* metrics) {
   const size_t count = workers_.size();
   const size_t batches = DivideUp(sweep.pass.size(), job_->train.batch_size);
+  const uint64_t steps = CountSteps(sweep.pass);
   const bool in_step = job_->train.mode == TrainSpec::Mode::kSync;
   std::atomic<size_t> next_batch = 0;
   std::atomic<bool> failed = false;
@@ -40,16 +52,19 @@ Status Crew::Run(const Sweep& sweep, std::vector<HeadMetrics>* metrics) {
   const auto work = [&](size_t worker) {
     FlushSubnormalsToZero();
     size_t round = 0;
-    // In sync mode a step is the next batch for each worker; in async, whoever is free goes next.
+    // In sync mode a step is the next batch for each worker; in the others, whoever is free goes
+    // next.
     const auto next = [&]() -> std::optional<Worker::Turn> {
       const size_t step = in_step ? round++ : next_batch++;
-      if (failed || (in_step ? step * count : step) >= batches) return std::nullopt;
-      return Worker::Turn{in_step ? step * count + worker : step, step + 1};
+      if (failed || step >= (in_step ? steps : batches)) return std::nullopt;
+      const size_t batch = in_step ? step * count + worker : step;
+      const size_t of_all = BatchOfAll(rank_, batch);
+      return Worker::Turn{batch, of_all, 1 + (in_step ? step : of_all)};
     };
     own[worker].resize(metrics->size());
     const Status status = workers_[worker]->Run(sweep, next, &own[worker]);
     if (!status.ok() && !failed.exchange(true)) first_failure = status;
-    // Hanging up releases those that wait for this worker in a sync step.
+    // Hanging up releases those that wait for this worker in a sync step, or to keep pace.
     if (failed) workers_[worker].reset();
   };
   {

@@ -13,10 +13,10 @@ class Crew {
  public:
   // `job` and `shapes` must outlive the crew.
   static Result<Crew> Connect(const Cluster& cluster, const Job& job,
-                              const std::vector<NetShape>& shapes);
+                              const std::vector<NetShape>& shapes, size_t rank);
 
-  // How many steps training takes for a pass of that size.
-  uint64_t CountSteps(size_t rows) const;
+  // How many steps all trainers take for one phase of the pass.
+  uint64_t CountSteps(const Pass& pass) const;
 
   // Runs a sweep on a thread for each worker, and returns once every push has been applied. Adds
   // all workers' examples to `metrics`, which has one for each head. If a worker fails, all stop,
@@ -24,9 +24,13 @@ class Crew {
   Status Run(const Sweep& sweep, std::vector<HeadMetrics>* metrics);
 
  private:
-  explicit Crew(const Job& job) : job_(&job) {}
+  Crew(const Job& job, size_t rank) : job_(&job), rank_(rank) {}
+
+  // A trainer's batch as one of all trainers', in the order in which Dealer deals them.
+  size_t BatchOfAll(size_t rank, size_t batch) const;
 
   const Job* job_;
+  size_t rank_;
   std::vector<std::unique_ptr<Worker>> workers_;
 };
 

@@ -2,18 +2,27 @@
 
 namespace psctl {
 
+PassFeed::PassFeed(PassReader& reader, const Job& job, Group& group)
+    : reader_(reader), undealt_(job), passes_{Pass(job), Pass(job)} {
+  reader.ShareWith(group);
+  if (group.size() > 1) dealer_.emplace(job, group);
+}
+
 PassFeed::~PassFeed() {
   reader_.Abandon();
   if (thread_.joinable()) thread_.join();
 }
 
-void PassFeed::Start(PassLimit limit, std::optional<Shuffle> shuffle) {
+Status PassFeed::Read(PassLimit limit, std::optional<Pass::Shuffling> shuffling, Pass* pass) {
+  PSCTL_TRY(reader_.Read(limit, dealer_ ? &undealt_ : pass));
+  if (dealer_) return dealer_->Deal(undealt_, shuffling, reader_.cancelled(), pass);
+  if (shuffling) pass->Shuffle(*shuffling);
+  return {};
+}
+
+void PassFeed::Start(PassLimit limit, std::optional<Pass::Shuffling> shuffling) {
   current_ = 1 - current_;
-  thread_ = std::thread([this, limit, shuffle] {
-    Pass& pass = passes_[current_];
-    status_ = reader_.Read(limit, &pass);
-    if (status_.ok() && shuffle) pass.Shuffle(shuffle->seed, shuffle->pass_number);
-  });
+  thread_ = std::thread([=, this] { status_ = Read(limit, shuffling, &passes_[current_]); });
 }
 
 Result<const Pass*> PassFeed::Wait() {

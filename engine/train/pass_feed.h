@@ -3,32 +3,35 @@
 #include <array>
 #include <thread>
 
+#include "engine/data/dealer.h"
 #include "engine/data/pass_reader.h"
 
 namespace psctl {
 
 // Reads the next pass on a thread of its own while the present one is in use. So two passes are in
-// memory, however long the input is.
+// memory, however long the input is, and with several trainers one more that waits to be dealt.
 class PassFeed {
  public:
-  // `reader` and `job` must outlive the feed.
-  PassFeed(PassReader& reader, const Job& job) : reader_(reader), passes_{Pass(job), Pass(job)} {}
+  // All must outlive the feed, and nothing else may use `reader` or `group` meanwhile. Every member
+  // of the group has a feed, and makes the same calls.
+  PassFeed(PassReader& reader, const Job& job, Group& group);
 
   ~PassFeed();
 
-  // Starts to read a pass, which gets shuffled if `shuffle` is given. This overwrites the pass
-  // before the one that Wait last returned. REQUIRES: Wait has been called since the last Start.
-  struct Shuffle {
-    uint64_t seed;
-    uint64_t pass_number;
-  };
-  void Start(PassLimit limit, std::optional<Shuffle> shuffle = std::nullopt);
+  // Starts to read a pass. This overwrites the pass before the one that Wait last returned.
+  // REQUIRES: Wait has been called since the last Start.
+  void Start(PassLimit limit, std::optional<Pass::Shuffling> shuffling = std::nullopt);
 
-  // Returns the pass that was last started; it is empty at the end of the input.
+  // Returns this trainer's share of the pass that was last started. Its total() is 0 at the end of
+  // the input.
   Result<const Pass*> Wait();
 
  private:
+  Status Read(PassLimit limit, std::optional<Pass::Shuffling> shuffling, Pass* pass);
+
   PassReader& reader_;
+  std::optional<Dealer> dealer_;
+  Pass undealt_;
   std::array<Pass, 2> passes_;
   size_t current_ = 0;
   Status status_;

@@ -77,6 +77,7 @@ Status CheckStart(const ReaderWorld& world, const RowBuilder& builder, const Dat
 }  // namespace
 
 Result<Plan> Plan::Of(ReaderWorld world, const Job& job, uint64_t memory_bytes) {
+  PSCTL_TRY(job.CheckTrains());
   Plan plan;
   PSCTL_ASSIGN(plan.shapes, NetShape::OfAll(job));
   PSCTL_ASSIGN(plan.net_bytes, CountNetBytes(job, plan.shapes, memory_bytes));

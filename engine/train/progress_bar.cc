@@ -50,7 +50,8 @@ void ProgressBar::Add(const Rows& batch, std::span<const float> logits) {
                  ExampleWeight(job_, batch, row));
   }
   rows_done_ += batch.count;
-  rows_trained_ += static_cast<double>(batch.count) / static_cast<double>(job_.phases.size());
+  rows_trained_ += static_cast<double>(batch.count * job_.cluster.trainers) /
+                   static_cast<double>(job_.phases.size());
   const double now = clock_.Now();
   if (now - drawn_time_ < kRedrawSeconds) return;
   drawn_time_ = now;

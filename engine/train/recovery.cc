@@ -6,31 +6,31 @@
 namespace psctl {
 namespace {
 
-Result<StartingPoint> StartServers(const Environment& environment, const Job& job,
-                                   const Plan& plan) {
-  StartingPoint start;
-  PSCTL_ASSIGN(start.servers,
-               LocalServers::Start(environment.files, environment.transport, job, plan.shapes));
-  PSCTL_ASSIGN(start.director, Director::Connect(start.servers->cluster()));
-  return start;
+// The result restarts if no server has saved anything. Each try has a director of its own, because
+// a failure sticks to one.
+Result<StartingPoint> EmptyServers(const Cluster& cluster, const Job& job) {
+  PSCTL_ASSIGN(Director director, Director::Connect(cluster));
+  PSCTL_ASSIGN(const bool has_saved, director.Reset(job));
+  return StartingPoint{std::move(director), !has_saved};
 }
 
 bool IsWithin(FileSystem& files, const std::string& path, const std::string& directory) {
   auto inner = files.RealPath(path);
   auto outer = files.RealPath(directory);
   return inner.ok() && outer.ok() &&
-         (*inner == *outer || DirName(*inner) == JoinPath(*outer, "checkpoints"));
+         (*inner == *outer || DirName(*inner) == CheckpointsFolder(*outer));
 }
 
-Result<StartingPoint> StartWarm(const Environment& environment, const Job& job, const Plan& plan) {
+Result<StartingPoint> StartWarm(const Environment& environment, const Job& job, const Plan& plan,
+                                const Cluster& cluster) {
   std::optional<StartingPoint> start;
   PSCTL_TRY(
       WarmStart::With(environment.files, job, plan.shapes, [&](const WarmStart& warm) -> Status {
-        PSCTL_ASSIGN(start, StartServers(environment, job, plan));
-        PSCTL_TRY(start->director->Inherit(warm.source().directory));
+        PSCTL_ASSIGN(start, EmptyServers(cluster, job));
+        PSCTL_TRY(start->director.Inherit(warm.source().directory));
         for (size_t phase = 0; phase < job.phases.size(); ++phase) {
           PSCTL_ASSIGN(const DenseValues values, warm.NetValues(environment.files, phase));
-          PSCTL_TRY(start->director->SetNet(phase, values));
+          PSCTL_TRY(start->director.SetNet(phase, values));
         }
         start->origin = warm.origin();
         start->days = warm.days();
@@ -69,22 +69,33 @@ Status FitJob(const Environment& environment, const Checkpoint& checkpoint, cons
               const Plan& plan, PassReader& reader) {
   PSCTL_TRY(CheckOrigin(environment, checkpoint, job));
   PSCTL_TRY(checkpoint.CheckFits(job, plan.shapes));
-  auto position = checkpoint.PositionIn(plan.train);
-  PSCTL_TRY(position.status().At(job.data.train.place));
-  return reader.Resume(*position).At(job.data.train.place);
+  return ResumeReading(checkpoint.manifest, job, plan, reader);
 }
 
 Result<StartingPoint> StartFrom(const Environment& environment, const Job& job, const Plan& plan,
-                                const std::string& path, PassReader& reader) {
+                                const Cluster& cluster, const std::string& path,
+                                PassReader& reader) {
   PSCTL_ASSIGN(Checkpoint checkpoint, Checkpoint::Open(environment.files, path));
   const Status fit = FitJob(environment, checkpoint, job, plan, reader);
   if (fit.code() == Status::Code::kInvalidArgument) {
     return InvalidArgument("{}; to start over, use --restart or another --output", fit.message());
   }
   PSCTL_TRY(fit);
-  PSCTL_ASSIGN(StartingPoint start, StartServers(environment, job, plan));
-  PSCTL_TRY(start.director->Load(path));
+  PSCTL_ASSIGN(StartingPoint start, EmptyServers(cluster, job));
+  PSCTL_TRY(start.director.Load(checkpoint));
+  start.restarts = false;
   start.checkpoint = std::move(checkpoint);
+  return start;
+}
+
+Result<StartingPoint> StartAfresh(const Environment& environment, const Job& job, const Plan& plan,
+                                  const Cluster& cluster, bool restart) {
+  PSCTL_ASSIGN(StartingPoint start, job.train.init_from ? StartWarm(environment, job, plan, cluster)
+                                                        : EmptyServers(cluster, job));
+  start.restarts = restart;
+  for (size_t phase = 0; phase < job.phases.size() && !start.origin; ++phase) {
+    PSCTL_TRY(start.director.SetNet(phase, plan.shapes[phase].InitialValues(job, phase)));
+  }
   return start;
 }
 
@@ -96,30 +107,32 @@ Status CheckOutput(FileSystem& files, const Job& job, const std::string& output)
                            job.train.init_from_place);
   }
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, output));
-  if (checkpoints.size() != 1) return {};
-  auto only = Checkpoint::Open(files, checkpoints[0].path);
-  if (!only.ok() || !only->manifest.imported()) return {};
+  if (checkpoints.empty()) return {};
+  auto newest = Checkpoint::Open(files, checkpoints.back().path);
+  if (!newest.ok() || !newest->manifest.imported()) return {};
   return InvalidArgument(
       "{}: this holds imported tables; name it in train.init_from, and choose another --output",
       output);
 }
 
-Result<StartingPoint> StartAfresh(const Environment& environment, const Job& job,
-                                  const Plan& plan) {
-  if (job.train.init_from) return StartWarm(environment, job, plan);
-  PSCTL_ASSIGN(StartingPoint start, StartServers(environment, job, plan));
-  for (size_t phase = 0; phase < job.phases.size(); ++phase) {
-    PSCTL_TRY(start.director->SetNet(phase, plan.shapes[phase].InitialValues(job, phase)));
-  }
-  return start;
+Status ResumeReading(const proto::Manifest& manifest, const Job& job, const Plan& plan,
+                     PassReader& reader) {
+  auto position = FindPosition(manifest.position(), plan.train);
+  PSCTL_TRY(position.status().At(job.data.train.place));
+  return reader.Resume(*position).At(job.data.train.place);
 }
 
 Result<StartingPoint> Recover(const Environment& environment, const Job& job, const Plan& plan,
-                              RunDirectory& run, PassReader& reader) {
+                              const Cluster& cluster, RunDirectory& run, PassReader& reader,
+                              bool restart) {
+  if (restart) {
+    PSCTL_ASSIGN(const StartingPoint empty, EmptyServers(cluster, job));
+    if (empty.restarts) return StartAfresh(environment, job, plan, cluster, true);
+  }
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(environment.files, run.path()));
   std::vector<std::pair<std::string, Status>> damaged;
   for (auto next = checkpoints.rbegin(); next != checkpoints.rend() && next->passes > 0; ++next) {
-    auto start = StartFrom(environment, job, plan, next->path, reader);
+    auto start = StartFrom(environment, job, plan, cluster, next->path, reader);
     if (start.status().code() == Status::Code::kCorruption) {
       damaged.emplace_back(next->path, start.status());
       continue;
@@ -133,7 +146,7 @@ Result<StartingPoint> Recover(const Environment& environment, const Job& job, co
     }
     return start;
   }
-  if (damaged.empty()) return StartAfresh(environment, job, plan);
+  if (damaged.empty()) return StartAfresh(environment, job, plan, cluster, false);
   return Corruption("{}; no older checkpoint is whole, so restore the file or use --restart",
                     damaged[0].second.message());
 }

@@ -21,6 +21,14 @@ Status Sweeper::Run(Sweep sweep, Tally* tally) {
   return tally->End(sweep.pass);
 }
 
+Result<std::vector<Report>> Sweeper::Finish(Tally* tally, const Report& common, double started) {
+  PSCTL_ASSIGN(std::vector<Report> reports, tally->Finish(common));
+  // Only now have all trainers finished.
+  const double seconds = environment_.clock.Now() - started;
+  for (Report& report : reports) report.seconds = seconds;
+  return reports;
+}
+
 Result<std::vector<Report>> Sweeper::Train(const Pass& pass, size_t phase,
                                            const proto::Manifest& done, double from, double to) {
   const double started = environment_.clock.Now();
@@ -28,16 +36,15 @@ Result<std::vector<Report>> Sweeper::Train(const Pass& pass, size_t phase,
   report.phase = job_.phases[phase].name;
   report.pass = done.passes() + 1;
   report.epoch = pass.end().epoch + 1;
-  Tally tally(environment_.files, job_,
-              job_.dump.train ? run_.DumpPath("train-" + report.phase, report.pass) : "",
+  Tally tally(environment_.files, job_, *team_.main,
+              job_.dump.train ? DumpPath(run_, "train-" + report.phase, report.pass) : "",
               done.examples());
   bar_.Begin(phase, report.pass, pass.size(), from, to);
   // Every phase takes the same number of steps.
   PSCTL_TRY(Run({Sweep::Kind::kTrain, phase, pass, done.steps() + phase * CountSteps(pass),
                  done.steps() / job_.phases.size()},
                 &tally));
-  report.seconds = environment_.clock.Now() - started;
-  return tally.Finish(report);
+  return Finish(&tally, report, started);
 }
 
 Result<std::vector<Report>> Sweeper::Evaluate(const proto::Manifest& done) {
@@ -46,19 +53,20 @@ Result<std::vector<Report>> Sweeper::Evaluate(const proto::Manifest& done) {
   ReaderWorld world = environment_.reader_world();
   if (!first) world.logger = nullptr;
   PassReader reader(world, job_, plan_.eval);
-  PassFeed feed(reader, job_);
-  Census census(job_, Census::Detail::kCoverage);
-  Tally tally(environment_.files, job_, job_.dump.eval ? run_.DumpPath("eval", done.passes()) : "",
-              0);
+  PassFeed feed(reader, job_, *team_.evaluation_rows);
+  Census own(job_, Census::Detail::kCoverage);
+  Tally tally(environment_.files, job_, *team_.main,
+              job_.dump.eval ? DumpPath(run_, "eval", done.passes()) : "", 0);
   for (feed.Start(kEvalPass);;) {
     PSCTL_ASSIGN(const Pass* pass, feed.Wait());
-    if (pass->size() == 0) break;
+    if (pass->total() == 0) break;
     feed.Start(kEvalPass);
-    if (census.rows() == 0) census.Add(*pass);
+    if (own.rows() == 0) own.Add(*pass);
     PSCTL_TRY(Run({Sweep::Kind::kEvaluate, job_.served_phase, *pass}, &tally));
   }
+  PSCTL_ASSIGN(const Census census, own.OfAll(*team_.main));
   if (census.rows() == 0) return BadData("{}: the files hold no rows", job_.data.eval.place);
-  if (first) {
+  if (first && team_.main->rank() == 0) {
     for (const std::string& warning : census.Warnings()) {
       environment_.logger.Warning("data.eval: " + warning);
     }
@@ -68,8 +76,7 @@ Result<std::vector<Report>> Sweeper::Evaluate(const proto::Manifest& done) {
   report.phase = job_.phases[job_.served_phase].name;
   report.pass = done.passes();
   report.epoch = done.position().epoch() + 1;
-  report.seconds = environment_.clock.Now() - started;
-  return tally.Finish(report);
+  return Finish(&tally, report, started);
 }
 
 }  // namespace psctl

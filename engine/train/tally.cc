@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/hash.h"
+#include "engine/base/packing.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 
@@ -29,9 +30,11 @@ Status Tally::CheckSlices(const Job& job, size_t slicing, size_t values) {
                 Quote(job.texts[job.metrics.slices[slicing]]), kMaxSlices);
 }
 
-Tally::Tally(FileSystem& files, const Job& job, std::string dump_path, uint64_t rows_before)
+Tally::Tally(FileSystem& files, const Job& job, Group& group, std::string dump_path,
+             uint64_t rows_before)
     : files_(files),
       job_(job),
+      group_(group),
       dump_path_(std::move(dump_path)),
       needs_rows_(!dump_path_.empty() || job.metrics.user || !job.metrics.slices.empty()),
       row_number_(rows_before),
@@ -53,7 +56,7 @@ void Tally::Keep(const Step& step, std::span<const float> logits) {
   }
 }
 
-Status Tally::Group(const Rows& rows, size_t row, const float* logits) {
+Status Tally::AddToGroups(const Rows& rows, size_t row, const float* logits) {
   const auto add = [&](uint64_t group, std::vector<GroupedExamples>* heads) {
     for (size_t head = 0; head < heads->size(); ++head) {
       (*heads)[head].Add(group, logits[head], IsPositive(job_, head, rows, row),
@@ -76,42 +79,98 @@ Status Tally::Group(const Rows& rows, size_t row, const float* logits) {
   return {};
 }
 
-void Tally::Dump(const Rows& rows, size_t row, const float* logits, std::string* text) const {
+void Tally::Dump(const Rows& rows, size_t row, const float* logits) {
   const std::string id = job_.data.row_id ? std::string(rows.Text(row, *job_.data.row_id))
                                           : std::to_string(row_number_);
   if (Hash(id) % job_.dump.one_in != 0) return;
-  *text += CsvCell(id);
+  dump_text_ += CsvCell(id);
   for (size_t head = 0; head < job_.heads.size(); ++head) {
-    *text += fmt::format(",{:d},{:.9g}", IsPositive(job_, head, rows, row), Sigmoid(logits[head]));
+    dump_text_ +=
+        fmt::format(",{:d},{:.9g}", IsPositive(job_, head, rows, row), Sigmoid(logits[head]));
   }
-  for (const size_t field : job_.dump.fields) *text += "," + CsvCell(rows.Text(row, field));
-  *text += '\n';
+  for (const size_t field : job_.dump.fields) dump_text_ += "," + CsvCell(rows.Text(row, field));
+  dump_text_ += '\n';
 }
 
-Status Tally::WriteDump(std::string_view text) {
+Status Tally::WriteDump() {
   if (dump_path_.empty()) return {};
   if (dump_ == nullptr) {
     PSCTL_TRY(MakeDirectories(files_, DirName(dump_path_)));
     PSCTL_ASSIGN(dump_, files_.OpenOutput(dump_path_ + ".tmp", FileSystem::Mode::kReplace));
     PSCTL_TRY(dump_->Append(DumpHeader(job_)));
   }
-  return dump_->Append(text);
+  return dump_->Append(std::exchange(dump_text_, {}));
+}
+
+Status Tally::Take(const Rows& rows, size_t row, const float* logits) {
+  ++row_number_;
+  PSCTL_TRY(AddToGroups(rows, row, logits));
+  if (!dump_path_.empty()) Dump(rows, row, logits);
+  return dump_text_.size() >= kDumpChunkBytes ? WriteDump() : Status();
+}
+
+Status Tally::GatherRows(const Pass& pass) {
+  Rows labels(job_);
+  std::vector<uint32_t> positions;
+  for (size_t number = 0; number < pass.size(); ++number) {
+    labels.AddLabels(pass.ByNumber(number).rows, pass.ByNumber(number).row);
+    positions.push_back(static_cast<uint32_t>(pass.InputPosition(number)));
+  }
+  std::string own;
+  Pack(&own, positions, logits_);
+  labels.PackInto(&own);
+  PSCTL_ASSIGN(const Group::Messages messages, group_.Gather(std::move(own)));
+  if (messages.empty()) return {};
+
+  std::vector<Rows> rows(messages.size(), Rows(job_));
+  std::vector<std::vector<float>> logits(messages.size());
+  std::vector<std::pair<uint32_t, uint32_t>> places(
+      pass.total());  // Each row's trainer and number.
+  for (uint32_t from = 0; from < messages.size(); ++from) {
+    std::string_view rest = messages[from];
+    PSCTL_TRY(Unpack(&rest, &positions, &logits[from]));
+    PSCTL_TRY(rows[from].UnpackFrom(&rest));
+    for (uint32_t row = 0; row < positions.size(); ++row) places.at(positions[row]) = {from, row};
+  }
+  for (const auto& [from, row] : places) {
+    PSCTL_TRY(Take(rows[from], row, &logits[from].at(row * job_.heads.size())));
+  }
+  return {};
 }
 
 Status Tally::End(const Pass& pass) {
-  std::string text;
-  for (size_t number = 0; needs_rows_ && number < pass.size(); ++number) {
-    const Pass::Place place = pass.InInputOrder(number);
-    const float* logits = &logits_[number * job_.heads.size()];
-    ++row_number_;
-    PSCTL_TRY(Group(place.rows, place.row, logits));
-    if (!dump_path_.empty()) Dump(place.rows, place.row, logits, &text);
-    if (text.size() >= kDumpChunkBytes) PSCTL_TRY(WriteDump(std::exchange(text, {})));
+  if (!needs_rows_) return {};
+  if (group_.size() > 1) {
+    PSCTL_TRY(GatherRows(pass));
+    return group_.rank() == 0 ? WriteDump() : Status();
   }
-  return WriteDump(text);
+  for (size_t number = 0; number < pass.size(); ++number) {
+    const Pass::Place place = pass.ByNumber(number);
+    PSCTL_TRY(Take(place.rows, place.row, &logits_[number * job_.heads.size()]));
+  }
+  return WriteDump();
+}
+
+Status Tally::GatherMetrics() {
+  std::string own;
+  for (size_t head = 0; head < metrics_.size() && group_.rank() > 0; ++head) {
+    metrics_[head].all.PackInto(&own);
+    metrics_[head].conditional.PackInto(&own);
+  }
+  PSCTL_ASSIGN(const Group::Messages messages, group_.Gather(std::move(own)));
+  for (size_t from = 1; from < messages.size(); ++from) {
+    std::string_view rest = messages[from];
+    for (HeadMetrics& head : metrics_) {
+      PSCTL_TRY(head.all.MergePacked(&rest));
+      PSCTL_TRY(head.conditional.MergePacked(&rest));
+    }
+  }
+  return {};
 }
 
 Result<std::vector<Report>> Tally::Finish(const Report& common) {
+  PSCTL_TRY(GatherMetrics());
+  if (group_.rank() > 0) return std::vector<Report>();
   if (dump_ != nullptr) {
     PSCTL_TRY(dump_->Sync());
     PSCTL_TRY(files_.Rename(dump_path_ + ".tmp", dump_path_));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/base/file_system.h"
+#include "engine/collective/group.h"
 #include "engine/data/pass.h"
 #include "engine/train/report.h"
 #include "engine/train/worker.h"
@@ -15,15 +16,17 @@ namespace psctl {
 
 // All that is measured of one phase on a training pass, or on the passes of an evaluation. Workers
 // sum up the plain metrics themselves. What needs a row's texts is done here afterwards, in the
-// order of the input: per-user AUC, slices, and the dump.
+// order of the input: per-user AUC, slices, and the dump. Every trainer has a tally and makes the
+// same calls, and the first one's gets the rows and sums of all.
 class Tally {
  public:
   // Fails if that is too many values for one of the job's slicings.
   static Status CheckSlices(const Job& job, size_t slicing, size_t values);
 
   // Dumps to `dump_path` unless it is empty. `rows_before` numbers rows that have no id.
-  // `files` and `job` must outlive the tally.
-  Tally(FileSystem& files, const Job& job, std::string dump_path, uint64_t rows_before);
+  // The references must outlive the tally.
+  Tally(FileSystem& files, const Job& job, Group& group, std::string dump_path,
+        uint64_t rows_before);
 
   // For each pass: Begin, then a sweep that calls Keep for each batch and adds to metrics(), then
   // End.
@@ -32,7 +35,8 @@ class Tally {
   void Keep(const Step& step, std::span<const float> logits);  // Thread-safe.
   Status End(const Pass& pass);
 
-  // Completes the dump. Returns a copy of `common` for each head, with its scores.
+  // Completes the dump. Returns a copy of `common` for each head, with its scores; or none, but for
+  // the first trainer. No trainer returns before all have called.
   Result<std::vector<Report>> Finish(const Report& common);
 
  private:
@@ -41,22 +45,27 @@ class Tally {
     std::vector<GroupedExamples> heads;
   };
 
-  Status Group(const Rows& rows, size_t row, const float* logits);
-  void Dump(const Rows& rows, size_t row, const float* logits, std::string* text) const;
-  Status WriteDump(std::string_view text);
+  Status GatherRows(const Pass& pass);
+  Status GatherMetrics();
+  Status Take(const Rows& rows, size_t row, const float* logits);
+  Status AddToGroups(const Rows& rows, size_t row, const float* logits);
+  void Dump(const Rows& rows, size_t row, const float* logits);
+  Status WriteDump();
 
   FileSystem& files_;
   const Job& job_;
+  Group& group_;
   const std::string dump_path_;
   const bool needs_rows_;
   uint64_t row_number_;  // Of the last row that End has seen.
   uint64_t skipped_ = 0;
   std::vector<HeadMetrics> metrics_;
   const Pass* pass_ = nullptr;
-  std::vector<float> logits_;           // Of the pass, in input order.
+  std::vector<float> logits_;           // Of the pass, by the rows' numbers.
   std::vector<GroupedExamples> users_;  // For each head.
   std::vector<Slicing> slicings_;
   std::unique_ptr<OutputFile> dump_;
+  std::string dump_text_;  // Not yet written.
 };
 
 }  // namespace psctl

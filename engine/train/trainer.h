@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/cluster/site.h"
 #include "engine/job/job.h"
 #include "engine/train/environment.h"
 #include "engine/train/report.h"
@@ -12,8 +13,10 @@ namespace psctl {
 struct TrainOptions {
   std::string output;
   bool restart = false;
+  Seat seat = {};
 };
 
+// Only the first trainer has one that is filled in.
 struct TrainSummary {
   uint64_t passes = 0;  // These two include those before a resume.
   uint64_t examples = 0;
@@ -29,9 +32,10 @@ struct TrainSummary {
   std::optional<Best> best;
 };
 
-// Runs a job to its end in a run directory, from the newest whole checkpoint there. If the
-// environment says stop, it abandons the unfinished pass and returns kStopped. Whatever the
-// failure, the run can be resumed from the checkpoints that it had.
+// Runs a job to its end in a run directory, from the newest whole checkpoint there, and goes back
+// to that whenever another of its processes is lost and returns. If the environment says stop, it
+// abandons the unfinished pass and returns kStopped. Whatever the failure, the run can be resumed
+// from the checkpoints that it had.
 Result<TrainSummary> Train(const Environment& environment, const Job& job,
                            const TrainOptions& options);
 

@@ -31,6 +31,7 @@ Result<bool> Worker::Begin(const Sweep& sweep, const NextTurn& next, Step* step)
   step->number = sweep.steps_before + turn->step;
   step->rate_scale = RateScale(job_.train.schedule, sweep.phase_steps_before + turn->step);
   step->first_row = turn->batch * size;
+  step->first_of_all = turn->batch_of_all * size;
   PSCTL_TRY(sweep.pass.Gather(step->first_row, size, &step->batch));
   step->NumberKeys(job_);
   PSCTL_TRY(parameters_->Request(step));
@@ -82,7 +83,7 @@ Status Worker::Run(const Sweep& sweep, const NextTurn& next, std::vector<HeadMet
   const bool training = sweep.kind == Sweep::Kind::kTrain;
   // A sync step must see the one before it, so it can pull early only if no row changes.
   const bool pull_early =
-      !training || job_.train.mode == TrainSpec::Mode::kAsync || !phase.TrainsAnyTable();
+      !training || job_.train.mode != TrainSpec::Mode::kSync || !phase.TrainsAnyTable();
   Step* step = &steps_.front();
   Step* following = &steps_.back();
   PSCTL_ASSIGN(bool more, Begin(sweep, next, step));

@@ -48,7 +48,8 @@ class Worker {
   // A batch is the rows of the pass from number * batch_size on, and may be empty.
   struct Turn {
     size_t batch;
-    uint64_t step;  // From 1 in the sweep.
+    size_t batch_of_all;  // Among those of all trainers.
+    uint64_t step;        // From 1 in the sweep.
   };
   using NextTurn = std::function<std::optional<Turn>()>;
 

@@ -11,9 +11,10 @@ ROOT = Path(__file__).resolve().parent.parent.parent
 SETS = {"criteo": "tsv.gz", "avazu": "csv.gz", "movielens": "csv.gz"}
 TYPES = ["lr", "fm", "dnn", "wide_deep", "deepfm", "dcn_v2"]
 JOIN = "name='join', trains='dense', counts=true, data_norm=true"
+MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none"
 
 
-def score(data: Path, name: str, *settings: str) -> tuple[float, float]:
+def score(data: Path, name: str, *settings: str, ranks: int = 1) -> tuple[float, float]:
     files = [data / name / f"{part}.{SETS[name]}" for part in ("train", "test")]
     reports = []
     for seed in range(1, 6):
@@ -22,6 +23,8 @@ def score(data: Path, name: str, *settings: str) -> tuple[float, float]:
         with tempfile.TemporaryDirectory() as run:
             job = ROOT / "configs" / f"{name}.toml"
             command = [str(ROOT / "build/psctl"), "train", str(job), "--output", run, *flags]
+            if ranks > 1:
+                command = [*MPIRUN.split(), "-np", str(ranks), *command]
             subprocess.run(command, check=True, capture_output=True)
             reports.append(json.loads(Path(run, "metrics.jsonl").read_text().splitlines()[-1]))
     auc, logloss = (
@@ -36,6 +39,11 @@ def main() -> None:
     data = parser.parse_args().data
     for name in SETS:
         print("| `configs/{}.toml` | {:.4f} | {:.4f} |".format(name, *score(data, name)))
+    print()
+    for ranks, mode in ((1, "sync"), (3, "sync"), (3, "async"), (3, "geo")):
+        settings = "train.workers=1", f"train.mode={mode}"
+        cells = [f"{score(data, name, *settings, ranks=ranks)[0]:.4f}" for name in SETS]
+        print(f"| {ranks} | {mode} | {' | '.join(cells)} |", flush=True)
     print()
     for kind in TYPES:
         model = f"model={{type='{kind}'}}"

@@ -16,6 +16,8 @@ seed() {
     libffm) echo '-1 1:5:0.5 2:7:1 3:9:30' ;;
     vw) echo "1 2 'tag |1 a:0.5 |2:2 7 |3 b:30 | c" ;;
     job) cat configs/two-phase.toml ;;
+    frames) printf 'PSCT\1\0\0\0\2\0\0\0\3\0\0\0ab\0\0\0\0\0\0cde\0\0\0\0\0' ;;
+    requests) printf '\2\0\x08\x01\4\1\x08\x02\x38\x01abcdefgh' ;;
     set) printf "heads=[{label='a'}, {label='b', given='a'}]" ;;
   esac
 }
@@ -29,11 +31,13 @@ fuzz() {
     zstd -qc "$corpus/seed" >"$corpus/zstd"
     iconv -t UTF-16 "$corpus/seed" >"$corpus/utf16"
   fi
-  PSCTL_FUZZ=$1 "$build/tests/fuzz_readers" "$corpus" -max_total_time="$seconds" -timeout=20 \
+  local fuzzer=fuzz_readers
+  [[ $1 != frames && $1 != requests ]] || fuzzer=fuzz_wire
+  PSCTL_FUZZ=$1 "$build/tests/$fuzzer" "$corpus" -max_total_time="$seconds" -timeout=20 \
     -artifact_prefix="$corpus-" 2>"$corpus.log" || { tail -n 40 "$corpus.log" && exit 1; }
   echo "$1: $(tail -n 1 "$corpus.log")"
 }
 
-for target in ${PSCTL_FUZZ:-auto csv tsv slot:id id:slot multislot libsvm libffm vw job set}; do
+for target in ${PSCTL_FUZZ:-auto csv tsv slot:id id:slot multislot libsvm libffm vw job set frames requests}; do
   fuzz "$target"
 done

@@ -1,10 +1,11 @@
 /* An accessor in plain C that uses what the bundled ones do not: an input from a data column,
- * merged by maximum; a fixed setting; rows without tails; failing on request; and, in layout 2, an
- * upgrade.
+ * merged by maximum; a fixed setting; rows without tails; failing or sleeping on request; and, in
+ * layout 2, an upgrade.
  */
 #include <psctl/plugin.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct Head {
 #if PROBE_LAYOUT == 2
@@ -18,12 +19,14 @@ typedef struct Head {
 typedef struct Probe {
   uint32_t dim;
   double fail_at_step;
+  double sleep_at_step;
 } Probe;
 
 static const psctl_setting kSettings[] = {
     {sizeof(psctl_setting), PSCTL_SETTING_INTEGER, "fail_at_step", "", 0, 0, 1e9, NULL, 0},
     {sizeof(psctl_setting), PSCTL_SETTING_TEXT, "flavour", "", 0, 0, 0, "plain",
-     PSCTL_SETTING_FIXED}};
+     PSCTL_SETTING_FIXED},
+    {sizeof(psctl_setting), PSCTL_SETTING_INTEGER, "sleep_at_step", "", 0, 0, 1e9, NULL, 0}};
 
 static const psctl_input kInputs[] = {{sizeof(psctl_input), PSCTL_MERGE_SUM, "show"},
                                       {sizeof(psctl_input), PSCTL_MERGE_MAX, "price"}};
@@ -42,6 +45,7 @@ static const char* Create(const psctl_accessor_config* config, void** self) {
   if (probe == NULL) return "out of memory";
   probe->dim = config->dim;
   probe->fail_at_step = config->settings->numbers[0];
+  probe->sleep_at_step = config->settings->numbers[2];
   *self = probe;
   return NULL;
 }
@@ -71,6 +75,7 @@ static const char* Pull(const void* self, const psctl_rows* rows, float* out) {
 static const char* Push(const void* self, const psctl_rows* rows, const psctl_push* push) {
   const Probe* probe = self;
   if ((double)push->step->number == probe->fail_at_step) return "asked to fail";
+  if ((double)push->step->number == probe->sleep_at_step) sleep(4);
   for (size_t i = 0; i < rows->count; ++i) {
     Head* head = rows->heads[i] != NULL ? rows->heads[i] : rows->add_head(rows, i);
     const float price = (float)push->inputs[2 * i + 1];
@@ -111,6 +116,6 @@ const psctl_plugin* psctl_plugin_v1(void) {
     .push = Push
   };
   static const psctl_plugin kPlugin = {
-      sizeof(psctl_plugin), PROBE_LAYOUT, "probe", "", 2, kSettings, &kAccessor, NULL};
+      sizeof(psctl_plugin), PROBE_LAYOUT, "probe", "", 3, kSettings, &kAccessor, NULL};
   return &kPlugin;
 }

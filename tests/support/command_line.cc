@@ -1,6 +1,7 @@
 #include "tests/support/command_line.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -29,6 +30,7 @@ Process::Process(const std::string& directory, const Words& arguments, const Opt
   id_ = fork();
   PSCTL_CHECK(id_ >= 0);
   if (id_ > 0) return;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
   dup2(open(out.c_str(), O_WRONLY | O_CREAT, 0600), STDOUT_FILENO);
   dup2(open(err.c_str(), O_WRONLY | O_CREAT | O_NOCTTY, 0600), STDERR_FILENO);
   if (options.max_file_bytes) {
@@ -36,7 +38,7 @@ Process::Process(const std::string& directory, const Words& arguments, const Opt
     setrlimit(RLIMIT_FSIZE, &limit);
   }
   if (chdir(directory.c_str()) == 0 && dup2(open(options.input, O_RDONLY), STDIN_FILENO) >= 0) {
-    execv(argv[0], argv.data());
+    execvp(argv[0], argv.data());
   }
   _exit(127);
 }
@@ -71,11 +73,15 @@ bool Process::WaitUntil(const std::function<bool()>& condition) {
 
 Outcome Process::Wait() {
   Reap(0);
+  return Peek();
+}
+
+Outcome Process::Peek() const {
   const Tree streams = ReadTree(streams_.path());
   const auto text = [&](const char* name) {
     return streams.contains(name) ? streams.at(name) : "";
   };
-  return {*status_, text("out"), text("err")};
+  return {status_.value_or(-1), text("out"), text("err")};
 }
 
 Outcome Shell(const std::string& directory, const std::string& script, const std::string& bin) {

@@ -28,8 +28,8 @@ class Process {
   struct Options {
     std::optional<uint64_t> max_file_bytes = std::nullopt;
     const char* input = "/dev/null";
-    const char* terminal = nullptr;  // A device for standard error.
-    const char* program = PSCTL_BUILD_DIR "/psctl";
+    const char* terminal = nullptr;                  // A device for standard error.
+    const char* program = PSCTL_BUILD_DIR "/psctl";  // A name is sought on the PATH.
   };
 
   Process(const std::string& directory, const Words& arguments, const Options& options);
@@ -42,6 +42,9 @@ class Process {
 
   // Returns false if the process ends first.
   bool WaitUntil(const std::function<bool()>& condition);
+
+  // What it has written to standard output and error so far.
+  Outcome Peek() const;
 
   Outcome Wait();
 

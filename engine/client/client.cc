@@ -1,0 +1,308 @@
+#include "engine/client/client.h"
+
+#include <algorithm>
+
+#include "engine/base/cpu.h"
+#include "engine/base/packing.h"
+#include "engine/base/text.h"
+#include "engine/ps/row_traffic.h"
+#include "engine/table/sharding.h"
+
+namespace psctl {
+namespace {
+
+using proto::Request;
+
+constexpr size_t kMaxKeys = size_t{1} << 28;
+constexpr size_t kMaxParameters = 2048;  // With these two, their list fits a frame's header.
+constexpr size_t kMaxNameBytes = 200;
+constexpr size_t kMaxValues = size_t{1} << 31;
+
+size_t Padded(size_t count) { return RoundUp(count, kBlockWeights); }
+
+template <typename Map>
+Status Unknown(const char* kind, const std::string& name, const Map& known) {
+  std::vector<std::string> names;
+  names.reserve(known.size());
+  for (const auto& entry : known) names.push_back(entry.first);
+  return InvalidArgument("no {} is named {}; {}", kind, Quote(name),
+                         names.empty() ? "there are none" : Suggest(name, names));
+}
+
+std::string TablesOf(const proto::Reply& reply) {
+  std::string bytes;
+  for (const proto::TableDescription& table : reply.tables()) bytes += table.SerializeAsString();
+  return bytes;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Client>> Client::Open(std::unique_ptr<Transport> transport,
+                                             std::vector<Address> servers, Deadline deadline) {
+  std::unique_ptr<Client> client(new Client);
+  client->transport_ = std::move(transport);
+  Session::Options options;
+  options.servers = servers.size();
+  options.locate = [servers = std::move(servers)](size_t server) -> Result<Address> {
+    return servers[server];
+  };
+  options.deadline = deadline;
+  options.is_client = true;
+  PSCTL_ASSIGN(client->session_, Session::Start(*client->transport_, std::move(options)));
+  return client;
+}
+
+Status Client::Settle(const Status& status) {
+  if (status.ok()) return status;
+  state_ = State::kOutside;
+  channel_.reset();
+  session_->Leave(status);
+  return status;
+}
+
+Status Client::Expect(State state) const {
+  if (state_ == state) return {};
+  if (state_ == State::kOutside)
+    return InvalidArgument("call begin_init first, and again after a failure");
+  return InvalidArgument("{}", state == State::kElected
+                                   ? "this client was not elected to initialise"
+                                   : "call finish_init first");
+}
+
+Result<bool> Client::BeginInit() {
+  for (;;) {
+    channel_.reset();
+    auto elected = Enter();
+    if (Settle(elected.status()).code() != Status::Code::kUnavailable) return elected;
+  }
+}
+
+Result<bool> Client::Enter() {
+  PSCTL_ASSIGN(const auto admission, session_->Join(nullptr));
+  if (!admission) return Failed("the job has ended");
+  PSCTL_ASSIGN(channel_, Channel::Open(admission->cluster));
+  Request request;
+  request.set_op(Request::DESCRIBE);
+  PSCTL_ASSIGN(const std::vector<proto::Reply> replies, channel_->AskAll(request));
+  for (size_t server = 0; server < replies.size(); ++server) {
+    if (TablesOf(replies[server]) != TablesOf(replies[0])) {
+      return InvalidArgument("server {} has other tables than server 0; give all the same job",
+                             server);
+    }
+    if (admission->prepares || replies[server].generation() == admission->cluster.generation)
+      continue;
+    // The others' shares are of no use without this one's, so all go back to the checkpoint.
+    Status lost = Unavailable("server {} has been restarted", server);
+    session_->Leave(lost, true);
+    return lost;
+  }
+  const proto::Reply& first = replies[0];
+  tables_.clear();
+  for (const proto::TableDescription& described : first.tables()) {
+    RowLayout layout;
+    layout.dim = described.dim();
+    layout.count_columns = described.count_columns();
+    for (int i = 0; i < described.inputs_size(); ++i)
+      layout.inputs.push_back({described.inputs(i), described.merges(i)});
+    tables_.emplace(described.name(), Table{tables_.size(), layout});
+  }
+  if (!admission->prepares) {
+    Adopt(first.setup());
+    return false;
+  }
+  if (first.checkpoint().empty()) {
+    initial_.clear();
+    state_ = State::kElected;
+    return true;
+  }
+  PSCTL_TRY(Prepare(first.saved_setup()));
+  request.set_op(Request::LOAD);
+  request.set_checkpoint(first.checkpoint());
+  request.set_fingerprint(first.fingerprint());
+  PSCTL_TRY(channel_->AskAll(request).status());
+  session_->Ready();
+  return false;
+}
+
+Status Client::Prepare(const proto::Setup& setup) {
+  Adopt(setup);
+  Request request;
+  request.set_op(Request::RESET);
+  *request.mutable_setup() = setup;
+  return channel_->AskAll(request).status();
+}
+
+void Client::Adopt(const proto::Setup& setup) {
+  ranges_.clear();
+  total_ = 0;
+  for (const proto::StoredTensor& parameter : setup.parameters()) {
+    ranges_[parameter.name()] = {parameter.offset(), parameter.columns()};
+    total_ += Padded(parameter.columns());
+  }
+  state_ = State::kTraining;
+}
+
+Status Client::InitParameter(const std::string& name, std::span<const float> values) {
+  PSCTL_TRY(Expect(State::kElected));
+  if (name.empty() || name.size() > kMaxNameBytes || !IsUtf8(name)) {
+    return InvalidArgument("{}: a parameter's name is 1 to {} bytes of UTF-8", Quote(name),
+                           kMaxNameBytes);
+  }
+  size_t count = 1;
+  size_t total = Padded(std::min(values.size(), kMaxValues + 1));
+  for (const auto& [other, its_values] : initial_) {
+    if (other == name) continue;
+    ++count;
+    total += Padded(its_values.size());
+  }
+  if (values.empty() || count > kMaxParameters || total > kMaxValues) {
+    return InvalidArgument(
+        "{}: there may be {} parameters, with {} values in all and at least one each", Quote(name),
+        kMaxParameters, kMaxValues);
+  }
+  if (!AllFinite(values)) return InvalidArgument("{}: a value is not finite", Quote(name));
+  initial_[name].assign(values.begin(), values.end());
+  return {};
+}
+
+Status Client::FinishInit() {
+  PSCTL_TRY(Expect(State::kElected));
+  proto::Setup setup;
+  floats_.clear();
+  for (const auto& [name, values] : std::exchange(initial_, {})) {
+    proto::StoredTensor* added = setup.add_parameters();
+    added->set_name(name);
+    added->set_offset(floats_.size());
+    added->set_rows(1);
+    added->set_columns(values.size());
+    floats_.insert(floats_.end(), values.begin(), values.end());
+    floats_.resize(Padded(floats_.size()));
+  }
+  PSCTL_TRY(Settle(Prepare(setup)));
+  Request request;
+  request.set_op(Request::SET_WEIGHTS);
+  channel_->SendWeights(request, total_, 0, floats_);
+  PSCTL_TRY(Settle(channel_->Drain()));
+  session_->Ready();
+  return {};
+}
+
+Result<std::vector<Client::Range>> Client::FindRanges(
+    std::span<const psctl_parameter> parameters) const {
+  PSCTL_TRY(Expect(State::kTraining));
+  std::vector<Range> ranges;
+  for (const psctl_parameter& parameter : parameters) {
+    if (parameter.name == nullptr || parameter.values == nullptr)
+      return InvalidArgument("a parameter's name or values are NULL");
+    const auto found = ranges_.find(parameter.name);
+    if (found == ranges_.end()) return Unknown("parameter", parameter.name, ranges_);
+    if (found->second.count != parameter.count) {
+      return InvalidArgument("{} has {} values, not {}", Quote(parameter.name), found->second.count,
+                             parameter.count);
+    }
+    ranges.push_back(found->second);
+  }
+  return ranges;
+}
+
+Status Client::SendGradients(std::span<const psctl_parameter> gradients) {
+  PSCTL_ASSIGN(const std::vector<Range> ranges, FindRanges(gradients));
+  for (const psctl_parameter& gradient : gradients) {
+    if (AllFinite(std::span<const float>(gradient.values, gradient.count))) continue;
+    return InvalidArgument("the gradient of {} is not finite", Quote(gradient.name));
+  }
+  Request request;
+  request.set_op(Request::PUSH_WEIGHTS);
+  request.set_examples(1);
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    floats_.assign(gradients[i].values, gradients[i].values + gradients[i].count);
+    floats_.resize(Padded(floats_.size()));
+    channel_->SendWeights(request, total_, ranges[i].first, floats_);
+  }
+  return Settle(channel_->Drain());
+}
+
+Status Client::GetParameters(std::span<const psctl_parameter> parameters) {
+  PSCTL_ASSIGN(const std::vector<Range> ranges, FindRanges(parameters));
+  floats_.resize(total_);
+  for (const Range& range : ranges) {
+    channel_->PullWeights({}, total_, range.first,
+                          std::span(floats_).subspan(range.first, Padded(range.count)));
+  }
+  PSCTL_TRY(Settle(channel_->Drain()));
+  for (size_t i = 0; i < ranges.size(); ++i)
+    std::copy_n(&floats_[ranges[i].first], ranges[i].count, parameters[i].values);
+  return {};
+}
+
+Result<const Client::Table*> Client::FindTable(const std::string& name) const {
+  if (state_ != State::kElected) PSCTL_TRY(Expect(State::kTraining));
+  const auto found = tables_.find(name);
+  if (found == tables_.end()) return Unknown("table", name, tables_);
+  return &found->second;
+}
+
+Status Client::Pull(const std::string& name, std::span<const uint64_t> keys, float* rows) {
+  PSCTL_TRY(Expect(State::kTraining));
+  PSCTL_ASSIGN(const Table* table, FindTable(name));
+  if (keys.size() > kMaxKeys) return InvalidArgument("a call may have at most {} keys", kMaxKeys);
+  const size_t width = table->layout.pull_width();
+  numbering_.Reset(keys.size());
+  for (const uint64_t key : keys) numbering_.Add(key);
+  floats_.resize(numbering_.size() * width);
+  RouteKeys(*channel_, numbering_.keys(), &routing_);
+  PullRows(*channel_, table->index, numbering_.keys(), routing_, floats_);
+  PSCTL_TRY(Settle(channel_->Drain()));
+  for (const uint64_t key : keys)
+    rows = std::copy_n(&floats_[numbering_.Find(key) * width], width, rows);
+  return {};
+}
+
+Status Client::Push(const std::string& name, std::span<const uint64_t> keys, const float* gradients,
+                    const double* inputs) {
+  PSCTL_TRY(Expect(State::kTraining));
+  PSCTL_ASSIGN(const Table* table, FindTable(name));
+  if (keys.size() > kMaxKeys) return InvalidArgument("a call may have at most {} keys", kMaxKeys);
+  const RowLayout& layout = table->layout;
+  std::vector<double> shows;
+  for (size_t i = 0; inputs == nullptr && i < keys.size(); ++i) {
+    for (const RowInput& input : layout.inputs) shows.push_back(input.name == "show" ? 1 : 0);
+  }
+  const std::vector<uint32_t> features(keys.size());
+  const PushView push = {
+      keys,
+      features,
+      {inputs != nullptr ? inputs : shows.data(), keys.size() * layout.inputs.size()},
+      {gradients, keys.size() * layout.weight_width()}};
+  if (!AllFinite(push.gradients) || !AllFinite(push.inputs)) {
+    return InvalidArgument("a gradient or input for table {} is not finite", Quote(name));
+  }
+  merged_.Merge(layout, {&push, 1});
+  Request request;
+  request.set_add_counts(true);
+  RouteKeys(*channel_, merged_.view().keys, &routing_);
+  PushRows(*channel_, request, table->index, merged_.view(), routing_);
+  return Settle(channel_->Drain());
+}
+
+Status Client::Save() {
+  PSCTL_TRY(Expect(State::kTraining));
+  proto::Reply begun;
+  Request request;
+  request.set_op(Request::BEGIN_SAVE);
+  channel_->Send(0, request, 0, {.header = &begun});
+  PSCTL_TRY(Settle(channel_->Drain()));
+  request.set_op(Request::SAVE);
+  request.set_checkpoint(begun.checkpoint());
+  auto replies = channel_->AskAll(request);
+  PSCTL_TRY(Settle(replies.status()));
+  std::string parts;
+  for (const proto::Reply& reply : *replies) Pack(&parts, reply.SerializeAsString());
+  if (parts.size() > kMaxBodyBytes) return Failed("there are too many tables and servers to list");
+  request.set_op(Request::END_SAVE);
+  request.set_step(begun.checkpoint_number());
+  parts.copy(channel_->Send(0, request, parts.size(), {}), parts.size());
+  return Settle(channel_->Drain());
+}
+
+}  // namespace psctl

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <psctl/client.h>
+
+#include <map>
+#include <memory>
+#include <span>
+
+#include "engine/ps/session.h"
+#include "engine/table/sparse_push.h"
+
+namespace psctl {
+
+// What psctl/client.h describes. kUnavailable is its PSCTL_CLIENT_LOST.
+class Client {
+ public:
+  static Result<std::unique_ptr<Client>> Open(std::unique_ptr<Transport> transport,
+                                              std::vector<Address> servers, Deadline deadline);
+
+  Result<bool> BeginInit();
+  Status InitParameter(const std::string& name, std::span<const float> values);
+  Status FinishInit();
+
+  Status SendGradients(std::span<const psctl_parameter> gradients);
+  Status GetParameters(std::span<const psctl_parameter> parameters);
+
+  struct Table {
+    size_t index;
+    RowLayout layout;  // Without fields.
+  };
+  Result<const Table*> FindTable(const std::string& name) const;
+  Status Pull(const std::string& name, std::span<const uint64_t> keys, float* rows);
+  Status Push(const std::string& name, std::span<const uint64_t> keys, const float* gradients,
+              const double* inputs);
+
+  Status Save();
+
+ private:
+  enum class State { kOutside, kElected, kTraining };
+
+  // A parameter's place in the one net.
+  struct Range {
+    size_t first;
+    size_t count;
+  };
+
+  Client() = default;
+  Result<bool> Enter();
+  Status Prepare(const proto::Setup& setup);
+  void Adopt(const proto::Setup& setup);
+  Status Expect(State state) const;
+  Result<std::vector<Range>> FindRanges(std::span<const psctl_parameter> parameters) const;
+
+  // Returns what it is given. After a failure, the client must begin again.
+  Status Settle(const Status& status);
+
+  std::unique_ptr<Transport> transport_;
+  std::unique_ptr<Session> session_;
+  State state_ = State::kOutside;
+  std::map<std::string, Table> tables_;
+  std::map<std::string, std::vector<float>> initial_;  // While it is elected.
+  std::map<std::string, Range> ranges_;
+  size_t total_ = 0;
+
+  KeyNumbering numbering_;
+  SparsePush merged_;
+  std::vector<uint32_t> routing_;
+  std::vector<float> floats_;
+  std::unique_ptr<Channel> channel_;  // Last, because it may point into the rest.
+};
+
+}  // namespace psctl

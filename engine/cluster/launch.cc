@@ -1,0 +1,118 @@
+#include "engine/cluster/launch.h"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "engine/base/text.h"
+
+namespace psctl {
+namespace {
+
+struct Launcher {
+  const char* mark;  // Set only by this launcher, and only for the processes that it starts.
+  const char* rank;
+  const char* size;
+  const char* local_size;  // These two tell whether all are on one machine.
+  const char* machines;
+};
+
+// One may run inside another, so the innermost come first. A Slurm batch script has SLURM_PROCID
+// too, although it is one process.
+constexpr std::array<Launcher, 5> kLaunchers = {{
+    {"PSCTL_RANK", "PSCTL_RANK", "PSCTL_TRAINERS", nullptr, nullptr},
+    {"TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", nullptr},
+    {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_SIZE", nullptr},
+    {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", nullptr,
+     "SLURM_STEP_NUM_NODES"},
+    {"JOB_COMPLETION_INDEX", "JOB_COMPLETION_INDEX", "PSCTL_TRAINERS", nullptr, nullptr},
+}};
+constexpr const Launcher* kMpi = &kLaunchers[2];
+constexpr const Launcher* kKubernetes = &kLaunchers[4];
+
+Result<std::optional<size_t>> ReadNumber(const Variables& variables, const char* name,
+                                         size_t least) {
+  const std::optional<std::string> text = name != nullptr ? variables(name) : std::nullopt;
+  if (!text) return std::optional<size_t>();
+  const std::optional<uint64_t> number = ParseUnsigned(Trim(*text));
+  if (number && *number >= least && *number <= ClusterSpec::kMaxProcesses)
+    return std::optional<size_t>(number);
+  return InvalidArgument("{}: expected a whole number from {} to {}, not {}", name, least,
+                         ClusterSpec::kMaxProcesses, Quote(*text));
+}
+
+Status ChooseHost(const Variables& variables, const Launcher* launcher, size_t trainers,
+                  Launch* launch) {
+  if (const std::optional<std::string> host = variables("PSCTL_HOST")) {
+    launch->host = launch->listen_host = *host;
+    return {};
+  }
+  // Without a launcher that spreads processes over machines, nothing has asked to leave loopback.
+  if (launcher == nullptr || launcher == kLaunchers.data()) return {};
+  PSCTL_ASSIGN(const auto local, ReadNumber(variables, launcher->local_size, 1));
+  PSCTL_ASSIGN(const auto machines, ReadNumber(variables, launcher->machines, 1));
+  if (local == trainers || machines == size_t{1}) return {};
+  std::array<char, 256> name = {};
+  if (gethostname(name.data(), name.size() - 1) != 0)
+    return Failed("this machine has no name; set PSCTL_HOST");
+  launch->host = name.data();
+  launch->listen_host = "0.0.0.0";  // On the machine itself, its name may stand for loopback.
+  return {};
+}
+
+}  // namespace
+
+Status ReadServers(const Variables& variables, ClusterSpec* cluster) {
+  const std::optional<std::string> list = variables("PSCTL_SERVERS");
+  if (!list) return {};
+  const std::vector<std::string_view> texts = Split(*list, ',');
+  auto addresses = ParseAddresses({texts.begin(), texts.end()});
+  PSCTL_TRY(addresses.status().At("PSCTL_SERVERS"));
+  cluster->addresses = *addresses;
+  return {};
+}
+
+Result<Launch> Launch::Read(const Variables& variables, std::optional<size_t> index,
+                            ClusterSpec* cluster) {
+  PSCTL_TRY(ReadServers(variables, cluster));
+  const Launcher* launcher = nullptr;
+  for (const Launcher& each : kLaunchers) {
+    if (launcher == nullptr && !index && variables(each.mark)) launcher = &each;
+  }
+  const char* size_name = launcher != nullptr ? launcher->size : "PSCTL_TRAINERS";
+  PSCTL_ASSIGN(const auto size, ReadNumber(variables, size_name, 1));
+  if (size && cluster->trainers > 1 && cluster->trainers != *size) {
+    return InvalidArgument("cluster.trainers is {}, but {} is {}", cluster->trainers, size_name,
+                           *size);
+  }
+  cluster->trainers = size.value_or(cluster->trainers);
+  Launch launch;
+  // An indexed Job may as well be a sweep of separate runs.
+  if (launcher == kKubernetes && cluster->trainers == 1) return launch;
+  if (launcher != nullptr) {
+    PSCTL_ASSIGN(index, ReadNumber(variables, launcher->rank, 0));
+  }
+  if (!index && cluster->trainers > 1) {
+    return InvalidArgument("the job has {} trainers; say which this is with --index or PSCTL_RANK",
+                           cluster->trainers);
+  }
+  launch.rank = index.value_or(0);
+  if (launch.rank >= cluster->trainers) {
+    return InvalidArgument(
+        "there is no trainer {} among {}; they count from 0, and cluster.trainers or "
+        "PSCTL_TRAINERS says how many there are",
+        launch.rank, cluster->trainers);
+  }
+  if (cluster->CountServers() > ClusterSpec::kMaxProcesses) {
+    return InvalidArgument(
+        "{} trainers with cluster.servers = {} are more than the limit of {} servers",
+        cluster->trainers, cluster->servers, ClusterSpec::kMaxProcesses);
+  }
+  if (cluster->trainers == 1 || !cluster->addresses.empty()) return launch;
+  launch.is_mpi = launcher == kMpi;
+  PSCTL_TRY(ChooseHost(variables, launcher, cluster->trainers, &launch));
+  return launch;
+}
+
+}  // namespace psctl

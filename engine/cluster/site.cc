@@ -1,0 +1,148 @@
+#include "engine/cluster/site.h"
+
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+#include "engine/job/subsets.h"
+#include "engine/rpc/secret.h"
+
+namespace psctl {
+namespace {
+
+Result<std::string> AgreeOnSecret(Group& group) {
+  const SecretRecipient self;
+  PSCTL_ASSIGN(const Group::Messages keys, group.Gather(self.public_key()));
+  const std::string secret = RandomSecret();
+  Group::Messages sealed(group.size());
+  for (size_t rank = 0; rank < keys.size(); ++rank) {
+    PSCTL_ASSIGN(sealed[rank], SecretRecipient::Seal(secret, keys[rank]));
+  }
+  PSCTL_ASSIGN(sealed, group.Exchange(std::move(sealed), nullptr));
+  return self.Open(sealed[0]);
+}
+
+}  // namespace
+
+Result<std::string> FindSecret(FileSystem& files, const Variables& variables,
+                               const ClusterSpec& cluster, Group* mpi) {
+  const std::optional<std::string> text = variables("PSCTL_SECRET");
+  std::optional<std::string> file = variables("PSCTL_SECRET_FILE");
+  if (!file && !text) file = cluster.secret_file;
+  // mpirun passes few variables on, so its ranks could not count on having the same.
+  if (mpi != nullptr) return AgreeOnSecret(*mpi);
+  if (cluster.IsAlone()) return RandomSecret();
+  PSCTL_ASSIGN(const std::optional<std::string> secret, ReadSecret(files, file, text));
+  if (secret) return *secret;
+  return InvalidArgument(
+      "the processes of a job need a secret; give each the same PSCTL_SECRET, PSCTL_SECRET_FILE or "
+      "cluster.secret_file");
+}
+
+Site::Site(FileSystem& files, const std::string& run)
+    : files_(files), folder_(JoinPath(run, "servers")) {}
+
+Result<std::unique_ptr<Site>> Site::Start(Transport& transport, Logger& logger,
+                                          const Server::Options& options, const Seat& seat) {
+  const Job& job = options.job;
+  std::unique_ptr<Site> site(new Site(options.files, options.run));
+  std::vector<Address> addresses = job.cluster.addresses;
+  if (addresses.empty()) {
+    PSCTL_TRY(site->Host(transport, logger, options, seat.launch));
+    site->publishes_ = seat.mpi == nullptr && job.cluster.trainers > 1;
+    GroupOfOne alone;
+    PSCTL_ASSIGN(addresses, site->GatherAddresses(
+                                seat.mpi != nullptr ? static_cast<Group&>(*seat.mpi) : alone));
+    if (seat.mpi != nullptr) PSCTL_TRY(seat.mpi->Finish());
+    PSCTL_TRY(site->PublishAddresses());
+  }
+  if (seat.monitor) {
+    std::vector<const HostedServer*> servers;
+    for (const auto& server : site->servers_) servers.push_back(server.get());
+    PSCTL_ASSIGN(site->monitor_, Monitor::Start(*seat.monitor, job, std::move(servers)));
+  }
+  const auto locate = [self = site.get(), addresses](size_t server) -> Result<Address> {
+    if (!self->publishes_) return addresses[server];
+    const std::string path = self->AddressFile(server);
+    // Listing the folder makes a network file system look again.
+    static_cast<void>(self->files_.List(self->folder_));
+    auto text = ReadFile(self->files_, path, 1024);
+    if (!text.ok())
+      return Unavailable("trainer {} has not written {}", server / self->servers_.size(), path);
+    return Address::Parse(Split(*text, '\n')[0]);
+  };
+  PSCTL_ASSIGN(site->session_,
+               Session::Start(transport, {.servers = job.cluster.CountServers(),
+                                          .locate = locate,
+                                          .addresses_are_fixed = !site->publishes_,
+                                          .deadline = {job.cluster.deadline_seconds},
+                                          .rank = seat.launch.rank,
+                                          .trainers = job.cluster.trainers,
+                                          .settings = DescribeFor(Peer::kServer, job),
+                                          .logger = &logger}));
+  return site;
+}
+
+Site::~Site() {
+  session_.reset();
+  for (const auto& server : servers_) {
+    while (server->lobby().outcome() && !server->lobby().AwaitClosing()) continue;
+    if (publishes_) static_cast<void>(files_.Remove(AddressFile(server->index())));
+  }
+  if (publishes_) static_cast<void>(files_.Remove(folder_));  // If it is the last.
+}
+
+Status Site::Host(Transport& transport, Logger& logger, Server::Options options,
+                  const Launch& launch) {
+  const ClusterSpec& cluster = options.job.cluster;
+  host_ = launch.host;
+  for (size_t i = 0; i < cluster.servers; ++i) {
+    options.partition = {launch.rank * cluster.servers + i, cluster.CountServers()};
+    PSCTL_ASSIGN(auto server,
+                 HostedServer::Start(transport, logger, {launch.listen_host, 0}, options));
+    servers_.push_back(std::move(server));
+  }
+  return {};
+}
+
+Result<std::vector<Address>> Site::GatherAddresses(Group& group) const {
+  std::vector<std::string> own;
+  for (const auto& server : servers_)
+    own.push_back(Address{host_, server->address().port}.ToString());
+  PSCTL_ASSIGN(const Group::Messages all, group.AllGather(Join(own, ",")));
+  const std::string list = Join(all, ",");
+  const std::vector<std::string_view> texts = Split(list, ',');
+  return ParseAddresses({texts.begin(), texts.end()});
+}
+
+std::string Site::AddressFile(size_t server) const {
+  return JoinPath(folder_, std::to_string(server));
+}
+
+Status Site::PublishAddresses() {
+  if (!publishes_) return {};
+  PSCTL_TRY(MakeDirectories(files_, folder_));
+  for (const auto& server : servers_) {
+    PSCTL_TRY(WriteFileAtomically(files_, AddressFile(server->index()),
+                                  Address{host_, server->address().port}.ToString() + "\n"));
+  }
+  return {};
+}
+
+Status Serve(Transport& transport, Logger& logger, const Server::Options& options,
+             const Address& address, const std::optional<Address>& monitor,
+             const std::atomic<bool>& stop) {
+  PSCTL_ASSIGN(const auto server, HostedServer::Start(transport, logger, address, options));
+  std::unique_ptr<Monitor> watching;
+  if (monitor) {
+    PSCTL_ASSIGN(watching, Monitor::Start(*monitor, options.job, {server.get()}));
+  }
+  logger.Info(fmt::format("server {} of {} listens on {}", server->index(), options.partition.count,
+                          server->address().ToString()));
+  while (!server->lobby().AwaitClosing()) {
+    // An updater has no end of its own, and its clients may wait for it to come back.
+    if (stop && options.job.is_updater) return {};
+    if (stop) server->lobby().End(Stopped("server {} was stopped", server->index()));
+  }
+  return server->lobby().outcome().value_or(Status());
+}
+
+}  // namespace psctl

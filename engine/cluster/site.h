@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "engine/cluster/launch.h"
+#include "engine/cluster/monitor.h"
+#include "engine/collective/mpi_group.h"
+#include "engine/ps/session.h"
+
+namespace psctl {
+
+// A trainer's place in its job. As it is made, it is that of a lone trainer.
+struct Seat {
+  Launch launch;
+  MpiGroup* mpi = nullptr;  // If so, it is finished once the servers have found each other.
+  std::optional<Address> monitor;
+};
+
+// A lone trainer makes its own secret, and so do the ranks of `mpi`. Other processes take it from
+// PSCTL_SECRET_FILE, PSCTL_SECRET or cluster.secret_file, in that order.
+Result<std::string> FindSecret(FileSystem& files, const Variables& variables,
+                               const ClusterSpec& cluster, Group* mpi);
+
+// All that a trainer keeps from one generation to the next: the servers that it hosts, unless the
+// job lists addresses, and its session with every server.
+class Site {
+ public:
+  // `options.partition` is not used. All references must outlive the result.
+  static Result<std::unique_ptr<Site>> Start(Transport& transport, Logger& logger,
+                                             const Server::Options& options, const Seat& seat);
+
+  // Waits a little for the other trainers to hear from its servers how the job has ended.
+  ~Site();
+
+  Session& session() { return *session_; }
+
+  // Without MPI, trainers find each other's servers through files in the run directory. This writes
+  // them again, as another process with the same rank may have done meanwhile.
+  Status PublishAddresses();
+
+ private:
+  Site(FileSystem& files, const std::string& run);
+  Status Host(Transport& transport, Logger& logger, Server::Options options, const Launch& launch);
+  Result<std::vector<Address>> GatherAddresses(Group& group) const;
+  std::string AddressFile(size_t server) const;
+
+  FileSystem& files_;
+  const std::string folder_;
+  bool publishes_ = false;
+  std::string host_;
+  std::vector<std::unique_ptr<HostedServer>> servers_;
+  std::unique_ptr<Monitor> monitor_;
+  std::unique_ptr<Session> session_;
+};
+
+// Runs one server on its own, until its job ends or `stop` is set, and returns how the job ended.
+Status Serve(Transport& transport, Logger& logger, const Server::Options& options,
+             const Address& address, const std::optional<Address>& monitor,
+             const std::atomic<bool>& stop);
+
+}  // namespace psctl

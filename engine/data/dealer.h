@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/collective/group.h"
+#include "engine/data/pass.h"
+
+namespace psctl {
+
+// Moves the rows of a pass from the trainers that read them to those that train on them.
+//
+// The pass's order is the one that a lone trainer would give it. Each trainer in turn gets the next
+// batch for each of its workers, so a sync step has the same rows however the workers are spread
+// over processes. With train.shuffle_by, a row goes where its value's hash says instead.
+class Dealer {
+ public:
+  // `job` and `group` must outlive the dealer.
+  Dealer(const Job& job, Group& group) : job_(job), group_(group) {}
+
+  // `read` is from a PassReader that shares its files with the group.
+  Status Deal(const Pass& read, std::optional<Pass::Shuffling> shuffling,
+              const Group::Cancelled& cancelled, Pass* dealt);
+
+ private:
+  // The rows that one trainer hands to another, in the pass's order.
+  struct Hand {
+    explicit Hand(const Job& job) : rows(job) {}
+
+    Rows rows;
+    std::vector<uint32_t> turns;      // In the pass's order,
+    std::vector<uint32_t> positions;  // and in the input.
+  };
+
+  Group::Messages Split(const Pass& read, std::optional<Pass::Shuffling> shuffling) const;
+  Status Collect(Group::Messages messages, Pass* dealt) const;
+
+  const Job& job_;
+  Group& group_;
+};
+
+}  // namespace psctl

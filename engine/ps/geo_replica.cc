@@ -1,0 +1,121 @@
+#include "engine/ps/geo_replica.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/ps/geo_rows.h"
+#include "engine/table/dense_table.h"
+
+namespace psctl {
+namespace {
+
+class GeoReplica final : public Parameters {
+ public:
+  GeoReplica(const Job& job, WorkerChannel channel)
+      : job_(job), nets_(job.phases.size()), channel_(std::move(channel)) {
+    for (size_t index = 0; index < job.tables.size(); ++index)
+      tables_.emplace_back(job.tables[index], index);
+  }
+
+  // The step before this one may yet change its rows, so nothing can be fetched now.
+  Status Request(Step* step) override {
+    requested_ = step;
+    return {};
+  }
+
+  Status Await(size_t phase, DenseValues* dense) override {
+    if (batches_ == job_.train.push_every) {
+      Send();
+      PSCTL_TRY(channel_.DrainInPace());
+    }
+    const bool pulls_net = batches_++ == 0 && dense != nullptr;
+    for (size_t i = 0; i < tables_.size(); ++i)
+      tables_[i].PullMissing(*channel_, requested_->tables[i]);
+    if (pulls_net) {
+      proto::Request request;
+      request.set_target(static_cast<uint32_t>(phase));
+      channel_->PullDense(request, dense);
+    }
+    PSCTL_TRY(channel_->Drain());
+    for (size_t i = 0; i < tables_.size(); ++i) tables_[i].Fill(&requested_->tables[i]);
+    if (pulls_net) {
+      Adopt(phase, *dense);
+    } else if (dense != nullptr) {
+      DenseTable& net = *nets_[phase];
+      std::ranges::copy(net.Weights(0, net.end()), dense->weights.begin());
+      std::ranges::copy(net.summary(), dense->summary.begin());
+    }
+    return {};
+  }
+
+  Status Push(size_t phase, const Step& step, const DenseValues& gradients) override {
+    const Phase& spec = job_.phases[phase];
+    const psctl_step moment = MakeStep(job_.seed, step.number, 0, step.rate_scale);
+    push_ = PushRequest(phase, step);
+    for (size_t i = 0; i < tables_.size(); ++i) {
+      if (spec.pushes[i] != Phase::Push::kNone) PSCTL_TRY(tables_[i].Train(step.tables[i], moment));
+    }
+    if (!spec.trains_dense) return {};
+    nets_[phase]->UpdateSummary(0, gradients.summary);
+    for (size_t i = 0; i < gradients.summary.size(); ++i)
+      changes_.summary[i] += gradients.summary[i];
+    return nets_[phase]->Update(0, gradients.weights, step.batch.count, moment);
+  }
+
+  Status Flush() override {
+    Send();
+    return channel_.EndSweep();
+  }
+
+ private:
+  void Adopt(size_t phase, const DenseValues& values) {
+    if (nets_[phase] == nullptr) {
+      nets_[phase] = std::make_unique<DenseTable>(
+          job_.phases[phase].optimizer, values.weights.size(), values.summary.size(), Partition());
+    }
+    std::ranges::copy(values.weights, nets_[phase]->Weights(0, values.weights.size()).begin());
+    std::ranges::copy(values.summary, nets_[phase]->summary().begin());
+    changes_.weights = values.weights;
+    changes_.summary.assign(values.summary.size(), 0);
+  }
+
+  void Send() {
+    // Workers' changes are partly alike and partly independent. Their mean would learn slowly, and
+    // their sum would overshoot.
+    const float share = 1 / std::sqrt(static_cast<float>(job_.CountWorkers()));
+    proto::Request request = push_.value_or(proto::Request());
+    const Phase& phase = job_.phases[request.target()];
+    request.set_differences(true);
+    for (size_t i = 0; i < tables_.size(); ++i) {
+      request.set_add_counts(phase.pushes[i] == Phase::Push::kGradientsAndCounts);
+      tables_[i].Send(*channel_, request, share);
+    }
+    if (push_ && phase.trains_dense) {
+      const std::span<const float> now =
+          nets_[request.target()]->Weights(0, changes_.weights.size());
+      for (size_t i = 0; i < now.size(); ++i)
+        changes_.weights[i] = share * (now[i] - changes_.weights[i]);
+      channel_->PushDense(request, changes_);
+    }
+    if (push_) channel_.NotePush();
+    push_.reset();
+    batches_ = 0;
+  }
+
+  const Job& job_;
+  std::vector<GeoRows> tables_;
+  std::vector<std::unique_ptr<DenseTable>> nets_;  // By phase, once it has run.
+  DenseValues changes_;  // Until they are sent, its weights are those that were pulled.
+  Step* requested_ = nullptr;
+  size_t batches_ = 0;                  // Since the last exchange.
+  std::optional<proto::Request> push_;  // Of the last of those, if they were trained.
+  WorkerChannel channel_;               // Last, because it may point into the rest.
+};
+
+}  // namespace
+
+std::unique_ptr<Parameters> NewGeoReplica(const Job& job, WorkerChannel channel) {
+  return std::make_unique<GeoReplica>(job, std::move(channel));
+}
+
+}  // namespace psctl

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/ps/lobby.h"
+#include "engine/ps/server.h"
+
+namespace psctl {
+
+// A server and its lobby, listening on threads of this process until this is destroyed.
+class HostedServer {
+ public:
+  // All references must outlive the result.
+  static Result<std::unique_ptr<HostedServer>> Start(Transport& transport, Logger& logger,
+                                                     const Address& address,
+                                                     const Server::Options& options);
+
+  size_t index() const { return index_; }
+  Address address() const { return listener_->address(); }
+  Lobby& lobby() { return lobby_; }
+  const Lobby& lobby() const { return lobby_; }
+  const ServerStats& stats() const { return stats_; }
+
+ private:
+  HostedServer(Logger& logger, const Server::Options& options, std::unique_ptr<UpdaterRun> run)
+      : index_(options.partition.index),
+        stats_(options.job.tables.size()),
+        server_(options, std::move(run), stats_),
+        lobby_(options.job, options.partition, logger, stats_) {}
+
+  const size_t index_;
+  ServerStats stats_;
+  Server server_;
+  Lobby lobby_;
+  std::unique_ptr<Listener> listener_;  // Last, so that it stops first.
+};
+
+}  // namespace psctl

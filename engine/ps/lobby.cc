@@ -1,0 +1,247 @@
+#include "engine/ps/lobby.h"
+
+#include <algorithm>
+
+#include "engine/base/bytes.h"
+#include "engine/base/text.h"
+#include "engine/job/subsets.h"
+
+namespace psctl {
+namespace {
+
+using proto::Call;
+using proto::Notice;
+
+constexpr double kClosingSeconds = 2;
+constexpr double kSecondsBetweenRefusals = 10;
+
+}  // namespace
+
+Lobby::Lobby(const Job& job, Partition partition, Logger& logger, ServerStats& stats)
+    : job_(job),
+      partition_(partition),
+      deadline_{job.cluster.deadline_seconds},
+      logger_(logger),
+      stats_(stats),
+      trainers_(job.is_updater ? 0 : job.cluster.trainers),
+      silent_seconds_(trainers_.size()) {}
+
+void Lobby::End(const Status& outcome) {
+  const std::lock_guard lock(mutex_);
+  if (!outcome_) outcome_ = outcome;  // The next tick tells the members, from their links' thread.
+}
+
+std::optional<Status> Lobby::outcome() const {
+  const std::lock_guard lock(mutex_);
+  return outcome_;
+}
+
+bool Lobby::AwaitClosing() {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_for(lock, std::chrono::duration<double>(kTickSeconds), [this] {
+    return outcome_ && (stats_.members == 0 || closing_seconds_ > kClosingSeconds);
+  });
+}
+
+void Lobby::Tell(Link* link, Notice::Kind kind, const Status& status) {
+  Notice notice;
+  notice.set_kind(kind);
+  notice.set_code(static_cast<uint32_t>(status.code()));
+  notice.set_message(status.message().substr(0, kMaxHeaderBytes / 2));
+  notice.set_attempt(members_[link].attempt);
+  notice.set_generation(generation_);
+  notice.set_deadline_seconds(deadline_.seconds);
+  link->Send(notice, 0);
+}
+
+Status Lobby::OnFrame(Link* link, const Frame& frame) {
+  Call call;
+  if (!call.ParseFromArray(frame.header.data(), static_cast<int>(frame.header.size()))) {
+    return Unavailable("a call cannot be parsed");
+  }
+  const std::lock_guard lock(mutex_);
+  Member& member = members_[link];
+  if (member.admitted) {
+    Handle(link, member, call);
+  } else if (call.kind() == Call::HELLO) {
+    const Status status = Admit(link, call, frame.body);
+    Tell(link, status.ok() ? Notice::BEAT : Notice::REFUSED, status);
+    if (!status.ok()) Refuse(status);
+  }
+  return {};
+}
+
+Status Lobby::CheckHello(const Call& hello, std::string_view settings) const {
+  if (hello.is_client() != job_.is_updater) {
+    return InvalidArgument(
+        "{}", job_.is_updater
+                  ? "this server's job has [updater], so it serves only the client library"
+                  : "the client library needs servers whose job has [updater]");
+  }
+  if (hello.server() != partition_.index || hello.servers() != partition_.count) {
+    return InvalidArgument("this is server {} of {}, not {} of {}; give all the same addresses",
+                           partition_.index, partition_.count, hello.server(), hello.servers());
+  }
+  if (job_.is_updater) return {};
+  if (hello.trainers() > ClusterSpec::kMaxProcesses || hello.rank() >= hello.trainers() ||
+      (hello.trainers() != trainers_.size() && stats_.members > 0)) {
+    return InvalidArgument("the job has {} trainers, so there is no trainer {} of {}",
+                           trainers_.size(), hello.rank(), hello.trainers());
+  }
+  return CheckSameSettings(Peer::kServer, job_, settings, fmt::format("trainer {}", hello.rank()));
+}
+
+Status Lobby::Admit(Link* link, const Call& hello, std::string_view settings) {
+  if (outcome_) return Unavailable("its job has ended");
+  PSCTL_TRY(CheckHello(hello, settings));
+  const size_t rank = hello.rank();
+  if (!job_.is_updater) {
+    // A server that stands alone learns from the first trainer how many there are.
+    trainers_.resize(hello.trainers());
+    silent_seconds_.resize(hello.trainers());
+    if (Link* holder = trainers_[rank]; holder != nullptr) {
+      if (members_[holder].process != hello.process()) {
+        return Unavailable("another process is trainer {}", rank);
+      }
+      Remove(holder, Unavailable("it has connected again"));
+    }
+    trainers_[rank] = link;
+    silent_seconds_[rank] = 0;
+  }
+  members_[link] = {.admitted = true, .rank = rank, .process = hello.process()};
+  ++stats_.members;
+  return {};
+}
+
+void Lobby::Handle(Link* link, Member& member, const Call& call) {
+  member.silent_seconds = 0;
+  if (!job_.is_updater) silent_seconds_[member.rank] = 0;
+  switch (call.kind()) {
+    case Call::BEAT:
+      return Tell(link, Notice::BEAT, {Status::Code::kOk, Absent(0)});
+    case Call::END:
+      if (!job_.is_updater) SetOutcome({static_cast<Status::Code>(call.code()), call.message()});
+      return;
+    case Call::READY:
+      if (link == preparer_ && stage_ == Stage::kPreparing) stage_ = Stage::kRunning;
+      return Advance();
+    case Call::JOIN:
+    case Call::LEAVE:
+      member.waiting = false;
+      // Clients come and go, but a trainer is part of every step.
+      if (!job_.is_updater || (link == preparer_ && stage_ == Stage::kPreparing) ||
+          call.generation() == generation_) {
+        EndGeneration(call.message());
+      }
+      member.attempt = call.attempt();
+      member.waiting = call.kind() == Call::JOIN;
+      return Advance();
+    default:
+      return;
+  }
+}
+
+void Lobby::Advance() {
+  if (outcome_) return;
+  if (stage_ == Stage::kRunning) {
+    for (auto& [link, member] : members_) {
+      if (std::exchange(member.waiting, false)) Tell(link, Notice::RUN);
+    }
+  }
+  if (stage_ != Stage::kGathering) return;
+  const auto waits = [](const auto& entry) { return entry.second.waiting; };
+  const auto waiting = static_cast<size_t>(std::count_if(members_.begin(), members_.end(), waits));
+  if (waiting == 0 || waiting < trainers_.size()) return;
+  preparer_ =
+      job_.is_updater ? std::find_if(members_.begin(), members_.end(), waits)->first : trainers_[0];
+  stage_ = Stage::kPreparing;
+  generation_ = Load<uint64_t>(RandomSecret().data()) | 1;
+  members_[preparer_].waiting = false;
+  Tell(preparer_, Notice::PREPARE);
+}
+
+void Lobby::EndGeneration(const std::string& reason) {
+  if (std::exchange(stage_, Stage::kGathering) == Stage::kGathering || outcome_) return;
+  preparer_ = nullptr;
+  for (const auto& [link, member] : members_) {
+    if (member.admitted && !member.waiting) Tell(link, Notice::LOST, Unavailable("{}", reason));
+  }
+}
+
+void Lobby::SetOutcome(const Status& outcome) {
+  if (!outcome_) outcome_ = outcome;
+  if (std::exchange(outcome_told_, true)) return;
+  for (const auto& [link, member] : members_) {
+    if (member.admitted) Tell(link, Notice::END, outcome_.value_or(outcome));
+  }
+}
+
+void Lobby::Remove(Link* link, const Status& reason) {
+  link->Close(reason);
+  const auto entry = members_.extract(link);
+  if (entry.empty() || !entry.mapped().admitted) return;
+  --stats_.members;
+  changed_.notify_all();
+  if (!job_.is_updater) {
+    trainers_[entry.mapped().rank] = nullptr;
+    EndGeneration(fmt::format("lost trainer {}: {}", entry.mapped().rank, reason.message()));
+  } else if (link == preparer_ && stage_ == Stage::kPreparing) {
+    EndGeneration("the client that was to initialise has gone");
+    Advance();
+  }
+}
+
+void Lobby::OnClose(Link* link, const Status& reason) {
+  const std::lock_guard lock(mutex_);
+  Remove(link, reason);
+}
+
+std::string Lobby::Absent(double seconds) const {
+  constexpr size_t kMostNamed = 8;
+  std::vector<std::string> ranks;
+  for (size_t rank = 0; rank < trainers_.size(); ++rank) {
+    if (trainers_[rank] == nullptr && silent_seconds_[rank] >= seconds) {
+      ranks.push_back(std::to_string(rank));
+    }
+  }
+  if (ranks.size() <= 1) return ranks.empty() ? "" : "trainer " + ranks[0];
+  const size_t named = std::min(ranks.size() - 1, kMostNamed);
+  const std::string last =
+      named + 1 == ranks.size() ? ranks.back() : fmt::format("{} more", ranks.size() - named);
+  ranks.resize(named);
+  return fmt::format("trainers {} and {}", Join(ranks, ", "), last);
+}
+
+void Lobby::OnTick() {
+  const std::lock_guard lock(mutex_);
+  quiet_seconds_ -= kTickSeconds;
+  for (double& seconds : silent_seconds_) seconds += kTickSeconds;
+  std::vector<Link*> lapsed;
+  for (auto& [link, member] : members_) {
+    if ((member.silent_seconds += kTickSeconds) > deadline_.lapse()) lapsed.push_back(link);
+  }
+  for (Link* link : lapsed)
+    Remove(link, Unavailable("no heartbeat for {:.3g} s", deadline_.lapse()));
+  if (outcome_) {
+    closing_seconds_ += kTickSeconds;
+    return SetOutcome(*outcome_);
+  }
+  if (const std::string absent = Absent(deadline_.seconds); !absent.empty()) {
+    SetOutcome(Failed("server {} has not heard from {} within cluster.deadline_seconds, {} s",
+                      partition_.index, absent, deadline_.seconds));
+  }
+}
+
+void Lobby::Refuse(const Status& reason) {
+  ++stats_.refused_peers;
+  if (quiet_seconds_ > 0) return;
+  quiet_seconds_ = kSecondsBetweenRefusals;
+  logger_.Warning(fmt::format("server {} refused a peer: {}", partition_.index, reason.message()));
+}
+
+void Lobby::OnRefused(const Status& reason) {
+  const std::lock_guard lock(mutex_);
+  Refuse(reason);
+}
+
+}  // namespace psctl

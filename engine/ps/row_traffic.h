@@ -1,0 +1,23 @@
+// Queues the requests that move a table's rows, to their servers and in as many frames as it takes.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/ps/channel.h"
+#include "engine/table/sparse_push.h"
+
+namespace psctl {
+
+// Finds each key's server. The two below need that, unchanged until the channel has drained.
+void RouteKeys(const Channel& channel, std::span<const uint64_t> keys,
+               std::vector<uint32_t>* routing);
+
+void PullRows(Channel& channel, size_t table, std::span<const uint64_t> keys,
+              std::span<const uint32_t> routing, std::span<float> rows);
+
+// `request` brings the step, and what kind of push it is.
+void PushRows(Channel& channel, proto::Request request, size_t table, const PushView& push,
+              std::span<const uint32_t> routing);
+
+}  // namespace psctl

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+namespace psctl {
+
+// What a server tells monitoring. Any thread may read it.
+struct ServerStats {
+  using Count = std::atomic<uint64_t>;
+
+  explicit ServerStats(size_t tables) : rows(tables) {}
+
+  Count requests = 0;
+  Count failed_requests = 0;
+  Count received_bytes = 0;  // Of whole frames, on the data lane.
+  Count sent_bytes = 0;
+  Count pulled_keys = 0;
+  Count pushed_keys = 0;
+  Count saves = 0;
+  Count generations = 0;
+  Count refused_peers = 0;
+  Count members = 0;
+  std::vector<Count> rows;  // By table.
+};
+
+}  // namespace psctl

@@ -1,0 +1,272 @@
+#include "engine/ps/session.h"
+
+#include <algorithm>
+
+#include "engine/base/bytes.h"
+
+namespace psctl {
+namespace {
+
+using proto::Call;
+using proto::Notice;
+
+constexpr std::chrono::duration<double> kTick(kTickSeconds);
+constexpr double kRedialSeconds = 0.1;
+constexpr double kMaxDialSeconds = 5;  // TCP itself would try ever more rarely.
+constexpr double kFarewellSeconds = 2;
+constexpr double kPatienceSeconds = 3;  // Before it says what it waits for.
+
+Call MakeCall(Call::Kind kind, const Status& status = {}) {
+  Call call;
+  call.set_kind(kind);
+  call.set_code(static_cast<uint32_t>(status.code()));
+  call.set_message(status.message().substr(0, kMaxHeaderBytes / 2));
+  return call;
+}
+
+Status StatusOf(const Notice& notice) {
+  return {static_cast<Status::Code>(notice.code()), notice.message()};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Session>> Session::Start(Transport& transport, Options options) {
+  if (options.settings.size() > kMaxBodyBytes)
+    return InvalidArgument("the job is too large to send");
+  std::unique_ptr<Session> session(new Session(transport, std::move(options)));
+  PSCTL_ASSIGN(session->dialer_, transport.NewDialer());
+  session->process_ = Load<uint64_t>(RandomSecret().data());
+  for (size_t index = 0; index < session->options_.servers; ++index) {
+    session->remotes_.emplace_back(*session, index).link_seconds = kRedialSeconds;
+  }
+  session->thread_ = std::thread([self = session.get()] {
+    for (uint64_t ticks = 0;; self->dialer_->Wait()) {
+      const std::lock_guard lock(self->mutex_);
+      if (self->quitting_) return;
+      const uint64_t before = std::exchange(ticks, self->dialer_->ticks());
+      self->Advance(static_cast<double>(ticks - before) * kTickSeconds);
+    }
+  });
+  return session;
+}
+
+Session::~Session() {
+  if (!thread_.joinable()) return;
+  {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, std::chrono::duration<double>(kFarewellSeconds), [this] {
+      return !tells_outcome_ ||
+             std::all_of(remotes_.begin(), remotes_.end(),
+                         [](const Remote& remote) { return !remote.admitted || remote.knows_end; });
+    });
+    quitting_ = true;
+  }
+  dialer_->Wake();
+  thread_.join();
+  dialer_.reset();
+}
+
+Result<std::optional<Session::Admission>> Session::Join(const std::function<bool()>& cancelled) {
+  std::unique_lock lock(mutex_);
+  Abandon(Unavailable("a member has started again"), false);
+  for (double waited = 0;; waited += kTickSeconds) {
+    if (outcome_) {
+      PSCTL_TRY(*outcome_);
+      return std::optional<Admission>();
+    }
+    if (cancelled && cancelled()) return Stopped("stopped");
+    if (!lost_.ok() || !wants_to_join_) {
+      ++attempt_;
+      lost_ = {};
+      admission_.reset();
+      troubled_ = joined_ = false;
+      wants_to_join_ = true;
+      dialer_->Wake();
+    }
+    if (admission_) break;
+    if (waited < kPatienceSeconds && waited + kTickSeconds >= kPatienceSeconds &&
+        options_.logger != nullptr) {
+      options_.logger->Info("waiting for " + Awaited());
+    }
+    changed_.wait_for(lock, kTick);
+  }
+  Cluster cluster = {&transport_, {}, admission_->generation(), [this] { return Check(); }};
+  for (const Remote& remote : remotes_) cluster.servers.push_back(remote.address);
+  return std::optional(Admission{std::move(cluster), admission_->kind() == Notice::PREPARE});
+}
+
+std::string Session::Awaited() const {
+  for (const Remote& remote : remotes_) {
+    if (remote.admitted) continue;
+    return remote.Name() + (remote.fault.ok() ? "" : ": " + remote.fault.message());
+  }
+  return absent_.empty() ? "the servers to be prepared" : absent_;
+}
+
+void Session::Ready() {
+  const std::lock_guard lock(mutex_);
+  outbox_.push_back(MakeCall(Call::READY));
+  dialer_->Wake();
+}
+
+void Session::Leave(const Status& reason, bool lost_for_all) {
+  const std::lock_guard lock(mutex_);
+  Abandon(reason, lost_for_all);
+  dialer_->Wake();
+}
+
+void Session::End(const Status& outcome) {
+  const std::lock_guard lock(mutex_);
+  SetOutcome(outcome, true);
+  dialer_->Wake();
+}
+
+Status Session::AwaitEnd() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return outcome_ || !lost_.ok(); });
+  return outcome_.value_or(lost_);
+}
+
+Status Session::Check() const {
+  if (!troubled_) return {};
+  const std::lock_guard lock(mutex_);
+  // The end itself is for Join to report, so that it is never taken for this member's own failure.
+  return outcome_ && !outcome_->ok() ? Unavailable("{}", outcome_->message()) : lost_;
+}
+
+void Session::Abandon(const Status& reason, bool lost_for_all) {
+  if (!joined_ || !lost_.ok()) return;
+  lost_ = Unavailable("{}", reason.message());
+  troubled_ = true;
+  outbox_.push_back(MakeCall(Call::LEAVE, reason));
+  if (lost_for_all && admission_) outbox_.back().set_generation(admission_->generation());
+  changed_.notify_all();
+}
+
+void Session::SetOutcome(const Status& outcome, bool tell) {
+  if (outcome_) return;
+  outcome_ = outcome;
+  tells_outcome_ = tell && !options_.is_client;
+  troubled_ = true;
+  changed_.notify_all();
+}
+
+void Session::Advance(double seconds) {
+  for (Remote& remote : remotes_) Tend(remote, seconds);
+  const auto admitted = [](const Remote& remote) { return remote.admitted; };
+  if (wants_to_join_ && !joined_ && std::all_of(remotes_.begin(), remotes_.end(), admitted)) {
+    joined_ = true;
+    outbox_.push_back(MakeCall(Call::JOIN));
+    outbox_.back().set_attempt(attempt_);
+  }
+  for (const Call& call : std::exchange(outbox_, {})) {
+    if (remotes_[0].admitted && !outcome_) remotes_[0].link->Send(call, 0);
+  }
+}
+
+void Session::Tend(Remote& remote, double seconds) {
+  const Deadline deadline = options_.deadline;
+  remote.silent_seconds += seconds;
+  remote.link_seconds += seconds;
+  remote.beat_seconds += seconds;
+  if (remote.link == nullptr) {
+    if (remote.link_seconds >= kRedialSeconds && !outcome_) Dial(remote);
+  } else if (!remote.admitted) {
+    if (remote.link_seconds > std::min(deadline.lapse(), kMaxDialSeconds)) {
+      Lose(remote, Unavailable("it does not answer"));
+    }
+  } else if (remote.link_seconds > deadline.lapse()) {
+    Lose(remote, Unavailable("no heartbeat for {:.3g} s", deadline.lapse()));
+  } else if (outcome_ && tells_outcome_ && !std::exchange(remote.told_end, true)) {
+    remote.link->Send(MakeCall(Call::END, *outcome_), 0);
+  } else if (remote.beat_seconds >= remote.beat_interval) {
+    remote.beat_seconds = 0;
+    remote.link->Send(MakeCall(Call::BEAT), 0);
+  }
+  if (remote.silent_seconds > deadline.seconds) {
+    SetOutcome(Failed("{} has not answered within the deadline of {} s: {}", remote.Name(),
+                      deadline.seconds, remote.fault.message()),
+               true);
+  }
+}
+
+void Session::Dial(Remote& remote) {
+  remote.link_seconds = 0;
+  auto address = options_.locate(remote.index);
+  if (!address.ok()) {
+    remote.fault = address.status();
+    return;
+  }
+  remote.address = *address;
+  remote.link = dialer_->Dial(remote.address, Lane::kControl, &remote);
+  Call hello = MakeCall(Call::HELLO);
+  hello.set_is_client(options_.is_client);
+  hello.set_process(process_);
+  hello.set_rank(static_cast<uint32_t>(options_.rank));
+  hello.set_trainers(static_cast<uint32_t>(options_.trainers));
+  hello.set_server(static_cast<uint32_t>(remote.index));
+  hello.set_servers(static_cast<uint32_t>(remotes_.size()));
+  const std::string& settings = options_.settings;
+  settings.copy(remote.link->Send(hello, settings.size()), settings.size());
+}
+
+void Session::Hear(Remote& remote, const Notice& notice) {
+  if (notice.kind() == Notice::REFUSED) {
+    const Status refusal = StatusOf(notice).At("it refuses");
+    const bool final = refusal.code() != Status::Code::kUnavailable;
+    return Lose(remote, final ? InvalidArgument("{}", refusal.message()) : refusal);
+  }
+  remote.admitted = true;
+  remote.fault = {};
+  remote.silent_seconds = remote.link_seconds = 0;
+  remote.beat_interval =
+      std::min(options_.deadline.beat(), Deadline{notice.deadline_seconds()}.beat());
+  const bool for_this_attempt = joined_ && notice.attempt() == attempt_ && lost_.ok();
+  if (notice.kind() == Notice::BEAT) {
+    if (remote.index == 0) absent_ = notice.message();
+    return;
+  }
+  if (notice.kind() == Notice::END) {
+    remote.knows_end = true;
+    SetOutcome(StatusOf(notice), true);
+  } else if (for_this_attempt && notice.kind() == Notice::LOST) {
+    lost_ = Unavailable("{}", notice.message());
+    troubled_ = true;
+  } else if (for_this_attempt) {
+    admission_ = notice;
+  }
+  changed_.notify_all();
+}
+
+void Session::Lose(Remote& remote, const Status& reason) {
+  std::exchange(remote.link, nullptr)->Close(reason);
+  remote.fault = reason;
+  remote.link_seconds = 0;
+  if (std::exchange(remote.admitted, false)) Abandon(reason.At("lost " + remote.Name()), false);
+  // A process that was started wrongly must not end the job for those that were not.
+  if (reason.code() != Status::Code::kUnavailable && options_.addresses_are_fixed) {
+    SetOutcome(reason.At(remote.Name()), false);
+  }
+  changed_.notify_all();
+}
+
+Status Session::Remote::OnFrame(Link* from, const Frame& frame) {
+  Notice notice;
+  if (!notice.ParseFromArray(frame.header.data(), static_cast<int>(frame.header.size()))) {
+    return Unavailable("a notice cannot be parsed");
+  }
+  const std::lock_guard lock(session.mutex_);
+  if (from == link) session.Hear(*this, notice);
+  return {};
+}
+
+void Session::Remote::OnClose(Link* closed, const Status& reason) {
+  const std::lock_guard lock(session.mutex_);
+  if (closed == link) session.Lose(*this, reason);
+}
+
+std::string Session::Remote::Name() const {
+  return fmt::format("server {}{}", index, address.port == 0 ? "" : " at " + address.ToString());
+}
+
+}  // namespace psctl

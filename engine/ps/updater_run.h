@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/checkpoint/run_directory.h"
+#include "engine/ps/protocol.pb.h"
+
+namespace psctl {
+
+// The one net that holds an updater's parameters. Fails unless each begins at the block after the
+// one before.
+Result<NetShape> ShapeOfParameters(const StoredTensors& parameters);
+
+void DescribeTables(const Job& job, proto::Reply* reply);
+
+// The run directory of an updater. Its clients come and go, so server 0 holds it for them.
+class UpdaterRun {
+ public:
+  // `files` and `job` must outlive the result.
+  static Result<std::unique_ptr<UpdaterRun>> Open(FileSystem& files, const Job& job,
+                                                  const std::string& path);
+
+  // Adds the newest checkpoint, if there is one. Fails if that does not fit the job.
+  Status Describe(proto::Reply* reply) const;
+
+  // As in protocol.proto.
+  Status BeginSave(proto::Reply* reply);
+  Status EndSave(uint64_t number, const NetShape& shape, uint64_t steps, std::string_view replies);
+
+ private:
+  UpdaterRun(FileSystem& files, const Job& job, RunDirectory run)
+      : files_(files), job_(job), run_(std::move(run)) {}
+
+  FileSystem& files_;
+  const Job& job_;
+  RunDirectory run_;
+  uint64_t last_number_ = 0;
+};
+
+}  // namespace psctl

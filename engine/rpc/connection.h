@@ -1,0 +1,79 @@
+#pragma once
+
+#include <uv.h>
+
+#include <functional>
+#include <optional>
+
+#include "engine/rpc/frame_buffer.h"
+#include "engine/rpc/handshake.h"
+
+namespace psctl {
+
+// Success, or kUnavailable with libuv's text for `code`.
+Status UvStatus(int code);
+
+class EventLoop;
+
+// One TCP socket of a loop. It is started by one of Accept, Adopt and Connect.
+class Connection final : public Link {
+ public:
+  // A listener drops a peer that has not proved the secret by then.
+  static constexpr uint64_t kHandshakeMilliseconds = 30'000;
+
+  // A listener takes no more frames from a peer while it has this much left to write to it.
+  static constexpr size_t kMaxQueuedBytes = 2 * kMaxBodyBytes;
+
+  // A socket of the data lane, on its way to that lane's thread. Its peer awaits the answer.
+  struct Admitted {
+    int socket;
+    Handshake handshake;
+    std::string answer;
+  };
+  using HandOver = std::function<void(Admitted)>;
+
+  Connection(EventLoop& loop, Handshake handshake, Receiver* receiver);
+
+  // `hand_over` must outlive the connection.
+  void Accept(uv_stream_t* server, const HandOver* hand_over);
+  void Adopt(int socket, std::string_view answer);
+  void Connect(const sockaddr* address);
+
+  char* Send(const google::protobuf::MessageLite& header, size_t body_bytes) override;
+
+  // The loop destroys the connection later, after telling the receiver.
+  void Close(const Status& reason) override;
+
+  void Flush();
+
+ private:
+  uv_stream_t* stream() { return reinterpret_cast<uv_stream_t*>(&socket_); }
+  bool dials() const { return handshake_.role() == Handshake::Role::kDialer; }
+  void Start(int code, std::string_view opening);
+  void SetReading(bool reading);
+  void Deliver();
+  Status Admit(const Frame& frame);
+  void Refuse(const Status& reason);
+  void SendHandshake(std::string_view message);
+  void AskForFlush();
+  void Closed();
+
+  EventLoop& loop_;
+  Receiver* const receiver_;
+  const HandOver* hand_over_ = nullptr;
+  Handshake handshake_;
+  uv_tcp_t socket_ = {};
+  uv_timer_t timer_ = {};
+  uv_connect_t connect_ = {};
+  uv_write_t write_ = {};
+  FrameBuffer incoming_;
+  FrameBuffer queued_;
+  FrameBuffer writing_;  // libuv holds these bytes until its callback.
+  bool admitted_ = false;
+  bool reading_ = false;
+  bool unflushed_ = false;
+  int open_handles_ = 2;
+  std::optional<Status> close_reason_;
+};
+
+}  // namespace psctl

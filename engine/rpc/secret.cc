@@ -1,0 +1,62 @@
+#include "engine/rpc/secret.h"
+
+#include <sodium.h>
+
+namespace psctl {
+namespace {
+
+constexpr size_t kMaxSecretBytes = 4096;
+
+unsigned char* Bytes(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
+const unsigned char* Bytes(const std::string& text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+}  // namespace
+
+Result<std::optional<std::string>> ReadSecret(FileSystem& files,
+                                              const std::optional<std::string>& file,
+                                              const std::optional<std::string>& text) {
+  if (!file && !text) return std::optional<std::string>();
+  std::string secret = text.value_or("");
+  if (file) {
+    auto read = ReadFile(files, *file, kMaxSecretBytes);
+    if (!read.ok()) return InvalidArgument("cannot read the secret: {}", read.status().message());
+    secret = *read;
+  }
+  constexpr const char* kSpace = " \t\r\n";
+  secret.erase(0, secret.find_first_not_of(kSpace));
+  secret.erase(secret.find_last_not_of(kSpace) + 1);
+  if (secret.size() >= kMinSecretBytes) return std::optional(secret);
+  return InvalidArgument(
+      "{}: a secret needs at least {} bytes; `head -c 24 /dev/urandom | base64` makes one",
+      file.value_or("PSCTL_SECRET"), kMinSecretBytes);
+}
+
+SecretRecipient::SecretRecipient()
+    : public_key_(crypto_box_PUBLICKEYBYTES, '\0'), private_key_(crypto_box_SECRETKEYBYTES, '\0') {
+  PSCTL_CHECK(sodium_init() >= 0);
+  crypto_box_keypair(Bytes(public_key_), Bytes(private_key_));
+}
+
+Result<std::string> SecretRecipient::Seal(const std::string& secret,
+                                          const std::string& public_key) {
+  std::string sealed(secret.size() + crypto_box_SEALBYTES, '\0');
+  if (public_key.size() != crypto_box_PUBLICKEYBYTES ||
+      crypto_box_seal(Bytes(sealed), Bytes(secret), secret.size(), Bytes(public_key)) != 0) {
+    return Failed("another process sent a bad key");
+  }
+  return sealed;
+}
+
+Result<std::string> SecretRecipient::Open(const std::string& sealed) const {
+  std::string secret(std::max<size_t>(sealed.size(), crypto_box_SEALBYTES) - crypto_box_SEALBYTES,
+                     '\0');
+  if (crypto_box_seal_open(Bytes(secret), Bytes(sealed), sealed.size(), Bytes(public_key_),
+                           Bytes(private_key_)) != 0) {
+    return Failed("the job's secret did not arrive whole");
+  }
+  return secret;
+}
+
+}  // namespace psctl

@@ -1,0 +1,237 @@
+#include "engine/train/pass_loop.h"
+
+#include <algorithm>
+
+#include "engine/base/packing.h"
+#include "engine/base/path.h"
+#include "engine/job/subsets.h"
+#include "engine/train/early_stopping.h"
+
+namespace psctl {
+namespace {
+
+// A feature without a value in this many rows is worth a warning.
+constexpr uint64_t kCensusRows = 20'000;
+
+uint64_t HashFiles(const std::vector<DataFile>& files) {
+  uint64_t hash = 0;
+  for (const DataFile& file : files) hash = Hash(BaseName(file.path), hash + file.bytes);
+  return hash;
+}
+
+}  // namespace
+
+PassLoop::PassLoop(const Environment& environment, const Job& job, const Plan& plan,
+                   const TrainOptions& options, RunDirectory* run, History& history)
+    : environment_(environment),
+      job_(job),
+      plan_(plan),
+      options_(options),
+      run_(run),
+      history_(history),
+      reader_(environment.reader_world(), job, plan.train, job.train.epochs),
+      census_(job, Census::Detail::kCoverage) {}
+
+PassLoop::~PassLoop() {
+  history_.passes = std::max(history_.passes, manifest_.passes());
+  if (steward_ != nullptr && steward_->saved()) history_.checkpoint = steward_->saved();
+}
+
+Result<TrainSummary> PassLoop::Run(const Cluster& cluster, const std::function<void()>& ready) {
+  PSCTL_TRY(Start(cluster, ready));
+  PSCTL_TRY(TrainAllPasses());
+  return steward_ != nullptr ? Summarize() : TrainSummary();
+}
+
+Status PassLoop::Start(const Cluster& cluster, const std::function<void()>& ready) {
+  const size_t rank = options_.seat.launch.rank;
+  if (run_ != nullptr) {
+    PSCTL_ASSIGN(StartingPoint start,
+                 Recover(environment_, job_, plan_, cluster, *run_, reader_, history_.restart));
+    steward_ = std::make_unique<Steward>(environment_, job_, *run_, std::move(start));
+    PSCTL_ASSIGN(manifest_, steward_->FirstManifest(plan_));
+    ready();
+  }
+  PSCTL_ASSIGN(team_, Team::Connect(cluster, rank, job_.cluster.trainers));
+  PSCTL_TRY(CheckSameJob());
+  PSCTL_ASSIGN(Crew crew, Crew::Connect(cluster, job_, plan_.shapes, rank));
+  sweeper_ =
+      std::make_unique<Sweeper>(environment_, job_, plan_, options_.output, team_, std::move(crew));
+  PSCTL_TRY(Agree());
+  if (run_ == nullptr && manifest_.passes() > 0)
+    PSCTL_TRY(ResumeReading(manifest_, job_, plan_, reader_));
+  fraction_ = Fraction(reader_.progress(), manifest_.passes());
+  feed_ = std::make_unique<PassFeed>(reader_, job_, *team_.training_rows);
+  StartReading(manifest_.passes() + 1, manifest_.examples());
+
+  // Data that is wrong from the start must not cost the run that is there.
+  PSCTL_ASSIGN(const std::string restarts,
+               team_.main->Broadcast(0, steward_ != nullptr && steward_->restarts() ? "yes" : ""));
+  if (!restarts.empty()) PSCTL_TRY(NextPass().status());
+  if (steward_ != nullptr) PSCTL_TRY(steward_->Begin(manifest_));
+  history_.restart = false;
+  return {};
+}
+
+Status PassLoop::CheckSameJob() {
+  if (team_.main->size() == 1) return {};
+  const std::pair files(HashFiles(plan_.train), HashFiles(plan_.eval));
+  std::string message;
+  Pack(&message, DescribeFor(Peer::kTrainer, job_), files.first, files.second);
+  PSCTL_ASSIGN(message, team_.main->Broadcast(0, message));
+  std::string_view rest = message;
+  std::string settings;
+  std::pair<uint64_t, uint64_t> theirs;
+  PSCTL_TRY(Unpack(&rest, &settings, &theirs.first, &theirs.second));
+  PSCTL_TRY(CheckSameSettings(Peer::kTrainer, job_, settings, "trainer 0"));
+  if (theirs == files) return {};
+  return InvalidArgument(
+      "{}: trainer 0 sees other files, or other sizes; all trainers name the same files, and "
+      "divide them",
+      (theirs.first != files.first ? job_.data.train : job_.data.eval).place);
+}
+
+// Gives the others the first trainer's manifest, once it has done what it had to.
+Status PassLoop::Agree() {
+  if (team_.main->size() == 1) return {};
+  proto::Manifest shared = manifest_;
+  shared.clear_job();
+  PSCTL_ASSIGN(const std::string message, team_.main->Broadcast(0, shared.SerializeAsString()));
+  if (steward_ != nullptr || manifest_.ParseFromString(message)) return {};
+  return Failed("trainer 0's message cannot be parsed");
+}
+
+bool PassLoop::WantsPass(uint64_t number) const {
+  return number <= job_.train.max_passes.value_or(number) && !IsOutOfPatience(job_, manifest_);
+}
+
+void PassLoop::StartReading(uint64_t number, uint64_t examples_before) {
+  if (!WantsPass(number)) return;
+  feed_->Start(
+      TrainingPassLimit(job_, examples_before),
+      job_.train.shuffle ? std::optional(Pass::Shuffling{job_.seed, number}) : std::nullopt);
+}
+
+// Null at the end of training.
+Result<const Pass*> PassLoop::NextPass() {
+  if (!WantsPass(manifest_.passes() + 1)) return static_cast<const Pass*>(nullptr);
+  PSCTL_ASSIGN(const Pass* pass, feed_->Wait());
+  PSCTL_TRY(TakeCensus(*pass));
+  return pass->total() > 0 ? pass : nullptr;
+}
+
+Status PassLoop::TakeCensus(const Pass& pass) {
+  if (census_done_ || census_pass_ == manifest_.passes() + 1) return {};
+  census_pass_ = manifest_.passes() + 1;
+  census_.Add(pass, kCensusRows);
+  PSCTL_ASSIGN(const Census all, census_.OfAll(*team_.main));
+  if (manifest_.passes() == 0) PSCTL_TRY(all.CheckNotEmpty().At(job_.data.train.place));
+  census_done_ = all.rows() >= kCensusRows;
+  if (steward_ != nullptr && all.rows() > 0) census_warnings_ = all.Warnings();
+  if (!census_done_) return {};
+  for (const std::string& warning : std::exchange(census_warnings_, {})) {
+    environment_.logger.Warning("data.train: " + warning);
+  }
+  return {};
+}
+
+// Each turn begins at a drained boundary, where a checkpoint may be cut.
+Status PassLoop::TrainAllPasses() {
+  for (;;) {
+    auto next = NextPass();
+    if (next.status().code() == Status::Code::kUnavailable) return next.status();
+    bool last = next.ok() && *next == nullptr;
+    const uint64_t passes = manifest_.passes();
+    const bool evaluate = passes > 0 && !plan_.eval.empty() &&
+                          (last || IsMultiple(passes, job_.train.eval_every_passes));
+    // Early stopping's verdict belongs in the checkpoint. Without it, saving comes first, so that a
+    // bad evaluation file costs no training.
+    const std::optional<EarlyStopping>& rule = job_.train.early_stopping;
+    bool best = false;
+    if (evaluate && rule && manifest_.early_stopping().judged_pass() != passes) {
+      PSCTL_TRY(Evaluate());
+      if (steward_ != nullptr) {
+        PSCTL_ASSIGN(best, Judge(*rule, evaluation_[0], manifest_.mutable_early_stopping()));
+      }
+      PSCTL_TRY(Agree());
+      last = last || IsOutOfPatience(job_, manifest_);
+    }
+    // Before a bad row or a stop ends the run, the passes that are complete are kept.
+    if (steward_ != nullptr &&
+        (!next.ok() || environment_.stop || last || best || steward_->IsSaveDue(manifest_))) {
+      PSCTL_TRY(steward_->Save(manifest_));
+    }
+    if (next.status().code() == Status::Code::kStopped && !last) return next.status();
+    PSCTL_TRY(team_.main->Barrier());
+    if (!last) PSCTL_TRY(next.status());
+    if (evaluate && !rule) PSCTL_TRY(Evaluate());
+    if (last) return steward_ != nullptr ? steward_->SyncReports() : Status();
+    PSCTL_TRY(environment_.CheckNotStopped());
+    PSCTL_TRY(TrainPass(**next));
+  }
+}
+
+// How much of the run is done with that much of the input and that many passes.
+double PassLoop::Fraction(double of_input, uint64_t passes) const {
+  if (!job_.train.max_passes) return of_input;
+  return std::max(of_input,
+                  static_cast<double>(passes) / static_cast<double>(*job_.train.max_passes));
+}
+
+Status PassLoop::TrainPass(const Pass& pass) {
+  const uint64_t number = manifest_.passes() + 1;
+  history_.trained = true;
+  if (steward_ != nullptr) PSCTL_TRY(steward_->NoteTraining());
+  StartReading(number + 1, manifest_.examples() + pass.total());
+
+  const double from = std::exchange(fraction_, Fraction(pass.progress(), number));
+  for (size_t phase = 0; phase < job_.phases.size(); ++phase) {
+    PSCTL_ASSIGN(const auto reports, sweeper_->Train(pass, phase, manifest_, from, fraction_));
+    if (steward_ != nullptr) PSCTL_TRY(steward_->Report(reports));
+  }
+  manifest_.set_steps(manifest_.steps() + job_.phases.size() * sweeper_->CountSteps(pass));
+  if (IsMultiple(number, job_.train.passes_per_day)) {
+    if (steward_ != nullptr) PSCTL_TRY(steward_->EndDay(manifest_.steps()));
+    PSCTL_TRY(team_.main->Barrier());
+    manifest_.set_days(manifest_.days() + 1);
+  }
+  manifest_.set_passes(number);
+  manifest_.set_examples(manifest_.examples() + pass.total());
+  *manifest_.mutable_position() = StorePosition(pass.end(), plan_.train);
+  return {};
+}
+
+Status PassLoop::Evaluate() {
+  PSCTL_ASSIGN(evaluation_, sweeper_->Evaluate(manifest_));
+  return steward_ != nullptr ? steward_->Report(evaluation_) : Status();
+}
+
+TrainSummary PassLoop::Summarize() {
+  Logger& logger = environment_.logger;
+  if (!history_.trained) {
+    logger.Warning(fmt::format(
+        "this run had already finished, so nothing was trained; {}--restart starts it over",
+        IsOutOfPatience(job_, manifest_) ? "more train.patience lets it go on, and " : ""));
+  }
+  for (const std::string& warning : census_warnings_) logger.Warning("data.train: " + warning);
+  const auto lag = job_.LagWarning(job_.served_phase, manifest_.passes(), manifest_.examples());
+  if (lag && !manifest_.has_origin()) logger.Warning(*lag);
+  if (const uint64_t steps = manifest_.steps() / job_.phases.size();
+      steps < job_.train.schedule.warmup_steps) {
+    logger.Warning(fmt::format("training ended after {} steps, within train.warmup_steps", steps));
+  }
+  if (manifest_.passes() < job_.train.passes_per_day.value_or(0)) {
+    logger.Warning("no day ended, because there were fewer passes than train.passes_per_day");
+  }
+  TrainSummary summary = {manifest_.passes(),
+                          manifest_.examples(),
+                          run_->CheckpointPath(manifest_.passes()),
+                          evaluation_,
+                          {}};
+  if (const proto::EarlyStopping& record = manifest_.early_stopping(); record.best_pass() > 0) {
+    summary.best = {run_->CheckpointPath(record.best_pass()), record.metric(), record.best_value()};
+  }
+  return summary;
+}
+
+}  // namespace psctl

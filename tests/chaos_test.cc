@@ -1,0 +1,122 @@
+// Two servers and two trainers, each in a network namespace of its own, are killed, stopped and cut
+// off at seeded moments. PSCTL_CHAOS_TRIALS says how many jobs are run.
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+#include <thread>
+
+#include "engine/base/random.h"
+#include "engine/base/text.h"
+#include "tests/support/cluster.h"
+
+namespace psctl::test {
+namespace {
+
+constexpr size_t kNodes = 4;
+constexpr size_t kReports = 120;
+
+// Faults last up to half of it, so a third of them outlast a link.
+constexpr int kDeadlineSeconds = 6;
+
+enum class Fault { kKill, kStop, kPartition, kOneWayPartition, kSilentDeath };
+
+class Chaos : public ClusterTest {
+ protected:
+  // The bridge has a namespace too, so nothing of the machine's own network changes.
+  void SetUp() override {
+    if (Shell("/", "ip netns add " + Space(kNodes)).status != 0) {
+      GTEST_SKIP() << "this test needs the right to make network namespaces";
+    }
+    Ip(kNodes, "link add bridge0 up type bridge");
+    for (size_t node = 0; node < kNodes; ++node) {
+      SucceedInShell("ip netns add " + Space(node));
+      Ip(kNodes, fmt::format("link add port{} up master bridge0 type veth peer name eth0 netns {}",
+                             node, Space(node)));
+      Ip(node, fmt::format("address add {}/24 dev eth0", Host(node)));
+      Ip(node, "link set eth0 up");
+    }
+  }
+
+  void TearDown() override {
+    for (size_t node = 0; node <= kNodes; ++node) Shell("/", "ip netns delete " + Space(node));
+  }
+
+  static std::string Space(size_t node) { return fmt::format("psctl-test-{}-{}", getpid(), node); }
+  static std::string Host(size_t node) { return fmt::format("10.77.0.{}", node + 1); }
+  void Ip(size_t node, const std::string& words) {
+    SucceedInShell(fmt::format("ip -n {} {}", Space(node), words));
+  }
+
+  // Trainer 0 is held meanwhile, so that the job cannot end before the fault has begun.
+  void Strike(Processes& job, Fault fault, size_t victim, std::chrono::milliseconds length) {
+    const size_t first = job.Trainer(0);
+    const std::string neighbour = Host(victim < 2 ? 3 : 1) + " dev eth0";
+    const bool cuts = fault == Fault::kPartition || fault == Fault::kSilentDeath;
+    const bool kills = fault == Fault::kKill || fault == Fault::kSilentDeath;
+    job[first].Signal(SIGSTOP);
+    if (job.CountReports() >= kReports - 2) return job[first].Signal(SIGCONT);
+    ++faults_;
+    if (cuts) Ip(kNodes, fmt::format("link set port{} nomaster", victim));
+    if (fault == Fault::kOneWayPartition)
+      Ip(victim, "neighbour replace " + neighbour + " lladdr 2:0:0:0:0:1");
+    if (fault == Fault::kStop) job[victim].Signal(SIGSTOP);
+    if (kills) job.Kill(victim);
+    if (victim != first || !(kills || fault == Fault::kStop)) job[first].Signal(SIGCONT);
+
+    std::this_thread::sleep_for(length);
+    if (cuts) Ip(kNodes, fmt::format("link set port{} master bridge0", victim));
+    if (fault == Fault::kOneWayPartition) Ip(victim, "neighbour delete " + neighbour);
+    if (fault == Fault::kStop) job[victim].Signal(SIGCONT);
+    if (kills) job.Start(victim);
+  }
+
+  int faults_ = 0;
+};
+
+TEST_F(Chaos, EveryJobEndsAndInSyncModeAsAnUnbrokenOne) {
+  Prepare(TwoPhaseJob(), 250 * kReports / 2);
+  const Settings settings = {
+      "train.pass_rows=250", "checkpoint.every_passes=3", "train.passes_per_day=10",
+      "tables.ids.accessor={show_click_decay_rate=0.9, admit_probability=0.5}",
+      fmt::format("cluster.deadline_seconds={}", kDeadlineSeconds)};
+  Train("whole", settings);
+  const Tree model = ExportedFiles("whole");
+  const char* wanted = std::getenv("PSCTL_CHAOS_TRIALS");
+  const uint64_t trials = ParseUnsigned(wanted != nullptr ? wanted : "").value_or(6);
+  int recoveries = 0;
+  for (uint64_t seed = 0; seed < trials; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const std::string mode = seed % 6 < 4 ? "sync" : seed % 6 == 4 ? "async" : "geo";
+    const std::string run = fmt::format("run{}", seed);
+    Processes::Options options = {2, 2, run,
+                                  settings + Settings{"train.workers=1", "train.mode=" + mode}};
+    for (size_t node = 0; node < kNodes; ++node) {
+      options.hosts.push_back(Host(node));
+      options.wrappers.push_back({"ip", "netns", "exec", Space(node)});
+    }
+    Processes job(dir_.path(), options);
+    job.StartAll();
+    Random random(seed);
+    for (uint64_t strikes = 1 + random.Below(2); strikes > 0; --strikes) {
+      // Past where an earlier fault struck, so that the job has recovered from that one.
+      job.AwaitReports(std::min(job.CountReports() + 3 + random.Below(40), kReports));
+      std::this_thread::sleep_for(std::chrono::microseconds(random.Below(20'000)));
+      Strike(job, static_cast<Fault>((seed + strikes) % 5), random.Below(kNodes),
+             std::chrono::milliseconds(random.Below(kDeadlineSeconds * 500)));
+    }
+    recoveries +=
+        job.Finish().find("goes on from its last checkpoint") != std::string::npos ? 1 : 0;
+    EXPECT_EQ(Reports(run, "train").size(), kReports);
+    EXPECT_EQ(CountExamples(run, "update"), 250 * kReports / 2);
+    if (mode != "sync") continue;
+    EXPECT_TRUE(ExportedFiles(run) == model);
+    EXPECT_EQ(ReportsAsText(run), ReportsAsText("whole"));
+  }
+  std::cout << fmt::format("{} jobs had {} faults, and {} went back to a checkpoint\n", trials,
+                           faults_, recoveries);
+  EXPECT_GE(faults_, trials);
+}
+
+}  // namespace
+}  // namespace psctl::test
