@@ -76,14 +76,6 @@ class ClientLibrary : public ClusterTest {
             "import numpy as np, psctl_client, time\n" + code};
   }
 
-  static bool IsUnsanitized() {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    return false;
-#else
-    return true;
-#endif
-  }
-
   Processes servers_{dir_.path(), {2, 0}};
 };
 
@@ -107,7 +99,7 @@ TEST_F(ClientLibrary, ExactlyOneIsElectedAndEveryStepCountsOnce) {
 }
 
 TEST_F(ClientLibrary, AnotherTakesOverFromOneThatDiesOrFallsSilent) {
-  if (!IsUnsanitized()) GTEST_SKIP() << "Python cannot load a sanitized library";
+  if (kSanitized) GTEST_SKIP() << "Python cannot load a sanitized library";
   for (const int signal : {SIGKILL, SIGSTOP}) {
     servers_.StartAll();
     Process first(dir_.path(), Python(R"(
@@ -191,7 +183,7 @@ TEST_F(ClientLibrary, MistakesAreNamedAndChangeNothing) {
 }
 
 TEST_F(ClientLibrary, PythonTakesNumpyArraysOfAnyShape) {
-  if (!IsUnsanitized()) GTEST_SKIP() << "Python cannot load a sanitized library";
+  if (kSanitized) GTEST_SKIP() << "Python cannot load a sanitized library";
   const Outcome outcome = Process(dir_.path(), Python(R"(
 def refused(call, *arguments):
     try: call(*arguments)
@@ -227,7 +219,7 @@ assert "closed" in refused(c.save))"),
 }
 
 TEST_F(ClientLibrary, ACProgramBuildsAgainstItAndItNeedsNoEngine) {
-  if (!IsUnsanitized()) GTEST_SKIP() << "a plain program cannot load a sanitized library";
+  if (kSanitized) GTEST_SKIP() << "a plain program cannot load a sanitized library";
   Write(
       dir_ / "main.c",
       "#include <psctl/client.h>\nint main(void) { psctl_client* c; int elected;\n"

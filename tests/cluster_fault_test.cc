@@ -282,9 +282,9 @@ TEST_F(Faulty, GarbageAndDeafClientsNeitherStallNorGrowAServer) {
   job.AwaitReports(job.CountReports() + 50);
   EXPECT_THAT(job[1].Peek().err, Not(HasSubstr("goes on from")));
   EXPECT_GT(Metric("psctl_server_refused_peers_total"), 1500);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // They keep what is freed.
-  EXPECT_LT(Metric("psctl_peak_resident_bytes"), before + (48 << 20));
-#endif
+  if (!kSanitized) {
+    EXPECT_LT(Metric("psctl_peak_resident_bytes"), before + (48 << 20));
+  }
   EXPECT_GT(before, 0);
   EXPECT_EQ(Metric("psctl_server_members"), 2);
   EXPECT_EQ(Metric("psctl_server_generations_total"), 1);

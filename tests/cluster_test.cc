@@ -134,9 +134,6 @@ TEST_F(Separate, AWarmStartWorksOnServersOfTheirOwn) {
   EXPECT_TRUE(ExportedFiles("run") == ExportedFiles("one"));
 }
 
-constexpr const char* kMpirun =
-    "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader ";
-
 TEST_F(Separate, MpirunNeedsNoAddressesAndNoSecret) {
   Prepare(TwoPhaseJob(), 2000);
   Train("one", {"train.workers=3"});

@@ -52,6 +52,7 @@ bool Gives(const std::string& text, const std::string& value) {
 TEST_F(Manual, EveryExampleRunsAndPrintsWhatIsShown) {
   int commands = 0;
   for (const std::string& name : PageNames()) {
+    if (kSanitized && name == "man/psctl-client.7.md") continue;
     const TempDir fresh;
     ASSERT_EQ(Shell(fresh.path(), "cp -r '" PSCTL_SOURCE_DIR "'/{configs,data} .").status, 0);
     commands += RunExamples(name, fresh.path(), PSCTL_BUILD_DIR);
@@ -114,6 +115,7 @@ TEST_F(Manual, HasEveryJobSettingWithItsDefaultAndNoOther) {
   Value given = Must(ParseJobFile(text, "job.toml", "/", {}, "/"));
   Faults faults;
   Job job = Must(ReadJob(given, &Plugins(), faults));
+  Must(ReadJob(Must(ParseJobFile("[updater]", "job.toml", "/", {}, "/")), &Plugins(), faults));
   const auto find = [](Value* value, const std::string& path) {
     for (const std::string_view part : Split(path, '.')) {
       if (value == nullptr || part.empty()) continue;

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "engine/data/line_reader.h"
-#include "tests/support/command_line.h"
+#include "tests/support/cluster.h"
 
 namespace psctl::test {
 namespace {
@@ -42,6 +42,17 @@ TEST_F(RealData, CriteoInTwoPhases) {
   EXPECT_EQ(CountExamples("run", "join"), 19'800);
   EXPECT_EQ(CountExamples("run", "update"), 19'800);
   EXPECT_EQ(Predict(Export("run"), data_ + "criteo/unlabelled.tsv.gz").size(), 1000U);
+}
+
+TEST_F(RealData, CriteoInTwoPhasesOnThreeRanks) {
+  SucceedInShell(fmt::format(
+      "{0} -np 3 psctl train '{1}/configs/criteo-two-phase.toml' --output run --set "
+      "train.workers=1 "
+      "--set train.mode=async --set data.train='{2}train.tsv.gz' --set data.eval='{2}test.tsv.gz'",
+      kMpirun, PSCTL_SOURCE_DIR, data_ + "criteo/"));
+  EXPECT_EQ(CountExamples("run", "join"), 19'800);
+  EXPECT_EQ(CountExamples("run", "update"), 19'800);
+  EXPECT_GE(Reports("run", "eval").at(0).Number("auc"), 0.74);
 }
 
 TEST_F(RealData, MovieLens) {

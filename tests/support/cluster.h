@@ -8,6 +8,8 @@
 namespace psctl::test {
 
 inline constexpr const char* kSecret = "a secret of the tests";
+inline constexpr const char* kMpirun =
+    "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader ";
 
 // A loopback address that no other test process uses, so its ports are free.
 std::string OwnHost();

@@ -13,6 +13,13 @@ namespace psctl::test {
 
 using ::testing::HasSubstr;
 
+// Then freed memory is kept, and a program that is not sanitized cannot load what was built here.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool kSanitized = true;
+#else
+inline constexpr bool kSanitized = false;
+#endif
+
 inline ::testing::AssertionResult IsOk(const Status& status) {
   if (status.ok()) return ::testing::AssertionSuccess();
   return ::testing::AssertionFailure() << status.message();

@@ -9,6 +9,12 @@
 namespace psctl::test {
 namespace {
 
+// As for a user who is not root, and has installed the package.
+constexpr const char* kPreamble =
+    "exec 2>&1; export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 "
+    "OMPI_MCA_btl=self,vader "
+    "PYTHONDONTWRITEBYTECODE=1 PYTHONPATH='" PSCTL_BUILD_DIR "/lib/python3/dist-packages'\n";
+
 using Block = std::span<const std::string_view>;
 
 bool WordFits(const std::string& shown, const std::string& printed) {
@@ -43,7 +49,7 @@ int RunConsole(Block block, const std::string& directory, const std::string& bin
     EXPECT_TRUE(next->starts_with("$ ")) << *next;
     std::string command(next->substr(2));
     while (next++->ends_with('\\')) command.append("\n").append(*next);
-    const Outcome outcome = Shell(directory, "exec 2>&1\n" + command, bin);
+    const Outcome outcome = Shell(directory, kPreamble + command, bin);
     SCOPED_TRACE(fmt::format("$ {}\n{}", command, outcome.out));
     const std::vector<std::string_view> printed = Lines(outcome.out);
     auto from = printed.begin();
@@ -103,7 +109,7 @@ int RunExamples(const std::string& name, const std::string& directory, const std
       unused_file = false;
     } else if (kind != "sh") {
       const std::vector<std::string_view> words = Split(block[0], ' ');
-      EXPECT_TRUE(words.size() == 2 && words[0] == (kind == "toml" ? "#" : "//")) << block[0];
+      EXPECT_TRUE(words.size() == 2 && words[0] == (kind == "cpp" ? "//" : "#")) << block[0];
       Write(fmt::format("{}/{}", directory, words.back()),
             Join({block.begin(), block.end()}, "\n") + "\n");
       unused_file = true;

@@ -17,7 +17,8 @@ std::string SectionOf(const std::string& page, const std::string& title);
 
 // Does what a page's fenced blocks say, in order and in `directory`, with `bin` first on the PATH.
 //
-//   toml, cpp   A file, whose name is in the comment on its first line.
+//   toml, cpp,  A file, whose name is in the comment on its first line.
+//   python
 //   console     Commands after "$ ", each with lines that it must print, in that order. A word that
 //               begins with "..." stands for any that ends so, and a figure may be a little off, as
 //               on another CPU. A command must fail if, and only if, an error is shown.
