@@ -182,6 +182,47 @@ TEST_F(ClientLibrary, MistakesAreNamedAndChangeNothing) {
          "server 1 at ");
 }
 
+TEST_F(ClientLibrary, ServersThatDifferAreRefusedAndTheClientMayTryAgain) {
+  const Handle client = Open();
+  Begin(client);
+  ASSERT_DONE(psctl_client_save(client.get()));
+  int elected = 0;
+  for (const auto& [more, part] : std::vector<std::pair<Words, std::string>>{
+           {{"--set", "updater.optimizer.learning_rate=0.1"}, "learning_rate = 0.1"},
+           {{"--output", "other"}, "other checkpoints in other than server 1 in run"}}) {
+    servers_.Start(0, more);
+    EXPECT_EQ(psctl_client_begin_init(client.get(), &elected), PSCTL_CLIENT_FAILED);
+    EXPECT_THAT(psctl_client_error(), HasSubstr(part));
+  }
+  servers_.Kill(0);
+  psctl_client_stop_waiting(client.get());
+  EXPECT_EQ(psctl_client_begin_init(client.get(), &elected), PSCTL_CLIENT_FAILED);
+  const Handle impatient = Open(kSecret, 2);
+  EXPECT_EQ(psctl_client_begin_init(impatient.get(), &elected), PSCTL_CLIENT_FAILED);
+  servers_.Start(0);
+  EXPECT_FALSE(Begin(impatient));
+  EXPECT_EQ(Get(impatient), std::vector<float>(3000, 1));
+
+  for (int step = 0; step < 4; ++step) ASSERT_DONE(Step(impatient, 3e38));
+  std::vector<float> values(3000);
+  const psctl_parameter parameter = {"w", values.data(), values.size()};
+  EXPECT_EQ(psctl_client_get_parameters(impatient.get(), &parameter, 1), PSCTL_CLIENT_FAILED);
+  EXPECT_THAT(psctl_client_error(), HasSubstr("\"w\" has diverged"));
+}
+
+TEST_F(ClientLibrary, CtrlCEndsAWaitInPython) {
+  if (kSanitized) GTEST_SKIP() << "Python cannot load a sanitized library";
+  servers_.Kill(1);
+  const Outcome outcome = Process(dir_.path(), Python(R"(
+import signal
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.alarm(1)
+psctl_client.Client(deadline_seconds=1e5).begin_init())"),
+                                  {.program = "env"})
+                              .Wait();
+  EXPECT_THAT(outcome.err, HasSubstr("KeyboardInterrupt"));
+}
+
 TEST_F(ClientLibrary, PythonTakesNumpyArraysOfAnyShape) {
   if (kSanitized) GTEST_SKIP() << "Python cannot load a sanitized library";
   const Outcome outcome = Process(dir_.path(), Python(R"(

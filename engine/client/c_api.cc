@@ -82,7 +82,7 @@ Result<std::unique_ptr<Client>> Open(const psctl_client_options& options) {
         "give the job's secret, in the options, PSCTL_SECRET or PSCTL_SECRET_FILE");
   const double seconds = options.deadline_seconds == 0 ? 300 : options.deadline_seconds;
   if (!(seconds >= 1)) return InvalidArgument("deadline_seconds must be at least 1");
-  return Client::Open(NewTcpTransport(*secret), std::move(servers), {seconds});
+  return std::make_unique<Client>(NewTcpTransport(*secret), std::move(servers), Deadline{seconds});
 }
 
 }  // namespace
@@ -119,6 +119,10 @@ int psctl_client_begin_init(psctl_client* client, int* elected) {
     PSCTL_ASSIGN(*elected, Of(client).BeginInit());
     return {};
   });
+}
+
+void psctl_client_stop_waiting(psctl_client* client) {
+  if (client != nullptr) Of(client).StopWaiting();
 }
 
 int psctl_client_init_parameter(psctl_client* client, const char* name, const float* values,

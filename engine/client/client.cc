@@ -29,27 +29,40 @@ Status Unknown(const char* kind, const std::string& name, const Map& known) {
                          names.empty() ? "there are none" : Suggest(name, names));
 }
 
-std::string TablesOf(const proto::Reply& reply) {
-  std::string bytes;
-  for (const proto::TableDescription& table : reply.tables()) bytes += table.SerializeAsString();
-  return bytes;
+// Only a client sees all servers. `same_checkpoint` is for when none is being written.
+Status CheckAlike(const proto::Reply& first, const proto::Reply& other, size_t server,
+                  bool same_checkpoint) {
+  const std::vector<std::string_view> a = Split(first.settings(), '\n');
+  const std::vector<std::string_view> b = Split(other.settings(), '\n');
+  if (a != b) {
+    const auto [x, y] = std::mismatch(a.begin(), a.end() - 1, b.begin(), b.end() - 1);
+    return Failed("server 0 has {} where server {} has {}; give all the same job", Printable(*x),
+                  server, Printable(*y));
+  }
+  if (!same_checkpoint || first.fingerprint() == other.fingerprint()) return {};
+  return Failed(
+      "server 0 sees other checkpoints in {} than server {} in {}; give all the same --output",
+      Printable(first.run()), server, Printable(other.run()));
+}
+
+Status CheckNotDiverged(std::span<const float> values, const std::string& name) {
+  if (AllFinite(values)) return {};
+  return Diverged(
+      "{} has diverged: a value is not finite; restart a server to go back to the last checkpoint",
+      Quote(name));
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Client>> Client::Open(std::unique_ptr<Transport> transport,
-                                             std::vector<Address> servers, Deadline deadline) {
-  std::unique_ptr<Client> client(new Client);
-  client->transport_ = std::move(transport);
-  Session::Options options;
-  options.servers = servers.size();
-  options.locate = [servers = std::move(servers)](size_t server) -> Result<Address> {
+Client::Client(std::unique_ptr<Transport> transport, std::vector<Address> servers,
+               Deadline deadline)
+    : transport_(std::move(transport)) {
+  options_.servers = servers.size();
+  options_.locate = [servers = std::move(servers)](size_t server) -> Result<Address> {
     return servers[server];
   };
-  options.deadline = deadline;
-  options.is_client = true;
-  PSCTL_ASSIGN(client->session_, Session::Start(*client->transport_, std::move(options)));
-  return client;
+  options_.deadline = deadline;
+  options_.is_client = true;
 }
 
 Status Client::Settle(const Status& status) {
@@ -70,6 +83,11 @@ Status Client::Expect(State state) const {
 }
 
 Result<bool> Client::BeginInit() {
+  if (session_ == nullptr || session_->ended()) {
+    state_ = State::kOutside;
+    channel_.reset();
+    PSCTL_ASSIGN(session_, Session::Start(*transport_, options_));
+  }
   for (;;) {
     channel_.reset();
     auto elected = Enter();
@@ -78,17 +96,15 @@ Result<bool> Client::BeginInit() {
 }
 
 Result<bool> Client::Enter() {
-  PSCTL_ASSIGN(const auto admission, session_->Join(nullptr));
+  PSCTL_ASSIGN(const auto admission,
+               session_->Join([this] { return stop_waiting_.exchange(false); }));
   if (!admission) return Failed("the job has ended");
   PSCTL_ASSIGN(channel_, Channel::Open(admission->cluster));
   Request request;
   request.set_op(Request::DESCRIBE);
   PSCTL_ASSIGN(const std::vector<proto::Reply> replies, channel_->AskAll(request));
   for (size_t server = 0; server < replies.size(); ++server) {
-    if (TablesOf(replies[server]) != TablesOf(replies[0])) {
-      return InvalidArgument("server {} has other tables than server 0; give all the same job",
-                             server);
-    }
+    PSCTL_TRY(CheckAlike(replies[0], replies[server], server, admission->prepares));
     if (admission->prepares || replies[server].generation() == admission->cluster.generation)
       continue;
     // The others' shares are of no use without this one's, so all go back to the checkpoint.
@@ -230,8 +246,11 @@ Status Client::GetParameters(std::span<const psctl_parameter> parameters) {
                           std::span(floats_).subspan(range.first, Padded(range.count)));
   }
   PSCTL_TRY(Settle(channel_->Drain()));
-  for (size_t i = 0; i < ranges.size(); ++i)
-    std::copy_n(&floats_[ranges[i].first], ranges[i].count, parameters[i].values);
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    const auto values = std::span(floats_).subspan(ranges[i].first, ranges[i].count);
+    PSCTL_TRY(CheckNotDiverged(values, parameters[i].name));
+    std::copy(values.begin(), values.end(), parameters[i].values);
+  }
   return {};
 }
 
@@ -253,6 +272,7 @@ Status Client::Pull(const std::string& name, std::span<const uint64_t> keys, flo
   RouteKeys(*channel_, numbering_.keys(), &routing_);
   PullRows(*channel_, table->index, numbering_.keys(), routing_, floats_);
   PSCTL_TRY(Settle(channel_->Drain()));
+  PSCTL_TRY(CheckNotDiverged(floats_, name));
   for (const uint64_t key : keys)
     rows = std::copy_n(&floats_[numbering_.Find(key) * width], width, rows);
   return {};

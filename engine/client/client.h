@@ -2,6 +2,7 @@
 
 #include <psctl/client.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <span>
@@ -14,10 +15,10 @@ namespace psctl {
 // What psctl/client.h describes. kUnavailable is its PSCTL_CLIENT_LOST.
 class Client {
  public:
-  static Result<std::unique_ptr<Client>> Open(std::unique_ptr<Transport> transport,
-                                              std::vector<Address> servers, Deadline deadline);
+  Client(std::unique_ptr<Transport> transport, std::vector<Address> servers, Deadline deadline);
 
   Result<bool> BeginInit();
+  void StopWaiting() { stop_waiting_ = true; }
   Status InitParameter(const std::string& name, std::span<const float> values);
   Status FinishInit();
 
@@ -44,7 +45,6 @@ class Client {
     size_t count;
   };
 
-  Client() = default;
   Result<bool> Enter();
   Status Prepare(const proto::Setup& setup);
   void Adopt(const proto::Setup& setup);
@@ -55,7 +55,9 @@ class Client {
   Status Settle(const Status& status);
 
   std::unique_ptr<Transport> transport_;
-  std::unique_ptr<Session> session_;
+  Session::Options options_;
+  std::unique_ptr<Session> session_;  // From the first BeginInit on.
+  std::atomic<bool> stop_waiting_ = false;
   State state_ = State::kOutside;
   std::map<std::string, Table> tables_;
   std::map<std::string, std::vector<float>> initial_;  // While it is elected.

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "engine/base/text.h"
@@ -45,6 +46,11 @@ Result<std::optional<size_t>> ReadNumber(const Variables& variables, const char*
 Status ChooseHost(const Variables& variables, const Launcher* launcher, size_t trainers,
                   Launch* launch) {
   if (const std::optional<std::string> host = variables("PSCTL_HOST")) {
+    if (std::count(host->begin(), host->end(), ':') == 1 ||
+        !Address::Parse(Address{*host, 1}.ToString()).ok()) {
+      return InvalidArgument("PSCTL_HOST: expected a name or address without a port, not {}",
+                             Quote(*host));
+    }
     launch->host = launch->listen_host = *host;
     return {};
   }

@@ -86,16 +86,20 @@ Status Compare(std::string_view other, const std::string& path, const Value& sav
   return Changed(other, path, now, FormatValue(now), FormatValue(saved));
 }
 
-// Machines may keep files in different places.
-void ShortenPaths(Value* value) {
+// Machines may keep files in different places, and jobs list their settings in any order.
+void Normalize(Value* value) {
   if (value->key == "plugin" || value->key == "init_from") value->text = BaseName(value->text);
-  for (Value& item : value->items) ShortenPaths(&item);
+  for (Value& item : value->items) Normalize(&item);
+  if (value->type != Value::Type::kTable) return;
+  value->items.sort([](const Value& a, const Value& b) { return a.key < b.key; });
 }
 
 Value SharedSettings(const Job& job, Peer peer) {
   Value settings = Pick(job.resolved, {"seed", "data", "heads", "features", "tables", "phases",
                                        "train", "metrics", "dump"});
-  if (peer == Peer::kServer) {
+  if (job.is_updater) {
+    settings = Pick(job.resolved, {"seed", "tables", "updater"});
+  } else if (peer == Peer::kServer) {
     settings = Pick(settings, {"seed", "heads", "features", "tables", "phases", "train"});
     settings.Set("train", Pick(*settings.Find("train"), {"init_from"}));
   } else {
@@ -103,7 +107,7 @@ Value SharedSettings(const Job& job, Peer peer) {
       return item.key == "train" || item.key == "eval" || item.key.starts_with("command");
     });
   }
-  ShortenPaths(&settings);
+  Normalize(&settings);
   return settings;
 }
 

@@ -14,6 +14,7 @@ Value ServingSettings(const Job& job, size_t phase);
 Status CheckSameModel(const Job& saved, const Job& job);
 
 // A trainer's server must have its model and rates, and another trainer all but its paths.
+// An updater's servers have equal descriptions if they train alike.
 enum class Peer { kServer, kTrainer };
 std::string DescribeFor(Peer peer, const Job& job);
 

@@ -67,6 +67,7 @@ Status Lobby::OnFrame(Link* link, const Frame& frame) {
     const Status status = Admit(link, call, frame.body);
     Tell(link, status.ok() ? Notice::BEAT : Notice::REFUSED, status);
     if (!status.ok()) Refuse(status);
+    last_refusal_ = status.message();
   }
   return {};
 }
@@ -227,8 +228,9 @@ void Lobby::OnTick() {
     return SetOutcome(*outcome_);
   }
   if (const std::string absent = Absent(deadline_.seconds); !absent.empty()) {
-    SetOutcome(Failed("server {} has not heard from {} within cluster.deadline_seconds, {} s",
-                      partition_.index, absent, deadline_.seconds));
+    SetOutcome(Failed("server {} has not heard from {} within cluster.deadline_seconds, {} s{}",
+                      partition_.index, absent, deadline_.seconds,
+                      last_refusal_.empty() ? "" : "; it has refused a peer: " + last_refusal_));
   }
 }
 

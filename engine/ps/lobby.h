@@ -78,6 +78,7 @@ class Lobby final : public Receiver {
   std::optional<Status> outcome_;
   bool outcome_told_ = false;
   double closing_seconds_ = 0;
+  std::string last_refusal_;  // Of a peer that had the secret, since one was last admitted.
   double quiet_seconds_ = 0;  // Until the next refusal may be logged.
 };
 

@@ -351,12 +351,12 @@ Status Server::HandlePost(Link* link, Peer& peer, std::string_view body) {
 
 Status Server::HandleUpdater(std::string_view body) {
   if (request_.op() == Request::DESCRIBE) {
-    DescribeTables(job(), &reply_);
+    if (!job().is_updater) return {};
     if (now_ != nullptr) {
       reply_.set_generation(now_->number);
       *reply_.mutable_setup() = now_->setup;
     }
-    return updater_run_ != nullptr ? updater_run_->Describe(&reply_) : Status();
+    return DescribeUpdater(options_.files, job(), options_.run, &reply_);
   }
   if (updater_run_ == nullptr) return Malformed();
   if (request_.op() == Request::BEGIN_SAVE) return updater_run_->BeginSave(&reply_);
@@ -371,8 +371,9 @@ Result<std::string> Server::CheckpointPath() const {
   static_cast<void>(options_.files.List(DirName(path)));
   if (options_.files.Stat(path).exists()) return path;
   return InvalidArgument(
-      "server {} does not see {}; every process needs the same run directory as --output",
-      options_.partition.index, path);
+      "server {} does not see the others' checkpoint {} in {}; every process needs the same run "
+      "directory as --output, and one of them has another",
+      options_.partition.index, name, options_.run);
 }
 
 Status Server::Save() {

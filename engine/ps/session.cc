@@ -103,6 +103,11 @@ std::string Session::Awaited() const {
   return absent_.empty() ? "the servers to be prepared" : absent_;
 }
 
+bool Session::ended() const {
+  const std::lock_guard lock(mutex_);
+  return outcome_.has_value();
+}
+
 void Session::Ready() {
   const std::lock_guard lock(mutex_);
   outbox_.push_back(MakeCall(Call::READY));

@@ -51,6 +51,9 @@ class Session {
 
   void Ready();
 
+  // Whether Join can only say how it has ended.
+  bool ended() const;
+
   // Leaves the generation, which for a trainer ends it. A client may say that it is lost for all.
   void Leave(const Status& reason, bool lost_for_all = false);
 

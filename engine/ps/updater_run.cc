@@ -3,6 +3,7 @@
 #include "engine/base/packing.h"
 #include "engine/base/path.h"
 #include "engine/checkpoint/stored_plugins.h"
+#include "engine/job/subsets.h"
 #include "engine/ps/client.h"
 #include "engine/table/sharding.h"
 
@@ -47,7 +48,10 @@ Result<NetShape> ShapeOfParameters(const StoredTensors& parameters) {
   return shape;
 }
 
-void DescribeTables(const Job& job, proto::Reply* reply) {
+Status DescribeUpdater(FileSystem& files, const Job& job, const std::string& run,
+                       proto::Reply* reply) {
+  reply->set_settings(DescribeFor(Peer::kServer, job));
+  reply->set_run(run);
   for (const TableSpec& table : job.tables) {
     proto::TableDescription* added = reply->add_tables();
     added->set_name(table.name);
@@ -58,29 +62,26 @@ void DescribeTables(const Job& job, proto::Reply* reply) {
       added->add_merges(input.merge);
     }
   }
-}
-
-Result<std::unique_ptr<UpdaterRun>> UpdaterRun::Open(FileSystem& files, const Job& job,
-                                                     const std::string& path) {
-  PSCTL_ASSIGN(RunDirectory directory, RunDirectory::Open(files, path));
-  std::unique_ptr<UpdaterRun> run(new UpdaterRun(files, job, std::move(directory)));
-  proto::Reply newest;
-  PSCTL_TRY(run->Describe(&newest));
-  run->last_number_ = newest.checkpoint_number();
-  PSCTL_TRY(run->run_.WriteJob(job));
-  return run;
-}
-
-Status UpdaterRun::Describe(proto::Reply* reply) const {
-  PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files_, run_.path()));
+  PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, run));
   if (checkpoints.empty()) return {};
-  PSCTL_ASSIGN(const Checkpoint checkpoint, Checkpoint::Open(files_, checkpoints.back().path));
-  PSCTL_TRY(CheckFits(checkpoint, job_).At(checkpoint.directory));
+  PSCTL_ASSIGN(const Checkpoint checkpoint, Checkpoint::Open(files, checkpoints.back().path));
+  PSCTL_TRY(CheckFits(checkpoint, job).At(checkpoint.directory));
   reply->set_checkpoint(BaseName(checkpoint.directory));
   reply->set_checkpoint_number(checkpoints.back().passes);
   reply->set_fingerprint(checkpoint.Fingerprint());
   *reply->mutable_saved_setup()->mutable_parameters() = checkpoint.manifest.nets(0).tensors();
   return {};
+}
+
+Result<std::unique_ptr<UpdaterRun>> UpdaterRun::Open(FileSystem& files, const Job& job,
+                                                     const std::string& path) {
+  PSCTL_ASSIGN(RunDirectory directory, RunDirectory::Open(files, path));
+  std::unique_ptr<UpdaterRun> run(new UpdaterRun(job, std::move(directory)));
+  proto::Reply newest;
+  PSCTL_TRY(DescribeUpdater(files, job, path, &newest));
+  run->last_number_ = newest.checkpoint_number();
+  PSCTL_TRY(run->run_.WriteJob(job));
+  return run;
 }
 
 Status UpdaterRun::BeginSave(proto::Reply* reply) {

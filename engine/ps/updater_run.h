@@ -11,7 +11,9 @@ namespace psctl {
 // one before.
 Result<NetShape> ShapeOfParameters(const StoredTensors& parameters);
 
-void DescribeTables(const Job& job, proto::Reply* reply);
+// Answers DESCRIBE, but for the generation. Fails if the newest checkpoint does not fit the job.
+Status DescribeUpdater(FileSystem& files, const Job& job, const std::string& run,
+                       proto::Reply* reply);
 
 // The run directory of an updater. Its clients come and go, so server 0 holds it for them.
 class UpdaterRun {
@@ -20,18 +22,13 @@ class UpdaterRun {
   static Result<std::unique_ptr<UpdaterRun>> Open(FileSystem& files, const Job& job,
                                                   const std::string& path);
 
-  // Adds the newest checkpoint, if there is one. Fails if that does not fit the job.
-  Status Describe(proto::Reply* reply) const;
-
   // As in protocol.proto.
   Status BeginSave(proto::Reply* reply);
   Status EndSave(uint64_t number, const NetShape& shape, uint64_t steps, std::string_view replies);
 
  private:
-  UpdaterRun(FileSystem& files, const Job& job, RunDirectory run)
-      : files_(files), job_(job), run_(std::move(run)) {}
+  UpdaterRun(const Job& job, RunDirectory run) : job_(job), run_(std::move(run)) {}
 
-  FileSystem& files_;
   const Job& job_;
   RunDirectory run_;
   uint64_t last_number_ = 0;

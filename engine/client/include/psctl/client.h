@@ -42,7 +42,7 @@ typedef struct psctl_client_options {
   double deadline_seconds; /* How long a server may be absent; by default 300. */
 } psctl_client_options;
 
-/* `options` may be NULL. It does not wait for the servers. */
+/* `options` may be NULL. It does not connect yet. */
 int psctl_client_open(const psctl_client_options* options, psctl_client** client);
 void psctl_client_close(psctl_client* client);
 
@@ -52,6 +52,10 @@ void psctl_client_close(psctl_client* client);
  * others wait here until it has finished, and get 0. If it dies, falls silent or closes first,
  * another is elected. Nobody is if the servers have parameters, or a checkpoint to load. */
 int psctl_client_begin_init(psctl_client* client, int* elected);
+
+/* Makes a psctl_client_begin_init that is waiting, or the next one, fail soon. Any thread and any
+ * signal handler may call it. */
+void psctl_client_stop_waiting(psctl_client* client);
 
 /* Adds a dense parameter. A second call with its name replaces it. */
 int psctl_client_init_parameter(psctl_client* client, const char* name, const float* values,

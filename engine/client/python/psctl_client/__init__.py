@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,7 +46,7 @@ def _load() -> ctypes.CDLL:
     library = ctypes.CDLL(str(beside) if beside.exists() else name)
     library.psctl_client_error.restype = ctypes.c_char_p
     library.psctl_client_key.restype = ctypes.c_uint64
-    library.psctl_client_close.restype = None
+    library.psctl_client_close.restype = library.psctl_client_stop_waiting.restype = None
     return library
 
 
@@ -121,7 +122,14 @@ class Client:
     def begin_init(self) -> bool:
         """Returns whether this client must initialise. If not, it has waited for the one that did."""
         elected = ctypes.c_int()
-        self._call("begin_init", ctypes.byref(elected))
+        # Python handles Ctrl-C only between calls into C, so the wait is on another thread.
+        with ThreadPoolExecutor(1) as pool:
+            waiting = pool.submit(self._call, "begin_init", ctypes.byref(elected))
+            try:
+                waiting.result()
+            finally:
+                if not waiting.done():
+                    _library.psctl_client_stop_waiting(self._handle)
         return elected.value != 0
 
     def init_parameter(self, name: str, values: ArrayLike) -> None:
