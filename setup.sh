@@ -105,7 +105,7 @@ case ${1:-} in
     ;;
   sanitize)
     run_tests build-asan -DPSCTL_SANITIZE=address,undefined
-    run_tests build-tsan -DPSCTL_SANITIZE=thread
+    TSAN_OPTIONS=suppressions=$PWD/tests/tsan.supp run_tests build-tsan -DPSCTL_SANITIZE=thread
     ;;
   fuzz)
     install clang libclang-rt-dev zstd

@@ -58,8 +58,9 @@ class Chaos : public ClusterTest {
     if (job.CountReports() >= kReports - 2) return job[first].Signal(SIGCONT);
     ++faults_;
     if (cuts) Ip(kNodes, fmt::format("link set port{} nomaster", victim));
-    if (fault == Fault::kOneWayPartition)
+    if (fault == Fault::kOneWayPartition) {
       Ip(victim, "neighbour replace " + neighbour + " lladdr 2:0:0:0:0:1");
+    }
     if (fault == Fault::kStop) job[victim].Signal(SIGSTOP);
     if (kills) job.Kill(victim);
     if (victim != first || !(kills || fault == Fault::kStop)) job[first].Signal(SIGCONT);

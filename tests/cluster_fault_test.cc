@@ -97,17 +97,18 @@ TEST_F(Faulty, AProcessThatComesBackEmptyCostsNothingButTime) {
 }
 
 TEST_F(Faulty, ASlowPeerTripsNoDeadline) {
-  // The server sleeps for 4 s in a push, and then the second trainer's reader does.
+  // One trainer's first look at the data takes 4 s, then a push does, and then the second file.
   Write(dir_ / "train.csv", ClickLog(40, 1));
   Write(dir_ / "slow.csv", ClickLog(40, 2));
-  Write(dir_ / "read.sh", "case $1 in *slow.csv) sleep 8;; esac; cat $1");
-  const std::string said =
-      TrainOn({1,
-               2,
-               "run",
-               {"cluster.deadline_seconds=3", "data.train=['train.csv', 'slow.csv']",
-                "data.command=['sh', 'read.sh']", "train.pass_rows=20",
-                "tables.ids.accessor={plugin='" + TestPlugin("probe1") + "', sleep_at_step=1}"}});
+  Write(dir_ / "read.sh",
+        "mkdir first 2>&- && sleep 4; case $1 in *slow.csv) sleep 8;; esac; cat $1");
+  const std::string said = TrainOn(
+      {1,
+       2,
+       "run",
+       {"cluster.deadline_seconds=3", "data.format=csv", "data.train=['train.csv', 'slow.csv']",
+        "data.command=['sh', 'read.sh']", "train.pass_rows=20",
+        "tables.ids.accessor={plugin='" + TestPlugin("probe1") + "', sleep_at_step=1}"}});
   EXPECT_THAT(said, Not(HasSubstr("psctl: ")));
   EXPECT_EQ(CountExamples("run", "train"), 80);
 }

@@ -14,8 +14,9 @@ using Separate = ClusterTest;
 
 TEST_F(Separate, ProcessesTrainAsOneWouldBitForBit) {
   Prepare(TwoPhaseJob(), 0);
-  for (const size_t rows : {700, 3, 0, 1100, 60})
+  for (const size_t rows : {700, 3, 0, 1100, 60}) {
     Write(dir_ / fmt::format("parts/{}.csv.gz", rows), Gzip(ClickLog(rows, rows)));
+  }
   Write(dir_ / "test.csv", ClickLog(700, 2));
   const Settings job = {"data.train=parts",
                         "data.eval=test.csv",
@@ -54,8 +55,9 @@ TEST_F(Separate, ManySmallJobsAllEndByThemselves) {
 
 TEST_F(Separate, UnevenFilesAreTrainedOnceInEveryMode) {
   Prepare(TwoPhaseJob(), 0);
-  for (const size_t rows : {1000, 7, 0})
+  for (const size_t rows : {1000, 7, 0}) {
     Write(dir_ / fmt::format("parts/{}.csv", rows), ClickLog(rows, 1));
+  }
   int runs = 0;
   for (const Settings& mode :
        std::vector<Settings>{{"train.mode=sync"},
@@ -68,8 +70,9 @@ TEST_F(Separate, UnevenFilesAreTrainedOnceInEveryMode) {
     EXPECT_EQ(CountExamples(run, "join"), 1007);
     EXPECT_EQ(CountExamples(run, "update"), 1007);
     double shows = 0;
-    for (const auto& [key, row] : SavedRows(dir_ / run))
+    for (const auto& [key, row] : SavedRows(dir_ / run)) {
       shows += row.at("feature")[0] == 0 ? row.at("show")[0] : 0;
+    }
     EXPECT_EQ(shows, 1007) << run;
   }
 }

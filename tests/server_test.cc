@@ -182,8 +182,9 @@ TEST(Servers, CarryMessagesOfAnySizeBetweenTrainers) {
       Group::Messages sent;
       for (size_t to = 0; to < 3; ++to) sent.push_back(message(round, group.rank(), to));
       const Group::Messages received = Must(group.Exchange(sent, nullptr));
-      for (size_t from = 0; from < 3; ++from)
+      for (size_t from = 0; from < 3; ++from) {
         EXPECT_TRUE(received[from] == message(round, from, group.rank()));
+      }
     }
   });
 }
@@ -204,8 +205,9 @@ Dealt ReadAll(Servers& servers, const std::vector<DataFile>& inputs, Group& grou
     if (pass.total() == 0) return dealt;
     dealt.ends.push_back(pass.end());
     std::vector<std::string>& users = dealt.users.emplace_back();
-    for (size_t i = 0; i < pass.size(); ++i)
+    for (size_t i = 0; i < pass.size(); ++i) {
       users.emplace_back(pass.At(i).rows.Text(pass.At(i).row, 0));
+    }
   }
 }
 

@@ -57,8 +57,9 @@ Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, De
   PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, kNetFile));
   std::string record;
   for (size_t first = net.begin(); first < net.end(); first += kBlockWeights) {
-    if (!AllFinite(net.BlockWeights(first)) || !AllFinite(net.BlockState(first)))
+    if (!AllFinite(net.BlockWeights(first)) || !AllFinite(net.BlockState(first))) {
       return NotFinite();
+    }
     record.assign(AsBytes(net.BlockWeights(first))).append(AsBytes(net.BlockState(first)));
     PSCTL_TRY(writer.Add(static_cast<uint32_t>(first / kBlockWeights), record));
   }

@@ -77,9 +77,10 @@ Result<std::unique_ptr<Client>> Open(const psctl_client_options& options) {
       const auto secret,
       ReadSecret(*NewPosixFileSystem(), Text(given ? nullptr : std::getenv("PSCTL_SECRET_FILE")),
                  Text(given ? options.secret : std::getenv("PSCTL_SECRET"))));
-  if (!secret)
+  if (!secret) {
     return InvalidArgument(
         "give the job's secret, in the options, PSCTL_SECRET or PSCTL_SECRET_FILE");
+  }
   const double seconds = options.deadline_seconds == 0 ? 300 : options.deadline_seconds;
   if (!(seconds >= 1)) return InvalidArgument("deadline_seconds must be at least 1");
   return std::make_unique<Client>(NewTcpTransport(*secret), std::move(servers), Deadline{seconds});
@@ -98,8 +99,9 @@ const char* psctl_client_error() { return psctl::last_error.c_str(); }
 int psctl_client_open(const psctl_client_options* options, psctl_client** client) {
   return Guard({client}, [&]() -> Status {
     *client = nullptr;
-    if (options != nullptr && options->size == 0)
+    if (options != nullptr && options->size == 0) {
       return psctl::InvalidArgument("set the options' size");
+    }
     PSCTL_ASSIGN(auto opened,
                  psctl::Open(options != nullptr ? psctl::CopyStruct<psctl_client_options>(options)
                                                 : psctl_client_options()));

@@ -75,8 +75,9 @@ Status Client::Settle(const Status& status) {
 
 Status Client::Expect(State state) const {
   if (state_ == state) return {};
-  if (state_ == State::kOutside)
+  if (state_ == State::kOutside) {
     return InvalidArgument("call begin_init first, and again after a failure");
+  }
   return InvalidArgument("{}", state == State::kElected
                                    ? "this client was not elected to initialise"
                                    : "call finish_init first");
@@ -105,8 +106,9 @@ Result<bool> Client::Enter() {
   PSCTL_ASSIGN(const std::vector<proto::Reply> replies, channel_->AskAll(request));
   for (size_t server = 0; server < replies.size(); ++server) {
     PSCTL_TRY(CheckAlike(replies[0], replies[server], server, admission->prepares));
-    if (admission->prepares || replies[server].generation() == admission->cluster.generation)
+    if (admission->prepares || replies[server].generation() == admission->cluster.generation) {
       continue;
+    }
     // The others' shares are of no use without this one's, so all go back to the checkpoint.
     Status lost = Unavailable("server {} has been restarted", server);
     session_->Leave(lost, true);
@@ -118,8 +120,9 @@ Result<bool> Client::Enter() {
     RowLayout layout;
     layout.dim = described.dim();
     layout.count_columns = described.count_columns();
-    for (int i = 0; i < described.inputs_size(); ++i)
+    for (int i = 0; i < described.inputs_size(); ++i) {
       layout.inputs.push_back({described.inputs(i), described.merges(i)});
+    }
     tables_.emplace(described.name(), Table{tables_.size(), layout});
   }
   if (!admission->prepares) {
@@ -208,8 +211,9 @@ Result<std::vector<Client::Range>> Client::FindRanges(
   PSCTL_TRY(Expect(State::kTraining));
   std::vector<Range> ranges;
   for (const psctl_parameter& parameter : parameters) {
-    if (parameter.name == nullptr || parameter.values == nullptr)
+    if (parameter.name == nullptr || parameter.values == nullptr) {
       return InvalidArgument("a parameter's name or values are NULL");
+    }
     const auto found = ranges_.find(parameter.name);
     if (found == ranges_.end()) return Unknown("parameter", parameter.name, ranges_);
     if (found->second.count != parameter.count) {
@@ -273,8 +277,9 @@ Status Client::Pull(const std::string& name, std::span<const uint64_t> keys, flo
   PullRows(*channel_, table->index, numbering_.keys(), routing_, floats_);
   PSCTL_TRY(Settle(channel_->Drain()));
   PSCTL_TRY(CheckNotDiverged(floats_, name));
-  for (const uint64_t key : keys)
+  for (const uint64_t key : keys) {
     rows = std::copy_n(&floats_[numbering_.Find(key) * width], width, rows);
+  }
   return {};
 }
 

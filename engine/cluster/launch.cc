@@ -37,8 +37,9 @@ Result<std::optional<size_t>> ReadNumber(const Variables& variables, const char*
   const std::optional<std::string> text = name != nullptr ? variables(name) : std::nullopt;
   if (!text) return std::optional<size_t>();
   const std::optional<uint64_t> number = ParseUnsigned(Trim(*text));
-  if (number && *number >= least && *number <= ClusterSpec::kMaxProcesses)
+  if (number && *number >= least && *number <= ClusterSpec::kMaxProcesses) {
     return std::optional<size_t>(number);
+  }
   return InvalidArgument("{}: expected a whole number from {} to {}, not {}", name, least,
                          ClusterSpec::kMaxProcesses, Quote(*text));
 }
@@ -60,8 +61,9 @@ Status ChooseHost(const Variables& variables, const Launcher* launcher, size_t t
   PSCTL_ASSIGN(const auto machines, ReadNumber(variables, launcher->machines, 1));
   if (local == trainers || machines == size_t{1}) return {};
   std::array<char, 256> name = {};
-  if (gethostname(name.data(), name.size() - 1) != 0)
+  if (gethostname(name.data(), name.size() - 1) != 0) {
     return Failed("this machine has no name; set PSCTL_HOST");
+  }
   launch->host = name.data();
   launch->listen_host = "0.0.0.0";  // On the machine itself, its name may stand for loopback.
   return {};

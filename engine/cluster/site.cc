@@ -65,8 +65,9 @@ Result<std::unique_ptr<Site>> Site::Start(Transport& transport, Logger& logger,
     // Listing the folder makes a network file system look again.
     static_cast<void>(self->files_.List(self->folder_));
     auto text = ReadFile(self->files_, path, 1024);
-    if (!text.ok())
+    if (!text.ok()) {
       return Unavailable("trainer {} has not written {}", server / self->servers_.size(), path);
+    }
     return Address::Parse(Split(*text, '\n')[0]);
   };
   PSCTL_ASSIGN(site->session_,
@@ -105,8 +106,9 @@ Status Site::Host(Transport& transport, Logger& logger, Server::Options options,
 
 Result<std::vector<Address>> Site::GatherAddresses(Group& group) const {
   std::vector<std::string> own;
-  for (const auto& server : servers_)
+  for (const auto& server : servers_) {
     own.push_back(Address{host_, server->address().port}.ToString());
+  }
   PSCTL_ASSIGN(const Group::Messages all, group.AllGather(Join(own, ",")));
   const std::string list = Join(all, ",");
   const std::vector<std::string_view> texts = Split(list, ',');

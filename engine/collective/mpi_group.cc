@@ -38,15 +38,17 @@ Result<Group::Messages> MpiGroup::Exchange(Messages to_each, const Cancelled& /*
             module_.all_to_all(reinterpret_cast<const char*>(out_bytes.data()), one_each.data(),
                                reinterpret_cast<char*>(in_bytes.data()), one_each.data(), size_)));
   const size_t total = std::accumulate(in_bytes.begin(), in_bytes.end(), size_t{0});
-  if (out.size() > INT32_MAX || total > INT32_MAX)
+  if (out.size() > INT32_MAX || total > INT32_MAX) {
     return Failed("an exchange over MPI must be below 2 GiB");
+  }
   std::string in(total, '\0');
   PSCTL_TRY(Check("MPI_Alltoallv", module_.all_to_all(out.data(), out_bytes.data(), in.data(),
                                                       in_bytes.data(), size_)));
   Messages received;
   size_t offset = 0;
-  for (const int bytes : in_bytes)
+  for (const int bytes : in_bytes) {
     received.push_back(in.substr(std::exchange(offset, offset + bytes), bytes));
+  }
   return received;
 }
 

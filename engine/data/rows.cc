@@ -67,8 +67,9 @@ void Rows::PackInto(std::string* out) const {
 Status Rows::UnpackFrom(std::string_view* in) {
   PSCTL_TRY(
       Unpack(in, &count, &dense, &targets, &keys, &offsets, &key_weights, &texts, &text_offsets));
-  if (targets.size() == count * target_width && text_offsets.size() == count * text_width + 1)
+  if (targets.size() == count * target_width && text_offsets.size() == count * text_width + 1) {
     return {};
+  }
   return Failed("another trainer's rows have other columns");
 }
 

@@ -119,8 +119,9 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
   (*report)["heads"] = HeadNames(job);
   if (manifest.imported()) (*report)["imported"] = true;
   if (job.is_updater) {
-    for (const char* key : {"passes", "examples", "days", "served_phase", "heads", "imported"})
+    for (const char* key : {"passes", "examples", "days", "served_phase", "heads", "imported"}) {
       report->erase(key);
+    }
   }
   for (int i = 0; job.is_updater && i < manifest.nets(0).tensors_size(); ++i) {
     (*report)["parameters"][manifest.nets(0).tensors(i).name()] =

@@ -56,8 +56,9 @@ Status Compare(std::string_view other, const std::string& path, const Value& sav
   if (now.type == Value::Type::kTable) {
     for (const Value& item : now.items) {
       const Value* before = saved.Find(item.key);
-      if (before == nullptr)
+      if (before == nullptr) {
         return Changed(other, prefix + item.key, item, FormatValue(item), "none");
+      }
       PSCTL_TRY(Compare(other, prefix + item.key, *before, item));
     }
     for (const Value& item : saved.items) {

@@ -189,8 +189,9 @@ Status WriteTables(const ReaderWorld& world, const Job& job, std::vector<TableIm
                      [index](const TableImport& each) { return each.index() == index; });
     for (size_t server = 0; server < job.cluster.servers; ++server) {
       SparseTable table(job.tables[index].accessor);
-      if (taken != imports.end())
+      if (taken != imports.end()) {
         PSCTL_TRY(taken->Read(world, {server, job.cluster.servers}, &table));
+      }
       const std::string path = JoinPath(directory, TableFileName(job.tables[index].name, server));
       PSCTL_ASSIGN(*manifest->mutable_tables(static_cast<int>(index))->add_parts(),
                    SaveTable(world.files, path, table));

@@ -59,8 +59,9 @@ void Channel::SendToAll(Request& request) {
 
 Result<std::vector<proto::Reply>> Channel::AskAll(Request& request) {
   std::vector<proto::Reply> replies(servers());
-  for (size_t server = 0; server < servers(); ++server)
+  for (size_t server = 0; server < servers(); ++server) {
     Send(server, request, 0, {.header = &replies[server]});
+  }
   PSCTL_TRY(Drain());
   return replies;
 }

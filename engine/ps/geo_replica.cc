@@ -13,8 +13,9 @@ class GeoReplica final : public Parameters {
  public:
   GeoReplica(const Job& job, WorkerChannel channel)
       : job_(job), nets_(job.phases.size()), channel_(std::move(channel)) {
-    for (size_t index = 0; index < job.tables.size(); ++index)
+    for (size_t index = 0; index < job.tables.size(); ++index) {
       tables_.emplace_back(job.tables[index], index);
+    }
   }
 
   // The step before this one may yet change its rows, so nothing can be fetched now.
@@ -29,8 +30,9 @@ class GeoReplica final : public Parameters {
       PSCTL_TRY(channel_.DrainInPace());
     }
     const bool pulls_net = batches_++ == 0 && dense != nullptr;
-    for (size_t i = 0; i < tables_.size(); ++i)
+    for (size_t i = 0; i < tables_.size(); ++i) {
       tables_[i].PullMissing(*channel_, requested_->tables[i]);
+    }
     if (pulls_net) {
       proto::Request request;
       request.set_target(static_cast<uint32_t>(phase));
@@ -57,8 +59,9 @@ class GeoReplica final : public Parameters {
     }
     if (!spec.trains_dense) return {};
     nets_[phase]->UpdateSummary(0, gradients.summary);
-    for (size_t i = 0; i < gradients.summary.size(); ++i)
+    for (size_t i = 0; i < gradients.summary.size(); ++i) {
       changes_.summary[i] += gradients.summary[i];
+    }
     return nets_[phase]->Update(0, gradients.weights, step.batch.count, moment);
   }
 
@@ -93,8 +96,9 @@ class GeoReplica final : public Parameters {
     if (push_ && phase.trains_dense) {
       const std::span<const float> now =
           nets_[request.target()]->Weights(0, changes_.weights.size());
-      for (size_t i = 0; i < now.size(); ++i)
+      for (size_t i = 0; i < now.size(); ++i) {
         changes_.weights[i] = share * (now[i] - changes_.weights[i]);
+      }
       channel_->PushDense(request, changes_);
     }
     if (push_) channel_.NotePush();

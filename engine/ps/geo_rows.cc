@@ -130,8 +130,9 @@ void GeoRows::ForgetOldStates() {
   const auto middle = ages.begin() + static_cast<ptrdiff_t>(kMaxStates / 2);
   std::nth_element(ages.begin(), middle, ages.end());
   std::vector<uint8_t> keep(ages.size());
-  for (uint32_t handle = 0; handle < keep.size(); ++handle)
+  for (uint32_t handle = 0; handle < keep.size(); ++handle) {
     keep[handle] = age(handle) < *middle ? 1 : 0;
+  }
   states_.Filter(keep);
 }
 

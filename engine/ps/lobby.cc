@@ -221,8 +221,9 @@ void Lobby::OnTick() {
   for (auto& [link, member] : members_) {
     if ((member.silent_seconds += kTickSeconds) > deadline_.lapse()) lapsed.push_back(link);
   }
-  for (Link* link : lapsed)
+  for (Link* link : lapsed) {
     Remove(link, Unavailable("no heartbeat for {:.3g} s", deadline_.lapse()));
+  }
   if (outcome_) {
     closing_seconds_ += kTickSeconds;
     return SetOutcome(*outcome_);

@@ -17,8 +17,9 @@ struct Part {
     if (positions == nullptr) {
       out = std::copy_n(from.data() + first * width, count * width, out);
     } else {
-      for (size_t i = 0; i < count; ++i)
+      for (size_t i = 0; i < count; ++i) {
         out = std::copy_n(from.data() + positions[i] * width, width, out);
+      }
     }
     return reinterpret_cast<char*>(out);
   }

@@ -78,8 +78,9 @@ void Server::OnClose(Link* link, const Status& reason) {
 }
 
 void Server::OnTick() {
-  for (size_t i = 0; now_ != nullptr && i < stats_.rows.size(); ++i)
+  for (size_t i = 0; now_ != nullptr && i < stats_.rows.size(); ++i) {
     stats_.rows[i] = now_->store.table(i).size();
+  }
 }
 
 void Server::Answer(Link* link, uint64_t sequence, const Status& status, std::string_view body) {
@@ -91,8 +92,9 @@ void Server::Answer(Link* link, uint64_t sequence, const Status& status, std::st
     body = {};
   }
   reply_.set_sequence(sequence);
-  if (reply_.ByteSizeLong() > kMaxHeaderBytes)
+  if (reply_.ByteSizeLong() > kMaxHeaderBytes) {
     return Answer(link, sequence, Failed("the reply is too large"));
+  }
   stats_.sent_bytes += FrameBytes(reply_.GetCachedSize(), body.size());
   std::copy(body.begin(), body.end(), link->Send(reply_, body.size()));
   reply_.Clear();
@@ -166,8 +168,9 @@ Status Server::Reset() {
   if (setup.workers() > kMaxWorkers || setup.trainers() > setup.workers()) {
     return InvalidArgument("a job may have at most {} workers in all", kMaxWorkers);
   }
-  if (job().is_updater != (setup.workers() == 0) || (job().is_updater && setup.sync()))
+  if (job().is_updater != (setup.workers() == 0) || (job().is_updater && setup.sync())) {
     return Malformed();
+  }
   std::vector<NetShape> shapes = options_.shapes;
   if (job().is_updater) {
     PSCTL_ASSIGN(shapes.at(0), ShapeOfParameters(setup.parameters()));
@@ -218,8 +221,9 @@ Status Server::PushRows(const Peer& peer, std::string_view body) {
   push.features = arrays.Take<uint32_t>(push.keys.size());
   if (!arrays.complete()) return Malformed();
   stats_.pushed_keys += push.keys.size();
-  if (now_->setup.sync())
+  if (now_->setup.sync()) {
     return now_->held.HoldRows(peer.worker.value_or(0), request_.target(), push);
+  }
   if (!request_.differences()) return table.Push(push, Moment(), request_.add_counts());
   if (table.accessor().functions().add_differences == nullptr) return Malformed();
   return table.Push(push, Moment(), request_.add_counts(), SparseTable::Values::kDifferences);

@@ -31,8 +31,9 @@ Status StatusOf(const Notice& notice) {
 }  // namespace
 
 Result<std::unique_ptr<Session>> Session::Start(Transport& transport, Options options) {
-  if (options.settings.size() > kMaxBodyBytes)
+  if (options.settings.size() > kMaxBodyBytes) {
     return InvalidArgument("the job is too large to send");
+  }
   std::unique_ptr<Session> session(new Session(transport, std::move(options)));
   PSCTL_ASSIGN(session->dialer_, transport.NewDialer());
   session->process_ = Load<uint64_t>(RandomSecret().data());

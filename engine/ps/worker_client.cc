@@ -81,8 +81,9 @@ class WorkerClient final : public Parameters {
       return;
     }
     AddTo(gradients.weights, held_dense_.weights.data());
-    for (size_t i = 0; i < gradients.summary.size(); ++i)
+    for (size_t i = 0; i < gradients.summary.size(); ++i) {
       held_dense_.summary[i] += gradients.summary[i];
+    }
   }
 
   void SendHeld() {
@@ -93,8 +94,9 @@ class WorkerClient final : public Parameters {
       SendRows(held_request_, index, merged_.view(), routing_);
       held_rows_[index].Clear();
     }
-    if (job_.phases[held_request_.target()].trains_dense)
+    if (job_.phases[held_request_.target()].trains_dense) {
       channel_->PushDense(held_request_, held_dense_);
+    }
     held_ = 0;
     channel_.NotePush();
   }

@@ -34,8 +34,9 @@ Connection& EventLoop::Add(Handshake handshake, Receiver* receiver) {
 
 void EventLoop::NoteStranger(Connection* connection) {
   strangers_.push_back(connection);
-  if (strangers_.size() > kMaxStrangers)
+  if (strangers_.size() > kMaxStrangers) {
     strangers_.front()->Close(Unavailable("too many strangers"));
+  }
 }
 
 void EventLoop::Remove(Connection* connection) {

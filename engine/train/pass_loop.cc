@@ -58,8 +58,9 @@ Status PassLoop::Start(const Cluster& cluster, const std::function<void()>& read
   sweeper_ =
       std::make_unique<Sweeper>(environment_, job_, plan_, options_.output, team_, std::move(crew));
   PSCTL_TRY(Agree());
-  if (run_ == nullptr && manifest_.passes() > 0)
+  if (run_ == nullptr && manifest_.passes() > 0) {
     PSCTL_TRY(ResumeReading(manifest_, job_, plan_, reader_));
+  }
   fraction_ = Fraction(reader_.progress(), manifest_.passes());
   feed_ = std::make_unique<PassFeed>(reader_, job_, *team_.training_rows);
   StartReading(manifest_.passes() + 1, manifest_.examples());

@@ -48,8 +48,9 @@ Status Steward::NoteTraining() {
 }
 
 bool Steward::IsSaveDue(const proto::Manifest& manifest) const {
-  if (job_.checkpoint.every_passes)
+  if (job_.checkpoint.every_passes) {
     return IsMultiple(manifest.passes(), job_.checkpoint.every_passes);
+  }
   return environment_.clock.Now() >= next_save_time_;
 }
 

@@ -28,9 +28,10 @@ class Trainer {
       auto admission = session.Join([this] { return environment_.stop.load(); });
       if (!admission.ok()) return End(admission.status());
       if (!admission->has_value()) return TrainSummary();
-      if (!loss.ok())
+      if (!loss.ok()) {
         environment_.logger.Warning(loss.message() +
                                     "; all are back, so the job goes on from its last checkpoint");
+      }
 
       const uint64_t passes = history_.passes;
       auto summary = PassLoop(environment_, job_, plan_, options_, run_, history_)
@@ -76,18 +77,19 @@ class Trainer {
 
 Result<TrainSummary> Train(const Environment& environment, const Job& job,
                            const TrainOptions& options) {
+  std::optional<RunDirectory> run;  // Locked until the servers have stopped.
+  // Heartbeats begin first, because even a look at the data may take long.
+  PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShape::OfAll(job));
+  PSCTL_ASSIGN(const auto site,
+               Site::Start(environment.transport, environment.logger,
+                           {environment.files, job, shapes, {}, options.output}, options.seat));
   PSCTL_ASSIGN(const Plan plan,
                Plan::Of(environment.reader_world(), job, environment.memory_bytes));
-  std::optional<RunDirectory> run;
   if (options.seat.launch.rank == 0) {
     PSCTL_ASSIGN(run, RunDirectory::Open(environment.files, options.output));
     PSCTL_TRY(CheckOutput(environment.files, job, options.output));
     for (const std::string& warning : plan.warnings) environment.logger.Warning(warning);
   }
-  PSCTL_ASSIGN(
-      const auto site,
-      Site::Start(environment.transport, environment.logger,
-                  {environment.files, job, plan.shapes, {}, options.output}, options.seat));
   return Trainer(environment, job, plan, options, run ? &*run : nullptr, *site).Run();
 }
 

@@ -32,7 +32,11 @@ def scrape() -> dict[str, float]:
 
 def measure(data: Path, settings: list[str]) -> dict[str, float]:
     """Returns the last reading, which misses at most a twentieth of a second."""
-    variables = {"PSCTL_SECRET": secrets.token_hex(), "PSCTL_SERVERS": f"{HOST}:7000", "PSCTL_TRAINERS": "2"}
+    variables = {
+        "PSCTL_SECRET": secrets.token_hex(),
+        "PSCTL_SERVERS": f"{HOST}:7000",
+        "PSCTL_TRAINERS": "2",
+    }
     common = [f"data.train={data}", "train.workers=1", "checkpoint.every_passes=0", *settings]
     with tempfile.TemporaryDirectory() as run:
         job = [str(ROOT / "tests/bench/ctr-dnn.toml"), "--output", run]

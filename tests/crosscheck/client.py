@@ -75,7 +75,9 @@ def check_two_processes() -> None:
     command = [sys.executable, str(SHARE / "examples/train_torch.py"), str(SHARE / "data")]
     with servers():
         ranks = [
-            subprocess.Popen([*command, "--ranks=2", f"--rank={rank}"], stdout=subprocess.PIPE, text=True)
+            subprocess.Popen(
+                [*command, "--ranks=2", f"--rank={rank}"], stdout=subprocess.PIPE, text=True
+            )
             for rank in (0, 1)
         ]
         lines = [rank.communicate()[0] for rank in ranks]

@@ -41,8 +41,9 @@ void FuzzFrames(std::string_view bytes) {
   for (const Handshake::Role role : {Handshake::Role::kListener, Handshake::Role::kDialer}) {
     Handshake handshake(role, "a secret that is never guessed");
     std::string answer;
-    for (size_t i = 1; i < decoded.size() && handshake.Take(decoded[i], &answer).ok(); i += 2)
+    for (size_t i = 1; i < decoded.size() && handshake.Take(decoded[i], &answer).ok(); i += 2) {
       continue;
+    }
     PSCTL_CHECK(!handshake.done());
   }
 }

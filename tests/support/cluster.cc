@@ -38,8 +38,9 @@ void Processes::Start(size_t index, const Words& more, const Words& variables) {
   if (!options_.wrappers.empty()) words = words + options_.wrappers[index];
   words = words + Words{PSCTL_BUILD_DIR "/psctl", serves ? "serve" : "train", "job.toml", "--index",
                         std::to_string(serves ? index : index - options_.servers)};
-  if (std::find(more.begin(), more.end(), "--output") == more.end())
+  if (std::find(more.begin(), more.end(), "--output") == more.end()) {
     words = words + Words{"--output", options_.run};
+  }
   for (const std::string& setting : options_.settings) words = words + Words{"--set", setting};
   processes_[index] =
       std::make_unique<Process>(directory_, words + more, Process::Options{.program = "env"});

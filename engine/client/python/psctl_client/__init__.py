@@ -94,12 +94,14 @@ def key(id_space: str, value: str) -> int:
 
 
 class Client:
-    """One trainer's link to the servers, for one thread at a time. psctl/client.h has each contract.
+    """One trainer's link to the servers, for one thread at a time; see psctl/client.h.
 
     By default, the servers and the secret come from the same variables as psctl's own.
     """
 
-    def __init__(self, servers: str | None = None, secret: str | None = None, deadline_seconds: float = 300) -> None:
+    def __init__(
+        self, servers: str | None = None, secret: str | None = None, deadline_seconds: float = 300
+    ) -> None:
         self._handle = ctypes.c_void_p()
         texts = [None if text is None else _text(text) for text in (servers, secret)]
         options = _Options(ctypes.sizeof(_Options), *texts, deadline_seconds)
@@ -120,7 +122,7 @@ class Client:
         self.close()
 
     def begin_init(self) -> bool:
-        """Returns whether this client must initialise. If not, it has waited for the one that did."""
+        """Returns whether this client must initialise. If not, it waits for the one that does."""
         elected = ctypes.c_int()
         # Python handles Ctrl-C only between calls into C, so the wait is on another thread.
         with ThreadPoolExecutor(1) as pool:
@@ -146,7 +148,9 @@ class Client:
     def get_parameters(self, into: Mapping[str, NDArray[np.float32]]) -> None:
         """Overwrites each array with the parameter of its name."""
         for name, array in into.items():
-            if array.dtype != np.float32 or not (array.flags.c_contiguous and array.flags.writeable):
+            if array.dtype != np.float32 or not (
+                array.flags.c_contiguous and array.flags.writeable
+            ):
                 raise ValueError(f"{name} needs a writable, contiguous array of float32")
         self._call_with("get_parameters", into)
 
@@ -159,17 +163,28 @@ class Client:
         """For each key, its scalar weight and its vector; with `counts`, after its counts."""
         shape, array = self.table(table), _keys(keys)
         rows = np.empty((*array.shape, shape.counts + 1 + shape.dim), np.float32)
-        self._call("pull", _text(table), _pointer(array), ctypes.c_size_t(array.size), _pointer(rows))
+        self._call(
+            "pull", _text(table), _pointer(array), ctypes.c_size_t(array.size), _pointer(rows)
+        )
         return rows if counts else rows[..., shape.counts :].copy()
 
-    def push(self, table: str, keys: ArrayLike, gradients: ArrayLike, inputs: ArrayLike | None = None) -> None:
+    def push(
+        self, table: str, keys: ArrayLike, gradients: ArrayLike, inputs: ArrayLike | None = None
+    ) -> None:
         """`gradients` are shaped like a pull of `keys`. Without `inputs`, each key is one show."""
         shape, array = self.table(table), _keys(keys)
         values = _shaped("gradients", gradients, np.float32, (*array.shape, 1 + shape.dim))
         given = None
         if inputs is not None:
             given = _shaped("inputs", inputs, np.float64, (*array.shape, shape.inputs))
-        self._call("push", _text(table), _pointer(array), ctypes.c_size_t(array.size), _pointer(values), None if given is None else _pointer(given))
+        self._call(
+            "push",
+            _text(table),
+            _pointer(array),
+            ctypes.c_size_t(array.size),
+            _pointer(values),
+            None if given is None else _pointer(given),
+        )
 
     def save(self) -> None:
         self._call("save")
@@ -180,5 +195,7 @@ class Client:
         _check(getattr(_library, "psctl_client_" + name)(self._handle, *arguments))
 
     def _call_with(self, name: str, arrays: Mapping[str, NDArray[np.float32]]) -> None:
-        items = [_Parameter(_text(each), array.ctypes.data, array.size) for each, array in arrays.items()]
+        items = [
+            _Parameter(_text(each), array.ctypes.data, array.size) for each, array in arrays.items()
+        ]
         self._call(name, (_Parameter * len(items))(*items), ctypes.c_size_t(len(items)))
