@@ -70,7 +70,7 @@ class ClientLibrary : public ClusterTest {
   Words Python(const std::string& code) const {
     return {std::string("PSCTL_SECRET=") + kSecret,
             "PSCTL_SERVERS=" + servers_.addresses(),
-            "PYTHONPATH=" PSCTL_BUILD_DIR "/lib/python3/dist-packages",
+            fmt::format("PYTHONPATH={}/lib/python3/dist-packages", PSCTL_BUILD_DIR),
             "/usr/bin/python3",
             "-Buc",
             "import numpy as np, psctl_client, time\n" + code};

@@ -36,8 +36,8 @@ void Processes::Start(size_t index, const Words& more, const Words& variables) {
                       fmt::format("PSCTL_TRAINERS={}", options_.trainers)} +
                 variables;
   if (!options_.wrappers.empty()) words = words + options_.wrappers[index];
-  words = words + Words{PSCTL_BUILD_DIR "/psctl", serves ? "serve" : "train", "job.toml", "--index",
-                        std::to_string(serves ? index : index - options_.servers)};
+  words = words + Words{Process::Options().program, serves ? "serve" : "train", "job.toml",
+                        "--index", std::to_string(serves ? index : index - options_.servers)};
   if (std::find(more.begin(), more.end(), "--output") == more.end()) {
     words = words + Words{"--output", options_.run};
   }

@@ -64,7 +64,8 @@ template <typename Rule>
 PSCTL_RULE_LOOP static const char* StepRows(const Rule& shared, float rate,
                                             const psctl_update& update) {
   return Guard([&] {
-    const Rule rule = shared;  // A local copy cannot alias the weights.
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it cannot alias the weights.
+    const Rule rule = shared;
     for (size_t i = 0; i < update.count; ++i) {
       rule.Step({update.width, rate, update.shows[i], update.weights[i], update.states[i],
                  update.gradients[i]});
