@@ -12,18 +12,12 @@
 #include "tests/support/files.h"
 #include "tests/support/jobs.h"
 #include "tests/support/memory_file_system.h"
+#include "tests/support/quiet_logger.h"
 
 namespace psctl::test {
 namespace {
 
 using proto::Request;
-
-struct Quiet final : Logger {
-  void Info(std::string_view /*line*/) override {}
-  void Warning(std::string_view /*line*/) override {}
-  bool interactive() const override { return false; }
-  void ShowStatus(std::string_view /*line*/) override {}
-};
 
 struct Servers {
   explicit Servers(const std::string& text, const Settings& settings = {})
@@ -66,7 +60,7 @@ struct Servers {
   }
 
   MemoryFileSystem files;
-  Quiet logger;
+  QuietLogger logger;
   const std::unique_ptr<Transport> transport = NewTcpTransport(RandomSecret());
   const Job job;
   const std::vector<NetShape> shapes;

@@ -38,9 +38,17 @@ std::optional<Status> Lobby::outcome() const {
 
 bool Lobby::AwaitClosing() {
   std::unique_lock lock(mutex_);
-  return changed_.wait_for(lock, std::chrono::duration<double>(kTickSeconds), [this] {
-    return outcome_ && (stats_.members == 0 || closing_seconds_ > kClosingSeconds);
-  });
+  return changed_.wait_for(lock, std::chrono::duration<double>(kTickSeconds),
+                           [this] { return IsClosed(); });
+}
+
+// A trainer that missed a success would report a failure, so it gets until the deadline to hear.
+bool Lobby::IsClosed() const {
+  if (!outcome_) return false;
+  for (size_t rank = 0; outcome_->ok() && rank < processes_.size(); ++rank) {
+    if (processes_[rank] != 0 && silent_seconds_[rank] < deadline_.seconds) return false;
+  }
+  return stats_.members == 0 || closing_seconds_ > kClosingSeconds;
 }
 
 void Lobby::Tell(Link* link, Notice::Kind kind, const Status& status) {
@@ -68,6 +76,7 @@ Status Lobby::OnFrame(Link* link, const Frame& frame) {
     Tell(link, status.ok() ? Notice::BEAT : Notice::REFUSED, status);
     if (!status.ok()) Refuse(status);
     last_refusal_ = status.message();
+    if (status.ok() && outcome_) Tell(link, Notice::END, *outcome_);
   }
   return {};
 }
@@ -93,7 +102,10 @@ Status Lobby::CheckHello(const Call& hello, std::string_view settings) const {
 }
 
 Status Lobby::Admit(Link* link, const Call& hello, std::string_view settings) {
-  if (outcome_) return Unavailable("its job has ended");
+  if (outcome_ &&
+      (hello.rank() >= processes_.size() || processes_[hello.rank()] != hello.process())) {
+    return Unavailable("its job has ended");
+  }
   PSCTL_TRY(CheckHello(hello, settings));
   const size_t rank = hello.rank();
   if (!job_.is_updater) {
@@ -106,6 +118,8 @@ Status Lobby::Admit(Link* link, const Call& hello, std::string_view settings) {
       }
       Remove(holder, Unavailable("it has connected again"));
     }
+    processes_.resize(hello.trainers());
+    processes_[rank] = hello.process();
     trainers_[rank] = link;
     silent_seconds_[rank] = 0;
   }
@@ -121,8 +135,10 @@ void Lobby::Handle(Link* link, Member& member, const Call& call) {
     case Call::BEAT:
       return Tell(link, Notice::BEAT, {Status::Code::kOk, Absent(0)});
     case Call::END:
-      if (!job_.is_updater) SetOutcome({static_cast<Status::Code>(call.code()), call.message()});
-      return;
+      if (job_.is_updater) return;
+      SetOutcome({static_cast<Status::Code>(call.code()), call.message()});
+      processes_[member.rank] = 0;
+      return Tell(link, Notice::FAREWELL);
     case Call::READY:
       if (link == preparer_ && stage_ == Stage::kPreparing) stage_ = Stage::kRunning;
       return Advance();

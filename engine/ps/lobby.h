@@ -53,6 +53,7 @@ class Lobby final : public Receiver {
   void Handle(Link* link, Member& member, const proto::Call& call);
   void Remove(Link* link, const Status& reason);
   void Advance();
+  bool IsClosed() const;
   void EndGeneration(const std::string& reason);
   void SetOutcome(const Status& outcome);
   void Refuse(const Status& reason);
@@ -72,6 +73,7 @@ class Lobby final : public Receiver {
   std::unordered_map<Link*, Member> members_;
   std::vector<Link*> trainers_;         // By rank, or null.
   std::vector<double> silent_seconds_;  // By rank.
+  std::vector<uint64_t> processes_;  // By rank: the last that was admitted, until it knows the end.
   Stage stage_ = Stage::kGathering;
   uint64_t generation_ = 0;
   Link* preparer_ = nullptr;

@@ -55,11 +55,12 @@ Session::~Session() {
   if (!thread_.joinable()) return;
   {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, std::chrono::duration<double>(kFarewellSeconds), [this] {
-      return !tells_outcome_ ||
-             std::all_of(remotes_.begin(), remotes_.end(),
-                         [](const Remote& remote) { return !remote.admitted || remote.knows_end; });
-    });
+    const auto owes = [this](const Remote& remote) { return Owes(remote); };
+    const bool succeeded = outcome_ && outcome_->ok();
+    changed_.wait_for(
+        lock,
+        std::chrono::duration<double>(succeeded ? options_.deadline.seconds : kFarewellSeconds),
+        [&] { return std::none_of(remotes_.begin(), remotes_.end(), owes); });
     quitting_ = true;
   }
   dialer_->Wake();
@@ -107,6 +108,12 @@ std::string Session::Awaited() const {
 bool Session::ended() const {
   const std::lock_guard lock(mutex_);
   return outcome_.has_value();
+}
+
+// Whether a server has yet to hear the end. One that missed a success would report a failure, so it
+// is worth dialling again.
+bool Session::Owes(const Remote& remote) const {
+  return outcome_ && tells_outcome_ && !remote.done && (remote.admitted || outcome_->ok());
 }
 
 void Session::Ready() {
@@ -176,7 +183,7 @@ void Session::Tend(Remote& remote, double seconds) {
   remote.link_seconds += seconds;
   remote.beat_seconds += seconds;
   if (remote.link == nullptr) {
-    if (remote.link_seconds >= kRedialSeconds && !outcome_) Dial(remote);
+    if (remote.link_seconds >= kRedialSeconds && (!outcome_ || Owes(remote))) Dial(remote);
   } else if (!remote.admitted) {
     if (remote.link_seconds > std::min(deadline.lapse(), kMaxDialSeconds)) {
       Lose(remote, Unavailable("it does not answer"));
@@ -198,9 +205,13 @@ void Session::Tend(Remote& remote, double seconds) {
 
 void Session::Dial(Remote& remote) {
   remote.link_seconds = 0;
+  remote.told_end = false;
+  remote.dialled_after_end = outcome_.has_value();
   auto address = options_.locate(remote.index);
   if (!address.ok()) {
     remote.fault = address.status();
+    remote.done = remote.dialled_after_end;
+    changed_.notify_all();
     return;
   }
   remote.address = *address;
@@ -218,6 +229,7 @@ void Session::Dial(Remote& remote) {
 
 void Session::Hear(Remote& remote, const Notice& notice) {
   if (notice.kind() == Notice::REFUSED) {
+    remote.done = remote.done || remote.dialled_after_end;
     const Status refusal = StatusOf(notice).At("it refuses");
     const bool final = refusal.code() != Status::Code::kUnavailable;
     return Lose(remote, final ? InvalidArgument("{}", refusal.message()) : refusal);
@@ -232,8 +244,9 @@ void Session::Hear(Remote& remote, const Notice& notice) {
     if (remote.index == 0) absent_ = notice.message();
     return;
   }
-  if (notice.kind() == Notice::END) {
-    remote.knows_end = true;
+  if (notice.kind() == Notice::FAREWELL) {
+    remote.done = true;
+  } else if (notice.kind() == Notice::END) {
     SetOutcome(StatusOf(notice), true);
   } else if (for_this_attempt && notice.kind() == Notice::LOST) {
     lost_ = Unavailable("{}", notice.message());
@@ -268,7 +281,9 @@ Status Session::Remote::OnFrame(Link* from, const Frame& frame) {
 
 void Session::Remote::OnClose(Link* closed, const Status& reason) {
   const std::lock_guard lock(session.mutex_);
-  if (closed == link) session.Lose(*this, reason);
+  if (closed != link) return;
+  done = done || (dialled_after_end && !admitted);
+  session.Lose(*this, reason);
 }
 
 std::string Session::Remote::Name() const {

@@ -76,7 +76,8 @@ class Session {
     Link* link = nullptr;
     bool admitted = false;
     bool told_end = false;
-    bool knows_end = false;
+    bool done = false;  // It has taken leave, or is gone.
+    bool dialled_after_end = false;
     double beat_interval = 0;
     double silent_seconds = 0;  // Since it was last heard, on any link.
     double link_seconds = 0;    // Since the last dial or notice.
@@ -96,6 +97,7 @@ class Session {
   void Abandon(const Status& reason, bool lost_for_all);
   void SetOutcome(const Status& outcome, bool tell);
   std::string Awaited() const;
+  bool Owes(const Remote& remote) const;
 
   Status Check() const;
 
