@@ -11,7 +11,7 @@ GeoRows::GeoRows(const TableSpec& table, size_t index)
     : table_(table),
       index_(index),
       scalar_state_(table.accessor->scalar_optimizer().StateWidth(1)),
-      vector_state_(table.dim > 0 ? table.accessor->vector_optimizer().StateWidth(table.dim) : 0),
+      vector_state_(table.accessor->vector_optimizer().StateWidth(table.dim)),
       states_(0, RoundUp(sizeof(float) * (1 + scalar_state_ + vector_state_), 8)) {
   const std::vector<RowInput>& inputs = table.accessor->layout().inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -53,7 +53,7 @@ float* GeoRows::StateOf(uint64_t key) {
   float* state = static_cast<float*>(row->head()) + 1;
   if (is_new) {
     table_.accessor->scalar_optimizer().Init(1, state);
-    if (table_.dim > 0) table_.accessor->vector_optimizer().Init(table_.dim, state + scalar_state_);
+    table_.accessor->vector_optimizer().Init(table_.dim, state + scalar_state_);
   }
   return state;
 }

@@ -56,7 +56,7 @@ Result<RowConverter> RowConverter::Create(const RowLayout& from, const Accessor&
 
 Status RowConverter::PrepareState(const RowLayout& layout, const char* name,
                                   const Optimizer& optimizer, size_t width) {
-  std::vector<float> state(width > 0 ? optimizer.StateWidth(width) : 0);
+  std::vector<float> state(optimizer.StateWidth(width));
   if (state.empty()) return {};
   const RowField* field = layout.Find(name);
   if (field == nullptr || !field->is_floating() || field->count != state.size()) {
