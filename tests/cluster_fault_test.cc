@@ -204,6 +204,11 @@ class Socket {
     send(id_, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
   }
 
+  void AwaitHangUp() const {
+    std::array<char, 256> dropped = {};
+    while (recv(id_, dropped.data(), dropped.size(), 0) > 0) continue;
+  }
+
   void Listen() {
     ASSERT_EQ(bind(id_, reinterpret_cast<sockaddr*>(&place_), sizeof place_), 0);
     ASSERT_EQ(listen(id_, 8), 0);
@@ -254,17 +259,24 @@ TEST_F(Faulty, GarbageAndDeafClientsNeitherStallNorGrowAServer) {
 
   Random random(1);
   std::list<Socket> idle;
+  int refused = 0;
   for (int i = 0; i < 3000; ++i) {
-    std::string garbage(random.Below(2000), '\0');
+    std::string garbage(16 + random.Below(2000), '\0');
     for (char& c : garbage) c = static_cast<char>(random.Below(256));
+    constexpr size_t kUnfinished = 3;
     const Words kinds = {"",
                          "PS",
+                         Prefix(1, 200),
                          garbage,
                          Prefix(1, UINT32_MAX),
                          Prefix(1, kMaxBodyBytes) + garbage,
-                         Prefix(9, 0),
-                         Prefix(1, 200)};
+                         Prefix(9, 0)};
     idle.emplace_back().ConnectAndSend(kinds[i % kinds.size()]);
+    if (i % kinds.size() >= kUnfinished) {
+      // In a burst, the server may drop a stranger unread, and would then not count it.
+      idle.back().AwaitHangUp();
+      ++refused;
+    }
     if (idle.size() > 900) idle.pop_front();
   }
   Deaf deaf;
@@ -282,7 +294,7 @@ TEST_F(Faulty, GarbageAndDeafClientsNeitherStallNorGrowAServer) {
 
   job.AwaitReports(job.CountReports() + 50);
   EXPECT_THAT(job[1].Peek().err, Not(HasSubstr("goes on from")));
-  EXPECT_GT(Metric("psctl_server_refused_peers_total"), 1500);
+  EXPECT_EQ(Metric("psctl_server_refused_peers_total"), refused);
   if (!kSanitized) {
     EXPECT_LT(Metric("psctl_peak_resident_bytes"), before + (48 << 20));
   }
