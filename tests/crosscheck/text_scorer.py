@@ -1,0 +1,202 @@
+"""Scores rows with a text export: text_scorer.py MODEL_DIR ROWS.csv
+
+Written from psctl-text-model(5) alone, so that tests can hold that page to the binary.
+If the two disagree, correct the page first, and then this file from the page.
+"""
+
+import csv
+import itertools
+import json
+import math
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest as xxh3
+
+Array = NDArray[np.float64]
+Spec = dict[str, Any]
+BLANKS = " \t"
+
+
+def read_fields(path: Path) -> list[list[str]]:
+    return [line.split(" ") for line in path.read_text(encoding="utf-8").split("\n")[:-1]]
+
+
+def floats(texts: list[str]) -> Array:
+    # The digits are exact only as 32-bit floats, so widen after reading.
+    return np.array(texts, dtype=np.float32).astype(np.float64)
+
+
+class Model:
+    def __init__(self, folder: Path) -> None:
+        self.spec: Spec = json.loads((folder / "model.json").read_text(encoding="utf-8"))
+        if self.spec["psctl_model"] != 1:
+            raise ValueError(f"{folder}: unknown format version {self.spec['psctl_model']}")
+        self.missing = {"", *self.spec["missing"]}
+        self.tables = {table["name"]: table for table in self.spec["tables"]}
+        self.rows = {
+            name: {int(f[0]): floats(f[1:]) for f in read_fields(folder / f"table-{name}.txt")}
+            for name in self.tables
+        }
+        self.tensors: dict[str, Array] = {}
+        lines = iter(read_fields(folder / "net.txt"))
+        for name, height, _ in lines:
+            self.tensors[name] = np.array([floats(next(lines)) for _ in range(int(height))])
+
+    def number(self, text: str) -> float:
+        text = text.lower().replace(self.spec["decimal"], ".")
+        return float({"true": "1", "false": "0"}.get(text, text))
+
+    def cut(self, text: str, separator: str | None) -> tuple[str, float | None]:
+        if separator is None or separator not in text:
+            return text, None
+        value, _, number = text.rpartition(separator)
+        return value, self.number(number.strip(BLANKS))
+
+    def values(self, feature: Spec, row: dict[str, str]) -> list[tuple[str, float | None]]:
+        cell = row[feature["column"]].strip(BLANKS)
+        if cell in self.missing:
+            return []
+        pieces = [cell] if feature["separator"] is None else cell.split(feature["separator"])
+        return [self.cut(piece.strip(BLANKS), self.spec["value_separator"]) for piece in pieces]
+
+    def dense(self, feature: Spec, row: dict[str, str]) -> Array:
+        x = [
+            number if number is not None else 0.0 if text in self.missing else self.number(text)
+            for text, number in self.values(feature, row)
+        ] or [0.0] * feature["width"]
+        if len(x) != feature["width"]:
+            raise ValueError(f"{feature['column']}: {len(x)} values, not {feature['width']}")
+        if feature["transform"] == "log1p":
+            x = [math.copysign(math.log1p(abs(v)), v) for v in x]
+        return np.array(x)
+
+    def source_keys(self, source: Spec, row: dict[str, str]) -> list[tuple[int, float]]:
+        buckets, space = source["buckets"], source["id_space"]
+        keys = []
+        for text, number in self.values(source, row):
+            # str(), since the page does not say whether padding is a JSON string or a number.
+            padding = self.spec["padding"]
+            if buckets is None and padding is not None and text == str(padding):
+                continue
+            text, weight = self.cut(text, source["weight_separator"])
+            if weight is None:
+                weight = number if buckets is None and number is not None else 1.0
+            else:
+                text = text.strip(BLANKS)
+            if text in self.missing and number is None:
+                continue
+            if buckets is not None:
+                text = f"bucket {bucket(self.number(text) if number is None else number, buckets)}"
+            elif whole := re.fullmatch(rf"([+-]?[0-9]+){re.escape(self.spec['decimal'])}0*", text):
+                text = whole[1]
+            key = int(text) % 2**64 if space is None else xxh3(text.encode(), xxh3(space.encode()))
+            keys.append((key, weight))
+        return keys
+
+    def slot_keys(self, slot: Spec, row: dict[str, str]) -> list[tuple[int, float]]:
+        sources = [self.source_keys(source, row) for source in slot["sources"]]
+        if slot["cross_space"] is None:
+            return sources[0]
+        keys = []
+        for parts in itertools.product(*sources):
+            key = xxh3(slot["cross_space"].encode())
+            for part, _ in parts:
+                key = xxh3(part.to_bytes(8, "little"), key)
+            keys.append((key, math.prod(weight for _, weight in parts)))
+        return keys
+
+    def net_input(self, row: dict[str, str]) -> tuple[Array, float]:
+        """Returns x and the shallow term."""
+        net = self.spec["net"]
+        inputs: list[float] = []
+        is_linear: list[bool] = []
+        vectors: list[Array] = []
+        shallow = 0.0
+        for slot in self.spec["slots"]:
+            table, keys = self.tables[slot["table"]], self.slot_keys(slot, row)
+            n, dim, stored = table["count_columns"], table["dim"], self.rows[slot["table"]]
+            zeros = np.zeros(n + 1 + dim)
+            rows = np.array([stored.get(key, zeros) for key, _ in keys]).reshape(-1, len(zeros))
+            f, counts = np.array([weight for _, weight in keys]), rows[:, :n].sum(axis=0)
+            if slot["pooling"] == "mean" and keys:
+                f, counts = f / (np.abs(f).sum() or 1.0), counts / len(keys)
+            if net["counts"] and n:
+                logs = np.log1p(counts)
+                inputs += [logs[0], *(logs[1:] - logs[0])]
+                is_linear += [True] * n
+            scaled = f[:, None] * rows[:, n:]
+            inputs.extend(scaled.sum(axis=0))
+            is_linear += [False] * (1 + dim)
+            shallow += scaled[:, 0].sum()
+            if dim:
+                vectors.extend(scaled[:, 1:])
+        for feature in self.spec["dense"]:
+            inputs.extend(self.dense(feature, row))
+            is_linear += [True] * feature["width"]
+        x = np.array(inputs)
+        if net["data_norm"]:
+            x = (x - self.tensors["data_norm.mean"][0]) * self.tensors["data_norm.scale"][0]
+        if net["type"] in ("dnn", "dcn_v2"):
+            return x, 0.0
+        if any(is_linear):  # Otherwise the tensor has no values, and is not in the file.
+            shallow += float(x[is_linear] @ self.tensors["linear.weights"].ravel())
+        if net["type"] in ("fm", "deepfm"):
+            shallow += sum(float(a @ b) for a, b in itertools.combinations(vectors, 2))
+        return x, float(shallow)
+
+    def layer(self, name: str, y: Array) -> Array:
+        bias: Array = self.tensors[f"{name}.bias"][0]
+        return y @ self.tensors[f"{name}.weights"] + bias if y.size else bias
+
+    def relu_layers(self, name: str, widths: list[int], y: Array) -> Array:
+        for i in range(len(widths)):
+            y = np.maximum(0.0, self.layer(f"{name}.{i}", y))
+        return y
+
+    def score(self, row: dict[str, str]) -> list[float]:
+        net = self.spec["net"]
+        x, shallow = self.net_input(row)
+        y = x[:0]
+        if net["type"] not in ("lr", "fm"):
+            y = x
+            for i in range(net["cross_layers"]):
+                down = self.tensors.get(f"cross.{i}.down")
+                y = x * self.layer(f"cross.{i}", y if down is None else y @ down) + y
+            y = self.relu_layers("hidden", net["hidden"], y)
+        probabilities: dict[str, float] = {}
+        conditional = []
+        for i, head in enumerate(self.spec["heads"]):
+            prefix = f"{head['name']}." if i else ""
+            top = self.relu_layers(f"{prefix}tower", head["hidden"], y)
+            scale = self.tensors.get(f"{prefix}scale", np.ones(1)).item()
+            logit = self.layer(f"{prefix}output", top).item() + shallow * scale
+            p = math.exp(-np.logaddexp(0.0, -logit))  # The sigmoid, without overflow.
+            if head["given"] is not None:
+                conditional.append(p)
+                p *= probabilities[head["given"]]
+            probabilities[head["name"]] = p
+        return [*probabilities.values(), *conditional]
+
+
+def bucket(x: float, buckets: list[float] | str) -> int:
+    if isinstance(buckets, str):
+        return int(math.copysign(math.floor(math.log2((1 + abs(x)) ** 2)), x))
+    return sum(boundary <= x for boundary in buckets)
+
+
+def main() -> None:
+    if len(sys.argv) != 3:
+        sys.exit("usage: text_scorer.py MODEL_DIR ROWS.csv")
+    model = Model(Path(sys.argv[1]))
+    with open(sys.argv[2], encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            print(",".join(f"{p:.9g}" for p in model.score(row)))
+
+
+if __name__ == "__main__":
+    main()
