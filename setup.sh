@@ -16,16 +16,18 @@ usage: ./setup.sh COMMAND
   sanitize  run the tests under AddressSanitizer and UBSan, then under ThreadSanitizer
   fuzz      run each parser under libFuzzer, for 60 seconds or as many as follow
   peers     check the models and the client against PyTorch, and reports against TensorBoard and scikit-learn
+  clients   check scores through ONNX Runtime, and Triton's client; and KServe's if `kserve` follows
   paddle    import tables that PaddlePaddle trains and saves, and compare every value
   bench     compare speed and accuracy with PyTorch; further arguments go to the benchmark
+  bench-serving  compare a prediction server with ONNX Runtime, and time its updates
 END
   exit 2
 }
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev libuv1-dev
   libcli11-dev libtomlplusplus-dev libdnnl-dev libfmt-dev libxxhash-dev zlib1g-dev
-  libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev libcpp-httplib-dev libopenmpi-dev
-  lowdown)
+  libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev libmicrohttpd-dev libopenmpi-dev
+  libsimdjson-dev libonnx-dev lowdown)
 DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(libgtest-dev libgmock-dev)
 LINT_PACKAGES=(clang-format clang-tidy python3-venv)
@@ -57,7 +59,8 @@ build() {
 }
 
 run_tests() {
-  install "${DEB_PACKAGES[@]}" make man-db openmpi-bin iproute2 procps curl python3-numpy
+  install "${DEB_PACKAGES[@]}" make man-db openmpi-bin iproute2 procps curl python3-numpy \
+    python3-xxhash
   build "$1" all "${@:2}"
   ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error
 }
@@ -72,6 +75,12 @@ prepare_peers() {
   install python3-venv
   build build all
   python_tools build/peers torch numpy pandas pyarrow scikit-learn tensorboard
+}
+
+prepare_clients() {
+  install python3-venv
+  build build all
+  python_tools build/clients onnxruntime==1.32.0 xxhash "$@"
 }
 
 case ${1:-} in
@@ -118,6 +127,10 @@ case ${1:-} in
     build/peers/bin/python tests/crosscheck/tools.py build
     build/peers/bin/python tests/crosscheck/client.py build
     ;;
+  clients)
+    prepare_clients onnx==1.24.0 'tritonclient[http]==2.75.0' "${@:2}"
+    build/clients/bin/python -B tests/crosscheck/clients.py build
+    ;;
   paddle)
     install python3-venv iproute2
     build build all
@@ -128,6 +141,10 @@ case ${1:-} in
   bench)
     prepare_peers
     build/peers/bin/python tests/bench/compare.py "${@:2}"
+    ;;
+  bench-serving)
+    prepare_clients
+    build/clients/bin/python -B tests/bench/serving.py build "${@:2}"
     ;;
   *)
     usage

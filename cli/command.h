@@ -38,6 +38,7 @@ struct Command {
 
 Command TrainCommand();
 Command ServeCommand();
+Command RewindCommand();
 Command CheckCommand();
 Command ExportModelCommand();
 Command PredictCommand();

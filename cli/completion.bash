@@ -12,7 +12,8 @@ _psctl() {
     choices=$(sed -n 's/^  \(-.,\)\?\(--[a-z-]\+\).*/\2/p' <<<"$help")
   elif [[ -z $choices ]]; then
     case "${command[*]}: $previous" in
-      *": --format") choices="native" ;;
+      *": --format") choices="native onnx text" ;;
+      *": --vectors") choices="fp32 fp16 int8" ;;
       *": --language") choices="c c++" ;;
       *": --accessor") choices="CtrCommonAccessor CtrDoubleAccessor SparseAccessor" ;;
       "plugin new: new") choices="accessor optimizer" ;;

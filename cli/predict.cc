@@ -24,7 +24,7 @@ Status Run(const Context& context, const Arguments& arguments) {
         "--ids: the model has no row id; name its column with --set data.row_id=COLUMN");
   }
   // One probability a row stands alone. More columns are CSV, with a header.
-  const std::vector<std::string> outputs = model->OutputNames();
+  const std::vector<std::string> outputs = OutputNames(job);
   std::vector<std::string> header;
   if (arguments.ids) header.push_back(CsvCell(job.texts[*job.data.row_id]));
   for (const std::string& name : outputs) header.push_back(CsvCell(name));
@@ -43,7 +43,7 @@ Status Run(const Context& context, const Arguments& arguments) {
     text.clear();
     return status;
   };
-  return ScoreFiles({context.files, &context.logger}, model, arguments.files,
+  return ScoreFiles({context.files, &context.logger}, *model, arguments.files,
                     arguments.ids ? Purpose::kScoringWithIds : Purpose::kScoring, print);
 }
 
@@ -54,7 +54,7 @@ Command PredictCommand() {
   return {
       "predict",
       "Print a probability for each row, in input order",
-      {{"MODEL", "", "A directory from export-model", &arguments->model},
+      {{"MODEL", "", "A native model, a published version, or a run's exports", &arguments->model},
        {"FILE", "", "Files like the training files, or - for standard input", &arguments->files},
        {"--ids", "", "Print each row's id before its scores", &arguments->ids},
        {"--set", "data.KEY=VALUE", "Change how the files are read; may be repeated",

@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "cli/job_process.h"
+#include "cli/serve_model.h"
 #include "engine/cluster/site.h"
 #include "engine/data/job_loader.h"
 
@@ -8,19 +9,20 @@ namespace psctl::cli {
 namespace {
 
 struct Arguments {
-  std::string job;
-  std::string index;
+  std::optional<std::string> job;
+  std::optional<std::string> index;
   std::optional<std::string> output;
   std::vector<std::string> overrides;
   std::optional<std::string> listen;
   std::optional<std::string> metrics;
+  ModelArguments model;
 };
 
-Status Run(const Context& context, const Arguments& arguments) {
+Status RunParameterServer(const Context& context, const Arguments& arguments) {
   const std::atomic<bool>& stop = CatchStop();
   PSCTL_ASSIGN(const auto listen, ParseAddress("--listen", arguments.listen));
   PSCTL_ASSIGN(const auto monitor, ParseAddress("--metrics", arguments.metrics));
-  PSCTL_ASSIGN(Job job, LoadJob({context.files, &context.logger}, context.plugins, arguments.job,
+  PSCTL_ASSIGN(Job job, LoadJob({context.files, &context.logger}, context.plugins, *arguments.job,
                                 arguments.overrides));
   PSCTL_TRY(ReadServers(Variable, &job.cluster));
   const std::vector<Address>& addresses = job.cluster.addresses;
@@ -37,29 +39,49 @@ Status Run(const Context& context, const Arguments& arguments) {
                                    job,
                                    shapes,
                                    {index, addresses.size()},
-                                   arguments.output.value_or(DefaultOutput(arguments.job))};
+                                   arguments.output.value_or(DefaultOutput(*arguments.job))};
   return SuspectPlugins(job, [&] {
     return Serve(*transport, context.logger, options, listen.value_or(addresses[index]), monitor,
                  stop);
   });
 }
 
+Status Run(const Context& context, Arguments& arguments) {
+  if (arguments.model.model) {
+    if (arguments.job || arguments.index || arguments.output || arguments.metrics ||
+        !arguments.overrides.empty()) {
+      return InvalidArgument(
+          "--model: JOB, --index, --output, --set and --metrics are for a parameter server");
+    }
+    return RunModelServer(context, arguments.model, arguments.listen);
+  }
+  for (const Argument& argument : arguments.model.List()) {
+    if (std::get<std::optional<std::string>*>(argument.target)->has_value()) {
+      return InvalidArgument("{}: this needs --model", argument.name);
+    }
+  }
+  if (!arguments.job || !arguments.index) {
+    return InvalidArgument("give JOB and --index, or --model; see psctl serve --help");
+  }
+  return RunParameterServer(context, arguments);
+}
+
 }  // namespace
 
 Command ServeCommand() {
   const auto arguments = std::make_shared<Arguments>();
-  return {
-      "serve",
-      "Run one of a job's parameter servers",
-      {{"JOB", "", "The job file", &arguments->job},
-       {"--index", "N", "Which of the job's addresses is this server's, from 0", &arguments->index},
-       {"--output", "DIR", "The run directory (default: runs/ and the job's name)",
-        &arguments->output},
-       {"--set", "KEY=VALUE", "Change a setting of the job; may be repeated",
-        &arguments->overrides},
-       {"--listen", "HOST:PORT", "Listen there, and not on its address", &arguments->listen},
-       {"--metrics", "HOST:PORT", "Offer /metrics and /healthz there", &arguments->metrics}},
-      [arguments](const Context& context) { return Run(context, *arguments); }};
+  std::vector<Argument> list = {
+      {"JOB", "", "The job file", &arguments->job},
+      {"--index", "N", "Which of the job's addresses is this server's, from 0", &arguments->index},
+      {"--output", "DIR", "The run directory (default: runs/ and the job's name)",
+       &arguments->output},
+      {"--set", "KEY=VALUE", "Change a setting of the job; may be repeated", &arguments->overrides},
+      {"--metrics", "HOST:PORT", "Offer /metrics and /healthz there", &arguments->metrics},
+      {"--listen", "HOST:PORT", "Listen there (default: its address; with --model, 127.0.0.1:8000)",
+       &arguments->listen}};
+  for (const Argument& argument : arguments->model.List()) list.push_back(argument);
+  return {"serve", "Run one of a job's parameter servers, or serve a model over HTTP", list,
+          [arguments](const Context& context) { return Run(context, *arguments); }};
 }
 
 }  // namespace psctl::cli

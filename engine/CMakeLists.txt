@@ -10,13 +10,14 @@ pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(simdjson REQUIRED IMPORTED_TARGET simdjson)
 # oneDNN's own package file asks for OpenCL's headers, which its CPU engine does not need.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 
 # Each folder is a library, and may use only those in the rows above its own.
-set(rows "base" "plugin rpc metrics" "job collective" "data table kit" "model" "checkpoint"
-         "migrate" "ps export" "cluster client" "train serving")
+set(rows "base" "plugin rpc http metrics" "job collective" "data table kit" "model" "checkpoint"
+         "migrate export" "ps" "cluster client" "train serving")
 
 # The client library is made of these too, and exports its C functions alone.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -60,9 +61,22 @@ function(psctl_library folder)
   target_include_directories(psctl_${folder} SYSTEM PUBLIC ${generated})
 endfunction()
 
+# ONNX's own library would bring the full protobuf runtime in beside the lite one.
+find_file(ONNX_PROTO onnx/onnx.proto REQUIRED)
+get_filename_component(onnx_folder ${ONNX_PROTO} DIRECTORY)
+set(onnx ${PROJECT_BINARY_DIR}/generated/onnx)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(OUTPUT ${onnx}.pb.cc ${onnx}.pb.h DEPENDS ${ONNX_PROTO}
+  COMMAND protobuf::protoc -I ${onnx_folder} --cpp_out lite:${PROJECT_BINARY_DIR}/generated
+          ${ONNX_PROTO} VERBATIM)
+add_library(onnx_messages STATIC ${onnx}.pb.cc)
+target_compile_options(onnx_messages PRIVATE -O0)
+target_link_libraries(onnx_messages PUBLIC protobuf::libprotobuf-lite)
+
 psctl_library(base LINKS fmt::fmt PkgConfig::xxhash Threads::Threads)
 psctl_library(plugin USES base LINKS psctl_plugin_header ${CMAKE_DL_LIBS})
 psctl_library(rpc USES base LINKS PkgConfig::uv PkgConfig::sodium protobuf::libprotobuf-lite)
+psctl_library(http USES base LINKS PkgConfig::microhttpd)
 psctl_library(metrics USES base)
 psctl_library(job USES plugin LINKS PkgConfig::toml)
 psctl_library(collective USES base LINKS ${CMAKE_DL_LIBS})
@@ -73,9 +87,10 @@ psctl_library(kit USES job LINKS nlohmann_json::nlohmann_json)
 psctl_library(model USES data table metrics LINKS ${DNNL_LIBRARY} gomp)
 psctl_library(checkpoint USES model LINKS protobuf::libprotobuf-lite)
 psctl_library(migrate USES checkpoint LINKS FastFloat::fast_float)
-psctl_library(ps USES migrate rpc)
-psctl_library(export USES checkpoint LINKS nlohmann_json::nlohmann_json)
-psctl_library(cluster USES ps LINKS PkgConfig::httplib)
+psctl_library(export USES checkpoint LINKS nlohmann_json::nlohmann_json onnx_messages)
+psctl_library(ps USES migrate export rpc)
+psctl_library(serving USES export http LINKS PkgConfig::simdjson PkgConfig::sodium)
+psctl_library(cluster USES ps http)
 psctl_library(client TYPE SHARED USES ps)
 psctl_library(train USES cluster LINKS nlohmann_json::nlohmann_json)
 
@@ -86,6 +101,7 @@ set_target_properties(psctl_client PROPERTIES SOVERSION 1 LINK_DEPENDS ${exports
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_dependencies(bundled_plugins psctl_client)
 install(TARGETS psctl_client DESTINATION lib)
+psctl_ship(share/psctl export export/onnx/*.py)
 psctl_ship(include client/include client/include/psctl/*)
 psctl_ship(lib/python3/dist-packages client/python client/python/*.py)
 psctl_ship(share/psctl client client/examples/*.py client/examples/*.toml)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <thread>
 
 namespace psctl {
 
@@ -14,12 +15,17 @@ class Clock {
 
   // Seconds since 1970, for stamping what people look at.
   virtual double UnixTime() const = 0;
+
+  virtual void Sleep(double seconds) const = 0;
 };
 
 class SystemClock final : public Clock {
  public:
   double Now() const override { return Seconds(std::chrono::steady_clock::now()); }
   double UnixTime() const override { return Seconds(std::chrono::system_clock::now()); }
+  void Sleep(double seconds) const override {
+    std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+  }
 
  private:
   template <typename TimePoint>

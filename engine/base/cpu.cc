@@ -1,5 +1,6 @@
 #include "engine/base/cpu.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -40,6 +41,12 @@ PSCTL_VECTORIZED void AddTo(std::span<const float> from, float* __restrict to) {
 
 uint64_t PhysicalMemoryBytes() {
   return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+}
+
+size_t CountUsableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
+                                                         : sysconf(_SC_NPROCESSORS_ONLN);
 }
 
 }  // namespace psctl

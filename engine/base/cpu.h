@@ -27,4 +27,7 @@ void AddTo(std::span<const float> from, float* to);
 
 uint64_t PhysicalMemoryBytes();
 
+// Those that this process may run on.
+size_t CountUsableCores();
+
 }  // namespace psctl

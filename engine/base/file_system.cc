@@ -56,4 +56,17 @@ Status MakeDirectories(FileSystem& files, const std::string& path) {
   return files.SyncDirectory(parent);
 }
 
+Status RemoveMatching(FileSystem& files, const std::string& directory,
+                      bool (*is_ours)(std::string_view name)) {
+  if (files.Stat(directory).kind != FileInfo::Kind::kDirectory) return {};
+  PSCTL_ASSIGN(const std::vector<std::string> names, files.List(directory));
+  bool foreign = false;
+  for (const std::string& name : names) {
+    const bool ours = is_ours(name);
+    if (ours) PSCTL_TRY(files.Remove(JoinPath(directory, name)));
+    foreign = foreign || !ours;
+  }
+  return foreign ? Status() : files.Remove(directory);
+}
+
 }  // namespace psctl

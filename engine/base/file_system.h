@@ -110,4 +110,9 @@ Status WriteFileAtomically(FileSystem& files, const std::string& path, std::stri
 // Makes a directory and its missing parents, durably.
 Status MakeDirectories(FileSystem& files, const std::string& path);
 
+// Removes the files in a directory that `is_ours` claims, and the directory if that empties it. It
+// may be missing.
+Status RemoveMatching(FileSystem& files, const std::string& directory,
+                      bool (*is_ours)(std::string_view name));
+
 }  // namespace psctl

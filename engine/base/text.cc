@@ -139,6 +139,21 @@ std::string CsvCell(std::string_view text) {
   return cell + '"';
 }
 
+std::string JsonString(std::string_view text) {
+  std::string json = "\"";
+  for (size_t length = 0; !text.empty(); text.remove_prefix(std::max<size_t>(length, 1))) {
+    length = CharacterLength(text);
+    const auto first = static_cast<unsigned char>(text[0]);
+    if (length == 0 || first < ' ') {
+      json += fmt::format("\\u{:04x}", length == 0 ? 0xfffd : first);
+      continue;
+    }
+    if (first == '"' || first == '\\') json += '\\';
+    json += text.substr(0, length);
+  }
+  return json + '"';
+}
+
 std::string Suggest(std::string_view name, const std::vector<std::string>& valid) {
   constexpr size_t kMaxListed = 12;
   name = name.substr(0, kMaxQuotedBytes);

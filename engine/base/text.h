@@ -48,6 +48,9 @@ std::string Quote(std::string_view text);
 // A user's text as one cell of CSV, quoted if it must be.
 std::string CsvCell(std::string_view text);
 
+// A user's text as a JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD.
+std::string JsonString(std::string_view text);
+
 // Ends a message about an unknown name with the nearest valid one. REQUIRES: !valid.empty()
 std::string Suggest(std::string_view name, const std::vector<std::string>& valid);
 

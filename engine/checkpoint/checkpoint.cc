@@ -147,10 +147,22 @@ proto::StoredPosition StorePosition(const DataPosition& position,
   return stored;
 }
 
-uint64_t CountKeys(const proto::StoredTable& table) {
-  uint64_t keys = 0;
-  for (const proto::StoredFile& part : table.parts()) keys += part.rows();
-  return keys;
+std::vector<Period> SkippedPeriods(const proto::Manifest& manifest) {
+  std::vector<Period> periods;
+  for (const auto& stored : manifest.online().skipped())
+    periods.push_back({stored.begin(), stored.end()});
+  return periods;
 }
+
+void StoreSkippedPeriods(const std::vector<Period>& periods, proto::Manifest* manifest) {
+  manifest->mutable_online()->clear_skipped();
+  for (const Period period : periods) {
+    proto::OnlinePosition::Period* stored = manifest->mutable_online()->add_skipped();
+    stored->set_begin(period.begin);
+    stored->set_end(period.end);
+  }
+}
+
+uint64_t CountKeys(const proto::StoredTable& table) { return SumOf(table.parts()).rows(); }
 
 }  // namespace psctl

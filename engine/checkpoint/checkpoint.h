@@ -44,6 +44,10 @@ proto::StoredPosition StorePosition(const DataPosition& position,
 Result<DataPosition> FindPosition(const proto::StoredPosition& stored,
                                   const std::vector<DataFile>& inputs);
 
+// What psctl rewind has told an online run to leave out.
+std::vector<Period> SkippedPeriods(const proto::Manifest& manifest);
+void StoreSkippedPeriods(const std::vector<Period>& periods, proto::Manifest* manifest);
+
 uint64_t CountKeys(const proto::StoredTable& table);
 
 }  // namespace psctl

@@ -17,8 +17,8 @@ constexpr std::string_view kMetricsName = "metrics.jsonl";
 constexpr std::string_view kCheckpointsName = "checkpoints";
 constexpr std::string_view kDumpsName = "dumps";
 constexpr std::string_view kPrefix = "pass-";
-constexpr std::string_view kUnfinished = ".tmp";
 constexpr std::string_view kDamaged = ".damaged";
+constexpr std::string_view kRewound = ".rewound";
 
 // The number in "pass-00000012", or in "pass-00000012.tmp".
 std::optional<uint64_t> PassesOf(std::string_view name) {
@@ -31,7 +31,7 @@ std::string CheckpointOf(const std::string& run, uint64_t passes) {
 }
 
 bool IsCheckpointFile(std::string_view name) {
-  return name == kManifestName || IsPartFileName(name);
+  return name.starts_with(kManifestName) || IsPartFileName(name);
 }
 
 bool IsEventFile(std::string_view name) {
@@ -84,7 +84,7 @@ Result<RunDirectory> RunDirectory::Open(FileSystem& files, const std::string& pa
   PSCTL_ASSIGN(run.lock_, std::move(lock));
   PSCTL_TRY(CheckMarker(files, marker));
   PSCTL_TRY(MakeDirectories(files, CheckpointsFolder(path)));
-  PSCTL_TRY(MakeDirectories(files, JoinPath(path, "exports")));
+  PSCTL_TRY(MakeDirectories(files, ExportsFolder(path)));
   PSCTL_TRY(run.RemoveAllEndingIn(kUnfinished));
   return run;
 }
@@ -107,26 +107,12 @@ Status RunDirectory::WriteJob(const Job& job) {
                                  FormatDocument(job.resolved));
 }
 
-// Also removes the directory, if that empties it.
-Status RunDirectory::RemoveMatching(const std::string& directory,
-                                    bool (*is_ours)(std::string_view name)) {
-  if (files_->Stat(directory).kind != FileInfo::Kind::kDirectory) return {};
-  PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(directory));
-  bool foreign = false;
-  for (const std::string& name : names) {
-    const bool ours = is_ours(name);
-    if (ours) PSCTL_TRY(files_->Remove(JoinPath(directory, name)));
-    foreign = foreign || !ours;
-  }
-  return foreign ? Status() : files_->Remove(directory);
-}
-
 Status RunDirectory::RemoveAllEndingIn(std::string_view suffix) {
   const std::string folder = CheckpointsFolder(path_);
   PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(folder));
   for (const std::string& name : names) {
     if (PassesOf(name) && name.ends_with(suffix)) {
-      PSCTL_TRY(RemoveMatching(JoinPath(folder, name), IsCheckpointFile));
+      PSCTL_TRY(RemoveMatching(*files_, JoinPath(folder, name), IsCheckpointFile));
     }
   }
   return {};
@@ -137,22 +123,23 @@ Status RunDirectory::Discard(const std::string& checkpoint) {
   const std::string doomed = checkpoint + std::string(kUnfinished);
   PSCTL_TRY(files_->Rename(checkpoint, doomed));
   PSCTL_TRY(files_->SyncDirectory(DirName(checkpoint)));
-  return RemoveMatching(doomed, IsCheckpointFile);
+  return RemoveMatching(*files_, doomed, IsCheckpointFile);
 }
 
 Status RunDirectory::Clear() {
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(*files_, path_));
   for (const CheckpointName& checkpoint : checkpoints) PSCTL_TRY(Discard(checkpoint.path));
   PSCTL_TRY(RemoveAllEndingIn(kDamaged));
-  PSCTL_TRY(RemoveMatching(events_path(), IsEventFile));
-  PSCTL_TRY(RemoveMatching(JoinPath(path_, kDumpsName), IsDumpFile));
+  PSCTL_TRY(RemoveAllEndingIn(kRewound));
+  PSCTL_TRY(RemoveMatching(*files_, events_path(), IsEventFile));
+  PSCTL_TRY(RemoveMatching(*files_, JoinPath(path_, kDumpsName), IsDumpFile));
   return files_->Stat(metrics_path()).exists() ? files_->Remove(metrics_path()) : Status();
 }
 
 Result<std::string> RunDirectory::BeginCheckpoint(uint64_t passes) {
   std::string unfinished = CheckpointPath(passes) + std::string(kUnfinished);
   // A server that was lost may have left parts.
-  PSCTL_TRY(RemoveMatching(unfinished, IsCheckpointFile));
+  PSCTL_TRY(RemoveMatching(*files_, unfinished, IsCheckpointFile));
   PSCTL_TRY(files_->MakeDirectory(unfinished));
   return unfinished;
 }
@@ -172,25 +159,34 @@ Status RunDirectory::Commit(proto::Manifest manifest, const WriteParts& write_pa
   Status status = write_parts(unfinished, &manifest);
   if (status.ok()) status = Publish(manifest);
   // This gives a full disk its room back. If it fails too, the next run tries again.
-  if (!status.ok()) static_cast<void>(RemoveMatching(unfinished, IsCheckpointFile));
+  if (!status.ok()) static_cast<void>(RemoveMatching(*files_, unfinished, IsCheckpointFile));
   return status;
 }
 
-Status RunDirectory::Prune(size_t keep, uint64_t best_pass) {
+Status RunDirectory::Amend(const proto::Manifest& manifest) {
+  const std::string path = JoinPath(CheckpointPath(manifest.passes()), kManifestName);
+  const std::string unfinished = path + std::string(kUnfinished);
+  PSCTL_TRY(WriteMessageFile(*files_, unfinished, kManifestFile, manifest));
+  PSCTL_TRY(files_->Rename(unfinished, path));
+  return files_->SyncDirectory(DirName(path));
+}
+
+Status RunDirectory::Prune(size_t keep, const std::set<uint64_t>& spared) {
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(*files_, path_));
   for (size_t i = 0; i + 1 < checkpoints.size(); ++i) {
     const uint64_t passes = checkpoints[i].passes;
-    if (passes == 0 || (i + keep < checkpoints.size() && passes != best_pass)) {
+    if (passes == 0 || (i + keep < checkpoints.size() && !spared.contains(passes))) {
       PSCTL_TRY(Discard(checkpoints[i].path));
     }
   }
   return {};
 }
 
-Result<std::string> RunDirectory::SetAside(const std::string& checkpoint) {
-  std::string path = checkpoint + std::string(kDamaged);
+Result<std::string> RunDirectory::SetAside(const std::string& checkpoint, Aside why) {
+  const std::string_view suffix = why == Aside::kDamaged ? kDamaged : kRewound;
+  std::string path = checkpoint + std::string(suffix);
   for (int copy = 2; files_->Stat(path).exists(); ++copy) {
-    path = fmt::format("{}.{}{}", checkpoint, copy, kDamaged);
+    path = fmt::format("{}.{}{}", checkpoint, copy, suffix);
   }
   PSCTL_TRY(files_->Rename(checkpoint, path));
   PSCTL_TRY(files_->SyncDirectory(DirName(path)));
@@ -202,6 +198,8 @@ bool IsRunDirectory(FileSystem& files, const std::string& path) {
 }
 
 std::string CheckpointsFolder(const std::string& run) { return JoinPath(run, kCheckpointsName); }
+
+std::string ExportsFolder(const std::string& run) { return JoinPath(run, "exports"); }
 
 bool IsAmongCheckpoints(FileSystem& files, const std::string& path) {
   auto parent = files.RealPath(DirName(path));

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,7 +29,7 @@ class RunDirectory {
 
   Status WriteJob(const Job& job);
 
-  // Removes all checkpoints, metrics, events and dumps.
+  // Removes all checkpoints, metrics, events and dumps. Versions stay, since servers may use them.
   Status Clear();
 
   // Has `write_parts` fill a fresh directory and complete the manifest, then publishes it
@@ -42,18 +43,21 @@ class RunDirectory {
   Result<std::string> BeginCheckpoint(uint64_t passes);
   Status Publish(const proto::Manifest& manifest);
 
-  // Removes all but the newest `keep` checkpoints, and the untrained one once there is another.
-  // That of `best_pass` stays too.
-  Status Prune(size_t keep, uint64_t best_pass);
+  // Atomically replaces the manifest of a checkpoint that is there.
+  Status Amend(const proto::Manifest& manifest);
 
-  // Renames a damaged checkpoint, so that it is kept but never chosen. Returns its new path.
-  Result<std::string> SetAside(const std::string& checkpoint);
+  // Removes all but the newest `keep` checkpoints and those of the `spared` passes, and the
+  // untrained one once there is another.
+  Status Prune(size_t keep, const std::set<uint64_t>& spared = {});
+
+  // Renames a checkpoint, so that it is kept but never chosen. Returns its new path.
+  enum class Aside { kDamaged, kRewound };
+  Result<std::string> SetAside(const std::string& checkpoint, Aside why);
 
  private:
   RunDirectory(FileSystem& files, std::string path) : files_(&files), path_(std::move(path)) {}
 
   Status Discard(const std::string& checkpoint);
-  Status RemoveMatching(const std::string& directory, bool (*is_ours)(std::string_view name));
   Status RemoveAllEndingIn(std::string_view suffix);
 
   FileSystem* files_;
@@ -68,8 +72,9 @@ bool IsRunDirectory(FileSystem& files, const std::string& path);
 // `kind` is "eval", or "train-" and a phase.
 std::string DumpPath(const std::string& run, const std::string& kind, uint64_t pass);
 
-// Where a run keeps its checkpoints.
+// Where a run keeps its checkpoints, and the versions that it publishes.
 std::string CheckpointsFolder(const std::string& run);
+std::string ExportsFolder(const std::string& run);
 
 // Whether `path` would lie directly in a run's folder of checkpoints.
 bool IsAmongCheckpoints(FileSystem& files, const std::string& path);

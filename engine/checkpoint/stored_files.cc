@@ -22,6 +22,16 @@ bool IsPartFileName(std::string_view name) {
 
 FileSeal SealOf(const proto::StoredFile& file) { return {file.bytes(), file.digest()}; }
 
+proto::StoredFile SumOf(const google::protobuf::RepeatedPtrField<proto::StoredFile>& parts) {
+  proto::StoredFile sum;
+  for (const proto::StoredFile& part : parts) {
+    sum.set_bytes(sum.bytes() + part.bytes());
+    sum.set_rows(sum.rows() + part.rows());
+    sum.set_deletions(sum.deletions() + part.deletions());
+  }
+  return sum;
+}
+
 Result<proto::StoredFile> Seal(RecordWriter& writer, uint64_t rows) {
   PSCTL_ASSIGN(const FileSeal seal, writer.Finish());
   proto::StoredFile file;

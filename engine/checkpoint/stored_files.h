@@ -13,6 +13,9 @@ namespace psctl {
 inline constexpr std::string_view kManifestName = "MANIFEST";  // Of a checkpoint.
 inline constexpr std::string_view kModelManifestName = "MODEL";
 
+// Ends the name of what is being written or removed.
+inline constexpr std::string_view kUnfinished = ".tmp";
+
 // "table-ids.0" and "net-join.0". REQUIRES: `name` is a plain name.
 std::string TableFileName(const std::string& name, uint64_t number);
 std::string NetFileName(const std::string& name, uint64_t number);
@@ -21,6 +24,9 @@ std::string NetFileName(const std::string& name, uint64_t number);
 bool IsPartFileName(std::string_view name);
 
 FileSeal SealOf(const proto::StoredFile& file);
+
+// The bytes, rows and deletions of all parts together.
+proto::StoredFile SumOf(const google::protobuf::RepeatedPtrField<proto::StoredFile>& parts);
 
 // Finishes a file, and describes it.
 Result<proto::StoredFile> Seal(RecordWriter& writer, uint64_t rows = 0);

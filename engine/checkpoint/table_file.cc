@@ -119,8 +119,7 @@ Status TableReader::Finish() {
 Status RestoreRows(const proto::StoredTable& stored, const psctl_rows& rows, SparseTable* table) {
   const uint32_t version = stored.accessor().layout_version();
   if (version == table->accessor().choice().plugin->layout_version()) {
-    table->Restore(rows);
-    return {};
+    return table->Restore(rows);
   }
   return table->Upgrade({rows.keys, rows.count},
                         {sizeof(psctl_old_rows), version, stored.head_bytes(), stored.tail_bytes(),

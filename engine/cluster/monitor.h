@@ -1,30 +1,27 @@
 #pragma once
 
-#include <memory>
-#include <thread>
-#include <vector>
-
+#include "engine/http/http_server.h"
 #include "engine/ps/hosted_server.h"
-
-namespace httplib {
-class Server;
-}
 
 namespace psctl {
 
 // Answers GET /metrics and GET /healthz for the servers of this process, until it is destroyed.
-class Monitor {
+class Monitor final : private HttpHandler {
  public:
   // `job` and the servers must outlive the result.
   static Result<std::unique_ptr<Monitor>> Start(const Address& address, const Job& job,
                                                 std::vector<const HostedServer*> servers);
-  ~Monitor();
 
  private:
-  Monitor();
+  Monitor(const Job& job, std::vector<const HostedServer*> servers)
+      : job_(job), servers_(std::move(servers)) {}
 
-  const std::unique_ptr<httplib::Server> http_;
-  std::thread thread_;
+  HttpResponse Handle(const HttpRequest& request) override;
+  HttpResponse Metrics() const;
+
+  const Job& job_;
+  const std::vector<const HostedServer*> servers_;
+  std::unique_ptr<HttpServer> http_;
 };
 
 }  // namespace psctl

@@ -55,6 +55,10 @@ Status AddFiles(FileSystem& files, const std::string& path, int depth, std::vect
 
 }  // namespace
 
+Status AddFilesBelow(FileSystem& files, const std::string& directory, std::vector<DataFile>* out) {
+  return AddFiles(files, directory, 0, out);
+}
+
 Result<std::vector<DataFile>> ListFiles(FileSystem& files, const Paths& patterns,
                                         const DataSpec& data) {
   std::vector<DataFile> found;

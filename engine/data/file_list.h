@@ -23,4 +23,7 @@ inline constexpr std::string_view kStandardInput = "-";
 Result<std::vector<DataFile>> ListFiles(FileSystem& files, const std::vector<std::string>& patterns,
                                         const DataSpec& data = {});
 
+// Appends the files in a directory, of which there may be none, as ListFiles would list them.
+Status AddFilesBelow(FileSystem& files, const std::string& directory, std::vector<DataFile>* out);
+
 }  // namespace psctl

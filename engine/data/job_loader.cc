@@ -4,6 +4,7 @@
 #include "engine/base/text.h"
 #include "engine/data/column_finder.h"
 #include "engine/data/file_list.h"
+#include "engine/data/split_folders.h"
 #include "engine/data/token_formats.h"
 
 namespace psctl {
@@ -13,6 +14,7 @@ using Format = DataSpec::Format;
 
 constexpr size_t kMaxJobBytes = 4 << 20;
 constexpr size_t kLinesToJudge = 20;
+constexpr size_t kFilesToTry = 100;  // Of an online job, whose first may be empty.
 
 Result<std::string> ReadJobText(const ReaderWorld& world, const std::string& path) {
   PSCTL_ASSIGN(LineReader lines, OpenLines(world, {}, path));
@@ -26,9 +28,12 @@ Result<std::string> ReadJobText(const ReaderWorld& world, const std::string& pat
 }
 
 // Whatever goes wrong here will go wrong again, with a message, when the file is read for its rows.
-std::vector<std::string> FirstLines(const ReaderWorld& world, const DataSpec& data) {
+std::vector<std::string> FirstLines(const ReaderWorld& world, const Job& job) {
+  const DataSpec& data = job.data;
   std::vector<std::string> first;
-  auto inputs = ListFiles(world.files, data.train.patterns, data);
+  if (data.train.patterns.empty()) return first;
+  auto inputs = job.online ? SplitFolders(world.files, job).ListReadyFiles(kFilesToTry)
+                           : ListFiles(world.files, data.train.patterns, data);
   for (size_t i = 0; inputs.ok() && i < inputs->size() && first.empty(); ++i) {
     if ((*inputs)[i].is_stream) break;
     auto lines = OpenLines(world, data, (*inputs)[i].path);
@@ -63,7 +68,7 @@ size_t CountFound(Format format, const std::vector<std::string>& lines, const Ro
 Format DetectFormat(const ReaderWorld& world, const Job& job) {
   if (job.data.format != Format::kAuto || !job.data.columns.empty()) return Format::kAuto;
   const RowBuilder builder(job, Purpose::kTraining);
-  const std::vector<std::string> lines = FirstLines(world, job.data);
+  const std::vector<std::string> lines = FirstLines(world, job);
   for (const std::string& line : lines) {
     if (AsHeader(line, builder.columns(), Format::kAuto)) return Format::kAuto;
   }

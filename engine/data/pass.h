@@ -15,6 +15,10 @@ struct DataPosition {
   size_t file = 0;
   LineMark line;
   uint64_t bad_rows = 0;  // Skipped so far in this epoch.
+
+  // An online job has these alone: the pass that ends here, and whether it was told to skip that.
+  Period period = {};
+  bool left_out = false;
 };
 
 // The rows that every phase runs through before the next are read; with several trainers, one's
@@ -77,6 +81,7 @@ class Pass {
 
  private:
   friend class Dealer;
+  friend class OnlineReader;
   friend class PassReader;
 
   // Consecutive rows of the input that one trainer read.

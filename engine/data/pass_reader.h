@@ -4,53 +4,43 @@
 #include <memory>
 #include <vector>
 
-#include "engine/collective/group.h"
 #include "engine/data/file_list.h"
-#include "engine/data/pass.h"
+#include "engine/data/pass_source.h"
 #include "engine/data/read_ahead.h"
 #include "engine/data/row_builder.h"
 #include "engine/data/row_reader.h"
 
 namespace psctl {
 
-struct PassLimit {
-  size_t rows;
-  size_t bytes = SIZE_MAX;  // Of parsed rows. A pass may run a little past it.
-};
-
 // The size of a job's next training pass, once `rows_so_far` have been trained.
 PassLimit TrainingPassLimit(const Job& job, uint64_t rows_so_far);
 
-// Cuts a list of files into passes. A pass may span files, but not epochs. For one thread at a
-// time.
-class PassReader {
+// Cuts a list of files into passes. A pass may span files, but not epochs.
+class PassReader final : public PassSource {
  public:
   // What `world` refers to, and `job`, must outlive the reader.
   PassReader(ReaderWorld world, const Job& job, std::vector<DataFile> inputs, uint64_t epochs = 1);
 
-  ~PassReader() { Abandon(); }
-
-  // Makes a Read on another thread return kStopped soon, as the world's `cancelled` does.
-  void Abandon() { abandoned_ = true; }
-  const std::function<bool()>& cancelled() const { return world_.cancelled; }
+  ~PassReader() override { abandoned_ = true; }
 
   // Goes on from where an earlier reader's pass ended. REQUIRES: Read has not been called.
   Status Resume(const DataPosition& position);
 
-  // As Pass::progress, for where reading starts. REQUIRES: neither of the next two has been called.
+  // As Pass::progress, for where reading starts. REQUIRES: neither ShareWith nor Read has been
+  // called.
   double progress() const {
     return Progress(reader_ != nullptr ? reader_->stored_bytes_read() : 0);
   }
 
-  // From now on, the members of `group` read the files in turn, each one's ahead of time. They all
-  // cut the same passes as a lone reader would, and meet the same failures. A pass then has only
-  // the rows that were read here, until a Dealer has dealt it. `group` must outlive the reader.
-  void ShareWith(Group& group);
+  void Abandon() override { abandoned_ = true; }
+  const std::function<bool()>& cancelled() const override { return world_.cancelled; }
+  void ShareWith(Group& group) override;
 
-  // Replaces `pass` with the next rows; it is empty once there are none. Skips bad rows as far as
-  // data.max_bad_rows allows in an epoch. After a failure, neither the reader nor the pass may be
-  // used.
-  Status Read(PassLimit limit, Pass* pass);
+  // Skips bad rows as far as data.max_bad_rows allows in an epoch.
+  Status Read(PassLimit limit, Pass* pass) override;
+
+  // Whether a Read has met the end of the last epoch.
+  bool ended() const { return epoch_ == epochs_; }
 
  private:
   // What one file adds to a pass. The trainer that reads it tells the others.

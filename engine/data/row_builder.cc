@@ -11,21 +11,25 @@
 namespace psctl {
 namespace {
 
-// A row of CSV or TSV. A separator cuts a cell into values.
+// A separator cuts a cell into values.
+template <typename Visit>
+Status ForEachInCell(std::string_view cell, std::string_view separator, const CellValues& values,
+                     Visit& visit) {
+  if (!separator.empty() && values.IsMissing(cell)) return {};
+  for (size_t end = 0;
+       !separator.empty() && (end = cell.find(separator)) != std::string_view::npos;) {
+    PSCTL_TRY(visit(Token{Trim(cell.substr(0, end)), {}}));
+    cell = Trim(cell.substr(end + separator.size()));
+  }
+  return visit(Token{cell, {}});
+}
+
+// A row of CSV or TSV.
 struct Cells {
   template <typename Visit>
   Status ForEach(size_t column, std::string_view separator, const CellValues& values,
                  Visit visit) const {
-    std::string_view cell = Trim(cells[positions[column]]);
-    if (!separator.empty() && !values.IsMissing(cell)) {
-      for (size_t end = 0; (end = cell.find(separator)) != std::string_view::npos;) {
-        PSCTL_TRY(visit(Token{Trim(cell.substr(0, end)), {}}));
-        cell = Trim(cell.substr(end + separator.size()));
-      }
-    } else if (!separator.empty()) {
-      return {};
-    }
-    return visit(Token{cell, {}});
+    return ForEachInCell(Trim(cells[positions[column]]), separator, values, visit);
   }
 
   std::span<const std::string_view> cells;
@@ -41,6 +45,19 @@ struct Tokens {
   }
 
   std::span<const std::vector<Token>> tokens;
+};
+
+struct Fields {
+  template <typename Visit>
+  Status ForEach(size_t column, std::string_view separator, const CellValues& values,
+                 Visit visit) const {
+    const Field& field = fields[column];
+    if (field.is_cell) return ForEachInCell(field.tokens[0].text, separator, values, visit);
+    for (const Token& token : field.tokens) PSCTL_TRY(visit(token));
+    return {};
+  }
+
+  std::span<const Field> fields;
 };
 
 uint64_t CrossKey(uint64_t so_far, uint64_t key) {
@@ -229,6 +246,10 @@ Status RowBuilder::Add(std::span<const std::string_view> cells, std::span<const 
 
 Status RowBuilder::Add(std::span<const std::vector<Token>> tokens, Rows* rows) const {
   return Builder<Tokens>(*this, {tokens}, rows).Run();
+}
+
+Status RowBuilder::Add(std::span<const Field> fields, Rows* rows) const {
+  return Builder<Fields>(*this, {fields}, rows).Run();
 }
 
 Result<uint64_t> RowBuilder::Key(size_t slot, std::string_view value) const {

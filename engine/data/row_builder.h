@@ -17,6 +17,12 @@ enum class Purpose {
   kScoringWithIds,  // Texts, which in a model's job are the row id alone.
 };
 
+// A column's values in a request.
+struct Field {
+  std::vector<Token> tokens;
+  bool is_cell = false;  // There is one token, which a feature's separator cuts as it does in CSV.
+};
+
 // Turns the text of a row into features, the same way wherever the text came from. Immutable.
 class RowBuilder {
  public:
@@ -42,6 +48,9 @@ class RowBuilder {
 
   // columns()[i] has the values tokens[i].
   Status Add(std::span<const std::vector<Token>> tokens, Rows* rows) const;
+
+  // columns()[i] is fields[i].
+  Status Add(std::span<const Field> fields, Rows* rows) const;
 
   // The key of one value of a slot. That of a cross is its columns' values joined by "*".
   Result<uint64_t> Key(size_t slot, std::string_view value) const;

@@ -9,7 +9,7 @@
 #include "engine/checkpoint/stored_plugins.h"
 #include "engine/checkpoint/table_file.h"
 #include "engine/data/row_builder.h"
-#include "engine/export/model_format.h"
+#include "engine/export/versions.h"
 
 namespace psctl {
 namespace {
@@ -127,19 +127,26 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
     (*report)["parameters"][manifest.nets(0).tensors(i).name()] =
         manifest.nets(0).tensors(i).columns();
   }
+  if (const int64_t minute = manifest.online().next_minute(); minute > 0) {
+    (*report)["next_split"] = SplitName(minute);
+  }
+  for (const Period period : SkippedPeriods(manifest))
+    (*report)["skipped"].push_back(period.ToString());
+  if (const proto::Publishing& record = manifest.publishing(); record.id() != 0) {
+    (*report)["published"] = {{"version", record.version()}, {"pass", record.passes()}};
+  }
+  if (manifest.publishing().held()) (*report)["held"] = manifest.publishing().fault();
   if (manifest.has_origin()) (*report)["init_from"] = manifest.origin().checkpoint();
   if (const proto::EarlyStopping& record = manifest.early_stopping(); record.best_pass() > 0) {
     (*report)["best"] = {{"pass", record.best_pass()}, {record.metric(), record.best_value()}};
   }
   for (const proto::StoredTable& table : manifest.tables()) {
-    uint64_t bytes = 0;
-    for (const proto::StoredFile& part : table.parts()) bytes += part.bytes();
     (*report)["tables"][table.name()] = {{"keys", CountKeys(table)},
                                          {"dim", table.dim()},
                                          {"accessor", table.accessor().name()},
                                          {"optimizer", table.vector_optimizer().name()},
                                          {"scalar_optimizer", table.scalar_optimizer().name()},
-                                         {"bytes", bytes}};
+                                         {"bytes", SumOf(table.parts()).bytes()}};
   }
   for (int i = 0; i < manifest.nets_size() && !manifest.imported(); ++i) {
     Json& net = (*report)["phases"][manifest.nets(i).phase()];
@@ -151,41 +158,81 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
     for (const CheckpointName& each : checkpoints) {
       (*report)["checkpoints"].push_back(BaseName(each.path));
     }
+    PSCTL_ASSIGN(const auto versions, ListVersions(files, ExportsFolder(options.path)));
+    for (const VersionName& each : versions) (*report)["versions"].push_back(each.ToString());
   }
   if (!options.key) return {};
   PSCTL_ASSIGN(const Lookup lookup, ParseKey(job, *options.key, report));
   return FindRow(files, checkpoint, lookup, &(*report)["row"]);
 }
 
-Status DescribeModel(FileSystem& files, const InspectOptions& options, Json* report) {
-  PSCTL_ASSIGN(const StoredModel model, StoredModel::Open(files, options.path));
-  if (!options.quick) PSCTL_TRY(model.Verify(files));
-  const Job& job = model.job;
-  *report = {{"kind", "model"},
-             {"passes", model.manifest.passes()},
-             {"examples", model.manifest.examples()},
-             {"served_phase", job.phases[0].name},
-             {"tables", Json::object()}};
-  (*report)["heads"] = HeadNames(job);
-  for (int i = 0; i < model.manifest.tables_size(); ++i) {
-    const proto::StoredFile& file = model.manifest.tables(i).file();
-    (*report)["tables"][job.tables[i].name] = {
-        {"keys", file.rows()}, {"dim", job.tables[i].dim}, {"bytes", file.bytes()}};
-  }
-  (*report)["phases"][job.phases[0].name] = DescribeNet(job.phases[0], model.manifest.tensors());
-  if (!options.key) return {};
+Json DescribeVersion(const proto::ModelManifest& manifest) {
+  return {{"version", manifest.version()},
+          {"kind", manifest.delta() ? "delta" : "base"},
+          {"passes", manifest.passes()},
+          {"bytes", ModelBytes(manifest)}};
+}
 
+Status FindRow(FileSystem& files, const Chain& chain, Lookup lookup, Json* row) {
+  ChainReader reader(files, chain, lookup.table);
+  ShardRows rows;
+  PSCTL_TRY(reader.ReadShard(ShardOf(lookup.key), &rows));
+  chain.newest().Codec(lookup.table).Decode(&rows);
+  const TableSpec& table = chain.newest().job.tables[lookup.table];
+  const size_t i = std::find(rows.keys.begin(), rows.keys.end(), lookup.key) - rows.keys.begin();
+  if (i < rows.keys.size()) {
+    *row = {{"counts", ToJson(rows.Row(i).first(table.count_columns))},
+            {"weight", ToJson(rows.Row(i)[table.count_columns])},
+            {"vector", ToJson(rows.Row(i).last(table.dim))}};
+  }
+  return reader.Finish();
+}
+
+// The rows that a table has once the deltas are applied.
+Result<uint64_t> CountFolded(FileSystem& files, const Chain& chain, size_t table) {
+  ChainReader reader(files, chain, table);
+  ShardRows rows;
+  uint64_t keys = 0;
+  for (size_t shard = 0; shard < kShards; ++shard) {
+    PSCTL_TRY(reader.ReadShard(shard, &rows));
+    keys += rows.keys.size();
+  }
+  return keys;
+}
+
+Status DescribeModel(FileSystem& files, const InspectOptions& options, Json* report) {
+  PSCTL_ASSIGN(const Chain chain, Chain::Open(files, options.path));
+  for (size_t i = 0; i < chain.models.size() && !options.quick; ++i) {
+    PSCTL_TRY(chain.models[i].Verify(files));
+  }
+  const proto::ModelManifest& manifest = chain.newest().manifest;
+  const Job& job = chain.newest().job;
+  *report = {{"kind", "model"}};
+  if (manifest.version() > 0) report->update(DescribeVersion(manifest));
+  if (manifest.delta()) (*report)["base"] = chain.models[0].manifest.version();
+  report->update({{"id", fmt::format("{:016x}", ModelId(manifest))},
+                  {"passes", manifest.passes()},
+                  {"examples", manifest.examples()},
+                  {"served_phase", job.phases[0].name},
+                  {"vectors", VectorsNames()[manifest.vectors()]},
+                  {"tables", Json::object()},
+                  {"heads", HeadNames(job)}});
+  for (int i = 0; i < manifest.tables_size(); ++i) {
+    const proto::StoredFile sum = SumOf(manifest.tables(i).parts());
+    Json& table = (*report)["tables"][job.tables[i].name];
+    table = {{"keys", sum.rows()},
+             {"count_columns", job.tables[i].count_columns},
+             {"dim", job.tables[i].dim},
+             {"bytes", sum.bytes()}};
+    if (!manifest.delta()) continue;
+    table.update({{"keys", nullptr}, {"changed", sum.rows()}, {"deleted", sum.deletions()}});
+    if (options.quick) continue;
+    PSCTL_ASSIGN(table["keys"], CountFolded(files, chain, i));
+  }
+  (*report)["phases"][job.phases[0].name] = DescribeNet(job.phases[0], manifest.tensors());
+  if (!options.key) return {};
   PSCTL_ASSIGN(const Lookup lookup, ParseKey(job, *options.key, report));
-  const TableSpec& table = job.tables[lookup.table];
-  return model.ReadTable(files, lookup.table, [&](auto keys, std::span<const float> rows) {
-    const size_t i = std::find(keys.begin(), keys.end(), lookup.key) - keys.begin();
-    if (i == keys.size()) return Status();
-    const std::span<const float> row = rows.subspan(i * table.pull_width(), table.pull_width());
-    (*report)["row"] = {{"counts", ToJson(row.first(table.count_columns))},
-                        {"weight", ToJson(row[table.count_columns])},
-                        {"vector", ToJson(row.last(table.dim))}};
-    return Status();
-  });
+  return FindRow(files, chain, lookup, &(*report)["row"]);
 }
 
 std::string AsText(const Json& value) {
@@ -208,7 +255,7 @@ void AppendText(const Json& object, size_t indent, std::string* out) {
 
 Result<std::string> Inspect(FileSystem& files, const InspectOptions& options) {
   Json report;
-  if (IsModelDirectory(files, options.path) && !IsRunDirectory(files, options.path)) {
+  if (HoldsModels(files, options.path) && !IsRunDirectory(files, options.path)) {
     PSCTL_TRY(DescribeModel(files, options, &report));
   } else {
     PSCTL_TRY(WithCheckpoint(files, options.path, Pick::kNewest, [&](const Checkpoint& checkpoint) {

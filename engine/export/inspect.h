@@ -8,7 +8,7 @@
 namespace psctl {
 
 struct InspectOptions {
-  std::string path;                // A run, a checkpoint or a model.
+  std::string path;                // A run, a checkpoint, or what Chain::Open takes.
   std::optional<std::string> key;  // FEATURE=VALUE, to show one row.
   bool json = false;
   bool quick = false;  // Skip reading every file to check it.

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/base/cpu.h"
 #include "engine/base/text.h"
 #include "engine/data/file_list.h"
-#include "engine/export/model_format.h"
-#include "engine/metrics/metrics.h"
+#include "engine/table/sharding.h"
 
 namespace psctl {
 
@@ -32,97 +30,142 @@ Status ChangeReading(const std::vector<std::string>& overrides, Job* job) {
   return {};
 }
 
+Result<std::shared_ptr<const Model::Version>> ReadVersion(FileSystem& files,
+                                                          const StoredModel& stored) {
+  const uint64_t number = stored.manifest.version();
+  PSCTL_ASSIGN(DenseValues net, stored.ReadNet(files));
+  return std::make_shared<const Model::Version>(
+      Model::Version{number > 0 ? std::to_string(number) : fmt::format("{:016x}", stored.id()),
+                     stored.manifest, std::move(net)});
+}
+
+Result<ModelTable::Overlay> ReadOverlay(FileSystem& files, const StoredModel& delta, size_t table) {
+  const proto::StoredFile sum = SumOf(delta.manifest.tables(static_cast<int>(table)).parts());
+  if (sum.rows() + sum.deletions() >= KeyNumbering::kAbsent) {
+    return Failed("{}: a delta may change at most 2^32 - 2 rows of a table", delta.directory);
+  }
+  ModelTableReader reader(files, delta, table);
+  std::vector<ShardRows> shards(kShards);
+  for (size_t shard = 0; shard < kShards; ++shard)
+    PSCTL_TRY(reader.ReadShard(shard, &shards[shard]));
+  PSCTL_TRY(reader.Finish());
+  return ModelTable::Overlay(std::move(shards));
+}
+
 }  // namespace
 
-Result<std::shared_ptr<const Model>> Model::Load(FileSystem& files, const std::string& directory,
-                                                 const std::vector<std::string>& overrides) {
-  PSCTL_ASSIGN(StoredModel stored, StoredModel::Open(files, directory));
-  PSCTL_TRY(ChangeReading(overrides, &stored.job));
-  auto model = std::make_shared<Model>();
-  PSCTL_ASSIGN(model->net_, stored.ReadNet(files));
-  model->tables_.resize(stored.job.tables.size());
-  for (size_t i = 0; i < model->tables_.size(); ++i) {
-    Table& table = model->tables_[i];
-    const size_t width = stored.job.tables[i].pull_width();
-    const uint64_t keys = stored.manifest.tables(static_cast<int>(i)).file().rows();
-    if (keys >= KeyNumbering::kAbsent) {
-      return Failed("{}: a table of {} keys is too large to load", stored.TablePath(i), keys);
-    }
-    table.keys.Reset(keys);
-    table.rows.reserve(keys * width);
-    PSCTL_TRY(stored.ReadTable(files, i, [&table](auto block, std::span<const float> rows) {
-      for (const uint64_t key : block) table.keys.Add(key);
-      table.rows.insert(table.rows.end(), rows.begin(), rows.end());
-      return Status();
-    }));
-  }
-  model->job_ = std::move(stored.job);
-  model->shape_ = std::move(stored.shape);
-  return std::shared_ptr<const Model>(model);
+Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const std::string& path,
+                                           const std::vector<std::string>& overrides) {
+  PSCTL_ASSIGN(const Chain chain, Chain::Open(files, path));
+  PSCTL_ASSIGN(auto model, Load(files, chain.models[0], overrides));
+  for (size_t i = 1; i < chain.models.size(); ++i) PSCTL_TRY(model->Apply(files, chain.models[i]));
+  return model;
 }
 
-std::vector<std::string> Model::OutputNames() const {
-  std::vector<std::string> names;
-  for (const Head& head : job_.heads) names.push_back(head.name);
-  for (const Head& head : job_.heads) {
-    if (head.given) names.push_back(head.name + "|" + job_.heads[*head.given].name);
+Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const StoredModel& whole,
+                                           const std::vector<std::string>& overrides) {
+  std::unique_ptr<Model> model(new Model);
+  model->job_ = whole.job;
+  model->shape_ = whole.shape;
+  PSCTL_TRY(ChangeReading(overrides, &model->job_));
+  PSCTL_ASSIGN(model->version_, ReadVersion(files, whole));
+  ShardRows rows;
+  for (size_t i = 0; i < whole.job.tables.size(); ++i) {
+    ModelTable& table = *model->tables_.emplace_back(std::make_unique<ModelTable>(whole.Codec(i)));
+    ModelTableReader reader(files, whole, i);
+    for (size_t shard = 0; shard < kShards; ++shard) {
+      PSCTL_TRY(reader.ReadShard(shard, &rows));
+      table.Apply(shard, rows);
+    }
+    PSCTL_TRY(reader.Finish());
   }
-  return names;
+  return model;
 }
 
-Scorer::Scorer(std::shared_ptr<const Model> model)
-    : model_(std::move(model)),
-      net_(NewCpuNet(model_->job_, 0, model_->shape_)),
-      objective_(model_->job_),
-      step_(model_->job_) {}
-
-Result<std::span<const double>> Scorer::Score() {
-  probabilities_.clear();
-  if (step_.batch.count == 0) return std::span<const double>();
-  step_.NumberKeys(model_->job_);
-  for (size_t i = 0; i < step_.tables.size(); ++i) {
-    const Model::Table& table = model_->tables_[i];
-    const size_t width = model_->job_.tables[i].pull_width();
-    float* out = step_.tables[i].rows.data();
-    for (const uint64_t key : step_.tables[i].keys()) {
-      const uint32_t number = table.keys.Find(key);
-      out = number == KeyNumbering::kAbsent ? std::fill_n(out, width, 0.0F)
-                                            : std::copy_n(&table.rows[number * width], width, out);
-    }
-  }
-  const std::span<const float> outputs = net_->Forward(step_, model_->net_);
-  if (!AllFinite(outputs)) return BadData("a score is not finite: a value is far too large");
-  const std::span<const float> logits = objective_.Logits(outputs, Objective::Rate::kTrue);
-  const std::vector<Head>& heads = model_->job_.heads;
-  for (size_t first = 0; first < logits.size(); first += heads.size()) {
-    for (size_t i = 0; i < heads.size(); ++i) probabilities_.push_back(Sigmoid(logits[first + i]));
-    for (size_t i = 0; i < heads.size(); ++i) {
-      if (heads[i].given) probabilities_.push_back(Sigmoid(outputs[first + i]));
-    }
-  }
-  return std::span<const double>(probabilities_);
+std::shared_lock<std::shared_mutex> Model::LockToRead() const {
+  const std::lock_guard turn(turnstile_);
+  return std::shared_lock(mutex_);
 }
 
-Status ScoreFiles(const ReaderWorld& world, const std::shared_ptr<const Model>& model,
+std::unique_lock<std::shared_mutex> Model::LockToWrite() {
+  const std::lock_guard turn(turnstile_);
+  return std::unique_lock(mutex_);
+}
+
+Status Model::Apply(FileSystem& files, const StoredModel& delta) {
+  const std::shared_ptr<const Version> before = version();
+  if (delta.id() == ModelId(before->manifest)) return {};
+  PSCTL_TRY(CheckFollows(delta, before->manifest));
+  PSCTL_ASSIGN(auto after, ReadVersion(files, delta));
+  std::vector<ModelTable::Overlay> overlays;
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    PSCTL_ASSIGN(ModelTable::Overlay overlay, ReadOverlay(files, delta, i));
+    overlays.push_back(std::move(overlay));
+  }
+
+  // The new version is live from here on. Its overlays hide the rows that are still to change, so
+  // the tables can take those a shard at a time.
+  {
+    const auto lock = LockToWrite();
+    version_ = std::move(after);
+    overlays_ = &overlays;
+  }
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    for (size_t shard = 0; shard < kShards; ++shard) {
+      const auto lock = LockToWrite();
+      tables_[i]->Apply(shard, overlays[i].shard(shard));
+    }
+  }
+  const auto lock = LockToWrite();
+  overlays_ = nullptr;
+  return {};
+}
+
+std::shared_ptr<const Model::Version> Model::version() const {
+  const auto lock = LockToRead();
+  return version_;
+}
+
+uint64_t Model::CountKeys(size_t table) const {
+  const auto lock = LockToRead();
+  return tables_[table]->size();
+}
+
+Result<Model::Scored> Model::Score(Scorer& scorer) const {
+  std::vector<TableStep>& parts = scorer.NumberKeys();
+  Scored scored;
+  {
+    const auto lock = LockToRead();
+    scored.version = version_;
+    for (size_t i = 0; i < parts.size(); ++i) {
+      tables_[i]->Pull(parts[i].keys(), overlays_ != nullptr ? &(*overlays_)[i] : nullptr,
+                       parts[i].rows.data());
+    }
+  }
+  PSCTL_ASSIGN(scored.probabilities, scorer.Score(scored.version->net));
+  return scored;
+}
+
+Status ScoreFiles(const ReaderWorld& world, const Model& model,
                   const std::vector<std::string>& patterns, Purpose purpose,
                   const std::function<Status(const Rows&, std::span<const double>)>& visit) {
   constexpr size_t kBatchRows = 512;
   PSCTL_ASSIGN(const std::vector<DataFile> inputs, ListFiles(world.files, patterns));
-  const RowBuilder builder(model->job(), purpose);
-  Scorer scorer(model);
+  const RowBuilder builder(model.job(), purpose);
+  const std::unique_ptr<Scorer> scorer = model.NewScorer();
   for (const DataFile& input : inputs) {
     PSCTL_ASSIGN(auto reader, RowReader::Open(world, input.path, builder));
     for (bool more = true; more;) {
-      scorer.batch().Clear();
-      while (more && scorer.batch().count < kBatchRows) {
-        PSCTL_ASSIGN(more, reader->Next(&scorer.batch()));
+      scorer->batch().Clear();
+      while (more && scorer->batch().count < kBatchRows) {
+        PSCTL_ASSIGN(more, reader->Next(&scorer->batch()));
       }
-      auto scores = scorer.Score();
+      auto scores = model.Score(*scorer);
       if (!scores.ok()) {
         return scores.status().At(
             fmt::format("{}: up to line {}", input.path, reader->mark().number));
       }
-      PSCTL_TRY(visit(scorer.batch(), *scores));
+      PSCTL_TRY(visit(scorer->batch(), scores->probabilities));
     }
   }
   return {};

@@ -1,66 +1,70 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <span>
-#include <string>
-#include <vector>
+#include <mutex>
+#include <shared_mutex>
 
 #include "engine/data/row_reader.h"
-#include "engine/model/net.h"
-#include "engine/model/objective.h"
+#include "engine/export/model_table.h"
+#include "engine/export/scorer.h"
+#include "engine/export/versions.h"
 
 namespace psctl {
 
-// An exported model in memory. Immutable, so threads share it.
+// An exported model in memory. Any number of threads may score with it, while one applies deltas.
 class Model {
  public:
-  // Checks every file as it reads it. `overrides` are as for --set, of how files are read.
-  static Result<std::shared_ptr<const Model>> Load(FileSystem& files, const std::string& directory,
-                                                   const std::vector<std::string>& overrides = {});
+  // What each delta replaces.
+  struct Version {
+    std::string name;  // Its number, or for a model that has none, its id in hexadecimal.
+    proto::ModelManifest manifest;
+    DenseValues net;
+  };
 
-  // What a row's probabilities are of: each head, then "buy|click" for each that is given another.
-  std::vector<std::string> OutputNames() const;
+  struct Scored {
+    std::span<const double> probabilities;  // As from Scorer::Score.
+    std::shared_ptr<const Version> version;
+  };
+
+  // These check every file as they read it. `path` is as for Chain::Open, and `overrides` are as
+  // for --set, of how files are read. REQUIRES: `whole` is no delta.
+  static Result<std::unique_ptr<Model>> Load(FileSystem& files, const std::string& path,
+                                             const std::vector<std::string>& overrides = {});
+  static Result<std::unique_ptr<Model>> Load(FileSystem& files, const StoredModel& whole,
+                                             const std::vector<std::string>& overrides = {});
+
+  // Each batch sees all of the delta or none of it. A failure changes nothing, and neither does the
+  // delta that was applied last.
+  Status Apply(FileSystem& files, const StoredModel& delta);
 
   // Its one phase is the model's.
   const Job& job() const { return job_; }
+  std::shared_ptr<const Version> version() const;
+  uint64_t CountKeys(size_t table) const;
+
+  // The model must outlive it.
+  std::unique_ptr<Scorer> NewScorer() const { return std::make_unique<Scorer>(job_, 0, shape_); }
+
+  // Scores the batch of one of this model's scorers.
+  Result<Scored> Score(Scorer& scorer) const;
 
  private:
-  friend class Scorer;
+  Model() = default;
 
-  struct Table {
-    KeyNumbering keys;
-    std::vector<float> rows;
-  };
+  std::shared_lock<std::shared_mutex> LockToRead() const;
+  std::unique_lock<std::shared_mutex> LockToWrite();
 
   Job job_;
   NetShape shape_;
-  std::vector<Table> tables_;
-  DenseValues net_;
-};
 
-// Scores batches with a model. For one thread at a time.
-class Scorer {
- public:
-  explicit Scorer(std::shared_ptr<const Model> model);
-
-  // Fill this, then call Score.
-  Rows& batch() { return step_.batch; }
-
-  // Returns probabilities[rows][outputs], valid until the next call. A key that the model lacks
-  // reads as zeros, as it does in training.
-  Result<std::span<const double>> Score();
-
- private:
-  const std::shared_ptr<const Model> model_;
-  const std::unique_ptr<Net> net_;
-  Objective objective_;
-  Step step_;
-  std::vector<double> probabilities_;
+  mutable std::mutex turnstile_;     // Keeps a stream of readers from starving the writer.
+  mutable std::shared_mutex mutex_;  // Guards all below. It is never held for long.
+  std::shared_ptr<const Version> version_;
+  std::vector<std::unique_ptr<ModelTable>> tables_;
+  const std::vector<ModelTable::Overlay>* overlays_ = nullptr;
 };
 
 // Streams the rows of files through a model, and shows their probabilities in input order.
-Status ScoreFiles(const ReaderWorld& world, const std::shared_ptr<const Model>& model,
+Status ScoreFiles(const ReaderWorld& world, const Model& model,
                   const std::vector<std::string>& patterns, Purpose purpose,
                   const std::function<Status(const Rows&, std::span<const double>)>& visit);
 

@@ -1,21 +1,109 @@
 #include "engine/export/model_format.h"
 
+#include "engine/base/cpu.h"
+#include "engine/base/packing.h"
 #include "engine/base/path.h"
 #include "engine/checkpoint/run_directory.h"
+#include "engine/job/subsets.h"
+#include "engine/table/sharding.h"
 
 namespace psctl {
 namespace {
 
+constexpr size_t kRecordBytes = 1 << 20;
+
+// Of a net's records.
+constexpr uint32_t kWeightsTag = 0;
+constexpr uint32_t kSummaryTag = 1;
+
+// A table's records are tagged with their shard, plus this if they hold deleted keys.
+constexpr uint32_t kDeletionsTag = kShards;
+
+template <typename T>
+void Append(std::span<const T> more, std::vector<T>* values) {
+  values->insert(values->end(), more.begin(), more.end());
+}
+
 template <typename T>
 void AppendRecord(std::string_view record, std::vector<T>* values) {
-  const std::span<const T> more = ArrayReader(record).Take<T>(record.size() / sizeof(T));
-  values->insert(values->end(), more.begin(), more.end());
+  Append(ArrayReader(record).Take<T>(record.size() / sizeof(T)), values);
+}
+
+Status AddInPieces(RecordWriter& writer, uint32_t tag, std::string_view bytes) {
+  for (size_t first = 0; first < bytes.size(); first += kRecordBytes) {
+    PSCTL_TRY(writer.Add(tag, bytes.substr(first, kRecordBytes)));
+  }
+  return {};
 }
 
 }  // namespace
 
 bool IsModelDirectory(FileSystem& files, const std::string& path) {
   return files.Stat(JoinPath(path, kModelManifestName)).kind == FileInfo::Kind::kFile;
+}
+
+uint64_t ModelId(const proto::ModelManifest& manifest) {
+  std::string facts;
+  Pack(&facts, manifest.version(), manifest.parent(), manifest.net().digest());
+  for (const proto::ModelTable& table : manifest.tables()) {
+    for (const proto::StoredFile& part : table.parts()) Pack(&facts, part.digest());
+  }
+  return Hash(facts, Hash(manifest.settings()));
+}
+
+uint64_t ModelBytes(const proto::ModelManifest& manifest) {
+  uint64_t bytes = manifest.net().bytes();
+  for (const proto::ModelTable& table : manifest.tables()) bytes += SumOf(table.parts()).bytes();
+  return bytes;
+}
+
+proto::ModelManifest NewModelManifest(const Job& job, size_t phase, const NetShape& shape) {
+  proto::ModelManifest manifest;
+  manifest.set_settings(FormatDocument(ServingSettings(job, phase)));
+  for (const TableSpec& table : job.tables) {
+    proto::ModelTable* added = manifest.add_tables();
+    added->set_name(table.name);
+    added->set_count_columns(static_cast<uint32_t>(table.count_columns));
+  }
+  StoreTensors(shape, manifest.mutable_tensors());
+  return manifest;
+}
+
+Result<proto::StoredFile> WriteModelNet(FileSystem& files, const std::string& path,
+                                        const DenseValues& net) {
+  if (!AllFinite(net.weights) || !AllFinite(net.summary)) {
+    return Diverged("training diverged: a value is not finite; lower the learning rate");
+  }
+  PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, kModelNetFile));
+  PSCTL_TRY(AddInPieces(writer, kWeightsTag, AsBytes(net.weights)));
+  PSCTL_TRY(AddInPieces(writer, kSummaryTag, AsBytes(net.summary)));
+  return Seal(writer);
+}
+
+Result<ModelTableWriter> ModelTableWriter::Create(FileSystem& files, const std::string& path) {
+  PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, kModelTableFile));
+  return ModelTableWriter(std::move(writer));
+}
+
+Status ModelTableWriter::Add(size_t shard, const ShardRows& rows) {
+  const auto tag = static_cast<uint32_t>(shard);
+  const size_t most = kRecordBytes / (rows.width * sizeof(float)) + 1;
+  std::string record;
+  for (size_t first = 0; first < rows.keys.size(); first += most) {
+    const size_t count = std::min(most, rows.keys.size() - first);
+    record = AsBytes(std::span(rows.keys).subspan(first, count));
+    record += AsBytes(std::span(rows.values).subspan(first * rows.width, count * rows.width));
+    PSCTL_TRY(writer_.Add(tag, record));
+  }
+  rows_ += rows.keys.size();
+  deletions_ += rows.deleted.size();
+  return AddInPieces(writer_, kDeletionsTag + tag, AsBytes(rows.deleted));
+}
+
+Result<proto::StoredFile> ModelTableWriter::Finish() {
+  PSCTL_ASSIGN(proto::StoredFile file, Seal(writer_, rows_));
+  file.set_deletions(deletions_);
+  return file;
 }
 
 Result<StoredModel> StoredModel::Open(FileSystem& files, const std::string& directory) {
@@ -26,7 +114,7 @@ Result<StoredModel> StoredModel::Open(FileSystem& files, const std::string& dire
                       directory);
     }
     if (!files.Stat(directory).exists()) return NotFound("{}: no such directory", directory);
-    return NotFound("{}: this is not a psctl model, which is a directory with a MODEL file",
+    return NotFound("{}: this is not a native psctl model, which is a directory with a MODEL file",
                     directory);
   }
   StoredModel model;
@@ -35,18 +123,23 @@ Result<StoredModel> StoredModel::Open(FileSystem& files, const std::string& dire
   PSCTL_TRY(ReadMessageFile(files, path, kModelManifestFile, &model.manifest));
   PSCTL_ASSIGN(model.job, ReadStoredJob(model.manifest.settings(), path, nullptr));
   const Status unsound = Corruption("{}: damaged: its settings do not match its contents", path);
-  if (model.job.tables.size() != static_cast<size_t>(model.manifest.tables_size())) return unsound;
+  if (model.job.tables.size() != static_cast<size_t>(model.manifest.tables_size()) ||
+      model.manifest.vectors() >= VectorsNames().size()) {
+    return unsound;
+  }
   for (int i = 0; i < model.manifest.tables_size(); ++i) {
-    model.job.tables[i].count_columns = model.manifest.tables(i).count_columns();
-    if (model.job.tables[i].count_columns > RowLayout::kMaxCountColumns) return unsound;
+    const proto::ModelTable& table = model.manifest.tables(i);
+    if (table.count_columns() > RowLayout::kMaxCountColumns || table.parts().empty())
+      return unsound;
+    model.job.tables[i].count_columns = table.count_columns();
   }
   PSCTL_ASSIGN(model.shape, NetShape::Of(model.job, 0));
   if (!SameTensors(model.shape, model.manifest.tensors())) return unsound;
   return model;
 }
 
-std::string StoredModel::TablePath(size_t table) const {
-  return JoinPath(directory, TableFileName(job.tables[table].name, manifest.file_number()));
+std::string StoredModel::TablePath(size_t table, size_t part) const {
+  return JoinPath(directory, TableFileName(job.tables[table].name, manifest.file_number() + part));
 }
 
 std::string StoredModel::NetPath() const {
@@ -55,30 +148,12 @@ std::string StoredModel::NetPath() const {
 
 Status StoredModel::Verify(FileSystem& files) const {
   for (int i = 0; i < manifest.tables_size(); ++i) {
-    PSCTL_TRY(VerifyFile(files, TablePath(i), kModelTableFile, manifest.tables(i).file()));
+    for (int part = 0; part < manifest.tables(i).parts_size(); ++part) {
+      PSCTL_TRY(
+          VerifyFile(files, TablePath(i, part), kModelTableFile, manifest.tables(i).parts(part)));
+    }
   }
   return VerifyFile(files, NetPath(), kModelNetFile, manifest.net());
-}
-
-Status StoredModel::ReadTable(FileSystem& files, size_t table, const Visitor& visit) const {
-  const proto::StoredFile& file = manifest.tables(static_cast<int>(table)).file();
-  PSCTL_ASSIGN(RecordReader reader,
-               RecordReader::Open(files, TablePath(table), kModelTableFile, SealOf(file)));
-  const size_t width = job.tables[table].pull_width();
-  uint64_t left = file.rows();
-  while (!reader.done()) {
-    PSCTL_ASSIGN(const std::string_view record, reader.Read());
-    ArrayReader arrays(record);
-    const auto keys =
-        arrays.Take<uint64_t>(record.size() / (sizeof(uint64_t) + width * sizeof(float)));
-    const auto rows = arrays.Take<float>(keys.size() * width);
-    if (!arrays.complete() || keys.size() > left) {
-      return reader.Damaged("a block has the wrong size");
-    }
-    left -= keys.size();
-    PSCTL_TRY(visit(keys, rows));
-  }
-  return left == 0 ? Status() : reader.Damaged("rows are missing");
 }
 
 Result<DenseValues> StoredModel::ReadNet(FileSystem& files) const {
@@ -94,6 +169,43 @@ Result<DenseValues> StoredModel::ReadNet(FileSystem& files) const {
     return reader.Damaged("the net has the wrong size");
   }
   return values;
+}
+
+ModelTableReader::ModelTableReader(FileSystem& files, const StoredModel& model, size_t table)
+    : files_(files),
+      model_(model),
+      table_(table),
+      parts_(model.manifest.tables(static_cast<int>(table)).parts_size()) {}
+
+Status ModelTableReader::ReadShard(size_t shard, ShardRows* rows) {
+  const size_t index = Partition::OwnerOfShard(shard, parts_.size());
+  if (!parts_[index]) {
+    const proto::StoredFile& file =
+        model_.manifest.tables(static_cast<int>(table_)).parts(static_cast<int>(index));
+    PSCTL_ASSIGN(parts_[index], RecordReader::Open(files_, model_.TablePath(table_, index),
+                                                   kModelTableFile, SealOf(file)));
+  }
+  RecordReader& part = *parts_[index];
+  rows->Reset(model_.Codec(table_).stored_width());
+  while (!part.done() && part.tag() % kShards < shard) PSCTL_TRY(part.Skip());
+  while (!part.done() && part.tag() % kShards == shard) {
+    const bool deletions = part.tag() >= kDeletionsTag;
+    const size_t width = deletions ? 0 : rows->width;
+    PSCTL_ASSIGN(const std::string_view record, part.Read());
+    ArrayReader arrays(record);
+    const size_t count = record.size() / (sizeof(uint64_t) + width * sizeof(float));
+    Append(arrays.Take<uint64_t>(count), deletions ? &rows->deleted : &rows->keys);
+    Append(arrays.Take<float>(count * width), &rows->values);
+    if (!arrays.complete()) return part.Damaged("a block has the wrong size");
+  }
+  return {};
+}
+
+Status ModelTableReader::Finish() {
+  for (std::optional<RecordReader>& part : parts_) {
+    while (part && !part->done()) PSCTL_TRY(part->Skip());
+  }
+  return {};
 }
 
 }  // namespace psctl

@@ -1,40 +1,60 @@
-// The native model: a directory with a manifest, the net, and what a pull shows of each row.
+// The native model: a directory with a manifest, the net, and what a pull shows of each row. A
+// delta is the same, with only the rows that changed, and the keys of those that went.
 #pragma once
-
-#include <functional>
-#include <string>
 
 #include "engine/checkpoint/stored_files.h"
 #include "engine/export/model.pb.h"
+#include "engine/export/row_codec.h"
 
 namespace psctl {
 
 inline constexpr FileType kModelManifestFile = {"PSCTLMDL", 1, "model manifest"};
-
-// A record is tagged with its shard, and holds ascending keys, then their rows as floats.
 inline constexpr FileType kModelTableFile = {"PSCTLEMB", 1, "model table"};
-
-// Records hold the weights as floats, then the summary as doubles, in order and in pieces.
 inline constexpr FileType kModelNetFile = {"PSCTLWTS", 1, "model net"};
-inline constexpr uint32_t kWeightsTag = 0;
-inline constexpr uint32_t kSummaryTag = 1;
 
 bool IsModelDirectory(FileSystem& files, const std::string& path);
 
-// A model whose manifest has been read.
+// Tells a model from any other: a hash of its settings, its place in a chain, and its files' seals.
+uint64_t ModelId(const proto::ModelManifest& manifest);
+
+// Of the tables' files and the net's.
+uint64_t ModelBytes(const proto::ModelManifest& manifest);
+
+// A manifest for one phase of a job, without counters or files.
+proto::ModelManifest NewModelManifest(const Job& job, size_t phase, const NetShape& shape);
+
+Result<proto::StoredFile> WriteModelNet(FileSystem& files, const std::string& path,
+                                        const DenseValues& net);
+
+// Writes one part of a table.
+class ModelTableWriter {
+ public:
+  static Result<ModelTableWriter> Create(FileSystem& files, const std::string& path);
+
+  // REQUIRES: shards come in ascending order.
+  Status Add(size_t shard, const ShardRows& rows);
+  Result<proto::StoredFile> Finish();
+
+ private:
+  explicit ModelTableWriter(RecordWriter writer) : writer_(std::move(writer)) {}
+
+  RecordWriter writer_;
+  uint64_t rows_ = 0;
+  uint64_t deletions_ = 0;
+};
+
+// A model or delta whose manifest has been read.
 struct StoredModel {
   static Result<StoredModel> Open(FileSystem& files, const std::string& directory);
 
-  std::string TablePath(size_t table) const;
+  uint64_t id() const { return ModelId(manifest); }
+  Vectors vectors() const { return static_cast<Vectors>(manifest.vectors()); }
+  RowCodec Codec(size_t table) const { return {job.tables[table], vectors()}; }
+  std::string TablePath(size_t table, size_t part) const;
   std::string NetPath() const;
 
   // Reads and checks every other file.
   Status Verify(FileSystem& files) const;
-
-  // Shows a table's keys and rows, in blocks.
-  using Visitor =
-      std::function<Status(std::span<const uint64_t> keys, std::span<const float> rows)>;
-  Status ReadTable(FileSystem& files, size_t table, const Visitor& visit) const;
 
   Result<DenseValues> ReadNet(FileSystem& files) const;
 
@@ -42,6 +62,26 @@ struct StoredModel {
   proto::ModelManifest manifest;
   Job job;  // Without plugins, and with the served phase alone.
   NetShape shape;
+};
+
+// Reads a table shard by shard, as it is stored.
+class ModelTableReader {
+ public:
+  // `files` and `model` must outlive the reader.
+  ModelTableReader(FileSystem& files, const StoredModel& model, size_t table);
+
+  // REQUIRES: shards are asked for in ascending order.
+  Status ReadShard(size_t shard, ShardRows* rows);
+
+  // Checks the parts that were read against the manifest. Until then, their rows may be another
+  // model's.
+  Status Finish();
+
+ private:
+  FileSystem& files_;
+  const StoredModel& model_;
+  const size_t table_;
+  std::vector<std::optional<RecordReader>> parts_;  // Each is opened when first needed.
 };
 
 }  // namespace psctl

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kDefaultDim = 8;
 constexpr double kPairRate = 0.02;
+constexpr int64_t kMaxKeptDays = 10'000;
 
 // The items of an array in the document, before it has been checked.
 std::list<Value> ItemsOf(const Value& document, std::string_view key) {
@@ -47,14 +48,17 @@ void ReadTablesWithDefaults(Section& root, const Value& document, const PluginLo
 void ReadTraining(Section& root, const Value& document, const PluginLoader* plugins, Job* job) {
   ReadDataAndHeads(root, job);
 
-  // Plugins need to know whether days end, and some of [train] needs to know the phases.
+  // Plugins need to know of days and deltas, and some settings need to know the phases.
   Section train = root.Table("train");
   ReadTrain(train, job);
+  ReadOnline(root, job);
+  ReadPublish(root, job);
   ReadTablesWithDefaults(root, document, plugins, job);
   ReadFeatures(root, job);
   ReadPhases(root, plugins, job);
   ReadPhaseChoices(train, job);
   train.Finish();
+  ReadPublishingPhase(root, job);
   ReadMetrics(root.Table("metrics"), job);
   ReadDump(root.Table("dump"), job);
 }
@@ -136,11 +140,13 @@ std::optional<std::string> Job::LagWarning(size_t phase, uint64_t passes, uint64
   if (passes >= kMinPasses || !LagsBehindTable(phase)) return std::nullopt;
   return fmt::format(
       "phase \"{}\" learns from the tables as they were before each pass, and {}, so its net "
-      "will score badly; set train.pass_rows to {} or less",
+      "will score badly{}",
       phases[phase].name,
       passes == 1 ? "with one pass it has only seen empty tables"
                   : fmt::format("{} passes are too few for that", passes),
-      std::max<uint64_t>(examples / 10, 1));
+      online ? ""
+             : fmt::format("; set train.pass_rows to {} or less",
+                           std::max<uint64_t>(examples / 10, 1)));
 }
 
 Result<Job> ReadJob(Value document, const PluginLoader* plugins) {
@@ -155,7 +161,8 @@ Result<Job> ReadJob(Value document, const PluginLoader* plugins, Faults& faults)
   job.is_updater = root.Has("updater");
   root.Allow("updater");
   if (job.is_updater) {
-    for (const char* key : {"data", "heads", "features", "phases", "train", "metrics", "dump"}) {
+    for (const char* key :
+         {"data", "heads", "features", "phases", "train", "metrics", "dump", "online", "publish"}) {
       root.Refuse(key, "a job with [updater] only serves other trainers");
     }
     ReadUpdater(root.Table("updater"), plugins, &job);
@@ -169,6 +176,11 @@ Result<Job> ReadJob(Value document, const PluginLoader* plugins, Faults& faults)
     job.checkpoint.every_passes = checkpoint.OptionalInteger("every_passes", 0, kMaxCount);
   }
   job.checkpoint.keep = checkpoint.Integer("keep", 3, 1, kMaxCount);
+  if (job.HasDays()) {
+    job.checkpoint.keep_days = checkpoint.Integer("keep_days", job.online ? 2 : 0, 0, kMaxKeptDays);
+  } else if (!job.is_updater) {
+    checkpoint.Refuse("keep_days", "no day ends without [online] or train.passes_per_day");
+  }
   checkpoint.Finish();
 
   ReadCluster(root.Table("cluster"), &job);

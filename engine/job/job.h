@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/base/address.h"
+#include "engine/job/timetable.h"
 #include "engine/job/value.h"
 #include "engine/plugin/accessor.h"
 
@@ -98,6 +99,7 @@ struct TableSpec {
   std::string name;
   size_t dim = 0;
   float l2 = 0;
+  std::optional<uint64_t> max_bytes;  // On all servers together.
 
   // The rest is set only if the job was read with plugins.
   size_t count_columns = 0;
@@ -173,6 +175,8 @@ struct EarlyStopping {
 };
 
 struct TrainSpec {
+  static constexpr int64_t kMaxPassRows = 1'000'000'000;
+
   enum class Mode { kAsync, kSync, kGeo };
 
   Mode mode = Mode::kAsync;
@@ -210,6 +214,43 @@ struct DumpSpec {
 struct CheckpointSpec {
   std::optional<uint64_t> every_passes;
   size_t keep = 0;
+  size_t keep_days = 0;
+};
+
+// Whether something that is due every so many passes is due now. Never, for none or 0.
+inline bool IsMultiple(uint64_t passes, std::optional<uint64_t> every) {
+  return every.value_or(0) > 0 && passes % every.value_or(1) == 0;
+}
+
+// Times are as in timetable.h.
+struct OnlineSpec {
+  Period PassAt(int64_t minute) const { return StretchAt(minute, pass_minutes); }
+
+  std::optional<int64_t> start;
+  int64_t end = INT64_MAX;  // The midnight after the last day.
+  int64_t split_minutes = 0;
+  int64_t pass_minutes = 0;
+  std::string done_marker;  // Empty if a split is whole once its folder is there.
+  double poll_seconds = 0;
+  std::optional<double> missing_after_seconds;
+  std::vector<Period> skip;
+};
+
+struct GateSpec {
+  bool IsSet() const { return recovery_passes > 0; }
+
+  std::optional<uint64_t> min_rows;
+  std::optional<double> min_auc;
+  std::optional<double> min_copc;
+  std::optional<double> max_copc;
+  uint64_t recovery_passes = 0;
+};
+
+struct PublishSpec {
+  uint64_t every_passes = 0;  // 0 if there are only bases.
+  size_t after_phase = 0;
+  size_t keep = 0;
+  GateSpec gate;
 };
 
 // A launcher or the environment may change these once the job has been read.
@@ -241,6 +282,8 @@ struct Job {
   MetricsSpec metrics;
   DumpSpec dump;
   CheckpointSpec checkpoint;
+  std::optional<OnlineSpec> online;
+  std::optional<PublishSpec> publish;
   ClusterSpec cluster;
 
   // The job only gives servers to other trainers. It has no data, features or heads, and its one
@@ -252,6 +295,8 @@ struct Job {
 
   // Fails if it is an updater's.
   Status CheckTrains() const;
+
+  bool HasDays() const { return online || train.passes_per_day; }
 
   // Of all trainers.
   size_t CountWorkers() const { return train.workers * cluster.trainers; }

@@ -21,11 +21,14 @@ std::optional<PluginChoice> ReadPlugin(Section& section, PluginKind kind, std::s
   for (size_t i = 0; i < choice.numbers.size(); ++i) {
     const psctl_setting& setting = choice.plugin->settings()[i];
     if (!ReadSetting(section, i, &choice)) continue;
-    if ((setting.flags & PSCTL_SETTING_NEEDS_DAYS) != 0 && !job.train.passes_per_day) {
-      section.Fail(setting.name, "this acts when a day ends; set train.passes_per_day");
+    if ((setting.flags & PSCTL_SETTING_NEEDS_DAYS) != 0 && !job.HasDays()) {
+      section.Fail(setting.name,
+                   "this acts when a day ends; set train.passes_per_day, or add [online]");
     }
-    if ((setting.flags & PSCTL_SETTING_NEEDS_DELTAS) != 0) {
-      section.Fail(setting.name, "this acts on deltas, and the job publishes none");
+    if ((setting.flags & PSCTL_SETTING_NEEDS_DELTAS) != 0 &&
+        (!job.publish || job.publish->every_passes == 0)) {
+      section.Fail(setting.name,
+                   "this acts on deltas, and the job publishes none; set publish.every_passes");
     }
   }
   section.Finish();
@@ -56,6 +59,9 @@ void ReadAccessor(Section& section, const PluginLoader& plugins, TableSpec* tabl
   auto accessor = Accessor::Create(std::move(*choice), table->dim, scalar, vector);
   if (!accessor.ok()) return settings.Fail("", accessor.status().message());
   table->accessor = *accessor;
+  if (table->max_bytes && !table->accessor->can_score()) {
+    section.Fail("max_memory_mib", "this needs an accessor that scores its rows");
+  }
   table->count_columns = table->accessor->layout().count_columns;
   if (job->is_updater) return;
   for (const RowInput& input : table->accessor->layout().inputs) {
@@ -91,6 +97,9 @@ void ReadTables(Section section, TableDefaults defaults, const PluginLoader* plu
     table.name = name;
     table.dim = settings.Integer("dim", defaults.dim, 0, TableSpec::kMaxDim);
     table.l2 = static_cast<float>(settings.Number("l2", 0, 0, kMaxPenalty));
+    if (const auto mib = settings.OptionalInteger("max_memory_mib", 1, kMaxCount)) {
+      table.max_bytes = static_cast<uint64_t>(*mib) << 20;
+    }
     if (plugins != nullptr) {
       if (defaults.vector_rate && !settings.Has("optimizer")) {
         settings.Table("optimizer").Number("learning_rate", *defaults.vector_rate, 0, 1);

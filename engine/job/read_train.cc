@@ -7,7 +7,6 @@ namespace {
 
 constexpr int64_t kMaxWorkers = 1024;
 constexpr int64_t kMaxBatchRows = 1 << 20;
-constexpr int64_t kMaxPassRows = 1'000'000'000;
 constexpr const char* kNoEval = "there is nothing to evaluate without data.eval";
 
 Schedule ReadSchedule(Section& section) {
@@ -79,7 +78,7 @@ void ReadTrain(Section& section, Job* job) {
     train.shuffle_by = AddText(section, "shuffle_by", *column, job);
   }
   section.Choice<int>("precision", "fp32", {"fp32"});
-  train.pass_rows = section.OptionalInteger("pass_rows", 1, kMaxPassRows);
+  train.pass_rows = section.OptionalInteger("pass_rows", 1, TrainSpec::kMaxPassRows);
   train.max_passes = section.OptionalInteger("max_passes", 1, INT64_MAX);
   train.passes_per_day = section.OptionalInteger("passes_per_day", 1, kMaxCount);
   train.schedule = ReadSchedule(section);

@@ -20,10 +20,13 @@ struct TableDefaults {
 // phase.
 void ReadDataAndHeads(Section& root, Job* job);
 void ReadTrain(Section& section, Job* job);
+void ReadOnline(Section& root, Job* job);
+void ReadPublish(Section& root, Job* job);
 void ReadTables(Section section, TableDefaults defaults, const PluginLoader* plugins, Job* job);
 void ReadFeatures(Section& root, Job* job);
 void ReadPhases(Section& root, const PluginLoader* plugins, Job* job);
 void ReadPhaseChoices(Section& train, Job* job);
+void ReadPublishingPhase(Section& root, Job* job);
 void ReadMetrics(Section section, Job* job);
 void ReadDump(Section section, Job* job);
 void ReadCluster(Section section, Job* job);

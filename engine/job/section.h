@@ -52,6 +52,9 @@ class Section {
   bool HasList(std::string_view key) const {
     return Has(key) && table_->Find(key)->type == Value::Type::kArray;
   }
+  bool HasInteger(std::string_view key) const {
+    return Has(key) && table_->Find(key)->type == Value::Type::kInteger;
+  }
   std::vector<std::string> Keys() const;
 
   // What a relative path in the setting starts from. REQUIRES: Has(key)

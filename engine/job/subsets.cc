@@ -97,7 +97,7 @@ void Normalize(Value* value) {
 
 Value SharedSettings(const Job& job, Peer peer) {
   Value settings = Pick(job.resolved, {"seed", "data", "heads", "features", "tables", "phases",
-                                       "train", "metrics", "dump"});
+                                       "train", "metrics", "dump", "online", "publish"});
   if (job.is_updater) {
     settings = Pick(job.resolved, {"seed", "tables", "updater"});
   } else if (peer == Peer::kServer) {

@@ -47,7 +47,7 @@ void DataNorm::Initialize(std::span<double> summary) {
   std::fill_n(summary.data() + width, width, 0);
 }
 
-void DataNorm::Forward(std::span<const double> summary, std::span<float> x, double* increments) {
+void DataNorm::Prepare(std::span<const double> summary) {
   const size_t width = summary.size() / 3;
   means_.resize(width);
   scales_.resize(width);
@@ -55,6 +55,11 @@ void DataNorm::Forward(std::span<const double> summary, std::span<float> x, doub
     means_[i] = static_cast<float>(summary[width + i] / summary[i]);
     scales_[i] = static_cast<float>(std::sqrt(summary[i] / summary[2 * width + i]));
   }
+}
+
+void DataNorm::Forward(std::span<const double> summary, std::span<float> x, double* increments) {
+  Prepare(summary);
+  const size_t width = means_.size();
   if (increments != nullptr) {
     const size_t rows = x.size() / width;
     std::fill_n(increments, width, static_cast<double>(rows));

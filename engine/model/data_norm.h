@@ -17,6 +17,11 @@ class DataNorm {
   // Sets statistics under which the layer changes nothing.
   static void Initialize(std::span<double> summary);
 
+  // Works out each column's S/N and sqrt(N/Q). Forward does so itself.
+  void Prepare(std::span<const double> summary);
+  const std::vector<float>& means() const { return means_; }
+  const std::vector<float>& scales() const { return scales_; }
+
   // Normalises the rows of `x` in place. If `increments` is not null, it gets what these rows add
   // to the statistics.
   void Forward(std::span<const double> summary, std::span<float> x, double* increments);

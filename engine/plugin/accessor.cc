@@ -1,6 +1,7 @@
 #include "engine/plugin/accessor.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/plugin/abi.h"
 
@@ -72,6 +73,17 @@ Status Accessor::Select(const psctl_rows& rows, psctl_export_kind kind, uint8_t*
   std::fill_n(chosen, rows.count, 1);
   if (functions().select == nullptr) return {};
   return Check("select", functions().select(self_, &rows, kind, chosen));
+}
+
+Status Accessor::Published(const psctl_rows& rows, psctl_export_kind kind) const {
+  if (functions().published == nullptr) return {};
+  return Check("published", functions().published(self_, &rows, kind));
+}
+
+Status Accessor::Score(const psctl_rows& rows, double* scores) const {
+  PSCTL_TRY(Check("score", functions().score(self_, &rows, scores)));
+  const bool nan = std::any_of(scores, scores + rows.count, [](double x) { return std::isnan(x); });
+  return Check("score", nan ? "a score is not a number" : nullptr);
 }
 
 Status Accessor::Upgrade(const psctl_old_rows& old, const psctl_rows& rows) const {

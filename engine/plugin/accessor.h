@@ -37,6 +37,13 @@ class Accessor {
   Status EndDay(const psctl_rows& rows, const psctl_step& step, uint8_t* keep) const;
   Status Select(const psctl_rows& rows, psctl_export_kind kind, uint8_t* chosen) const;
 
+  Status Published(const psctl_rows& rows, psctl_export_kind kind) const;
+
+  bool can_score() const { return functions().score != nullptr; }
+
+  // Fails if a score is not a number. REQUIRES: can_score()
+  Status Score(const psctl_rows& rows, double* scores) const;
+
   bool can_upgrade() const { return functions().upgrade != nullptr; }
 
   // REQUIRES: can_upgrade()

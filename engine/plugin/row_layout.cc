@@ -6,12 +6,12 @@
 #include <limits>
 #include <utility>
 
+#include "engine/base/half.h"
 #include "engine/base/text.h"
 
 namespace psctl {
 namespace {
 
-constexpr double kMaxHalf = 65504;
 constexpr double kMaxBfloat16 = 0x1.fep127;
 
 // 0 for an unknown type.
@@ -36,25 +36,6 @@ size_t ElementBytes(uint32_t type) {
     default:
       return 0;
   }
-}
-
-float FromHalf(uint16_t bits) {
-  const int exponent = (bits >> 10) & 0x1f;
-  const auto fraction = static_cast<float>(bits & 0x3ff);
-  float size =
-      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 0x1f) size = fraction == 0 ? INFINITY : NAN;
-  return (bits & 0x8000) != 0 ? -size : size;
-}
-
-// REQUIRES: |value| <= kMaxHalf
-uint16_t ToHalf(double value) {
-  const double size = std::abs(value);
-  const int exponent = std::max(std::ilogb(size), -14);
-  // With its leading 1, the fraction carries into the exponent, as it should.
-  const auto fraction = static_cast<int>(std::nearbyint(std::ldexp(size, 10 - exponent)));
-  return static_cast<uint16_t>((std::signbit(value) ? 0x8000 : 0) + ((exponent + 14) << 10) +
-                               fraction);
 }
 
 uint16_t ToBfloat16(float value) {

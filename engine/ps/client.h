@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/checkpoint/checkpoint.h"
+#include "engine/export/model.pb.h"
 #include "engine/model/parameters.h"
 #include "engine/ps/channel.h"
 
@@ -28,11 +29,17 @@ class Director {
   Result<bool> Reset(const Job& job);
 
   Status SetNet(size_t phase, const DenseValues& values);
+  Status GetNet(size_t phase, DenseValues* values);  // REQUIRES: it has the right sizes.
   Status EndDay(uint64_t step);
 
   // Has the servers write their parts, and lists them in `manifest`, which is from NewManifest.
   // REQUIRES: `directory` is among the run's checkpoints.
   Status Save(const std::string& directory, proto::Manifest* manifest);
+
+  // The same for the tables of a staged version. For a delta, `parent` names the version before it;
+  // if that is damaged, this fails as kCorruption, and the director can still be used.
+  Status Publish(const std::string& directory, const std::string& parent,
+                 proto::ModelManifest* manifest);
 
   // These two need servers that have just been reset. The first reads one of the run's checkpoints,
   // which must fit the job, and the second fills the tables as WarmStart does.

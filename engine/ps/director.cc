@@ -42,6 +42,13 @@ Status Director::SetNet(size_t phase, const DenseValues& values) {
   return channel_->Drain();
 }
 
+Status Director::GetNet(size_t phase, DenseValues* values) {
+  Request request;
+  request.set_target(static_cast<uint32_t>(phase));
+  channel_->PullDense(request, values);
+  return channel_->Drain();
+}
+
 Status Director::EndDay(uint64_t step) {
   Request request;
   request.set_op(Request::END_DAY);
@@ -55,6 +62,25 @@ Status Director::Save(const std::string& directory, proto::Manifest* manifest) {
   request.set_checkpoint(BaseName(directory));
   PSCTL_ASSIGN(const auto replies, channel_->AskAll(request));
   for (const proto::Reply& reply : replies) PSCTL_TRY(AddParts(reply, manifest));
+  return {};
+}
+
+Status Director::Publish(const std::string& directory, const std::string& parent,
+                         proto::ModelManifest* manifest) {
+  Request request;
+  request.set_op(Request::PUBLISH);
+  request.set_checkpoint(BaseName(directory));
+  request.set_parent(parent);
+  PSCTL_ASSIGN(const auto replies, channel_->AskAll(request));
+  for (proto::ModelTable& table : *manifest->mutable_tables()) table.clear_parts();
+  for (const proto::Reply& reply : replies) {
+    if (!reply.parent_damage().empty()) return Corruption("{}", reply.parent_damage());
+    if (reply.parts_size() != manifest->tables_size()) {
+      return Failed("a server published another model than this job's");
+    }
+    for (int i = 0; i < reply.parts_size(); ++i)
+      *manifest->mutable_tables(i)->add_parts() = reply.parts(i);
+  }
   return {};
 }
 

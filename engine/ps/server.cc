@@ -80,6 +80,7 @@ void Server::OnClose(Link* link, const Status& reason) {
 void Server::OnTick() {
   for (size_t i = 0; now_ != nullptr && i < stats_.rows.size(); ++i) {
     stats_.rows[i] = now_->store.table(i).size();
+    stats_.evicted_rows[i] = now_->store.table(i).evicted_for_room();
   }
 }
 
@@ -147,6 +148,8 @@ Status Server::Handle(Link* link, Peer& peer, std::string_view body) {
       return now_->store.EndDay(request_.step());
     case Request::SAVE:
       return Save();
+    case Request::PUBLISH:
+      return Publish();
     case Request::LOAD:
       return Load();
     case Request::INHERIT:
@@ -367,29 +370,49 @@ Status Server::HandleUpdater(std::string_view body) {
   return updater_run_->EndSave(request_.step(), now_->shapes[0], now_->updates, body);
 }
 
-Result<std::string> Server::CheckpointPath() const {
-  const std::string& name = request_.checkpoint();
+Result<std::string> Server::SharedPath(const std::string& folder, const std::string& name) const {
   if (!IsPlainName(Split(name, '.')[0]) || name.find('/') != std::string::npos) return Malformed();
-  std::string path = JoinPath(CheckpointsFolder(options_.run), name);
+  std::string path = JoinPath(folder, name);
   // Listing the folder makes a network file system look again.
   static_cast<void>(options_.files.List(DirName(path)));
   if (options_.files.Stat(path).exists()) return path;
   return InvalidArgument(
-      "server {} does not see the others' checkpoint {} in {}; every process needs the same run "
+      "server {} does not see the others' {} in {}; every process needs the same run "
       "directory as --output, and one of them has another",
       options_.partition.index, name, options_.run);
 }
 
 Status Server::Save() {
-  PSCTL_ASSIGN(const std::string directory, CheckpointPath());
+  PSCTL_ASSIGN(const std::string directory,
+               SharedPath(CheckpointsFolder(options_.run), request_.checkpoint()));
   PSCTL_ASSIGN(const auto parts, now_->store.Save(options_.files, directory));
   for (const proto::StoredFile& part : parts) *reply_.add_parts() = part;
   ++stats_.saves;
   return {};
 }
 
+Status Server::Publish() {
+  const std::string folder = ExportsFolder(options_.run);
+  PSCTL_ASSIGN(const std::string directory, SharedPath(folder, request_.checkpoint()));
+  if (!directory.ends_with(kUnfinished)) return Malformed();
+  std::optional<std::string> parent;
+  if (!request_.parent().empty()) {
+    PSCTL_ASSIGN(parent, SharedPath(folder, request_.parent()));
+  }
+  auto parts = now_->store.Publish(options_.files, directory, parent);
+  // A failure would end the job, and a base can take this delta's place.
+  if (parts.status().code() == Status::Code::kCorruption) {
+    reply_.set_parent_damage(parts.status().message());
+    return {};
+  }
+  PSCTL_TRY(parts.status());
+  for (const proto::StoredFile& part : *parts) *reply_.add_parts() = part;
+  return {};
+}
+
 Status Server::Load() {
-  PSCTL_ASSIGN(const std::string directory, CheckpointPath());
+  PSCTL_ASSIGN(const std::string directory,
+               SharedPath(CheckpointsFolder(options_.run), request_.checkpoint()));
   PSCTL_ASSIGN(const Checkpoint checkpoint, Checkpoint::Open(options_.files, directory));
   if (checkpoint.Fingerprint() != request_.fingerprint()) {
     return InvalidArgument(

@@ -10,7 +10,7 @@ namespace psctl {
 struct ServerStats {
   using Count = std::atomic<uint64_t>;
 
-  explicit ServerStats(size_t tables) : rows(tables) {}
+  explicit ServerStats(size_t tables) : rows(tables), evicted_rows(tables) {}
 
   Count requests = 0;
   Count failed_requests = 0;
@@ -22,7 +22,8 @@ struct ServerStats {
   Count generations = 0;
   Count refused_peers = 0;
   Count members = 0;
-  std::vector<Count> rows;  // By table.
+  std::vector<Count> rows;  // These two are by table.
+  std::vector<Count> evicted_rows;
 };
 
 }  // namespace psctl

@@ -3,6 +3,7 @@
 #include "engine/base/path.h"
 #include "engine/checkpoint/net_file.h"
 #include "engine/checkpoint/table_file.h"
+#include "engine/export/version_part.h"
 #include "engine/migrate/warm_start.h"
 
 namespace psctl {
@@ -10,7 +11,7 @@ namespace psctl {
 Store::Store(const Job& job, const std::vector<NetShape>& shapes, Partition partition)
     : job_(job), shapes_(shapes), partition_(partition) {
   for (const TableSpec& table : job.tables) {
-    tables_.push_back(std::make_unique<SparseTable>(table.accessor));
+    tables_.push_back(std::make_unique<SparseTable>(table.accessor, table.max_bytes));
   }
   for (size_t phase = 0; phase < job.phases.size(); ++phase) {
     nets_.emplace_back(job.phases[phase].optimizer, shapes[phase].weight_count,
@@ -39,6 +40,28 @@ Result<std::vector<proto::StoredFile>> Store::Save(FileSystem& files,
     auto part = SaveNet(files, JoinPath(directory, NetFileName(name, partition_.index)), nets_[i]);
     PSCTL_TRY(part.status().At(fmt::format("cannot save the net of phase \"{}\"", name)));
     parts.push_back(*part);
+  }
+  return parts;
+}
+
+Result<std::vector<proto::StoredFile>> Store::Publish(FileSystem& files,
+                                                      const std::string& directory,
+                                                      const std::optional<std::string>& parent) {
+  std::optional<Chain> chain;
+  if (parent) {
+    PSCTL_ASSIGN(chain, Chain::Open(files, *parent));
+    if (chain->newest().job.tables.size() != tables_.size()) {
+      return Corruption("{}: this is another job's", *parent);
+    }
+  }
+  std::vector<proto::StoredFile> parts(tables_.size());
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    const std::string path =
+        JoinPath(directory, TableFileName(job_.tables[i].name, partition_.index));
+    std::optional<ChainReader> published;
+    if (chain) published.emplace(files, *chain, i);
+    PSCTL_ASSIGN(parts[i], WriteVersionPart(files, path, *tables_[i], partition_,
+                                            published ? &*published : nullptr));
   }
   return parts;
 }

@@ -29,6 +29,10 @@ class Store {
   // Writes a file for each table, then for each net, and returns them in that order.
   Result<std::vector<proto::StoredFile>> Save(FileSystem& files, const std::string& directory);
 
+  // Writes each table's part of a version, as WriteVersionPart does.
+  Result<std::vector<proto::StoredFile>> Publish(FileSystem& files, const std::string& directory,
+                                                 const std::optional<std::string>& parent);
+
   // These two need a new store, which after a failure is fit only to be destroyed. The first reads
   // a checkpoint that fits the job, and the second the tables of another job's.
   Status Load(FileSystem& files, const Checkpoint& checkpoint);

@@ -105,7 +105,7 @@ Status UpdaterRun::EndSave(uint64_t number, const NetShape& shape, uint64_t step
     PSCTL_TRY(AddParts(reply, &manifest));
   }
   PSCTL_TRY(run_.Publish(manifest));
-  return run_.Prune(job_.checkpoint.keep, 0);
+  return run_.Prune(job_.checkpoint.keep);
 }
 
 }  // namespace psctl

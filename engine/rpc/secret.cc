@@ -16,7 +16,8 @@ const unsigned char* Bytes(const std::string& text) {
 
 Result<std::optional<std::string>> ReadSecret(FileSystem& files,
                                               const std::optional<std::string>& file,
-                                              const std::optional<std::string>& text) {
+                                              const std::optional<std::string>& text,
+                                              const char* variable) {
   if (!file && !text) return std::optional<std::string>();
   std::string secret = text.value_or("");
   if (file) {
@@ -30,7 +31,7 @@ Result<std::optional<std::string>> ReadSecret(FileSystem& files,
   if (secret.size() >= kMinSecretBytes) return std::optional(secret);
   return InvalidArgument(
       "{}: a secret needs at least {} bytes; `head -c 24 /dev/urandom | base64` makes one",
-      file.value_or("PSCTL_SECRET"), kMinSecretBytes);
+      file.value_or(variable), kMinSecretBytes);
 }
 
 SecretRecipient::SecretRecipient()

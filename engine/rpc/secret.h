@@ -10,11 +10,12 @@ namespace psctl {
 
 inline constexpr size_t kMinSecretBytes = 16;
 
-// The contents of `file`, or else `text`, without the space around them. None if both are absent.
-// Every fault is kInvalidArgument, and never shows the secret.
+// The contents of `file`, or else `text` from `variable`, without the space around them. None if
+// both are absent. Every fault is kInvalidArgument, and never shows the secret.
 Result<std::optional<std::string>> ReadSecret(FileSystem& files,
                                               const std::optional<std::string>& file,
-                                              const std::optional<std::string>& text);
+                                              const std::optional<std::string>& text,
+                                              const char* variable = "PSCTL_SECRET");
 
 // Lets a process receive a secret over a channel that others may overhear.
 class SecretRecipient {

@@ -99,7 +99,7 @@ Status RowConverter::Add(const psctl_rows& rows, SparseTable* table) {
                       Quote(table->accessor().choice().plugin->name()));
       }
     }
-    table->Restore(MakeRows(1, rows.keys + row, &head, &tail));
+    PSCTL_TRY(table->Restore(MakeRows(1, rows.keys + row, &head, &tail)));
   }
   return {};
 }

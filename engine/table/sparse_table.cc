@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "engine/table/sharding.h"
 
@@ -17,9 +18,12 @@ void Prefetch(const void* memory, size_t bytes) {
 
 }  // namespace
 
-SparseTable::SparseTable(std::shared_ptr<const Accessor> accessor)
+SparseTable::SparseTable(std::shared_ptr<const Accessor> accessor,
+                         std::optional<uint64_t> max_bytes)
     : accessor_(std::move(accessor)),
-      tails_(std::max(layout().tail_stride(), sizeof free_tail_), kTailChunkBytes) {
+      tails_(std::max(layout().tail_stride(), sizeof free_tail_), kTailChunkBytes),
+      max_shard_bytes_(max_bytes.value_or(UINT64_MAX) / kShards),
+      shard_bytes_(kShards) {
   shards_.reserve(kShards);
   for (size_t shard = 0; shard < kShards; ++shard) {
     shards_.emplace_back(shard, layout().head_stride());
@@ -87,7 +91,10 @@ void* SparseTable::AddHead(uint64_t key, size_t i) {
   Shard& shard = shards_[ShardOfHash(hashes_[i])];
   // Looking again keeps the index sound even if a caller repeats a key.
   Row* row = shard.Find(key, hashes_[i]);
-  if (row == nullptr) row = shard.Add(key, hashes_[i], arena_);
+  if (row == nullptr) {
+    row = shard.Add(key, hashes_[i], arena_);
+    Charge(ShardOfHash(hashes_[i]), RowBytes(false));
+  }
   return heads_of_group_[i] = row->head();
 }
 
@@ -100,6 +107,7 @@ void* SparseTable::AddTail(size_t i) {
       row.tail = std::exchange(free_tail_, Load<uint32_t>(tails_.At(free_tail_)));
     }
     std::memset(TailOf(row), 0, layout().tail_stride());
+    Charge(ShardOfHash(hashes_[i]), layout().tail_stride());
   }
   return tails_of_group_[i] = TailOf(row);
 }
@@ -132,53 +140,111 @@ Status SparseTable::Push(const PushView& push, const psctl_step& step, bool add_
     PSCTL_TRY(values == Values::kGradients ? accessor_->Push(rows, group)
                                            : accessor_->AddDifferences(rows, group));
   }
-  return {};
+  return MakeRoom();
 }
 
-Status SparseTable::ForEachBlock(size_t max_rows, const Visitor& visit) {
+Status SparseTable::ReadShard(size_t shard,
+                              const std::function<Status(const psctl_rows& rows)>& visit,
+                              size_t max_rows) {
+  const Shard& rows = shards_[shard];
+  max_rows = std::min<size_t>(max_rows, rows.size());
   std::vector<uint64_t> keys(max_rows);
   std::vector<void*> heads(max_rows);
   std::vector<void*> tails(max_rows);
-  for (size_t number = 0; number < kShards; ++number) {
-    const Shard& shard = shards_[number];
-    for (size_t first = 0; first < shard.size(); first += max_rows) {
-      const size_t count = std::min(max_rows, shard.size() - first);
-      for (size_t i = 0; i < count; ++i) {
-        Row* row = shard.At(static_cast<uint32_t>(first + i));
-        keys[i] = row->key;
-        heads[i] = row->head();
-        tails[i] = TailOf(*row);
-        if (tails[i] != nullptr) Prefetch(tails[i], layout().tail_bytes);
-      }
-      PSCTL_TRY(visit(number, MakeRows(count, keys.data(), heads.data(), tails.data())));
+  for (size_t first = 0; first < rows.size(); first += max_rows) {
+    const size_t count = std::min(max_rows, rows.size() - first);
+    for (size_t i = 0; i < count; ++i) {
+      Row* row = rows.At(static_cast<uint32_t>(first + i));
+      keys[i] = row->key;
+      heads[i] = row->head();
+      tails[i] = TailOf(*row);
+      if (tails[i] != nullptr) Prefetch(tails[i], layout().tail_bytes);
     }
+    PSCTL_TRY(visit(MakeRows(count, keys.data(), heads.data(), tails.data())));
   }
   return {};
 }
 
-Status SparseTable::EndDay(const psctl_step& step) {
-  std::vector<uint8_t> keep;  // For the rows of one shard.
-  return ForEachBlock(kGroupKeys, [&](size_t number, const psctl_rows& rows) -> Status {
-    const size_t first = keep.size();
-    keep.resize(first + rows.count);
-    PSCTL_TRY(accessor_->EndDay(rows, step, &keep[first]));
-    for (size_t i = 0; i < rows.count; ++i) {
-      if (keep[first + i] == 0) FreeTail(*Row::OfHead(rows.heads[i]));
-    }
-    if (keep.size() == shards_[number].size()) {
-      shards_[number].Filter(keep);
-      keep.clear();
-    }
-    return {};
-  });
+Status SparseTable::ForEachBlock(size_t max_rows, const Visitor& visit) {
+  for (size_t shard = 0; shard < kShards; ++shard) {
+    PSCTL_TRY(ReadShard(
+        shard, [&](const psctl_rows& rows) { return visit(shard, rows); }, max_rows));
+  }
+  return {};
 }
 
-void SparseTable::Restore(const psctl_rows& rows) {
+void SparseTable::Evict(size_t shard, std::span<const uint8_t> keep) {
+  for (uint32_t i = 0; i < keep.size(); ++i) {
+    if (keep[i] != 0) continue;
+    const Row& row = *shards_[shard].At(i);
+    shard_bytes_[shard] -= RowBytes(row.tail != Row::kNoTail);
+    FreeTail(row);
+  }
+  shards_[shard].Filter(keep);
+}
+
+Status SparseTable::EndDay(const psctl_step& step) {
+  std::vector<uint8_t> keep;
+  for (size_t shard = 0; shard < kShards; ++shard) {
+    keep.clear();
+    PSCTL_TRY(ReadShard(shard, [&](const psctl_rows& rows) {
+      keep.resize(keep.size() + rows.count);
+      return accessor_->EndDay(rows, step, &keep[keep.size() - rows.count]);
+    }));
+    Evict(shard, keep);
+  }
+  return {};
+}
+
+// It follows from the rows alone, so that a resumed run evicts what an unbroken one does.
+size_t SparseTable::RowBytes(bool with_tail) const {
+  constexpr size_t kIndexBytes =
+      2 * sizeof(uint32_t);  // An index that has just grown is half full.
+  return kIndexBytes + sizeof(Row) + layout().head_stride() +
+         (with_tail ? layout().tail_stride() : 0);
+}
+
+void SparseTable::Charge(size_t shard, size_t bytes) {
+  const bool had_room = shard_bytes_[shard] <= max_shard_bytes_;
+  shard_bytes_[shard] += bytes;
+  if (had_room && shard_bytes_[shard] > max_shard_bytes_) overfull_.push_back(shard);
+}
+
+Status SparseTable::MakeRoom() {
+  // Ranking a shard is slow, so it frees room for many rows at once.
+  const uint64_t target = max_shard_bytes_ - max_shard_bytes_ / 16;
+  for (; !overfull_.empty(); overfull_.pop_back()) {
+    const size_t shard = overfull_.back();
+    std::vector<double> scores;
+    PSCTL_TRY(ReadShard(shard, [&](const psctl_rows& rows) {
+      scores.resize(scores.size() + rows.count);
+      return accessor_->Score(rows, &scores[scores.size() - rows.count]);
+    }));
+    std::vector<uint32_t> heap(scores.size());
+    std::iota(heap.begin(), heap.end(), 0);
+    const auto outlasts = [&scores](uint32_t a, uint32_t b) {
+      return std::pair(scores[a], a) > std::pair(scores[b], b);
+    };
+    std::make_heap(heap.begin(), heap.end(), outlasts);
+    std::vector<uint8_t> keep(heap.size(), 1);
+    for (uint64_t bytes = shard_bytes_[shard]; bytes > target; heap.pop_back()) {
+      std::pop_heap(heap.begin(), heap.end(), outlasts);
+      keep[heap.back()] = 0;
+      bytes -= RowBytes(shards_[shard].At(heap.back())->tail != Row::kNoTail);
+      ++evicted_for_room_;
+    }
+    Evict(shard, keep);
+  }
+  return {};
+}
+
+Status SparseTable::Restore(const psctl_rows& rows) {
   for (size_t i = 0; i < rows.count; ++i) {
     hashes_[0] = Mix(rows.keys[i]);
     std::memcpy(AddHead(rows.keys[i], 0), rows.heads[i], layout().head_bytes);
     if (rows.tails[i] != nullptr) std::memcpy(AddTail(0), rows.tails[i], layout().tail_bytes);
   }
+  return MakeRoom();
 }
 
 Status SparseTable::Upgrade(std::span<const uint64_t> keys, const psctl_old_rows& old) {
@@ -191,7 +257,7 @@ Status SparseTable::Upgrade(std::span<const uint64_t> keys, const psctl_old_rows
     group.tails += first;
     PSCTL_TRY(accessor_->Upgrade(group, rows));
   }
-  return {};
+  return MakeRoom();
 }
 
 }  // namespace psctl

@@ -22,7 +22,11 @@ inline psctl_rows MakeRows(size_t count, const uint64_t* keys, void* const* head
 // time. After a failed call, some rows may have been changed and others not.
 class SparseTable {
  public:
-  explicit SparseTable(std::shared_ptr<const Accessor> accessor);
+  // With `max_bytes`, each shard gets an equal share of that, whichever server holds it. A call
+  // that takes one past its share then evicts its lowest-scoring rows, the oldest first.
+  // REQUIRES: for that, the accessor scores rows.
+  explicit SparseTable(std::shared_ptr<const Accessor> accessor,
+                       std::optional<uint64_t> max_bytes = std::nullopt);
 
   // About how much memory a table takes with that many keys, if each has earned its tail.
   static double EstimateBytes(const RowLayout& layout, uint64_t keys);
@@ -30,6 +34,7 @@ class SparseTable {
   const Accessor& accessor() const { return *accessor_; }
   const RowLayout& layout() const { return accessor_->layout(); }
   uint64_t size() const;
+  uint64_t evicted_for_room() const { return evicted_for_room_; }
   bool Contains(uint64_t key) const;
 
   // Writes out[keys.size()][pull_width], and creates no row.
@@ -48,8 +53,12 @@ class SparseTable {
   using Visitor = std::function<Status(size_t shard, const psctl_rows& rows)>;
   Status ForEachBlock(size_t max_rows, const Visitor& visit);
 
+  // The same for one shard.
+  Status ReadShard(size_t shard, const std::function<Status(const psctl_rows& rows)>& visit,
+                   size_t max_rows = kGroupKeys);
+
   // Adds copies of rows that are laid out like this table's, or replaces those it has.
-  void Restore(const psctl_rows& rows);
+  Status Restore(const psctl_rows& rows);
 
   // Adds rows of an older layout. REQUIRES: accessor().can_upgrade()
   Status Upgrade(std::span<const uint64_t> keys, const psctl_old_rows& old);
@@ -65,12 +74,21 @@ class SparseTable {
   void* AddTail(size_t i);
   void* TailOf(const Row& row) const;
   void FreeTail(const Row& row);
+  void Evict(size_t shard, std::span<const uint8_t> keep);
+  size_t RowBytes(bool with_tail) const;
+  void Charge(size_t shard, size_t bytes);
+  Status MakeRoom();
 
   const std::shared_ptr<const Accessor> accessor_;
   Arena arena_;
   std::vector<Shard> shards_;
   Slab tails_;
   uint32_t free_tail_ = Row::kNoTail;  // Each free tail holds the handle of the next.
+
+  const uint64_t max_shard_bytes_;
+  std::vector<uint64_t> shard_bytes_;
+  std::vector<size_t> overfull_;
+  uint64_t evicted_for_room_ = 0;
 
   std::array<uint64_t, kGroupKeys> hashes_ = {};
   std::array<void*, kGroupKeys> heads_of_group_ = {};

@@ -4,9 +4,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/data/census.h"
 #include "engine/data/pass_reader.h"
+#include "engine/data/split_folders.h"
 #include "engine/migrate/warm_start.h"
 #include "engine/table/sparse_table.h"
 #include "engine/train/plan.h"
@@ -94,6 +96,18 @@ struct Passes {
   double bytes = 0;  // Of the two largest, which are in memory together.
 };
 
+// An online job's passes are taken to be of one size.
+Passes CountOnlinePasses(const Job& job, const Survey& survey, const std::vector<DataFile>& files) {
+  const size_t root_bytes = JoinPath(job.data.train.patterns[0], "x").size() - 1;
+  std::set<int64_t> passes;
+  for (const DataFile& file : files) {
+    const auto split = Period::Parse(file.path.substr(root_bytes, SplitName(0).size()));
+    passes.insert(job.online->PassAt(split.value_or(Period()).begin).begin);
+  }
+  return {passes.size(),
+          2 * survey.row_bytes / static_cast<double>(survey.complete ? passes.size() : 1)};
+}
+
 Passes CutIntoPasses(const Job& job, const Survey& survey) {
   const uint64_t rows = survey.census.rows();
   const double row_bytes = survey.row_bytes / static_cast<double>(rows);
@@ -177,7 +191,14 @@ std::string AsText(const Json& report) {
 
 Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
                              const CheckOptions& options) {
-  PSCTL_ASSIGN(const Plan plan, Plan::Of(world, job, options.memory_bytes));
+  PSCTL_ASSIGN(Plan plan, Plan::Of(world, job, options.memory_bytes));
+  if (job.online) {
+    PSCTL_ASSIGN(plan.train, SplitFolders(world.files, job).ListReadyFiles());
+    if (plan.train.empty()) {
+      return BadData("{}: the job is sound, but no split with a file is done yet",
+                     job.data.train.place);
+    }
+  }
   PSCTL_ASSIGN(const Inheritance inherited,
                CheckWarmStart(world.files, job, plan, !options.max_rows));
   std::vector<std::string> warnings = plan.warnings;
@@ -207,13 +228,16 @@ Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
   double tables = 0;
   for (size_t i = 0; i < job.tables.size(); ++i) {
     const DistinctCounter& keys = train.census.keys(i);
-    const double bytes = SparseTable::EstimateBytes(job.tables[i].accessor->layout(),
-                                                    keys.count() + inherited.keys[i]);
+    const double bytes =
+        std::min(SparseTable::EstimateBytes(job.tables[i].accessor->layout(),
+                                            keys.count() + inherited.keys[i]),
+                 static_cast<double>(job.tables[i].max_bytes.value_or(UINT64_MAX)));
     report["tables"][job.tables[i].name] = {
         {"keys", keys.count()}, {"exact", keys.exact()}, {"bytes", std::llround(bytes)}};
     tables += bytes;
   }
-  const Passes passes = CutIntoPasses(job, train);
+  const Passes passes =
+      job.online ? CountOnlinePasses(job, train, plan.train) : CutIntoPasses(job, train);
   const double total = kProcessBytes + tables + passes.bytes + plan.net_bytes;
   report["passes_per_epoch"] = passes.count;
   report["memory"] = {{"total", std::llround(total)},

@@ -53,6 +53,7 @@ Json ToJson(const Report& report) {
                {"head", report.head},
                {"pass", report.pass},
                {"epoch", report.epoch}};
+  if (!report.split.empty()) line["split"] = report.split;
   line.update(ToJson(report.scores));
   if (report.skipped) line["skipped"] = *report.skipped;
   if (report.conditional) line["conditional"] = ToJson(*report.conditional);
@@ -88,7 +89,7 @@ Result<MetricsLog> MetricsLog::Open(FileSystem& files, const std::string& path, 
     if (!report.contains("event") || !report.contains("pass") || report["pass"] > passes) continue;
     if (report["pass"] == passes) {
       if (last == LastEvaluation::kDrop && report["event"] == "eval") continue;
-      log.last_pass_.push_back(ScalarsOf(report, passes));
+      if (report.contains("examples")) log.last_pass_.push_back(ScalarsOf(report, passes));
     }
     kept.append(line) += '\n';
   }
@@ -101,6 +102,20 @@ Result<Scalars> MetricsLog::Add(const Report& report) {
   const Json line = ToJson(report);
   PSCTL_TRY(file_->Append(line.dump() + "\n"));
   return ScalarsOf(line, report.pass);
+}
+
+Status MetricsLog::Add(const Publication& publication) {
+  Json line = {{"event", "hold"}, {"pass", publication.pass}, {"reason", publication.fault}};
+  if (publication.fault.empty()) {
+    line = {{"event", "publish"},
+            {"pass", publication.pass},
+            {"version", publication.version},
+            {"kind", publication.delta ? "delta" : "base"},
+            {"rows", publication.rows},
+            {"deleted", publication.deletions},
+            {"bytes", publication.bytes}};
+  }
+  return file_->Append(line.dump() + "\n");
 }
 
 }  // namespace psctl

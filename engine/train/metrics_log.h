@@ -21,6 +21,7 @@ class MetricsLog {
 
   // Returns the numbers of the line that it wrote.
   Result<Scalars> Add(const Report& report);
+  Status Add(const Publication& publication);
 
   // Those of the lines that Open kept of the last pass.
   const std::vector<Scalars>& last_pass() const { return last_pass_; }

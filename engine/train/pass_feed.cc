@@ -2,7 +2,7 @@
 
 namespace psctl {
 
-PassFeed::PassFeed(PassReader& reader, const Job& job, Group& group)
+PassFeed::PassFeed(PassSource& reader, const Job& job, Group& group)
     : reader_(reader), undealt_(job), passes_{Pass(job), Pass(job)} {
   reader.ShareWith(group);
   if (group.size() > 1) dealer_.emplace(job, group);

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "engine/data/dealer.h"
-#include "engine/data/pass_reader.h"
+#include "engine/data/pass_source.h"
 
 namespace psctl {
 
@@ -14,7 +14,7 @@ class PassFeed {
  public:
   // All must outlive the feed, and nothing else may use `reader` or `group` meanwhile. Every member
   // of the group has a feed, and makes the same calls.
-  PassFeed(PassReader& reader, const Job& job, Group& group);
+  PassFeed(PassSource& reader, const Job& job, Group& group);
 
   ~PassFeed();
 
@@ -23,13 +23,13 @@ class PassFeed {
   void Start(PassLimit limit, std::optional<Pass::Shuffling> shuffling = std::nullopt);
 
   // Returns this trainer's share of the pass that was last started. Its total() is 0 at the end of
-  // the input.
+  // the input, and if an online job's splits have no rows.
   Result<const Pass*> Wait();
 
  private:
   Status Read(PassLimit limit, std::optional<Pass::Shuffling> shuffling, Pass* pass);
 
-  PassReader& reader_;
+  PassSource& reader_;
   std::optional<Dealer> dealer_;
   Pass undealt_;
   std::array<Pass, 2> passes_;

@@ -29,7 +29,6 @@ PassLoop::PassLoop(const Environment& environment, const Job& job, const Plan& p
       options_(options),
       run_(run),
       history_(history),
-      reader_(environment.reader_world(), job, plan.train, job.train.epochs),
       census_(job, Census::Detail::kCoverage) {}
 
 PassLoop::~PassLoop() {
@@ -45,11 +44,13 @@ Result<TrainSummary> PassLoop::Run(const Cluster& cluster, const std::function<v
 
 Status PassLoop::Start(const Cluster& cluster, const std::function<void()>& ready) {
   const size_t rank = options_.seat.launch.rank;
+  input_ = std::make_unique<Input>(environment_, job_, plan_, cluster.check);
+  const auto resume = [this](const proto::Manifest& saved) { return input_->Resume(saved); };
   if (run_ != nullptr) {
     PSCTL_ASSIGN(StartingPoint start,
-                 Recover(environment_, job_, plan_, cluster, *run_, reader_, history_.restart));
-    steward_ = std::make_unique<Steward>(environment_, job_, *run_, std::move(start));
-    PSCTL_ASSIGN(manifest_, steward_->FirstManifest(plan_));
+                 Recover(environment_, job_, plan_, cluster, *run_, resume, history_.restart));
+    steward_ = std::make_unique<Steward>(environment_, job_, plan_, *run_, std::move(start));
+    PSCTL_ASSIGN(manifest_, steward_->FirstManifest());
     ready();
   }
   PSCTL_ASSIGN(team_, Team::Connect(cluster, rank, job_.cluster.trainers));
@@ -59,16 +60,16 @@ Status PassLoop::Start(const Cluster& cluster, const std::function<void()>& read
       std::make_unique<Sweeper>(environment_, job_, plan_, options_.output, team_, std::move(crew));
   PSCTL_TRY(Agree());
   if (run_ == nullptr && manifest_.passes() > 0) {
-    PSCTL_TRY(ResumeReading(manifest_, job_, plan_, reader_));
+    PSCTL_TRY(resume(manifest_));
   }
-  fraction_ = Fraction(reader_.progress(), manifest_.passes());
-  feed_ = std::make_unique<PassFeed>(reader_, job_, *team_.training_rows);
+  fraction_ = Fraction(input_->progress(), manifest_.passes());
+  feed_ = std::make_unique<PassFeed>(input_->source(), job_, *team_.training_rows);
   StartReading(manifest_.passes() + 1, manifest_.examples());
 
   // Data that is wrong from the start must not cost the run that is there.
   PSCTL_ASSIGN(const std::string restarts,
                team_.main->Broadcast(0, steward_ != nullptr && steward_->restarts() ? "yes" : ""));
-  if (!restarts.empty()) PSCTL_TRY(NextPass().status());
+  if (!restarts.empty() && WantsPass(1)) PSCTL_TRY(NextPass().status());
   if (steward_ != nullptr) PSCTL_TRY(steward_->Begin(manifest_));
   history_.restart = false;
   return {};
@@ -109,16 +110,23 @@ bool PassLoop::WantsPass(uint64_t number) const {
 void PassLoop::StartReading(uint64_t number, uint64_t examples_before) {
   if (!WantsPass(number)) return;
   feed_->Start(
-      TrainingPassLimit(job_, examples_before),
+      input_->Limit(examples_before),
       job_.train.shuffle ? std::optional(Pass::Shuffling{job_.seed, number}) : std::nullopt);
 }
 
-// Null at the end of training.
+// Files show that they have ended only when they are read. A timetable knows, and its next pass may
+// be hours away.
+Result<bool> PassLoop::HasNextPass() {
+  if (!WantsPass(manifest_.passes() + 1)) return false;
+  if (job_.online) return manifest_.online().next_minute() < job_.online->end;
+  PSCTL_ASSIGN(const Pass* pass, NextPass());
+  return pass->total() > 0;
+}
+
 Result<const Pass*> PassLoop::NextPass() {
-  if (!WantsPass(manifest_.passes() + 1)) return static_cast<const Pass*>(nullptr);
   PSCTL_ASSIGN(const Pass* pass, feed_->Wait());
   PSCTL_TRY(TakeCensus(*pass));
-  return pass->total() > 0 ? pass : nullptr;
+  return pass;
 }
 
 Status PassLoop::TakeCensus(const Pass& pass) {
@@ -126,7 +134,8 @@ Status PassLoop::TakeCensus(const Pass& pass) {
   census_pass_ = manifest_.passes() + 1;
   census_.Add(pass, kCensusRows);
   PSCTL_ASSIGN(const Census all, census_.OfAll(*team_.main));
-  if (manifest_.passes() == 0) PSCTL_TRY(all.CheckNotEmpty().At(job_.data.train.place));
+  if (job_.online ? all.rows() >= kCensusRows : manifest_.passes() == 0)
+    PSCTL_TRY(all.CheckNotEmpty().At(job_.data.train.place));
   census_done_ = all.rows() >= kCensusRows;
   if (steward_ != nullptr && all.rows() > 0) census_warnings_ = all.Warnings();
   if (!census_done_) return {};
@@ -136,40 +145,56 @@ Status PassLoop::TakeCensus(const Pass& pass) {
   return {};
 }
 
-// Each turn begins at a drained boundary, where a checkpoint may be cut.
 Status PassLoop::TrainAllPasses() {
   for (;;) {
-    auto next = NextPass();
-    if (next.status().code() == Status::Code::kUnavailable) return next.status();
-    bool last = next.ok() && *next == nullptr;
-    const uint64_t passes = manifest_.passes();
-    const bool evaluate = passes > 0 && !plan_.eval.empty() &&
-                          (last || IsMultiple(passes, job_.train.eval_every_passes));
-    // Early stopping's verdict belongs in the checkpoint. Without it, saving comes first, so that a
-    // bad evaluation file costs no training.
-    const std::optional<EarlyStopping>& rule = job_.train.early_stopping;
-    bool best = false;
-    if (evaluate && rule && manifest_.early_stopping().judged_pass() != passes) {
-      PSCTL_TRY(Evaluate());
-      if (steward_ != nullptr) {
-        PSCTL_ASSIGN(best, Judge(*rule, evaluation_[0], manifest_.mutable_early_stopping()));
-      }
-      PSCTL_TRY(Agree());
-      last = last || IsOutOfPatience(job_, manifest_);
-    }
-    // Before a bad row or a stop ends the run, the passes that are complete are kept.
-    if (steward_ != nullptr &&
-        (!next.ok() || environment_.stop || last || best || steward_->IsSaveDue(manifest_))) {
-      PSCTL_TRY(steward_->Save(manifest_));
-    }
-    if (next.status().code() == Status::Code::kStopped && !last) return next.status();
-    PSCTL_TRY(team_.main->Barrier());
-    if (!last) PSCTL_TRY(next.status());
-    if (evaluate && !rule) PSCTL_TRY(Evaluate());
+    PSCTL_ASSIGN(const bool last, AtBoundary(HasNextPass()));
     if (last) return steward_ != nullptr ? steward_->SyncReports() : Status();
     PSCTL_TRY(environment_.CheckNotStopped());
+    auto next = NextPass();
+    if (!next.ok()) return KeepAndFail(next.status());
     PSCTL_TRY(TrainPass(**next));
   }
+}
+
+// Before a bad row or a stop ends the run, the passes that are complete are kept.
+Status PassLoop::KeepAndFail(const Status& failure) {
+  if (failure.code() == Status::Code::kUnavailable) return failure;
+  if (steward_ != nullptr) PSCTL_TRY(steward_->Save(manifest_));
+  if (failure.code() != Status::Code::kStopped) PSCTL_TRY(team_.main->Barrier());
+  return failure;
+}
+
+// Does what is due between passes, where all is drained. Returns whether training has ended.
+Result<bool> PassLoop::AtBoundary(Result<bool> has_next) {
+  if (has_next.status().code() == Status::Code::kUnavailable) return has_next.status();
+  bool last = has_next.ok() && !*has_next;
+  const uint64_t passes = manifest_.passes();
+  const bool evaluate = passes > 0 && !plan_.eval.empty() &&
+                        (last || IsMultiple(passes, job_.train.eval_every_passes));
+
+  // Early stopping's verdict belongs in the checkpoint. Without it, saving comes first, so that a
+  // bad evaluation file costs no training.
+  const std::optional<EarlyStopping>& rule = job_.train.early_stopping;
+  bool best = false;
+  if (evaluate && rule && manifest_.early_stopping().judged_pass() != passes) {
+    PSCTL_TRY(Evaluate());
+    if (steward_ != nullptr) {
+      PSCTL_ASSIGN(best, Judge(*rule, evaluation_[0], manifest_.mutable_early_stopping()));
+    }
+    PSCTL_TRY(Agree());
+    last = last || IsOutOfPatience(job_, manifest_);
+  }
+  if (!last && !has_next.ok()) return KeepAndFail(has_next.status());
+
+  if (steward_ != nullptr) {
+    if (last) PSCTL_TRY(steward_->Publish(manifest_, Publisher::Occasion::kEndOfTraining));
+    if (environment_.stop || last || best || steward_->IsSaveDue(manifest_)) {
+      PSCTL_TRY(steward_->Save(manifest_));
+    }
+  }
+  PSCTL_TRY(team_.main->Barrier());
+  if (evaluate && !rule) PSCTL_TRY(Evaluate());
+  return last;
 }
 
 // How much of the run is done with that much of the input and that many passes.
@@ -180,25 +205,36 @@ double PassLoop::Fraction(double of_input, uint64_t passes) const {
 }
 
 Status PassLoop::TrainPass(const Pass& pass) {
-  const uint64_t number = manifest_.passes() + 1;
+  proto::Manifest after = manifest_;
+  after.set_passes(manifest_.passes() + 1);
+  after.set_examples(manifest_.examples() + pass.total());
+  after.set_steps(manifest_.steps() + job_.phases.size() * sweeper_->CountSteps(pass));
+  const bool ends_day = input_->Advance(pass, &after);
+
   history_.trained = true;
   if (steward_ != nullptr) PSCTL_TRY(steward_->NoteTraining());
-  StartReading(number + 1, manifest_.examples() + pass.total());
-
-  const double from = std::exchange(fraction_, Fraction(pass.progress(), number));
+  if (steward_ != nullptr && pass.end().left_out) {
+    environment_.logger.Info("skipping " +
+                             NameOfPass(after.passes(), SplitName(pass.end().period.begin)));
+  }
+  StartReading(after.passes() + 1, after.examples());
+  const double from = std::exchange(fraction_, Fraction(pass.progress(), after.passes()));
   for (size_t phase = 0; phase < job_.phases.size(); ++phase) {
     PSCTL_ASSIGN(const auto reports, sweeper_->Train(pass, phase, manifest_, from, fraction_));
-    if (steward_ != nullptr) PSCTL_TRY(steward_->Report(reports));
-  }
-  manifest_.set_steps(manifest_.steps() + job_.phases.size() * sweeper_->CountSteps(pass));
-  if (IsMultiple(number, job_.train.passes_per_day)) {
-    if (steward_ != nullptr) PSCTL_TRY(steward_->EndDay(manifest_.steps()));
+    if (steward_ != nullptr) {
+      PSCTL_TRY(steward_->Report(reports));
+      if (phase == job_.served_phase && !pass.end().left_out) steward_->Judge(reports[0]);
+    }
+    // A day's end has a base in place of this delta.
+    if (!job_.publish || phase != job_.publish->after_phase || ends_day) continue;
+    if (steward_ != nullptr) PSCTL_TRY(steward_->Publish(after, Publisher::Occasion::kPass));
     PSCTL_TRY(team_.main->Barrier());
-    manifest_.set_days(manifest_.days() + 1);
   }
-  manifest_.set_passes(number);
-  manifest_.set_examples(manifest_.examples() + pass.total());
-  *manifest_.mutable_position() = StorePosition(pass.end(), plan_.train);
+  if (ends_day) {
+    if (steward_ != nullptr) PSCTL_TRY(steward_->EndDay(after));
+    PSCTL_TRY(team_.main->Barrier());
+  }
+  manifest_ = std::move(after);
   return {};
 }
 

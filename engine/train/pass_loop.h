@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "engine/train/input.h"
 #include "engine/train/pass_feed.h"
 #include "engine/train/steward.h"
 #include "engine/train/sweeper.h"
@@ -37,9 +38,12 @@ class PassLoop {
   Status Agree();
   bool WantsPass(uint64_t number) const;
   void StartReading(uint64_t number, uint64_t examples_before);
+  Result<bool> HasNextPass();
   Result<const Pass*> NextPass();
   Status TakeCensus(const Pass& pass);
   Status TrainAllPasses();
+  Status KeepAndFail(const Status& failure);
+  Result<bool> AtBoundary(Result<bool> has_next);
   Status TrainPass(const Pass& pass);
   Status Evaluate();
   double Fraction(double of_input, uint64_t passes) const;
@@ -53,7 +57,7 @@ class PassLoop {
   History& history_;
 
   Team team_;
-  PassReader reader_;
+  std::unique_ptr<Input> input_;
   std::unique_ptr<PassFeed> feed_;
   std::unique_ptr<Steward> steward_;
   std::unique_ptr<Sweeper> sweeper_;

@@ -85,13 +85,19 @@ Result<Plan> Plan::Of(ReaderWorld world, const Job& job, uint64_t memory_bytes) 
     return InvalidArgument("{}: name the files to train on, here or with --set data.train=FILE",
                            job.data.train.place);
   }
-  PSCTL_ASSIGN(plan.train, ListInputs(world.files, job.data, job.data.train));
+  if (!job.online) {
+    PSCTL_ASSIGN(plan.train, ListInputs(world.files, job.data, job.data.train));
+  } else if (const std::string& root = job.data.train.patterns[0];
+             world.files.Stat(root).kind != FileInfo::Kind::kDirectory) {
+    return InvalidArgument("{}: {} is not a directory, which [online] needs to find days in",
+                           job.data.train.place, root);
+  }
   PSCTL_ASSIGN(plan.eval, ListInputs(world.files, job.data, job.data.eval));
   plan.warnings = job.warnings;
   WarnOfRepeats(world.files, &plan);
   world.logger = nullptr;  // The files will be read again.
   const RowBuilder builder(job, Purpose::kTraining);
-  PSCTL_TRY(CheckStart(world, builder, plan.train[0]));
+  if (!job.online) PSCTL_TRY(CheckStart(world, builder, plan.train[0]));
   for (const DataFile& input : plan.eval) PSCTL_TRY(CheckStart(world, builder, input));
   return plan;
 }

@@ -15,8 +15,8 @@ struct Plan {
   static Result<Plan> Of(ReaderWorld world, const Job& job, uint64_t memory_bytes);
 
   std::vector<NetShape> shapes;
-  double net_bytes = 0;  // On the workers and the servers.
-  std::vector<DataFile> train;
+  double net_bytes = 0;         // On the workers and the servers.
+  std::vector<DataFile> train;  // None if the job is online.
   std::vector<DataFile> eval;
   std::vector<std::string> warnings;  // The job's, and those about its files.
 };

@@ -66,17 +66,17 @@ Status CheckOrigin(const Environment& environment, const Checkpoint& checkpoint,
 }
 
 Status FitJob(const Environment& environment, const Checkpoint& checkpoint, const Job& job,
-              const Plan& plan, PassReader& reader) {
+              const Plan& plan, const ResumeReading& resume) {
   PSCTL_TRY(CheckOrigin(environment, checkpoint, job));
   PSCTL_TRY(checkpoint.CheckFits(job, plan.shapes));
-  return ResumeReading(checkpoint.manifest, job, plan, reader);
+  return resume(checkpoint.manifest);
 }
 
 Result<StartingPoint> StartFrom(const Environment& environment, const Job& job, const Plan& plan,
                                 const Cluster& cluster, const std::string& path,
-                                PassReader& reader) {
+                                const ResumeReading& resume) {
   PSCTL_ASSIGN(Checkpoint checkpoint, Checkpoint::Open(environment.files, path));
-  const Status fit = FitJob(environment, checkpoint, job, plan, reader);
+  const Status fit = FitJob(environment, checkpoint, job, plan, resume);
   if (fit.code() == Status::Code::kInvalidArgument) {
     return InvalidArgument("{}; to start over, use --restart or another --output", fit.message());
   }
@@ -115,16 +115,9 @@ Status CheckOutput(FileSystem& files, const Job& job, const std::string& output)
       output);
 }
 
-Status ResumeReading(const proto::Manifest& manifest, const Job& job, const Plan& plan,
-                     PassReader& reader) {
-  auto position = FindPosition(manifest.position(), plan.train);
-  PSCTL_TRY(position.status().At(job.data.train.place));
-  return reader.Resume(*position).At(job.data.train.place);
-}
-
 Result<StartingPoint> Recover(const Environment& environment, const Job& job, const Plan& plan,
-                              const Cluster& cluster, RunDirectory& run, PassReader& reader,
-                              bool restart) {
+                              const Cluster& cluster, RunDirectory& run,
+                              const ResumeReading& resume, bool restart) {
   if (restart) {
     PSCTL_ASSIGN(const StartingPoint empty, EmptyServers(cluster, job));
     if (empty.restarts) return StartAfresh(environment, job, plan, cluster, true);
@@ -132,14 +125,14 @@ Result<StartingPoint> Recover(const Environment& environment, const Job& job, co
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(environment.files, run.path()));
   std::vector<std::pair<std::string, Status>> damaged;
   for (auto next = checkpoints.rbegin(); next != checkpoints.rend() && next->passes > 0; ++next) {
-    auto start = StartFrom(environment, job, plan, cluster, next->path, reader);
+    auto start = StartFrom(environment, job, plan, cluster, next->path, resume);
     if (start.status().code() == Status::Code::kCorruption) {
       damaged.emplace_back(next->path, start.status());
       continue;
     }
     PSCTL_TRY(start.status());
     for (const auto& [path, damage] : damaged) {
-      PSCTL_ASSIGN(const std::string kept, run.SetAside(path));
+      PSCTL_ASSIGN(const std::string kept, run.SetAside(path, RunDirectory::Aside::kDamaged));
       environment.logger.Warning(
           fmt::format("{}; going back to an older checkpoint, and keeping this one as {}",
                       damage.message(), kept));

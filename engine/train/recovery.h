@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "engine/checkpoint/run_directory.h"
-#include "engine/data/pass_reader.h"
 #include "engine/ps/client.h"
 #include "engine/train/environment.h"
 #include "engine/train/plan.h"
@@ -25,11 +24,10 @@ struct StartingPoint {
 // tables.
 Status CheckOutput(FileSystem& files, const Job& job, const std::string& output);
 
-// Moves `reader` to where a checkpoint left off.
-Status ResumeReading(const proto::Manifest& manifest, const Job& job, const Plan& plan,
-                     PassReader& reader);
+// Makes reading go on where a checkpoint left off.
+using ResumeReading = std::function<Status(const proto::Manifest& manifest)>;
 
-// Loads the run's newest whole checkpoint, and moves `reader` to its position. Damaged ones that
+// Loads the run's newest whole checkpoint, and resumes reading from it. Damaged ones that
 // are newer are then set aside, with a warning. A failure, such as a job that does not fit or
 // nothing but damaged checkpoints, leaves the run as it was.
 //
@@ -37,7 +35,7 @@ Status ResumeReading(const proto::Manifest& manifest, const Job& job, const Plan
 // each net's initial values. The same goes with `restart`, unless the servers show that this
 // process has only been started again, into a job that is under way.
 Result<StartingPoint> Recover(const Environment& environment, const Job& job, const Plan& plan,
-                              const Cluster& cluster, RunDirectory& run, PassReader& reader,
-                              bool restart);
+                              const Cluster& cluster, RunDirectory& run,
+                              const ResumeReading& resume, bool restart);
 
 }  // namespace psctl

@@ -20,4 +20,8 @@ std::string FormatScores(const Report& report) {
   return text;
 }
 
+std::string NameOfPass(uint64_t pass, const std::string& split) {
+  return fmt::format("pass {}{}", pass, split.empty() ? "" : " (" + split + ")");
+}
+
 }  // namespace psctl

@@ -24,6 +24,7 @@ struct Report {
   std::string head;
   uint64_t pass = 0;   // From 1.
   uint64_t epoch = 0;  // From 1.
+  std::string split;   // The first of an online job's pass.
   Scores scores;
   double seconds = 0;
 
@@ -34,6 +35,17 @@ struct Report {
   std::vector<Slices> slices;
 };
 
+// A version that was published, or one that the gate held back.
+struct Publication {
+  uint64_t pass = 0;
+  std::string fault;  // Why it was held back. Without one, the rest is set.
+  uint64_t version = 0;
+  bool delta = false;
+  uint64_t rows = 0;
+  uint64_t deletions = 0;
+  uint64_t bytes = 0;
+};
+
 // A report's numbers, by tags like "eval/join/clicked/auc".
 struct Scalars {
   uint64_t pass = 0;
@@ -42,5 +54,8 @@ struct Scalars {
 
 // "auc 0.7512  logloss 0.4671  copc 1.003  examples 4949", for people.
 std::string FormatScores(const Report& report);
+
+// "pass 12", or "pass 12 (20141021/1100)".
+std::string NameOfPass(uint64_t pass, const std::string& split);
 
 }  // namespace psctl

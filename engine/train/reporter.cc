@@ -27,11 +27,19 @@ Status Reporter::Add(const std::vector<Report>& reports) {
     PSCTL_ASSIGN(const Scalars scalars, log_.Add(report));
     if (events_) PSCTL_TRY(events_->Add(scalars));
     environment_->logger.Info(fmt::format(
-        "pass {} {}{}: {}  {:.2f} s", report.pass,
+        "{} {}{}: {}  {:.2f} s", NameOfPass(report.pass, report.split),
         report.event == Report::Event::kEval ? "eval" : report.phase,
         reports.size() > 1 ? " " + report.head : "", FormatScores(report), report.seconds));
   }
   return {};
+}
+
+Status Reporter::Add(const Publication& publication) {
+  if (!publication.fault.empty()) {
+    environment_->logger.Warning(fmt::format("nothing is published after pass {}, because {}",
+                                             publication.pass, publication.fault));
+  }
+  return log_.Add(publication);
 }
 
 }  // namespace psctl

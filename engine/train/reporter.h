@@ -21,6 +21,8 @@ class Reporter {
   // pass.
   Status Add(const std::vector<Report>& reports);
 
+  Status Add(const Publication& publication);
+
   // Call it before a checkpoint is published, so that the log is never behind one.
   Status Sync() { return log_.Sync(); }
 

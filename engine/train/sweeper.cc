@@ -1,5 +1,6 @@
 #include "engine/train/sweeper.h"
 
+#include "engine/data/pass_reader.h"
 #include "engine/train/pass_feed.h"
 
 namespace psctl {
@@ -36,6 +37,7 @@ Result<std::vector<Report>> Sweeper::Train(const Pass& pass, size_t phase,
   report.phase = job_.phases[phase].name;
   report.pass = done.passes() + 1;
   report.epoch = pass.end().epoch + 1;
+  if (job_.online) report.split = SplitName(pass.end().period.begin);
   Tally tally(environment_.files, job_, *team_.main,
               job_.dump.train ? DumpPath(run_, "train-" + report.phase, report.pass) : "",
               done.examples());

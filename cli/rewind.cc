@@ -1,0 +1,35 @@
+#include "engine/train/rewind.h"
+
+#include "cli/command.h"
+#include "cli/console.h"
+#include "engine/base/text.h"
+
+namespace psctl::cli {
+namespace {
+
+Status Run(const Context& context, const RewindOptions& options) {
+  PSCTL_ASSIGN(const RewindSummary summary, Rewind(context.files, context.plugins, options));
+  std::string text = fmt::format("training goes on from {}\n", Printable(summary.checkpoint));
+  for (const Period period : summary.skipped) text += fmt::format("skips {}\n", period.ToString());
+  for (const std::string& path : summary.set_aside) text += "set aside " + Printable(path) + "\n";
+  if (summary.published) text += "published " + Printable(*summary.published) + "\n";
+  return Print(text);
+}
+
+}  // namespace
+
+Command RewindCommand() {
+  const auto options = std::make_shared<RewindOptions>();
+  return {
+      "rewind",
+      "Take a stopped run back to an earlier checkpoint, and publish that",
+      {{"RUN", "", "The run directory", &options->run},
+       {"--to", "PASS", "The checkpoint (default: the last before what is skipped)", &options->to},
+       {"--skip", "PASSES", "A pass's number, a day, DAY/HHMM or a range; may be repeated",
+        &options->skip},
+       {"--set", "KEY=VALUE", "Change a plugin's path or setting; may be repeated",
+        &options->overrides}},
+      [options](const Context& context) { return Run(context, *options); }};
+}
+
+}  // namespace psctl::cli

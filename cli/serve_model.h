@@ -1,0 +1,27 @@
+// `psctl serve --model`.
+#pragma once
+
+#include "cli/command.h"
+
+namespace psctl::cli {
+
+struct ModelArguments {
+  // Those that only this kind of server has. They point into this struct.
+  std::vector<Argument> List();
+
+  std::optional<std::string> model;
+  std::optional<std::string> name;
+  std::optional<std::string> pin;
+  std::optional<std::string> pin_file;
+  std::optional<std::string> token_file;
+  std::optional<std::string> threads;
+  std::optional<std::string> max_rows;
+  std::optional<std::string> max_body_bytes;
+  std::optional<std::string> drain_seconds;
+};
+
+// REQUIRES: arguments.model
+Status RunModelServer(const Context& context, const ModelArguments& arguments,
+                      const std::optional<std::string>& listen);
+
+}  // namespace psctl::cli

@@ -1,0 +1,115 @@
+"""Scores raw rows with the model.onnx beside this file.
+
+    pip install numpy onnxruntime xxhash
+    python3 score.py rows.csv
+
+The file has a header, and commas or tabs. psctl-text-model(5) explains the features in model.json.
+"""
+
+import bisect
+import csv
+import json
+import math
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from xxhash import xxh3_64_intdigest as xxh3
+
+Row = Mapping[str, str]
+
+
+class Model:
+    def __init__(self, folder: Path) -> None:
+        self.spec = json.loads((folder / "model.json").read_text(encoding="utf-8"))
+        self.session = onnxruntime.InferenceSession(folder / "model.onnx")
+        # Key i of a table has row i + 2. Row 0 is for padding, and row 1 for unknown keys.
+        self.row_of = {}
+        for table in self.spec["tables"]:
+            keys = np.fromfile(folder / f"table-{table['name']}.keys", "<u8").tolist()
+            self.row_of[table["name"]] = {key: i + 2 for i, key in enumerate(keys)}
+
+    def missing(self, text: str) -> bool:
+        return text == "" or text in self.spec["missing"]
+
+    def number(self, text: str) -> float:
+        return float({"true": "1", "false": "0"}.get(text.lower(), text.replace(",", ".")))
+
+    def values(self, row: Row, feature: Any) -> Iterator[tuple[str, str]]:
+        """The values in a feature's cell, each with the number that comes with it, or ""."""
+        cell = row[feature["column"]].strip(" \t")
+        if self.missing(cell):
+            return
+        for text in cell.split(feature["separator"]) if feature["separator"] else [cell]:
+            mark = self.spec["value_separator"]
+            text, value = text.rsplit(mark, 1) if mark and mark in text else (text, "")
+            yield text.strip(" \t"), value
+
+    def dense(self, row: Row, feature: Any) -> list[float]:
+        texts = [value or text for text, value in self.values(row, feature)]
+        numbers = [0.0 if self.missing(text) else self.number(text) for text in texts]
+        if feature["transform"] == "log1p":
+            numbers = [math.copysign(math.log1p(abs(x)), x) for x in numbers]
+        return numbers or [0.0] * feature["width"]
+
+    def keys(self, row: Row, source: Any) -> Iterator[tuple[int, float]]:
+        """The keys of one column, with their weights."""
+        buckets, mark = source["buckets"], source["weight_separator"]
+        for text, value in self.values(row, source):
+            weight = value if value and not buckets else "1"
+            if mark and mark in text:
+                text, weight = (part.strip(" \t") for part in text.rsplit(mark, 1))
+            if (self.missing(text) and not value) or (text == self.spec["padding"] and not buckets):
+                continue
+            if buckets == "log":
+                x = self.number(value or text)
+                text = f"bucket {int(math.copysign(math.frexp((1 + abs(x)) ** 2)[1] - 1, x))}"
+            elif buckets:
+                text = f"bucket {bisect.bisect_right(buckets, self.number(value or text))}"
+            text = re.sub(rf"^([+-]?[0-9]+)[{self.spec['decimal']}]0+$", r"\1", text)
+            space = source["id_space"]
+            key = int(text) % 2**64 if space is None else xxh3(text.encode(), xxh3(space.encode()))
+            yield key, self.number(weight)
+
+    def slot(self, row: Row, slot: Any) -> list[tuple[int, float]]:
+        if slot["cross_space"] is None:
+            return list(self.keys(row, slot["sources"][0]))
+        crossed = [(xxh3(slot["cross_space"].encode()), 1.0)]
+        for source in slot["sources"]:
+            keys = [(key.to_bytes(8, "little"), weight) for key, weight in self.keys(row, source)]
+            crossed = [(xxh3(key, seed), a * b) for seed, a in crossed for key, b in keys]
+        return crossed
+
+    def inputs(self, rows: Sequence[Row]) -> dict[str, Any]:
+        inputs: dict[str, Any] = {}
+        if self.spec["dense"]:
+            dense = [[x for f in self.spec["dense"] for x in self.dense(row, f)] for row in rows]
+            inputs["dense.values"] = np.array(dense, np.float32)
+        for name, row_of in self.row_of.items():
+            slots = [slot for slot in self.spec["slots"] if slot["table"] == name]
+            ids = [[self.slot(row, slot) for slot in slots] for row in rows]
+            shape = len(rows), len(slots), max(1, *(len(each) for row in ids for each in row))
+            numbers = inputs[f"{name}.rows"] = np.zeros(shape, np.int64)
+            weights = inputs[f"{name}.weights"] = np.zeros(shape, np.float32)
+            for i, j in np.ndindex(shape[:2]):
+                for k, (key, weight) in enumerate(ids[i][j]):
+                    numbers[i, j, k], weights[i, j, k] = row_of.get(key, 1), weight
+        return inputs
+
+    def score(self, rows: Sequence[Row]) -> Any:
+        """Probabilities as [rows][outputs]."""
+        return np.stack(self.session.run(self.spec["outputs"], self.inputs(rows)), axis=1)
+
+
+if __name__ == "__main__":
+    model = Model(Path(__file__).parent)
+    with open(sys.argv[1], newline="", encoding="utf-8-sig") as file:
+        delimiter = "\t" if "\t" in file.readline() else ","
+        file.seek(0)
+        rows = list(csv.DictReader(file, delimiter=delimiter))
+    for first in range(0, len(rows), 512):
+        np.savetxt(sys.stdout, model.score(rows[first : first + 512]), "%.9g", ",")

@@ -1,0 +1,182 @@
+#include "engine/export/portable_model.h"
+
+#include <nlohmann/json.hpp>
+
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+#include "engine/checkpoint/stored_files.h"
+#include "engine/export/scorer.h"
+
+namespace psctl {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kVersion = 1;
+constexpr const char* kDescriptionName = "model.json";
+constexpr std::string_view kDescriptionStart = "{\n  \"psctl_model\":";
+
+bool IsOwnFile(std::string_view name) {
+  if (name.ends_with(kUnfinished)) name.remove_suffix(kUnfinished.size());
+  if (name.starts_with("table-") || name.starts_with("net.")) {
+    return name.ends_with(".txt") || name.ends_with(".keys") || name.ends_with(".data");
+  }
+  return name == kDescriptionName || name == "model.onnx" || name == "score.py";
+}
+
+// The description is the last to be renamed, so it vouches for a replacement that was cut short.
+bool HasDescription(FileSystem& files, const std::string& directory) {
+  for (const std::string_view suffix : {std::string_view(), kUnfinished}) {
+    auto text = ReadFile(files, JoinPath(directory, kDescriptionName).append(suffix), 256 << 20);
+    if (text.ok() && text->starts_with(kDescriptionStart)) return true;
+  }
+  return false;
+}
+
+Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+// In the formats of tokens, a cell is a column's tokens, as a request to a server has them.
+Json SeparatorOf(const DataSpec& data, const std::string& separator) {
+  return OrNull(data.IsDelimited() ? separator : " ");
+}
+
+Json DescribeSlot(const Job& job, const Slot& slot) {
+  Json sources = Json::array();
+  for (const IdSource& source : slot.sources) {
+    Json buckets;
+    if (source.buckets == IdSource::Buckets::kLog) buckets = "log";
+    if (source.buckets == IdSource::Buckets::kBoundaries) buckets = source.boundaries;
+    sources.push_back({{"column", source.column},
+                       {"separator", SeparatorOf(job.data, source.separator)},
+                       {"weight_separator", OrNull(source.weight_separator)},
+                       {"buckets", buckets},
+                       {"id_space", source.id_space ? Json(*source.id_space) : Json()}});
+  }
+  return {{"name", slot.name},
+          {"table", job.tables[slot.table].name},
+          {"pooling", slot.pooling == Slot::Pooling::kMean ? "mean" : "sum"},
+          {"cross_space", slot.sources.size() > 1 ? Json(slot.cross_space) : Json()},
+          {"sources", sources}};
+}
+
+Json Describe(const ModelSource& source, ExportFormat format, const std::vector<uint64_t>& rows) {
+  const Job& job = source.job;
+  const Phase& phase = job.phases[source.phase];
+  Json model = {{"psctl_model", kVersion},
+                {"format", ExportFormatNames()[static_cast<size_t>(format)]},
+                {"passes", source.passes},
+                {"examples", source.examples},
+                {"missing", job.data.missing},
+                {"decimal", std::string(1, job.data.decimal.value_or('.'))},
+                {"padding", job.data.IsPaddle() ? Json("0") : Json()},
+                {"value_separator", job.data.HasValues() ? Json(":") : Json()},
+                {"tables", Json::array()},
+                {"slots", Json::array()},
+                {"dense", Json::array()}};
+  for (size_t i = 0; i < job.tables.size(); ++i) {
+    model["tables"].push_back({{"name", job.tables[i].name},
+                               {"rows", rows[i]},
+                               {"count_columns", job.tables[i].count_columns},
+                               {"dim", job.tables[i].dim}});
+  }
+  for (const Slot& slot : job.slots) model["slots"].push_back(DescribeSlot(job, slot));
+  for (const DenseFeature& feature : job.dense) {
+    model["dense"].push_back(
+        {{"column", feature.column},
+         {"separator", SeparatorOf(job.data, feature.separator)},
+         {"width", feature.width},
+         {"transform", feature.transform == DenseFeature::Transform::kLog1p ? "log1p" : "none"}});
+  }
+  model["net"] = {{"type", ModelSpec::TypeNames()[static_cast<size_t>(phase.model.type)]},
+                  {"counts", phase.counts},
+                  {"data_norm", phase.data_norm},
+                  {"cross_layers", phase.model.cross_layers},
+                  {"hidden", phase.model.hidden}};
+  for (const Head& head : job.heads) {
+    model["heads"].push_back({{"name", head.name},
+                              {"hidden", head.hidden},
+                              {"given", head.given ? Json(job.heads[*head.given].name) : Json()}});
+  }
+  model["outputs"] = OutputNames(job);
+  return model;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<PortableModel>> PortableModel::Create(FileSystem& files,
+                                                             const ModelSource& source,
+                                                             const ExportOptions& options) {
+  PSCTL_TRY(MakeDirectories(files, options.to));
+  PSCTL_ASSIGN(const std::vector<std::string> names, files.List(options.to));
+  const auto foreign = std::find_if(names.begin(), names.end(), [](const std::string& name) {
+    return !name.ends_with(kUnfinished) || !IsOwnFile(name);
+  });
+  if (foreign != names.end() && !HasDescription(files, options.to)) {
+    return InvalidArgument(
+        "{}: this is neither empty nor a model in that format (it has {}); choose another --to",
+        options.to, Quote(*foreign));
+  }
+  return std::unique_ptr<PortableModel>(new PortableModel(files, source, options));
+}
+
+PortableModel::~PortableModel() {
+  for (const std::string& name : names_) static_cast<void>(files_.Remove(UnfinishedPath(name)));
+}
+
+std::string PortableModel::UnfinishedPath(const std::string& name) const {
+  return JoinPath(options_.to, name).append(kUnfinished);
+}
+
+Result<std::unique_ptr<OutputFile>> PortableModel::Add(const std::string& name) {
+  PSCTL_CHECK(IsOwnFile(name));
+  names_.push_back(name);
+  return files_.OpenOutput(UnfinishedPath(name), FileSystem::Mode::kReplace);
+}
+
+Status PortableModel::Add(const std::string& name, std::string_view contents) {
+  PSCTL_ASSIGN(const auto file, Add(name));
+  PSCTL_TRY(file->Append(contents));
+  return file->Sync();
+}
+
+Status PortableModel::MoveInto(const std::string& name, OutputFile& to) {
+  PSCTL_ASSIGN(const auto from, files_.OpenInput(UnfinishedPath(name)));
+  for (std::string piece(1 << 20, '\0'); !piece.empty();) {
+    PSCTL_ASSIGN(const size_t read, from->Read(piece.data(), piece.size()));
+    piece.resize(read);
+    PSCTL_TRY(to.Append(piece));
+  }
+  PSCTL_TRY(files_.Remove(UnfinishedPath(name)));
+  std::erase(names_, name);
+  return {};
+}
+
+Result<uint64_t> PortableModel::Finish() {
+  const Json description = Describe(source_, options_.format, rows_);
+  PSCTL_TRY(Add(kDescriptionName,
+                description.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"));
+  const std::vector<std::string> names = std::exchange(names_, {});
+
+  // Without its description, a mixture of two models cannot pass for one.
+  const std::string old = JoinPath(options_.to, kDescriptionName);
+  if (files_.Stat(old).exists()) PSCTL_TRY(files_.Remove(old));
+  PSCTL_TRY(files_.SyncDirectory(options_.to));
+  PSCTL_ASSIGN(const std::vector<std::string> present, files_.List(options_.to));
+  for (const std::string& name : present) {
+    const auto is_new = [&name](const std::string& own) {
+      return name == own + std::string(kUnfinished);
+    };
+    if (IsOwnFile(name) && std::none_of(names.begin(), names.end(), is_new)) {
+      PSCTL_TRY(files_.Remove(JoinPath(options_.to, name)));
+    }
+  }
+  uint64_t bytes = 0;
+  for (const std::string& name : names) {
+    bytes += files_.Stat(UnfinishedPath(name)).bytes;
+    PSCTL_TRY(files_.Rename(UnfinishedPath(name), JoinPath(options_.to, name)));
+    PSCTL_TRY(files_.SyncDirectory(options_.to));
+  }
+  return bytes;
+}
+
+}  // namespace psctl

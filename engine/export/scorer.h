@@ -1,0 +1,37 @@
+#pragma once
+
+#include "engine/model/net.h"
+#include "engine/model/objective.h"
+
+namespace psctl {
+
+// What a row's probabilities are of: each head, then "buy|click" for each that is given another.
+std::vector<std::string> OutputNames(const Job& job);
+
+// Takes batches through a net whose rows and weights come from elsewhere. For one thread at a time.
+class Scorer {
+ public:
+  // `job` and `shape` must outlive this.
+  Scorer(const Job& job, size_t phase, const NetShape& shape)
+      : job_(job), net_(NewCpuNet(job, phase, shape)), objective_(job), step_(job) {}
+
+  // Fill the batch, then the rows of the tables that NumberKeys returns, then call Score.
+  Rows& batch() { return step_.batch; }
+  std::vector<TableStep>& NumberKeys();
+
+  // Returns probabilities[rows][outputs], valid until the next call.
+  Result<std::span<const double>> Score(const DenseValues& net);
+
+  // Of that call: [rows][heads].
+  std::span<const float> logits() const { return logits_; }
+
+ private:
+  const Job& job_;
+  const std::unique_ptr<Net> net_;
+  Objective objective_;
+  Step step_;
+  std::span<const float> logits_;
+  std::vector<double> probabilities_;
+};
+
+}  // namespace psctl

@@ -1,0 +1,111 @@
+// [online] and [publish]: following folders of logs, and handing models to servers.
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+#include "engine/job/readers.h"
+
+namespace psctl {
+namespace {
+
+std::optional<int64_t> ReadDay(Section& section, std::string_view key) {
+  section.Allow(key);
+  if (!section.Has(key)) return std::nullopt;
+  const std::string text = section.HasInteger(key)
+                               ? std::to_string(section.Integer(key, 0, INT64_MIN, INT64_MAX))
+                               : section.String(key, "");
+  const std::optional<int64_t> day = ParseDay(text);
+  if (!day) section.Fail(key, fmt::format("expected a day such as 20141021, not {}", Quote(text)));
+  return day;
+}
+
+void ReadFolders(Section& root, Section& section, Job* job) {
+  OnlineSpec& online = *job->online;
+  const std::vector<std::string>& folders = job->data.train.patterns;
+  if (folders.size() > 1 || (folders.size() == 1 && IsUrl(folders[0]))) {
+    root.Table("data").Fail("train",
+                            "with [online], name one mounted directory, which holds the days");
+  }
+  online.done_marker = section.String("done_marker", "_SUCCESS");
+  if (online.done_marker.find('/') != std::string::npos ||
+      (!online.done_marker.empty() &&
+       online.done_marker.find_first_not_of('.') == std::string::npos)) {
+    section.Fail("done_marker", "expected the name of a file");
+  }
+  online.poll_seconds = section.Number("poll_seconds", 1, 0.01, 3600);
+  online.missing_after_seconds = section.OptionalNumber("missing_after_seconds", 0, 1e9);
+}
+
+GateSpec ReadGate(Section& section, uint64_t every_passes) {
+  GateSpec gate;
+  gate.min_rows = section.OptionalInteger("min_rows", 1, INT64_MAX);
+  gate.min_auc = section.OptionalNumber("min_auc", 0, 1);
+  gate.min_copc = section.OptionalNumber("min_copc", 0, kMaxPenalty);
+  gate.max_copc = section.OptionalNumber("max_copc", gate.min_copc.value_or(0), kMaxPenalty);
+  if (gate.min_rows || gate.min_auc || gate.min_copc || gate.max_copc) {
+    gate.recovery_passes =
+        section.Integer("recovery_passes", std::max<int64_t>(every_passes, 1), 1, INT64_MAX);
+  } else {
+    section.Refuse("recovery_passes", "set min_rows, min_auc, min_copc or max_copc too");
+  }
+  return gate;
+}
+
+}  // namespace
+
+void ReadOnline(Section& root, Job* job) {
+  root.Allow("online");
+  if (!root.Has("online")) return;
+  Section section = root.Table("online");
+  OnlineSpec& online = job->online.emplace();
+  online.start = ReadDay(section, "start_day");
+  if (const std::optional<int64_t> last = ReadDay(section, "end_day")) {
+    online.end = *last + kDayMinutes;
+    if (*last < online.start.value_or(0))
+      section.Fail("end_day", "this is before online.start_day");
+  }
+  online.split_minutes = section.Integer("split_minutes", 5, 1, kDayMinutes);
+  online.pass_minutes =
+      online.split_minutes * section.Integer("splits_per_pass", 1, 1, kDayMinutes);
+  for (const std::string& text : section.Strings("skip", {})) {
+    const std::optional<Period> period = Period::Parse(text);
+    if (!period)
+      section.Fail("skip", fmt::format("{} is not like {}", Quote(text), Period::kExamples));
+    online.skip.push_back(period.value_or(Period()));
+  }
+  ReadFolders(root, section, job);
+  section.Finish();
+
+  Section train = root.Table("train");
+  train.Refuse("pass_rows", "with [online], a pass is online.splits_per_pass folders");
+  train.Refuse("passes_per_day", "with [online], days end at midnight");
+  if (job->train.epochs > 1) train.Fail("epochs", "with [online], each row is trained on once");
+}
+
+void ReadPublish(Section& root, Job* job) {
+  root.Allow("publish");
+  if (!job->online && !root.Has("publish")) return;
+  Section section = root.Table("publish");
+  PublishSpec& publish = job->publish.emplace();
+  publish.every_passes = section.Integer("every_passes", 1, 0, kMaxCount);
+  publish.keep = section.Integer("keep", 24, 1, kMaxCount);
+  publish.gate = ReadGate(section, publish.every_passes);
+  section.Allow("after_phase");
+  section.Finish();
+  root.Table("train").Refuse("patience",
+                             "a job that publishes serves its newest model, not its best");
+}
+
+void ReadPublishingPhase(Section& root, Job* job) {
+  if (!job->publish) return;
+  Section section = root.Table("publish");
+  std::vector<std::string> names;
+  for (const Phase& phase : job->phases) names.push_back(phase.name);
+  job->publish->after_phase = job->phases.size() - 1;
+  if (!section.Has("after_phase")) return;
+  job->publish->after_phase = section.Choice<size_t>("after_phase", std::nullopt, names);
+  if (job->publish->after_phase < job->served_phase) {
+    section.Fail("after_phase", "this comes before train.served_phase");
+  }
+  if (job->publish->every_passes == 0) section.Fail("after_phase", "there are no deltas to take");
+}
+
+}  // namespace psctl

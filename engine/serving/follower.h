@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+
+#include "engine/base/clock.h"
+#include "engine/export/model.h"
+
+namespace psctl {
+
+// Keeps a model in step with what is on disk: one that exports replace, or a run's versions. An
+// update that cannot be used is refused with a warning, and tried again now and then.
+class Follower {
+ public:
+  struct Options {
+    std::string path;  // A model, a version, a run, or its folder of versions.
+    std::optional<uint64_t> pin = std::nullopt;
+    std::optional<std::string> pin_file =
+        std::nullopt;  // While it holds a number, that is the pin.
+  };
+
+  // Any thread may read these.
+  struct Stats {
+    std::atomic<uint64_t> whole_models = 0;
+    std::atomic<uint64_t> deltas = 0;
+    std::atomic<uint64_t> refusals = 0;
+    std::atomic<uint64_t> pin = 0;
+    std::atomic<double> update_time = 0;  // Since 1970.
+  };
+
+  // Gets each model that is to replace the last. Deltas change that one in place.
+  using Install = std::function<void(std::shared_ptr<const Model>)>;
+
+  // The references must outlive the follower.
+  Follower(FileSystem& files, const Clock& clock, Logger& logger, Options options, Stats& stats,
+           Install install);
+
+  // Takes the first look, and fails if waiting could not help.
+  Status Start();
+
+  // Takes another.
+  void Poll();
+
+ private:
+  // What a look found, so that a refusal is not repeated at every one.
+  struct Sight {
+    bool operator==(const Sight&) const = default;
+
+    std::optional<uint64_t> pin;
+    std::vector<VersionName> versions;
+    uint64_t id = 0;  // Of a lone model.
+  };
+
+  Result<Sight> Look() const;
+  Result<std::optional<uint64_t>> ReadPin() const;
+  Status Update(const Sight& sight);
+  Status FollowVersions(const Sight& sight);
+  Status ApplyDeltas(Model& model, const std::vector<VersionName>& versions, uint64_t target);
+  Status LoadFrom(VersionName base, const Sight& sight, uint64_t target);
+  void Replace(std::unique_ptr<Model> model);
+  void NoteUpdate(std::atomic<uint64_t>& count);
+  uint64_t number() const { return model_ != nullptr ? model_->version()->manifest.version() : 0; }
+
+  FileSystem& files_;
+  const Clock& clock_;
+  Logger& logger_;
+  Options options_;
+  Stats& stats_;
+  const Install install_;
+  bool is_lone_ = false;
+
+  std::shared_ptr<Model> model_;
+  std::shared_ptr<Model> retired_;  // So that no request has to wait while it is freed.
+  Sight seen_;
+  Status refusal_;
+  double retry_seconds_ = 0;
+  double retry_time_ = 0;
+};
+
+}  // namespace psctl

@@ -1,0 +1,55 @@
+#include "engine/serving/model_server.h"
+
+namespace psctl {
+namespace {
+
+constexpr double kPollSeconds = 0.1;
+
+// A request that is on its way when the drain begins arrives within this.
+constexpr double kQuietSeconds = 0.2;
+constexpr double kMaxFinishSeconds = 20;
+
+void FinishRequests(const Clock& clock, Logger& logger, const HttpServer& http) {
+  const double started = clock.Now();
+  for (double busy = started; clock.Now() - busy < kQuietSeconds; clock.Sleep(0.005)) {
+    if (http.requests_in_flight() > 0) busy = clock.Now();
+    if (busy - started < kMaxFinishSeconds) continue;
+    logger.Warning(fmt::format("giving up on {} requests that are not whole after {} s",
+                               http.requests_in_flight(), kMaxFinishSeconds));
+    return;
+  }
+}
+
+bool IsLoopback(const std::string& host) {
+  return host.starts_with("127.") || host == "::1" || host == "localhost";
+}
+
+}  // namespace
+
+Status ServeModel(FileSystem& files, const Clock& clock, Logger& logger,
+                  const ServingOptions& options, const std::atomic<bool>& stop) {
+  Follower::Stats updates;
+  Service service(clock, options.service, updates);
+  Follower follower(
+      files, clock, logger, options.follower, updates,
+      [&service](std::shared_ptr<const Model> model) { service.Install(std::move(model)); });
+
+  // It listens first, so that it counts as alive while a large model loads.
+  PSCTL_ASSIGN(const auto http,
+               HttpServer::Start(options.address, options.max_body_bytes, service));
+  PSCTL_TRY(follower.Start());
+  logger.Info("listening on http://" + options.address.ToString());
+  if (!options.service.token && !IsLoopback(options.address.host)) {
+    logger.Warning("anyone who reaches this address can use the model; --token-file limits that");
+  }
+  for (; !stop; clock.Sleep(kPollSeconds)) follower.Poll();
+
+  logger.Info("draining");
+  service.BeginDrain();
+  clock.Sleep(options.drain_seconds);
+  http->StopAccepting();
+  FinishRequests(clock, logger, *http);
+  return {};
+}
+
+}  // namespace psctl

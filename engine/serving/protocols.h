@@ -1,0 +1,35 @@
+// The two ways to ask for scores. man/psctl-serving.7.md describes both.
+#pragma once
+
+#include "engine/export/model.h"
+#include "engine/http/http_server.h"
+
+namespace psctl {
+
+// All that answering one request with one model needs, kept for its memory. For one thread at a
+// time.
+struct Workspace;
+struct WorkspaceDeleter {
+  void operator()(Workspace* workspace) const;
+};
+using WorkspacePointer = std::unique_ptr<Workspace, WorkspaceDeleter>;
+
+// `model` must outlive the result.
+WorkspacePointer NewWorkspace(const Model& model, size_t max_rows);
+
+struct Answer {
+  HttpResponse response;
+  std::string version;
+  size_t rows = 0;
+};
+
+// These fail only by a fault of the request, which they name. More rows than the limit are
+// kInvalidArgument.
+Result<Answer> Predict(const HttpRequest& request, Workspace& workspace);
+Result<Answer> Infer(const HttpRequest& request, const std::string& model_name,
+                     Workspace& workspace);
+
+// The Open Inference Protocol's metadata.
+HttpResponse DescribeModel(const Model& model, const std::string& name);
+
+}  // namespace psctl

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <semaphore>
+
+#include "engine/serving/follower.h"
+#include "engine/serving/protocols.h"
+#include "engine/serving/traffic.h"
+
+namespace psctl {
+
+// The routes of a prediction server. Thread-safe.
+class Service final : public HttpHandler {
+ public:
+  struct Options {
+    std::string model_name = "model";
+    std::string server_version = {};
+    std::optional<std::string> token = std::nullopt;  // All but the health checks then need it.
+    size_t max_rows = 10'000;
+    size_t threads = 1;  // How many requests are scored at once.
+  };
+
+  // The references must outlive the service.
+  Service(const Clock& clock, Options options, const Follower::Stats& updates);
+
+  // Requests that are under way finish with the model that they began with.
+  void Install(std::shared_ptr<const Model> model);
+
+  // From now on it answers as before, but says that it is not ready.
+  void BeginDrain() { draining_ = true; }
+
+  std::optional<HttpResponse> Screen(const HttpRequest& request) override;
+  HttpResponse Handle(const HttpRequest& request) override;
+  HttpResponse Refuse(const HttpRequest& request, int status, const std::string& cause) override;
+
+ private:
+  struct Route;
+  class Served;
+
+  std::shared_ptr<Served> served() const;
+  bool IsAuthorized(const HttpRequest& request) const;
+  HttpResponse Dispatch(const HttpRequest& request, const Route& route);
+  HttpResponse Score(const HttpRequest& request, const Route& route, Served& model);
+  HttpResponse Metrics(const Served* model) const;
+
+  const Clock& clock_;
+  const Options options_;
+  const Follower::Stats& updates_;
+  Traffic traffic_;
+  std::counting_semaphore<> turns_;
+  std::atomic<bool> draining_ = false;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<Served> served_;  // Guarded by mutex_.
+};
+
+}  // namespace psctl

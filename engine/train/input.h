@@ -1,0 +1,39 @@
+#pragma once
+
+#include "engine/checkpoint/manifest.pb.h"
+#include "engine/data/online_reader.h"
+#include "engine/data/pass_reader.h"
+#include "engine/train/environment.h"
+#include "engine/train/plan.h"
+
+namespace psctl {
+
+// A job's training rows, from a list of files or from an online job's folders, and what a manifest
+// says of how far they have been read.
+class Input {
+ public:
+  // The references must outlive it.
+  Input(const Environment& environment, const Job& job, const Plan& plan,
+        SplitWatcher::Check check);
+
+  PassSource& source();
+
+  // REQUIRES, for these two: the source has not been used.
+  Status Resume(const proto::Manifest& manifest);
+  double progress() const { return files_ ? files_->progress() : 0; }
+
+  PassLimit Limit(uint64_t examples_before) const;
+
+  // Moves the position and the days of `manifest` past a pass, which it counts already. Returns
+  // whether that ends a day.
+  bool Advance(const Pass& pass, proto::Manifest* manifest) const;
+
+ private:
+  const Job& job_;
+  const Plan& plan_;
+  const uint64_t memory_bytes_;
+  std::optional<PassReader> files_;  // One of these two.
+  std::optional<OnlineReader> folders_;
+};
+
+}  // namespace psctl
