@@ -3,6 +3,7 @@
 #include "engine/checkpoint/run_directory.h"
 #include "engine/export/exporter.h"
 #include "engine/export/model.h"
+#include "engine/train/rewind.h"
 #include "engine/train/trainer.h"
 #include "tests/support/click_log.h"
 #include "tests/support/command_line.h"
@@ -14,7 +15,8 @@ namespace {
 struct SilentLogger final : Logger {
   void Info(std::string_view /*line*/) override {}
   void Warning(std::string_view line) override {
-    EXPECT_THAT(std::string(line), HasSubstr("already finished"));
+    EXPECT_THAT(std::string(line), ::testing::ContainsRegex(
+                                       "already finished|few versions|newer than this checkpoint"));
   }
   bool interactive() const override { return false; }
   void ShowStatus(std::string_view /*line*/) override {}
@@ -24,6 +26,7 @@ struct SilentLogger final : Logger {
 struct TickingClock final : Clock {
   double Now() const override { return ++seconds; }
   double UnixTime() const override { return seconds; }
+  void Sleep(double /*seconds*/) const override {}
   mutable std::atomic<int> seconds = 0;
 };
 
@@ -99,6 +102,58 @@ TEST(DiskFault, APowerCutAtAnyMomentChangesNothing) {
     EXPECT_THAT(kept, ::testing::ElementsAre(3, 4));
     EXPECT_GT(changes, 80U);
     break;
+  }
+}
+
+TEST(DiskFault, APowerCutPublishesNothingTwiceOrInPart) {
+  const Settings settings = {"publish.keep=1", "train.passes_per_day=3", "train.pass_rows=20"};
+  Machine unbroken(settings);
+  ASSERT_OK(unbroken.Train());
+  const Tree expected = unbroken.Result();
+  const Tree versions = ReadTree("/run/exports", unbroken.files);
+  ASSERT_THAT(Must(unbroken.files.List("/run/exports")),
+              ::testing::ElementsAre("00000003-base", "00000004-delta", "00000005-delta"));
+  for (size_t changes = 0;; ++changes) {
+    SCOPED_TRACE(changes);
+    Machine machine(settings);
+    machine.files.FailAfter(changes);
+    const bool done = machine.Train().ok();
+    Random random(changes);
+    machine.files.CutPower(changes % 2 == 0 && !done ? &random : nullptr);
+    for (const VersionName name : Must(ListVersions(machine.files, "/run/exports"))) {
+      ASSERT_OK(Model::Load(machine.files, "/run/exports/" + name.ToString()).status());
+      ASSERT_LE(name.number, machine.WholeCheckpoints().back());
+    }
+    if (!done) {
+      ASSERT_OK(machine.Train());
+    }
+    ASSERT_TRUE(machine.Result() == expected);
+    ASSERT_TRUE(ReadTree("/run/exports", machine.files) == versions);
+    if (done) break;
+  }
+}
+
+TEST(DiskFault, ARewindThatIsCutShortCanBeMadeAgainOrLeft) {
+  for (size_t changes = 0;; ++changes) {
+    SCOPED_TRACE(changes);
+    Machine machine({"publish.keep=9", "checkpoint.keep=3"});
+    ASSERT_OK(machine.Train());
+    ASSERT_OK(machine.Export());
+    const uint64_t expected = Must(StoredModel::Open(machine.files, "/model")).id();
+    const auto rewind = [&] {
+      return Rewind(machine.files, Plugins(), {"/run", "2", {}, {}}).status();
+    };
+    machine.files.FailAfter(changes);
+    const bool done = rewind().ok();
+    Random random(changes);
+    machine.files.CutPower(&random);
+    if (!done && changes % 2 == 0) {
+      ASSERT_OK(rewind());
+    }
+    ASSERT_OK(machine.Train());
+    ASSERT_OK(machine.Export("/run/exports"));
+    EXPECT_EQ(Must(StoredModel::Open(machine.files, "/model")).id(), expected);
+    if (done) break;
   }
 }
 

@@ -116,6 +116,75 @@ TEST_F(Exporting, ReplacesAModelButNothingElse) {
   EXPECT_TRUE(ReadTree(dir_.path()) == before);
 }
 
+TEST_F(Exporting, ASmallerModelReportsItsSavingAndItsCost) {
+  Prepare(TwoPhaseJob(), 4000);
+  const std::string test = ClickLog(1500, 2);
+  Write(dir_ / "test.csv", test);
+  Train("run", {"data.eval=test.csv", "tables.ids.dim=15"});
+  std::vector<bool> labels;
+  for (const std::string_view line : Lines(test)) labels.push_back(line[0] == '1');
+  labels.erase(labels.begin());
+  const std::string full = Export("run");
+  const std::vector<double> exact = Predict(full, "test.csv");
+
+  // A row is a key and three floats, and then its vector.
+  for (const auto& [vectors, bytes, error] :
+       {std::tuple("fp16", 20 + 32, 1e-4), std::tuple("int8", 20 + 20, 3e-3)}) {
+    EXPECT_THAT(Succeed({"export-model", "run", "--to", vectors, "--vectors", vectors}),
+                HasSubstr(fmt::format("{:.1f}% saved", 100 - 100.0 * bytes / (20 + 60))));
+    ExpectClose(Predict(vectors, "test.csv"), exact, 0, error);
+    EXPECT_EQ(Inspect(vectors).Text("vectors"), vectors);
+    EXPECT_EQ(Predict(Export(vectors), "test.csv"), Predict(vectors, "test.csv"));
+    EXPECT_TRUE(ReadTree(dir_ / Export(full, {"--vectors", vectors})) == ReadTree(dir_ / vectors));
+  }
+
+  const std::string report =
+      Succeed({"export-model", "run", "--to", "pruned", "--min-score", "30"});
+  const size_t at = report.find("auc clicked: ") + 13;
+  EXPECT_NEAR(std::stod(report.substr(at)), ExactAuc(Predict("pruned", "test.csv"), labels), 1e-4);
+  EXPECT_NEAR(std::stod(report.substr(at + 19)), ExactAuc(exact, labels), 1e-4);
+  EXPECT_GT(std::stod(report.substr(at + 19)), std::stod(report.substr(at)) + 0.002);
+  EXPECT_TRUE(ReadTree(dir_ / "pruned") ==
+              ReadTree(dir_ / Export("run", {"--set", "tables.ids.accessor.base_threshold=30"})));
+
+  ASSERT_OK(Disk().Rename(dir_ / "test.csv", dir_ / "moved.csv"));
+  EXPECT_THAT(Run({"export-model", "run", "--to", "m", "--min-score", "30"}).err,
+              HasSubstr("not measured"));
+  EXPECT_THAT(
+      Succeed({"export-model", "run", "--to", "m", "--min-score", "30", "--eval", "moved.csv"}),
+      HasSubstr(report.substr(at)));
+  ExpectFailure({"export-model", "run", "--to", "n", "--eval", "moved.csv"}, 2,
+                {"--min-score or --vectors"});
+  ExpectFailure({"export-model", "run", "--to", "n", "--vectors", "int8", "--eval", "test.csv"}, 2,
+                {"test.csv"});
+  ExpectFailure({"export-model", full, "--to", "n", "--min-score", "1"}, 2, {"needs a run"});
+  ExpectFailure({"export-model", "run", "--to", "n", "--format", "onnx", "--vectors", "int8"}, 2,
+                {"native"});
+  EXPECT_FALSE(Disk().Stat(dir_ / "n").exists());
+}
+
+TEST_F(Exporting, OtherFormatsReplaceOnlyTheirOwnKind) {
+  Prepare(OnePhaseJob(), 500);
+  Train("run");
+  const auto files = [this](const Words& more) {
+    Words command = {"export-model", "run", "--to", "m", "--format"};
+    command.insert(command.end(), more.begin(), more.end());
+    Succeed(command);
+    return Join(Must(Disk().List(dir_ / "m")), " ");
+  };
+  EXPECT_EQ(files({"onnx", "--external-data"}),
+            "model.json model.onnx net.data score.py table-ids.data table-ids.keys");
+  Write(dir_ / "m/notes", "mine");
+  EXPECT_EQ(files({"onnx"}), "model.json model.onnx notes score.py table-ids.keys");
+  EXPECT_EQ(files({"text"}), "model.json net.txt notes table-ids.txt");
+  ExpectFailure({"export-model", "run", "--to", "m"}, 2, {"neither empty nor a model"});
+  Write(dir_ / "theirs/model.json", "{}");
+  for (const std::string& to : {Export("run"), std::string("theirs")}) {
+    ExpectFailure({"export-model", "run", "--to", to, "--format", "text"}, 2,
+                  {"neither empty nor a model"});
+  }
+}
+
 TEST_F(Exporting, MistakesAreNamed) {
   Prepare(OnePhaseJob(), 100);
   Train("run");

@@ -19,6 +19,41 @@ TEST(Sharding, IsFixedAndSpreadsRegularKeys) {
   for (const int keys : keys_of_server) EXPECT_NEAR(keys, 10'000, 500);
 }
 
+TEST(SparseTable, ACapEvictsTheLowestScoresOfAShard) {
+  // A row is 24 bytes of key and index, a head of 32, and a tail of 12 once it has two shows.
+  constexpr size_t kShardBytes = 4096;
+  SparseTable table(MakeAccessor("ctr", 2, {{"nonclk_coeff", 1}, {"embedx_threshold", 2}}),
+                    kShardBytes * kShards);
+  std::vector<uint64_t> keys;
+  for (uint64_t key = 1; keys.size() < 300; ++key) {
+    if (ShardOf(key) == 7) keys.push_back(key);
+  }
+  Random random(1);
+  std::vector<std::pair<uint64_t, double>> model;  // Keys and shows, oldest first.
+  const auto bytes = [&model] {
+    size_t sum = 0;
+    for (const auto& [key, shows] : model) sum += 56 + (shows >= 2 ? 12 : 0);
+    return sum;
+  };
+  uint64_t evicted = 0;
+  for (int push = 0; push < 3000; ++push) {
+    const uint64_t key = keys[random.Below(1 + random.Below(300))];
+    PushOne(table, key, 1, 0);
+    auto row =
+        std::find_if(model.begin(), model.end(), [key](auto each) { return each.first == key; });
+    ++(row != model.end() ? *row : model.emplace_back(key, 0)).second;
+    for (const bool full = bytes() > kShardBytes; full && bytes() > kShardBytes / 16 * 15;
+         ++evicted) {
+      model.erase(std::min_element(model.begin(), model.end(),
+                                   [](auto a, auto b) { return a.second < b.second; }));
+    }
+    ASSERT_EQ(table.size(), model.size());
+    for (const auto& [kept, shows] : model) ASSERT_EQ(PullOne(table, kept)[0], shows);
+  }
+  EXPECT_GT(evicted, 1000U);
+  EXPECT_EQ(table.evicted_for_room(), evicted);
+}
+
 // The real table beside a map, under random pushes, pulls and evictions. All keys fall in two
 // shards, so that their indexes grow many times.
 TEST(SparseTable, AgreesWithAMap) {

@@ -92,7 +92,7 @@ class Model:
                 continue
             if buckets is not None:
                 text = f"bucket {bucket(self.number(text) if number is None else number, buckets)}"
-            elif whole := re.fullmatch(rf"([+-]?[0-9]+){re.escape(self.spec['decimal'])}0*", text):
+            elif whole := re.fullmatch(rf"([+-]?[0-9]+){re.escape(self.spec['decimal'])}0+", text):
                 text = whole[1]
             key = int(text) % 2**64 if space is None else xxh3(text.encode(), xxh3(space.encode()))
             keys.append((key, weight))

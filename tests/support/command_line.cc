@@ -55,6 +55,11 @@ void Process::Signal(int number) const {
   if (!status_) kill(id_, number);
 }
 
+double Process::PeakResidentBytes() const {
+  const std::string status = Read(fmt::format("/proc/{}/status", id_));
+  return 1024 * std::stod(status.substr(status.find("VmHWM:") + 6));
+}
+
 bool Process::Reap(int flags) {
   int status = 0;
   if (!status_ && waitpid(id_, &status, flags) == id_) {

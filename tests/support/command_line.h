@@ -39,6 +39,7 @@ class Process {
   ~Process();
 
   void Signal(int number) const;
+  double PeakResidentBytes() const;
 
   // Returns false if the process ends first.
   bool WaitUntil(const std::function<bool()>& condition);

@@ -34,7 +34,8 @@ bool WordFits(const std::string& shown, const std::string& printed) {
 bool LineFits(std::string_view shown, std::string_view printed) {
   const auto words = [](std::string_view line) {
     std::string spaced(line);
-    std::replace(spaced.begin(), spaced.end(), ',', ' ');
+    std::replace_if(
+        spaced.begin(), spaced.end(), [](char c) { return c == ',' || c == '['; }, ' ');
     std::istringstream stream(spaced);
     return Words(std::istream_iterator<std::string>(stream), {});
   };
