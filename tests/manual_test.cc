@@ -95,9 +95,8 @@ TEST_F(Manual, HasEveryCommandAndFlagAndNoOther) {
     }
     const size_t synopsis = page.find("    psctl" + command + " ");
     ASSERT_NE(synopsis, std::string::npos);
-    EXPECT_EQ(FindAll(page.substr(synopsis, page.find("    psctl", synopsis + 1) - synopsis),
-                      "(--[a-z-]+)"),
-              flags);
+    const size_t end = page.find("    psctl", page.rfind("\n    psctl" + command + " ") + 2);
+    EXPECT_EQ(FindAll(page.substr(synopsis, end - synopsis), "(--[a-z-]+)"), flags);
     EXPECT_EQ(FindAll(SectionOf(page, "#" + command), R"(^\| `(--[a-z-]+))"), flags);
   }
   EXPECT_GE(commands.size(), 11U);

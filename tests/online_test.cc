@@ -214,13 +214,11 @@ TEST_P(Memory, StaysFlatOverTwoHundredPassesInTrainerAndServer) {
               std::to_string(same_keys ? i : pass * 20'000 + i);
     }
     WriteSplit(SplitName(*ParseDay("20260101") + 360 * pass), text);
-    if (pass != 59 && pass != 199) continue;
-    server.AwaitVersion(std::to_string(pass + 1));
+    // So that the server has each day's deltas when the next base comes, which is its peak.
+    if (pass % 4 >= 2) server.AwaitVersion(std::to_string(pass + 1));
     const std::array peaks = {trainer.PeakResidentBytes(), server.process().PeakResidentBytes()};
     if (pass == 59) early = peaks;
-    EXPECT_LT(peaks[0], 1.05 * early[0]);
-    // It may or may not have had a day's deltas beside the next base by then.
-    EXPECT_LT(peaks[1], 1.05 * early[1] + (24 << 20));
+    for (size_t i = 0; pass == 199 && i < peaks.size(); ++i) EXPECT_LT(peaks[i], 1.05 * early[i]);
   }
   EXPECT_LE(server.Metric("psctl_serving_keys{table=\"ids\"}"), same_keys ? 20'000 : 100'000);
 }

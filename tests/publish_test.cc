@@ -76,7 +76,7 @@ TEST(ShardRows, FoldingTheDifferencesGivesEachState) {
 TEST_F(Publishing, EveryVersionEqualsItsCheckpointOnAnyNumberOfServers) {
   PrepareLogs(TwoPhaseJob(), 8, 1500);
   const Settings settings = {"checkpoint.keep=8", "tables.ids.max_memory_mib=1",
-                             "tables.ids.dim=64", "tables.ids.accessor.delete_after_unseen_days=0"};
+                             "tables.ids.dim=128", "tables.ids.accessor.delete_after_unseen_days=0"};
   Train("run", settings + Settings{"cluster.servers=3", "train.max_passes=2"});
   Train("run", settings + Settings{"cluster.servers=2", "train.max_passes=6"});
   Train("run", settings + Settings{"online.end_day=20260102"});
@@ -277,7 +277,7 @@ TEST_F(Publishing, ARewindLeavesNoTraceOfTheBadPass) {
   ExpectFailure({"rewind", "logs", "--to", "1"}, 1, {"not a psctl run"});
   ExpectFailure({"rewind", "run", "--to", "2"}, 2, {"5 (before 20260102/0600), 4 (before"});
   ExpectFailure({"rewind", "run", "--skip", "20260101"}, 2, {"no checkpoint from before that"});
-  ExpectFailure({"rewind", "run", "--skip", "6", "--to", "7"}, 2,
+  ExpectFailure({"rewind", "run", "--skip", "6", "--to", "8"}, 2,
                 {"has trained on what --skip names"});
   ExpectFailure({"rewind", "run", "--skip", "noon"}, 2, {"--skip: \"noon\""});
   EXPECT_TRUE(ReadTree(dir_ / "run") == before);

@@ -276,7 +276,7 @@ TEST_F(ServingIds, StayApartFromTrainingToARequest) {
   Write(dir_ / "ids.csv", "id\n" + Join(ids, "\n"));
   for (const std::string hash : {"false", "true"}) {
     Train(hash, {"features=[{columns='id', kind='sparse', hash=" + hash + "}]",
-                 "phases.train.model={type='lr'}"});
+                 "phases.train.model={type='lr'}", "tables.ids.optimizer={plugin='sgd'}"});
     const std::string model = Export(hash);
     EXPECT_EQ(Inspect(model).Number("tables.ids.keys"), 7);
     const std::vector<double> scores = Predict(model, "ids.csv");
