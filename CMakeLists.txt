@@ -3,6 +3,9 @@ project(psctl VERSION 0.1.0 LANGUAGES C CXX)
 
 option(PSCTL_TESTS "Build the tests and benchmarks" ON)
 option(PSCTL_WERROR "Treat warnings as errors" OFF)
+# Headers cost the compiler and the linter more than the code does, so files go eight at a time.
+# The names in a folder's unnamed namespaces must therefore differ.
+option(CMAKE_UNITY_BUILD "Compile several files at once" ON)
 set(PSCTL_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -70,6 +73,7 @@ It comes with accessor and optimizer plugins, and the headers to write others.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${CUDAToolkit_LIBRARY_DIR})
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "cmake, g++, make")  # To build plugins.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, man-db, openmpi-bin, pkg-config, python3-numpy")
 include(CPack)

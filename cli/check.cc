@@ -10,14 +10,14 @@
 namespace psctl::cli {
 namespace {
 
-struct Arguments {
+struct CheckArguments {
   std::string job;
   std::vector<std::string> overrides;
   std::optional<std::string> rows;
   bool json = false;
 };
 
-Status Run(const Context& context, const Arguments& arguments) {
+Status Run(const Context& context, const CheckArguments& arguments) {
   PSCTL_ASSIGN(const auto rows, ParseCount("--rows", arguments.rows, 1));
   const ReaderWorld world = {context.files, &context.logger};
   PSCTL_ASSIGN(const Job job, LoadJob(world, context.plugins, arguments.job, arguments.overrides));
@@ -29,7 +29,7 @@ Status Run(const Context& context, const Arguments& arguments) {
 }  // namespace
 
 Command CheckCommand() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<CheckArguments>();
   return {"check",
           "Validate a job and profile its data, without training",
           {{"JOB", "", "The job file", &arguments->job},

@@ -8,7 +8,7 @@
 namespace psctl::cli {
 namespace {
 
-struct Arguments {
+struct ExportArguments {
   ExportOptions options;
   std::optional<std::string> format;
   std::optional<std::string> vectors;
@@ -40,7 +40,7 @@ std::string Describe(const Reduction& reduction) {
   return text;
 }
 
-Status Run(const Context& context, const Arguments& arguments) {
+Status Run(const Context& context, const ExportArguments& arguments) {
   ExportOptions options = arguments.options;
   PSCTL_ASSIGN(options.format,
                ParseChoice<ExportFormat>("--format", arguments.format, ExportFormatNames()));
@@ -68,7 +68,7 @@ Status Run(const Context& context, const Arguments& arguments) {
 }  // namespace
 
 Command ExportModelCommand() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ExportArguments>();
   ExportOptions& options = arguments->options;
   return {
       "export-model",

@@ -9,7 +9,7 @@
 namespace psctl::cli {
 namespace {
 
-struct Arguments {
+struct ImportArguments {
   ImportOptions options;
   std::string job;
   std::vector<std::string> overrides;
@@ -28,7 +28,7 @@ Result<PaddleRow::Order> OrderOf(const std::optional<std::string>& accessor) {
                          Quote(name));
 }
 
-Status Run(const Context& context, Arguments arguments) {
+Status Run(const Context& context, ImportArguments arguments) {
   ImportOptions& options = arguments.options;
   PSCTL_ASSIGN(options.order, OrderOf(arguments.accessor));
   PSCTL_ASSIGN(const auto max_bad_rows, ParseCount("--max-bad-rows", arguments.max_bad_rows, 0));
@@ -50,7 +50,7 @@ Status Run(const Context& context, Arguments arguments) {
 }  // namespace
 
 Command ImportPaddleCommand() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ImportArguments>();
   return {
       "import-paddle",
       "Turn sparse tables that PaddlePaddle saved into a run to start from",

@@ -9,14 +9,14 @@
 namespace psctl::cli {
 namespace {
 
-struct Arguments {
+struct PredictArguments {
   std::string model;
   std::vector<std::string> files;
   std::vector<std::string> overrides;
   bool ids = false;
 };
 
-Status Run(const Context& context, const Arguments& arguments) {
+Status Run(const Context& context, const PredictArguments& arguments) {
   PSCTL_ASSIGN(const auto model, Model::Load(context.files, arguments.model, arguments.overrides));
   const Job& job = model->job();
   if (arguments.ids && !job.data.row_id) {
@@ -50,7 +50,7 @@ Status Run(const Context& context, const Arguments& arguments) {
 }  // namespace
 
 Command PredictCommand() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<PredictArguments>();
   return {
       "predict",
       "Print a probability for each row, in input order",

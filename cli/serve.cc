@@ -8,7 +8,7 @@
 namespace psctl::cli {
 namespace {
 
-struct Arguments {
+struct ServeArguments {
   std::optional<std::string> job;
   std::optional<std::string> index;
   std::optional<std::string> output;
@@ -18,12 +18,15 @@ struct Arguments {
   ModelArguments model;
 };
 
-Status RunParameterServer(const Context& context, const Arguments& arguments) {
+Status RunParameterServer(const Context& context, const ServeArguments& arguments) {
   const std::atomic<bool>& stop = CatchStop();
   PSCTL_ASSIGN(const auto listen, ParseAddress("--listen", arguments.listen));
   PSCTL_ASSIGN(const auto monitor, ParseAddress("--metrics", arguments.metrics));
   PSCTL_ASSIGN(Job job, LoadJob({context.files, &context.logger}, context.plugins, *arguments.job,
                                 arguments.overrides));
+  if (job.train.mode == TrainSpec::Mode::kCollective) {
+    return InvalidArgument("collective mode has no servers; start its ranks with mpirun");
+  }
   PSCTL_TRY(ReadServers(Variable, &job.cluster));
   const std::vector<Address>& addresses = job.cluster.addresses;
   if (addresses.empty()) {
@@ -46,7 +49,7 @@ Status RunParameterServer(const Context& context, const Arguments& arguments) {
   });
 }
 
-Status Run(const Context& context, Arguments& arguments) {
+Status Run(const Context& context, ServeArguments& arguments) {
   if (arguments.model.model) {
     if (arguments.job || arguments.index || arguments.output || arguments.metrics ||
         !arguments.overrides.empty()) {
@@ -69,7 +72,7 @@ Status Run(const Context& context, Arguments& arguments) {
 }  // namespace
 
 Command ServeCommand() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ServeArguments>();
   std::vector<Argument> list = {
       {"JOB", "", "The job file", &arguments->job},
       {"--index", "N", "Which of the job's addresses is this server's, from 0", &arguments->index},

@@ -11,7 +11,7 @@
 namespace psctl::cli {
 namespace {
 
-struct Arguments {
+struct TrainArguments {
   std::string job;
   std::optional<std::string> output;
   std::vector<std::string> overrides;
@@ -34,7 +34,29 @@ Status PrintSummary(const TrainSummary& summary) {
   return Print(text);
 }
 
-Status Run(const Context& context, const Arguments& arguments) {
+Status CheckRank(const Job& job, const Seat& seat) {
+  if (!job.cluster.addresses.empty()) {
+    return InvalidArgument("PSCTL_SERVERS: collective mode has no servers");
+  }
+  if (seat.monitor) return InvalidArgument("--metrics: collective mode has no servers to watch");
+  if (job.cluster.trainers == 1 || seat.launch.is_mpi) return {};
+  return InvalidArgument("in collective mode, start the {0} trainers with mpirun -np {0}",
+                         job.cluster.trainers);
+}
+
+Status FindGpus(const std::string& module, const Job& job, Seat* seat) {
+  PSCTL_ASSIGN(seat->cuda, CudaModule::Load(module));
+  PSCTL_ASSIGN(const std::vector<std::string> gpus, seat->cuda->list_gpus());
+  seat->gpus = gpus.size();
+  // A rank that sees one GPU may have been given its own.
+  if (job.train.mode != TrainSpec::Mode::kCollective || gpus.size() == 1 ||
+      seat->launch.local_rank < gpus.size()) {
+    return {};
+  }
+  return Failed("each rank needs a GPU of its own, and this machine has {}", gpus.size());
+}
+
+Status Run(const Context& context, const TrainArguments& arguments) {
   const std::atomic<bool>& stop = CatchStop();
   TrainOptions options = {arguments.output.value_or(DefaultOutput(arguments.job)),
                           arguments.restart};
@@ -46,9 +68,15 @@ Status Run(const Context& context, const Arguments& arguments) {
   PSCTL_ASSIGN(Job job, LoadJob(world, context.plugins, arguments.job, arguments.overrides));
   PSCTL_TRY(job.CheckTrains());
   PSCTL_ASSIGN(seat.launch, Launch::Read(Variable, index, &job.cluster));
-  std::unique_ptr<MpiGroup> mpi;
+  const bool collective = job.train.mode == TrainSpec::Mode::kCollective;
+  if (collective) PSCTL_TRY(CheckRank(job, seat));
+  const std::string modules = JoinPath(context.prefix, "lib/psctl/modules");
+  if (job.train.device == TrainSpec::Device::kCuda) {
+    PSCTL_TRY(FindGpus(JoinPath(modules, "cuda.so"), job, &seat).At(job.train.device_place));
+  }
+  std::unique_ptr<MpiWorld> mpi;
   if (seat.launch.is_mpi) {
-    PSCTL_ASSIGN(mpi, MpiGroup::Start(JoinPath(context.prefix, "lib/psctl/modules/mpi.so")));
+    PSCTL_ASSIGN(mpi, MpiWorld::Start(JoinPath(modules, "mpi.so")));
     seat.mpi = mpi.get();
   }
   PSCTL_ASSIGN(std::string secret, FindSecret(context.files, Variable, job.cluster, mpi.get()));
@@ -65,7 +93,7 @@ Status Run(const Context& context, const Arguments& arguments) {
 }  // namespace
 
 Command TrainCommand() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<TrainArguments>();
   return {"train",
           "Train a job, or resume it from its newest checkpoint",
           {{"JOB", "", "The job file", &arguments->job},

@@ -16,8 +16,8 @@ pkg_check_modules(simdjson REQUIRED IMPORTED_TARGET simdjson)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 
 # Each folder is a library, and may use only those in the rows above its own.
-set(rows "base" "plugin rpc http metrics" "job collective" "data table kit" "model" "checkpoint"
-         "migrate export" "ps" "cluster client" "train serving")
+set(rows "base" "plugin rpc http metrics" "job collective" "data table kit device" "model"
+         "checkpoint" "migrate export" "ps" "cluster client ranks" "train serving")
 
 # The client library is made of these too, and exports its C functions alone.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -40,6 +40,7 @@ function(psctl_library folder)
       COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${generated}
               ${PROJECT_SOURCE_DIR}/${proto} VERBATIM)
     list(APPEND sources ${stem}.cc)
+    set_source_files_properties(${stem}.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   endforeach()
 
   foreach(row ${rows})
@@ -73,18 +74,19 @@ add_library(onnx_messages STATIC ${onnx}.pb.cc)
 target_compile_options(onnx_messages PRIVATE -O0)
 target_link_libraries(onnx_messages PUBLIC protobuf::libprotobuf-lite)
 
-psctl_library(base LINKS fmt::fmt PkgConfig::xxhash Threads::Threads)
-psctl_library(plugin USES base LINKS psctl_plugin_header ${CMAKE_DL_LIBS})
+psctl_library(base LINKS fmt::fmt PkgConfig::xxhash Threads::Threads ${CMAKE_DL_LIBS})
+psctl_library(plugin USES base LINKS psctl_plugin_header)
 psctl_library(rpc USES base LINKS PkgConfig::uv PkgConfig::sodium protobuf::libprotobuf-lite)
 psctl_library(http USES base LINKS PkgConfig::microhttpd)
 psctl_library(metrics USES base)
 psctl_library(job USES plugin LINKS PkgConfig::toml)
-psctl_library(collective USES base LINKS ${CMAKE_DL_LIBS})
+psctl_library(collective USES base)
 psctl_library(data USES job collective LINKS ZLIB::ZLIB PkgConfig::zstd FastFloat::fast_float)
 psctl_library(table USES plugin)
 psctl_library(kit USES job LINKS nlohmann_json::nlohmann_json)
 # Whichever compiler builds psctl, the OpenMP that it tells to use one thread must be oneDNN's.
-psctl_library(model USES data table metrics LINKS ${DNNL_LIBRARY} gomp)
+psctl_library(device USES collective LINKS ${DNNL_LIBRARY} gomp)
+psctl_library(model USES data table device metrics)
 psctl_library(checkpoint USES model LINKS protobuf::libprotobuf-lite)
 psctl_library(migrate USES checkpoint LINKS FastFloat::fast_float)
 psctl_library(export USES checkpoint LINKS nlohmann_json::nlohmann_json onnx_messages)
@@ -92,7 +94,11 @@ psctl_library(ps USES migrate export rpc)
 psctl_library(serving USES export http LINKS PkgConfig::simdjson PkgConfig::sodium)
 psctl_library(cluster USES ps http)
 psctl_library(client TYPE SHARED USES ps)
-psctl_library(train USES cluster LINKS nlohmann_json::nlohmann_json)
+psctl_library(ranks USES ps)
+psctl_library(train USES cluster ranks LINKS nlohmann_json::nlohmann_json)
+
+# psctl_devices links the first without the rest of its folder, and replaces the second.
+set_source_files_properties(job/job.cc device/multiply.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/client/exports.map)
 target_include_directories(psctl_client PUBLIC client/include)
@@ -108,17 +114,23 @@ psctl_ship(share/psctl client client/examples/*.py client/examples/*.toml)
 configure_file(client/psctl_client.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/psctl_client.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/psctl_client.pc DESTINATION lib/pkgconfig)
 
-# Loaded at run time, so that psctl starts on a machine without MPI.
+# Modules are loaded at run time, so that psctl starts on a machine without MPI or CUDA.
+function(psctl_module name)
+  add_library(${name}_module MODULE ${ARGN})
+  target_include_directories(${name}_module PRIVATE ${PROJECT_SOURCE_DIR})
+  set_target_properties(${name}_module PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/psctl/modules)
+  install(TARGETS ${name}_module DESTINATION lib/psctl/modules)
+  add_dependencies(bundled_plugins ${name}_module)
+endfunction()
+
 pkg_check_modules(mpi IMPORTED_TARGET ompi-c)
 if(mpi_FOUND)
-  add_library(mpi_module MODULE collective/modules/mpi.cc)
-  target_include_directories(mpi_module PRIVATE ${PROJECT_SOURCE_DIR})
+  psctl_module(mpi collective/modules/mpi.cc)
   target_compile_definitions(mpi_module PRIVATE OMPI_SKIP_MPICXX)
   target_link_libraries(mpi_module PRIVATE PkgConfig::mpi)
-  set_target_properties(mpi_module PROPERTIES PREFIX "" OUTPUT_NAME mpi
-                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/psctl/modules)
-  install(TARGETS mpi_module DESTINATION lib/psctl/modules)
-  add_dependencies(bundled_plugins mpi_module)
 else()
   message(WARNING "Open MPI is missing, so this psctl will not run under mpirun")
 endif()
+
+include(device/modules/cuda.cmake)

@@ -42,5 +42,6 @@ install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/psctl.pc DESTINATION lib/pkgco
 if(PSCTL_TESTS)
   add_library(plugin_templates OBJECT templates/accessor.c templates/accessor.cc
                                       templates/optimizer.c templates/optimizer.cc)
+  set_target_properties(plugin_templates PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(plugin_templates PRIVATE psctl_plugin_header)
 endif()

@@ -48,9 +48,11 @@ if(PSCTL_SANITIZE MATCHES fuzzer)
 endif()
 
 file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
-add_executable(psctl_tests ${tests} support/cluster.cc support/command_line.cc support/files.cc support/jobs.cc
-               support/main.cc support/memory_file_system.cc support/page.cc support/serving.cc)
-target_link_libraries(psctl_tests PRIVATE click_log psctl_client psctl_serving psctl_train GTest::gmock)
+add_executable(psctl_tests ${tests} support/cluster.cc support/command_line.cc support/files.cc
+               support/jobs.cc support/main.cc support/memory_file_system.cc support/page.cc
+               support/ranks.cc support/serving.cc)
+target_link_libraries(psctl_tests PRIVATE click_log psctl_client psctl_serving psctl_train
+                      GTest::gmock)
 # The tests' own code is slow to optimise, and has little to do.
 target_compile_options(psctl_tests PRIVATE -O0)
 add_dependencies(psctl_tests psctl probe_1 probe_2 no_plugin)
@@ -61,5 +63,6 @@ v1_plugin(rebuilt_accessor accessor.c 1)
 v1_plugin(rebuilt_optimizer optimizer.c 1)
 v1_plugin(helper1 helper.cc 1)
 v1_plugin(helper2 helper.cc 2)
+add_subdirectory(devices)
 gtest_discover_tests(psctl_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES TIMEOUT 600)

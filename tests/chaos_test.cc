@@ -19,7 +19,7 @@ constexpr size_t kReports = 120;
 // Faults last up to half of it, so a third of them outlast a link.
 constexpr int kDeadlineSeconds = 6;
 
-enum class Fault { kKill, kStop, kPartition, kOneWayPartition, kSilentDeath };
+enum class Blow { kKill, kStop, kPartition, kOneWayPartition, kSilentDeath };
 
 class Chaos : public ClusterTest {
  protected:
@@ -49,26 +49,26 @@ class Chaos : public ClusterTest {
   }
 
   // Trainer 0 is held meanwhile, so that the job cannot end before the fault has begun.
-  void Strike(Processes& job, Fault fault, size_t victim, std::chrono::milliseconds length) {
+  void Strike(Processes& job, Blow fault, size_t victim, std::chrono::milliseconds length) {
     const size_t first = job.Trainer(0);
     const std::string neighbour = Host(victim < 2 ? 3 : 1) + " dev eth0";
-    const bool cuts = fault == Fault::kPartition || fault == Fault::kSilentDeath;
-    const bool kills = fault == Fault::kKill || fault == Fault::kSilentDeath;
+    const bool cuts = fault == Blow::kPartition || fault == Blow::kSilentDeath;
+    const bool kills = fault == Blow::kKill || fault == Blow::kSilentDeath;
     job[first].Signal(SIGSTOP);
     if (job.CountReports() >= kReports - 2) return job[first].Signal(SIGCONT);
     ++faults_;
     if (cuts) Ip(kNodes, fmt::format("link set port{} nomaster", victim));
-    if (fault == Fault::kOneWayPartition) {
+    if (fault == Blow::kOneWayPartition) {
       Ip(victim, "neighbour replace " + neighbour + " lladdr 2:0:0:0:0:1");
     }
-    if (fault == Fault::kStop) job[victim].Signal(SIGSTOP);
+    if (fault == Blow::kStop) job[victim].Signal(SIGSTOP);
     if (kills) job.Kill(victim);
-    if (victim != first || !(kills || fault == Fault::kStop)) job[first].Signal(SIGCONT);
+    if (victim != first || !(kills || fault == Blow::kStop)) job[first].Signal(SIGCONT);
 
     std::this_thread::sleep_for(length);
     if (cuts) Ip(kNodes, fmt::format("link set port{} master bridge0", victim));
-    if (fault == Fault::kOneWayPartition) Ip(victim, "neighbour delete " + neighbour);
-    if (fault == Fault::kStop) job[victim].Signal(SIGCONT);
+    if (fault == Blow::kOneWayPartition) Ip(victim, "neighbour delete " + neighbour);
+    if (fault == Blow::kStop) job[victim].Signal(SIGCONT);
     if (kills) job.Start(victim);
   }
 
@@ -103,7 +103,7 @@ TEST_F(Chaos, EveryJobEndsAndInSyncModeAsAnUnbrokenOne) {
       // Past where an earlier fault struck, so that the job has recovered from that one.
       job.AwaitReports(std::min(job.CountReports() + 3 + random.Below(40), kReports));
       std::this_thread::sleep_for(std::chrono::microseconds(random.Below(20'000)));
-      Strike(job, static_cast<Fault>((seed + strikes) % 5), random.Below(kNodes),
+      Strike(job, static_cast<Blow>((seed + strikes) % 5), random.Below(kNodes),
              std::chrono::milliseconds(random.Below(kDeadlineSeconds * 500)));
     }
     recoveries +=

@@ -9,7 +9,7 @@
 namespace psctl::test {
 namespace {
 
-constexpr const char* kJob = R"([updater]
+constexpr const char* kUpdaterJob = R"([updater]
 optimizer = { plugin = "sgd", learning_rate = 0.5 }
 
 [tables.ids]
@@ -28,7 +28,7 @@ using Handle = std::unique_ptr<psctl_client, decltype(&psctl_client_close)>;
 class ClientLibrary : public ClusterTest {
  protected:
   void SetUp() override {
-    Write(dir_ / "job.toml", kJob);
+    Write(dir_ / "job.toml", kUpdaterJob);
     servers_.StartAll();
   }
 

@@ -73,13 +73,7 @@ TEST_F(Exporting, TheAccessorChoosesTheRows) {
 }
 
 TEST_F(Exporting, NoKeyIsReserved) {
-  const Words ids = {"0",
-                     "4294967296",
-                     "9007199254740992",
-                     "9007199254740993",
-                     "9223372036854775808",
-                     "18446744073709551614",
-                     "18446744073709551615"};
+  const Words ids = ExtremeIds();
   std::string text = "clicked,id\n";
   for (size_t i = 0; i < ids.size(); ++i) {
     for (size_t copy = 0; copy <= i; ++copy) text += "1," + ids[i] + "\n";

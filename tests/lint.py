@@ -17,8 +17,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "psctl-tidy"
 FOLDERS = ("cli", "engine", "plugins", "tests")
+CODE = (".c", ".cc", ".cu", ".h", ".hpp")
 
 
+@functools.cache
 def sources(*suffixes: str) -> list[Path]:
     found = (path for folder in FOLDERS for path in (ROOT / folder).rglob("*"))
     return sorted(path for path in found if path.suffix in suffixes)
@@ -47,18 +49,41 @@ def tidy(build: Path, entry: dict[str, str], version: bytes) -> bool:
     if inputs and stamp.exists():
         return True
     quiet = "--extra-arg=-Wno-unknown-warning-option"
-    if not succeeds("clang-tidy", "-p", build, "--quiet", quiet, entry["file"]):
+    if not succeeds(
+        "clang-tidy",
+        "-p",
+        build,
+        "--quiet",
+        quiet,
+        f"--config-file={ROOT}/.clang-tidy",
+        entry["file"],
+    ):
         return False
     stamp.touch()
     return True
 
 
+def own_sources(unit: Path) -> frozenset[Path]:
+    """A unit of a unity build includes several files. Generated ones are left out."""
+    paths = [unit]
+    if unit.parent.name == "Unity":
+        paths = [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text())]
+    return frozenset(paths).intersection(sources(".c", ".cc"))
+
+
 def tidy_all(build: Path) -> bool:
     PASSED.mkdir(parents=True, exist_ok=True)
-    entries = {e["file"]: e for e in json.loads((build / "compile_commands.json").read_text())}
+    # A file that is compiled in several ways is checked in one.
+    entries = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        if own := own_sources(Path(entry["file"])):
+            entries[own] = entry
+    unbuilt = set(sources(".c", ".cc")).difference(*entries)
+    for path in sorted(unbuilt):
+        print(f"{path.relative_to(ROOT)} is not built here, so clang-tidy skips it")
     version = subprocess.check_output(["clang-tidy", "--version"])
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        jobs = [pool.submit(tidy, build, entries[str(p)], version) for p in sources(".c", ".cc")]
+        jobs = [pool.submit(tidy, build, entry, version) for entry in entries.values()]
     return all(job.result() for job in jobs)
 
 
@@ -69,7 +94,7 @@ def includes_follow_layers() -> bool:
     rows = re.findall(r'"(.*?)"', listed[1])
     row_of = {folder: number for number, row in enumerate(rows) for folder in row.split()}
     good = True
-    for path in sources(".c", ".cc", ".h", ".hpp"):
+    for path in sources(*CODE):
         top, own = path.relative_to(ROOT).parts[:2]
         for used_top, used in re.findall(r'#include "(cli|engine|tests)/(\w+)', path.read_text()):
             if top == "engine":
@@ -89,7 +114,7 @@ def main() -> int:
     checks = {
         "layers": includes_follow_layers(),
         "clang-format": succeeds(
-            "clang-format", "--dry-run", "--Werror", *sources(".c", ".cc", ".h", ".hpp", ".proto")
+            "clang-format", "--dry-run", "--Werror", *sources(*CODE, ".proto")
         ),
         "ruff": succeeds(tools / "ruff", "check", *python),
         "ruff format": succeeds(tools / "ruff", "format", "--diff", *python),

@@ -1,4 +1,5 @@
 #include "engine/base/random.h"
+#include "engine/device/multiply.h"
 #include "engine/model/data_norm.h"
 #include "engine/model/net.h"
 #include "engine/model/objective.h"
@@ -100,7 +101,8 @@ TEST(DataNorm, StartsAsTheIdentity) {
   ExpectClose(x, {3, -4});
 }
 
-// Checks the gradient of sum(direction * logits) for every dense weight and every pulled weight.
+// Checks the gradient for every dense weight and every pulled weight, against that of the
+// objective's tangent, sum(direction * logits).
 void ExpectTrueGradients(const Settings& settings) {
   const Job job = Must(ParseJob(OnePhaseJob(), settings));
   const NetShape shape = Must(NetShape::Of(job, 0));
@@ -115,17 +117,16 @@ void ExpectTrueGradients(const Settings& settings) {
   DenseValues values = shape.InitialValues(job, 0);
   for (float& weight : values.weights) weight += 0.1F * (random.Uniform() - 0.5F);
   for (double& statistic : values.summary) statistic += 5000 * random.Uniform();
-  std::vector<float> direction(step.batch.count * job.heads.size());
-  for (float& d : direction) d = random.Uniform() - 0.5F;
 
   const auto net = NewCpuNet(job, 0, shape);
   DenseValues gradients = shape.Zeros();
-  net->Forward(step, values, &gradients);
-  net->Backward(direction, values, &step, &gradients);
+  Objective loss(job);
+  const auto direction = loss.Gradients(step.batch, Must(net->Forward(step, values, &gradients)));
+  ASSERT_OK(net->Backward(values, &step, &gradients));
 
   DenseValues scratch = shape.Zeros();
   const auto objective = [&] {
-    const std::span<const float> logits = net->Forward(step, values, &scratch);
+    const std::span<const float> logits = Must(net->Forward(step, values, &scratch));
     double sum = 0;
     for (size_t i = 0; i < logits.size(); ++i) sum += double{direction[i]} * logits[i];
     return sum;
@@ -190,11 +191,14 @@ TEST(Objective, GradientsMatchFiniteDifferences) {
       Must(ParseRows(job, "a,b,c,d,position,x\n1,1,1,0,1,\n1,0,1,1,2,\n0,1,0,1,3,\n"));
   Objective objective(job);
   std::vector<float> outputs = {0.5, -1, 2, 0.25, -3, 1, 0, 1, 2, 2, -2, -1};
+  const auto weight = [&](size_t row, size_t head) {
+    return objective.loss().Weight(&batch.targets[row * batch.target_width], head);
+  };
   const auto loss = [&] {
     const std::span<const float> logits = objective.Logits(outputs, Objective::Rate::kSampled);
     double sum = 0;
     for (size_t i = 0; i < logits.size(); ++i) {
-      sum += objective.Weight(batch, i / 4, i % 4) *
+      sum += weight(i / 4, i % 4) *
              std::log1p(std::exp(IsPositive(job, i % 4, batch, i / 4) ? -logits[i] : logits[i]));
     }
     return sum;
@@ -207,9 +211,8 @@ TEST(Objective, GradientsMatchFiniteDifferences) {
     expected.push_back((up - loss()) * 64);
     output += 0.0078125F;
   }
-  loss();
   ExpectClose(objective.Gradients(batch, outputs), expected, 1e-4, 2e-4);
-  EXPECT_EQ(objective.Weight(batch, 2, 3), 0.5 * 3 * 4);
+  EXPECT_EQ(weight(2, 3), 0.5 * 3 * 4);
 }
 
 TEST(Objective, PenalisesThenClips) {
@@ -229,11 +232,40 @@ TEST(Objective, PenalisesThenClips) {
   ExpectClose(regularize("phases.0.clip_norm=0.75"), {1, 0, 0, 0, 0.5, 0, 1});
 }
 
+TEST(Multiply, CodeOfItsOwnGivesWhatSgemmGives) {
+  Random random(1);
+  for (int round = 0; round < 16; ++round) {
+    std::array<size_t, 3> sizes = {257 + random.Below(99), 257 + random.Below(99),
+                                   257 + random.Below(99)};
+    if (round >= 12) sizes.fill(2100);
+    if (round >= 12) sizes[round % 3] = 4;
+    const auto [m, n, k] = sizes;
+    std::vector<float> a(m * k);
+    std::vector<float> b(k * n);
+    // Sums of small whole numbers are exact in any order.
+    for (std::vector<float>* operand : {&a, &b}) {
+      for (float& value : *operand) value = static_cast<float>(random.Below(9)) - 4;
+    }
+    std::array<std::vector<float>, 2> c;
+    for (const bool recurs : {false, true}) {
+      c[recurs].assign(m * n, NAN);
+      Multiply({m,
+                n,
+                k,
+                {a.data(), round % 2 == 0},
+                {b.data(), round % 4 < 2},
+                c[recurs].data(),
+                recurs});
+    }
+    EXPECT_TRUE(c[0] == c[1]) << round;
+  }
+}
+
 TEST(Net, PairsAreThoseOfAllIds) {
   Pooled pooled({"phases.0.model.type=fm", "features.0.weight_separator=:"}, "1,a|b:2|c\n",
                 {0, 0, 1, 1, 2, 0, 0, 2, 3, 4, 0, 0, 3, 5, 6});
   const double pairs = 2 * (1 * 3 + 2 * 4) + (1 * 5 + 2 * 6) + 2 * (3 * 5 + 4 * 6);
-  ExpectClose(NewCpuNet(pooled.job, 0, pooled.shape)->Forward(pooled.step, {{0.5}, {}}),
+  ExpectClose(Must(NewCpuNet(pooled.job, 0, pooled.shape)->Forward(pooled.step, {{0.5}, {}})),
               {0.5 + 1 + 2 * 2 + 3 + pairs});
 }
 
@@ -243,11 +275,11 @@ TEST(Net, DropoutKeepsTheMeanAndIsForTrainingAlone) {
   std::fill(values.weights.begin(), values.weights.end() - 1, 1);
   DenseValues gradients = pooled.shape.Zeros();
   const auto net = NewCpuNet(pooled.job, 0, pooled.shape);
-  EXPECT_EQ(net->Forward(pooled.step, values)[0], 4000);
-  const float first = net->Forward(pooled.step, values, &gradients)[0];
+  EXPECT_EQ(Must(net->Forward(pooled.step, values))[0], 4000);
+  const float first = Must(net->Forward(pooled.step, values, &gradients))[0];
   EXPECT_NEAR(first, 4000, 120);
   ++pooled.step.number;
-  EXPECT_NE(net->Forward(pooled.step, values, &gradients)[0], first);
+  EXPECT_NE(Must(net->Forward(pooled.step, values, &gradients))[0], first);
 }
 
 TEST(Net, GradientsMatchWithCountsDataNormAndSeveralTables) {

@@ -11,7 +11,7 @@
 namespace psctl::test {
 namespace {
 
-constexpr const char* kJob = R"([data]
+constexpr const char* kPaddleJob = R"([data]
 format = "slot:id"
 label = "click"
 train = ["train.txt"]
@@ -35,7 +35,7 @@ class Paddle : public CommandLineTest {
     const char* fresh = std::getenv("PSCTL_PADDLE_TABLES");
     std::filesystem::copy(fresh != nullptr ? fresh : PSCTL_SOURCE_DIR "/tests/samples/paddle",
                           dir_.path(), std::filesystem::copy_options::recursive);
-    Write(dir_ / "job.toml", kJob);
+    Write(dir_ / "job.toml", kPaddleJob);
     Write(dir_ / "train.txt", "click:1 101:5 102:77\n");
   }
 

@@ -76,7 +76,8 @@ TEST(ShardRows, FoldingTheDifferencesGivesEachState) {
 TEST_F(Publishing, EveryVersionEqualsItsCheckpointOnAnyNumberOfServers) {
   PrepareLogs(TwoPhaseJob(), 8, 1500);
   const Settings settings = {"checkpoint.keep=8", "tables.ids.max_memory_mib=1",
-                             "tables.ids.dim=128", "tables.ids.accessor.delete_after_unseen_days=0"};
+                             "tables.ids.dim=128",
+                             "tables.ids.accessor.delete_after_unseen_days=0"};
   Train("run", settings + Settings{"cluster.servers=3", "train.max_passes=2"});
   Train("run", settings + Settings{"cluster.servers=2", "train.max_passes=6"});
   Train("run", settings + Settings{"online.end_day=20260102"});

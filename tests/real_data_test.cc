@@ -4,12 +4,12 @@
 #include <cstdlib>
 
 #include "engine/data/line_reader.h"
-#include "tests/support/cluster.h"
+#include "tests/support/ranks.h"
 
 namespace psctl::test {
 namespace {
 
-class RealData : public CommandLineTest {
+class RealData : public RankTest {
  protected:
   void SetUp() override {
     const char* folder = std::getenv("PSCTL_TEST_DATA");
@@ -53,6 +53,16 @@ TEST_F(RealData, CriteoInTwoPhasesOnThreeRanks) {
   EXPECT_EQ(CountExamples("run", "join"), 19'800);
   EXPECT_EQ(CountExamples("run", "update"), 19'800);
   EXPECT_GE(Reports("run", "eval").at(0).Number("auc"), 0.74);
+}
+
+TEST_F(RealData, CriteoInTwoPhasesGivesOneRanksModelOnAnyRanks) {
+  Write(dir_ / "job.toml", Read(PSCTL_SOURCE_DIR "/configs/criteo-two-phase.toml"));
+  // The job's own optimizers would magnify rounding, so the weights are compared under SGD.
+  ExpectOneRanksModel(
+      {"data.train=" + data_ + "criteo/train.tsv.gz", "data.eval=[]", "train.pass_rows=290",
+       "train.max_passes=5", "tables.ids.optimizer={plugin='sgd'}",
+       "phases.join.optimizer={plugin='sgd'}", "phases.update.optimizer={plugin='sgd'}"},
+      {"join", "update"});
 }
 
 TEST_F(RealData, MovieLens) {

@@ -11,11 +11,6 @@ namespace {
 
 using ::testing::ElementsAre;
 
-Settings Plus(Settings settings, const Settings& more) {
-  settings.insert(settings.end(), more.begin(), more.end());
-  return settings;
-}
-
 class Resume : public CommandLineTest {
  protected:
   std::vector<std::string> Checkpoints(const std::string& run) {
@@ -57,12 +52,12 @@ TEST_F(Resume, EqualsAnUnbrokenRunBitForBit) {
                         "train.passes_per_day=1",
                         "tables.ids.accessor.show_click_decay_rate=0.9",
                         "tables.ids.accessor.delete_threshold=0.15"};
-  Train("unbroken", Plus(job, {"checkpoint.every_passes=0"}));
-  Train("saving", Plus(job, {"checkpoint.every_passes=1"}));
-  Train("halves", Plus(job, {"train.epochs=1"}));
+  Train("unbroken", job + Settings{"checkpoint.every_passes=0"});
+  Train("saving", job + Settings{"checkpoint.every_passes=1"});
+  Train("halves", job + Settings{"train.epochs=1"});
   Train("halves", job);
   for (int passes = 1; passes <= 4; ++passes) {
-    Train("quarters", Plus(job, {fmt::format("train.max_passes={}", passes)}));
+    Train("quarters", job + Settings{fmt::format("train.max_passes={}", passes)});
   }
   EXPECT_THAT(Checkpoints("unbroken"), ElementsAre("pass-00000004"));
   EXPECT_THAT(Checkpoints("saving"),
@@ -142,7 +137,7 @@ TEST_F(Resume, ASignalStopsCleanlyAndLeavesACheckpoint) {
   for (const int signal : {SIGTERM, SIGINT}) {
     for (const std::string mode : {"sync", "async"}) {
       const std::string run = mode + std::to_string(signal);
-      const Settings job = Plus(endless_, {"train.mode=" + mode});
+      const Settings job = endless_ + Settings{"train.mode=" + mode};
       Process process(dir_.path(), TrainCommand(run, job));
       ASSERT_TRUE(process.WaitUntil([&] { return HasTrained(run); }));
       process.Signal(signal);
@@ -150,7 +145,7 @@ TEST_F(Resume, ASignalStopsCleanlyAndLeavesACheckpoint) {
       EXPECT_EQ(outcome.status, 1);
       EXPECT_THAT(outcome.err, HasSubstr("psctl: stopped; the same command resumes from " + run));
       const auto passes = static_cast<int>(Inspect(run).Number("passes")) + 4;
-      Train(run, Plus(job, {fmt::format("train.max_passes={}", passes)}));
+      Train(run, job + Settings{fmt::format("train.max_passes={}", passes)});
       EXPECT_EQ(CountExamples(run, "join"), passes * 500);
       EXPECT_EQ(CountExamples(run, "update"), passes * 500);
     }
@@ -159,7 +154,7 @@ TEST_F(Resume, ASignalStopsCleanlyAndLeavesACheckpoint) {
 
 TEST_F(Resume, TwoRunsCannotShareADirectory) {
   Prepare(TwoPhaseJob(), 2000);
-  Process first(dir_.path(), TrainCommand("run", Plus(endless_, {"checkpoint.every_passes=1"})));
+  Process first(dir_.path(), TrainCommand("run", endless_ + Settings{"checkpoint.every_passes=1"}));
   ASSERT_TRUE(
       first.WaitUntil([&] { return Disk().Stat(dir_ / "run/metrics.jsonl").bytes > 2000; }));
   ExpectFailure({"train", "job.toml", "--output", "run", "--restart"}, 1, {"run: another psctl"});
@@ -175,10 +170,10 @@ TEST_F(Resume, ACheckpointLoadsOnAnyNumberOfServers) {
   for (const Settings& data : {Settings{"data.train=train.csv", "train.pass_rows=500"},
                                Settings{"data.train=two-keys.csv", "train.pass_rows=1"}}) {
     for (const int servers : {1, 2, 5}) {
-      const Settings job = Plus(
-          data, {"tables.ids.optimizer.plugin=adam", fmt::format("cluster.servers={}", servers)});
+      const Settings job = data + Settings{"tables.ids.optimizer.plugin=adam",
+                                           fmt::format("cluster.servers={}", servers)};
       const std::string run = fmt::format("{}-{}", data[1], servers);
-      Train(run, Plus(job, {"cluster.servers=3", "train.max_passes=2"}));
+      Train(run, job + Settings{"cluster.servers=3", "train.max_passes=2"});
       Train(run, job);
       Train(run + "-unbroken", job);
       EXPECT_TRUE(CheckpointFiles(run) == CheckpointFiles(run + "-unbroken")) << run;

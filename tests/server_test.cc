@@ -36,7 +36,7 @@ struct Servers {
                                    {files, job, shapes, {i, job.cluster.servers}, "/"})));
       cluster.servers.push_back(hosted.back()->address());
     }
-    return Must(Director::Connect(cluster));
+    return Must(ConnectDirector(cluster));
   }
 
   // The saved bytes of the files whose names start with `prefix`.
@@ -250,7 +250,8 @@ TEST(Servers, JoinLeavesTheTablesBitIdentical) {
     Servers servers(TwoPhaseJob(), {mode, "cluster.servers=2"});
     Write("/train.csv", ClickLog(900, 1), servers.files);
     PassReader reader({servers.files}, servers.job, {{"/train.csv"}});
-    Crew crew = Must(Crew::Connect(servers.cluster, servers.job, servers.shapes, 0));
+    const auto fabric = NewServerFabric(servers.cluster, servers.job, 0);
+    Crew crew = Must(Crew::Connect(*fabric, servers.job, {}));
     Pass pass(servers.job);
     std::vector<HeadMetrics> metrics(1);
     for (int round = 0; round < 3; ++round) {

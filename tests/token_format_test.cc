@@ -7,7 +7,7 @@
 namespace psctl::test {
 namespace {
 
-Job MakeJob(const std::string& format, const std::string& features, const Settings& more = {}) {
+Job TokenJob(const std::string& format, const std::string& features, const Settings& more = {}) {
   Settings settings = {"data.format=" + format, "features=[" + features + "]"};
   settings.insert(settings.end(), more.begin(), more.end());
   return Must(ParseJob("[[phases]]", settings));
@@ -20,7 +20,7 @@ constexpr const char* kAll = "{columns='features', kind='sparse'}";
 Job PaddleJob(const std::string& format) {
   Settings more = {"data.label=1"};
   if (format == "multislot") more.emplace_back("data.columns=['show', '1', 'd', '{2..4}']");
-  return MakeJob(format, kPaddleFeatures, more);
+  return TokenJob(format, kPaddleFeatures, more);
 }
 
 TEST(TokenFormats, PaddlesThreeFormsGiveTheSameRows) {
@@ -65,8 +65,8 @@ TEST(TokenFormats, SlotsInTheWrongOrderAreRefused) {
 
 TEST(TokenFormats, Libsvm) {
   const Job job =
-      MakeJob("libsvm", "{columns='features', kind='sparse'}, {columns='7', kind='dense'}",
-              {"metrics.user=qid"});
+      TokenJob("libsvm", "{columns='features', kind='sparse'}, {columns='7', kind='dense'}",
+               {"metrics.user=qid"});
   const Rows rows =
       Must(ParseRows(job, "# made by hand\n+1 qid:4 3:1 7:-2.5e-1 # why\n-1\n0 0:2 \n"));
   ExpectClose(rows.targets, {1, 0, 0});
@@ -79,7 +79,7 @@ TEST(TokenFormats, Libsvm) {
 }
 
 TEST(TokenFormats, LibffmFieldsMayRepeatInAnyOrder) {
-  const Rows rows = Must(ParseRows(MakeJob("libffm", "{columns='{0..1}', kind='sparse'}"),
+  const Rows rows = Must(ParseRows(TokenJob("libffm", "{columns='{0..1}', kind='sparse'}"),
                                    "1 1:20:0.5 0:10:1 5:9:1 1:21:2 \n"));
   EXPECT_EQ(rows.keys, (std::vector{KeyOf("0", "10"), KeyOf("1", "20"), KeyOf("1", "21")}));
   ExpectClose(rows.key_weights, {1, 0.5, 2});
@@ -88,7 +88,7 @@ TEST(TokenFormats, LibffmFieldsMayRepeatInAnyOrder) {
 
 TEST(TokenFormats, VowpalWabbit) {
   const Job job =
-      MakeJob("vw", "{columns=['user', ':default'], kind='sparse'}", {"data.row_id=tag"});
+      TokenJob("vw", "{columns=['user', ':default'], kind='sparse'}", {"data.row_id=tag"});
   const Rows rows =
       Must(ParseRows(job,
                      "1 2.5 first|user:2 ann age:0.25 | hello\n-1 'second |user bob |other x\n"
@@ -100,7 +100,7 @@ TEST(TokenFormats, VowpalWabbit) {
   EXPECT_EQ(rows.Text(0, 0), "first");
   EXPECT_EQ(rows.Text(1, 0), "second");
   EXPECT_EQ(
-      Must(ParseRows(MakeJob("vw", kAll), "1 |a x |b x | x\n")).keys,
+      Must(ParseRows(TokenJob("vw", kAll), "1 |a x |b x | x\n")).keys,
       (std::vector{KeyOf("features", "a^x"), KeyOf("features", "b^x"), KeyOf("features", "x")}));
 }
 
@@ -132,7 +132,7 @@ TEST(TokenFormats, ABadTokenNamesFileLineAndCause) {
            {"vw", "|f a", "column \"label\": the label is missing"}}) {
     const bool paddle = c.format.find("slot") != std::string::npos;
     const Status status =
-        ParseRows(paddle ? PaddleJob(c.format) : MakeJob(c.format, kAll), "\n" + c.line).status();
+        ParseRows(paddle ? PaddleJob(c.format) : TokenJob(c.format, kAll), "\n" + c.line).status();
     EXPECT_EQ(status.code(), Status::Code::kBadRow) << c.line;
     EXPECT_THAT(status.message(), ::testing::StartsWith("/rows.csv:2: " + c.cause));
   }
@@ -201,7 +201,7 @@ class EachFormat : public ::testing::TestWithParam<std::string> {
     const std::string& format = GetParam();
     Settings more = {"data.label=label"};
     if (format == "multislot") more.emplace_back("data.columns=['label', '2', '3']");
-    return MakeJob(
+    return TokenJob(
         format,
         fmt::format("{{columns='{}', kind='sparse', hash=false, separator='{}'}}",
                     format == "libsvm" ? "features" : "{2..3}", format == "csv" ? "^" : ""),

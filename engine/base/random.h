@@ -11,10 +11,11 @@ namespace psctl {
 class Random {
  public:
   // `stream` and `item` select unrelated sequences under one seed.
-  explicit Random(uint64_t seed, uint64_t stream = 0, uint64_t item = 0)
+  constexpr explicit Random(uint64_t seed, uint64_t stream = 0, uint64_t item = 0)
       : state_(Mix(Mix(Mix(seed) ^ stream) ^ item)) {}
 
-  uint64_t Next() { return Mix(state_++); }
+  constexpr uint64_t Next() { return Mix(state_++); }
+  constexpr void Skip(uint64_t draws) { state_ += draws; }
 
   // Uniform in [0, 1).
   float Uniform() { return static_cast<float>(Next() >> 40) * 0x1p-24F; }

@@ -9,6 +9,8 @@
 
 namespace psctl {
 
+inline constexpr size_t kNowhere = std::string_view::npos;
+
 // Drops spaces and tabs from both ends.
 inline std::string_view Trim(std::string_view text) {
   while (!text.empty() && (text.front() == ' ' || text.front() == '\t')) text.remove_prefix(1);

@@ -53,17 +53,19 @@ Result<size_t> TakeSummary(RecordReader& part, std::span<double> summary) {
 
 }  // namespace
 
-Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, DenseTable& net) {
+Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, DenseTable& net,
+                                  Partition partition) {
   PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, kNetFile));
   std::string record;
-  for (size_t first = net.begin(); first < net.end(); first += kBlockWeights) {
+  for (size_t first = partition.WeightsBegin(net.total());
+       first < partition.WeightsEnd(net.total()); first += kBlockWeights) {
     if (!AllFinite(net.BlockWeights(first)) || !AllFinite(net.BlockState(first))) {
       return NotFinite();
     }
     record.assign(AsBytes(net.BlockWeights(first))).append(AsBytes(net.BlockState(first)));
     PSCTL_TRY(writer.Add(static_cast<uint32_t>(first / kBlockWeights), record));
   }
-  if (!net.summary().empty()) {
+  if (partition.SummarySize(net.summary().size()) > 0) {
     if (!AllFinite(net.summary())) return NotFinite();
     PSCTL_TRY(writer.Add(kStatisticsTag, AsBytes(net.summary())));
   }

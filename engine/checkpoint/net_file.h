@@ -11,8 +11,10 @@ namespace psctl {
 
 inline constexpr FileType kNetFile = {"PSCTLNET", 1, "checkpoint net"};
 
-// Fails, as divergence, if a value is not finite.
-Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, DenseTable& net);
+// Writes the share of `partition`, which `net` must hold. Fails, as divergence, if a value is not
+// finite.
+Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, DenseTable& net,
+                                  Partition partition);
 
 // Restores the share that `net` holds, however many servers saved it.
 Status LoadNet(FileSystem& files, const std::string& directory, const proto::StoredNet& stored,

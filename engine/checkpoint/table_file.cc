@@ -41,19 +41,22 @@ void Encode(const RowLayout& layout, const psctl_rows& rows, std::string* out) {
 
 }  // namespace
 
-Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path,
-                                    SparseTable& table) {
+Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path, SparseTable& table,
+                                    Partition partition) {
   const RowLayout& layout = table.layout();
   const size_t row_bytes = sizeof(uint64_t) + layout.head_stride() + layout.tail_stride();
   PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, kTableFile));
   std::string record;
+  uint64_t keys = 0;
   PSCTL_TRY(
       table.ForEachBlock(kBlockBytes / row_bytes + 1, [&](size_t shard, const psctl_rows& rows) {
+        if (!partition.OwnsShard(shard)) return Status();
+        keys += rows.count;
         PSCTL_TRY(CheckFinite(layout, rows));
         Encode(layout, rows, &record);
         return writer.Add(static_cast<uint32_t>(shard), record);
       }));
-  return Seal(writer, table.size());
+  return Seal(writer, keys);
 }
 
 Result<TableReader> TableReader::Open(FileSystem& files, const std::string& directory,

@@ -13,8 +13,9 @@ namespace psctl {
 
 inline constexpr FileType kTableFile = {"PSCTLROW", 1, "checkpoint table"};
 
-// Fails, as divergence, if a value is not finite.
-Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path, SparseTable& table);
+// Writes the shards that `partition` owns. Fails, as divergence, if a value is not finite.
+Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path, SparseTable& table,
+                                    Partition partition = {});
 
 // Reads a stored table shard by shard, however many servers saved it. It needs no plugin.
 class TableReader {

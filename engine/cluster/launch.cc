@@ -16,18 +16,19 @@ struct Launcher {
   const char* size;
   const char* local_size;  // These two tell whether all are on one machine.
   const char* machines;
+  const char* local_rank;
 };
 
 // One may run inside another, so the innermost come first. A Slurm batch script has SLURM_PROCID
 // too, although it is one process.
 constexpr std::array<Launcher, 5> kLaunchers = {{
-    {"PSCTL_RANK", "PSCTL_RANK", "PSCTL_TRAINERS", nullptr, nullptr},
-    {"TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", nullptr},
+    {"PSCTL_RANK", "PSCTL_RANK", "PSCTL_TRAINERS", nullptr, nullptr, nullptr},
+    {"TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", nullptr, "LOCAL_RANK"},
     {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-     "OMPI_COMM_WORLD_LOCAL_SIZE", nullptr},
+     "OMPI_COMM_WORLD_LOCAL_SIZE", nullptr, "OMPI_COMM_WORLD_LOCAL_RANK"},
     {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", nullptr,
-     "SLURM_STEP_NUM_NODES"},
-    {"JOB_COMPLETION_INDEX", "JOB_COMPLETION_INDEX", "PSCTL_TRAINERS", nullptr, nullptr},
+     "SLURM_STEP_NUM_NODES", "SLURM_LOCALID"},
+    {"JOB_COMPLETION_INDEX", "JOB_COMPLETION_INDEX", "PSCTL_TRAINERS", nullptr, nullptr, nullptr},
 }};
 constexpr const Launcher* kMpi = &kLaunchers[2];
 constexpr const Launcher* kKubernetes = &kLaunchers[4];
@@ -112,6 +113,9 @@ Result<Launch> Launch::Read(const Variables& variables, std::optional<size_t> in
         "PSCTL_TRAINERS says how many there are",
         launch.rank, cluster->trainers);
   }
+  PSCTL_ASSIGN(const auto local_rank,
+               ReadNumber(variables, launcher != nullptr ? launcher->local_rank : nullptr, 0));
+  launch.local_rank = local_rank.value_or(launch.rank);
   if (cluster->CountServers() > ClusterSpec::kMaxProcesses) {
     return InvalidArgument(
         "{} trainers with cluster.servers = {} are more than the limit of {} servers",

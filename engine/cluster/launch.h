@@ -21,6 +21,7 @@ struct Launch {
                              ClusterSpec* cluster);
 
   size_t rank = 0;
+  size_t local_rank = 0;  // On its machine; as `rank`, if no launcher says.
   bool is_mpi = false;
 
   // Where others reach the servers that this process hosts, and where those listen.

@@ -8,7 +8,9 @@
 namespace psctl {
 namespace {
 
-Result<std::string> AgreeOnSecret(Group& group) {
+Result<std::string> AgreeOnSecret(MpiWorld& mpi) {
+  PSCTL_ASSIGN(const auto ranks, mpi.NewGroup());
+  Group& group = *ranks;
   const SecretRecipient self;
   PSCTL_ASSIGN(const Group::Messages keys, group.Gather(self.public_key()));
   const std::string secret = RandomSecret();
@@ -23,7 +25,7 @@ Result<std::string> AgreeOnSecret(Group& group) {
 }  // namespace
 
 Result<std::string> FindSecret(FileSystem& files, const Variables& variables,
-                               const ClusterSpec& cluster, Group* mpi) {
+                               const ClusterSpec& cluster, MpiWorld* mpi) {
   const std::optional<std::string> text = variables("PSCTL_SECRET");
   std::optional<std::string> file = variables("PSCTL_SECRET_FILE");
   if (!file && !text) file = cluster.secret_file;
@@ -48,9 +50,11 @@ Result<std::unique_ptr<Site>> Site::Start(Transport& transport, Logger& logger,
   if (addresses.empty()) {
     PSCTL_TRY(site->Host(transport, logger, options, seat.launch));
     site->publishes_ = seat.mpi == nullptr && job.cluster.trainers > 1;
-    GroupOfOne alone;
-    PSCTL_ASSIGN(addresses, site->GatherAddresses(
-                                seat.mpi != nullptr ? static_cast<Group&>(*seat.mpi) : alone));
+    std::unique_ptr<Group> group = std::make_unique<GroupOfOne>();
+    if (seat.mpi != nullptr) {
+      PSCTL_ASSIGN(group, seat.mpi->NewGroup());
+    }
+    PSCTL_ASSIGN(addresses, site->GatherAddresses(*group));
     if (seat.mpi != nullptr) PSCTL_TRY(seat.mpi->Finish());
     PSCTL_TRY(site->PublishAddresses());
   }

@@ -5,22 +5,30 @@
 
 #include "engine/cluster/launch.h"
 #include "engine/cluster/monitor.h"
-#include "engine/collective/mpi_group.h"
+#include "engine/collective/mpi_world.h"
+#include "engine/device/cuda_module.h"
 #include "engine/ps/session.h"
 
 namespace psctl {
 
 // A trainer's place in its job. As it is made, it is that of a lone trainer.
 struct Seat {
+  // The workers on a machine take its GPUs in turn.
+  size_t GpuOf(const Job& job, size_t worker) const {
+    return (launch.local_rank * job.train.workers + worker) % gpus;
+  }
+
   Launch launch;
-  MpiGroup* mpi = nullptr;  // If so, it is finished once the servers have found each other.
+  MpiWorld* mpi = nullptr;  // With servers, it is finished once they have found each other.
+  const CudaModule* cuda = nullptr;
+  size_t gpus = 1;
   std::optional<Address> monitor;
 };
 
 // A lone trainer makes its own secret, and so do the ranks of `mpi`. Other processes take it from
 // PSCTL_SECRET_FILE, PSCTL_SECRET or cluster.secret_file, in that order.
 Result<std::string> FindSecret(FileSystem& files, const Variables& variables,
-                               const ClusterSpec& cluster, Group* mpi);
+                               const ClusterSpec& cluster, MpiWorld* mpi);
 
 // All that a trainer keeps from one generation to the next: the servers that it hosts, unless the
 // job lists addresses, and its session with every server.

@@ -1,17 +1,32 @@
 // What psctl asks of lib/psctl/modules/mpi.so. Both are built together, so this may change freely.
 #pragma once
 
-#include <cstddef>
+#include "engine/collective/collective.h"
 
 namespace psctl {
 
-// Each function returns MPI's error code, which is 0 for success.
+// Each function returns MPI's error code, which is 0 for success. One thread may call at a time.
+// Only `start` and `finish` wait; what the others are given must last until their request is done.
 struct MpiModule {
-  int (*start)(int* rank, int* size);
+  using Handle = void*;  // A communicator or a request.
 
-  // The blocks for the ranks lie one after another, in both buffers.
-  int (*all_to_all)(const char* out, const int* out_bytes, char* in, const int* in_bytes,
-                    int ranks);
+  // Parts of an array. They count values for a sum, and bytes otherwise.
+  struct Parts {
+    char* data;
+    const int* counts;
+    const int* offsets;
+  };
+
+  int (*start)(int* rank, int* size);
+  int (*duplicate)(Handle* communicator, Handle* request);
+  int (*begin)(Collective::Operation::Kind kind, Parts out, Parts in, Handle communicator,
+               Handle* request);
+  int (*send)(const char* bytes, int count, int to, Handle* request);
+
+  // Takes a message of at most `*count` bytes, if one has come; otherwise `*from` is -1.
+  int (*receive)(char* bytes, int* count, int* from);
+
+  int (*test)(Handle* request, int* done);
   int (*finish)();
 };
 

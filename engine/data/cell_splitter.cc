@@ -9,12 +9,10 @@
 namespace psctl {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
-
-// The position of the quote that closes a cell, in which "" is a quote; or kNone.
+// The position of the quote that closes a cell, in which "" is a quote; or kNowhere.
 size_t ClosingQuote(std::string_view inside) {
   size_t at = inside.find('"');
-  while (at != kNone && inside.substr(at + 1).starts_with('"')) at = inside.find('"', at + 2);
+  while (at != kNowhere && inside.substr(at + 1).starts_with('"')) at = inside.find('"', at + 2);
   return at;
 }
 
@@ -31,7 +29,7 @@ bool OpensQuote(std::string_view cell, char delimiter, bool quotes_are_rare) {
   if (!cell.starts_with('"')) return false;
   if (!quotes_are_rare) return true;
   const size_t close = ClosingQuote(cell.substr(1));
-  return close != kNone && EndsCell(cell.substr(close + 2), delimiter);
+  return close != kNowhere && EndsCell(cell.substr(close + 2), delimiter);
 }
 
 }  // namespace
@@ -71,14 +69,14 @@ bool CellSplitter::Unquote(std::string_view line, char delimiter, bool quotes_ar
       for (size_t i = 0; i < std::min(close, line.size()); i += line[i] == '"' ? 2 : 1) {
         text_ += line[i];
       }
-      if (close == kNone) return true;
+      if (close == kNowhere) return true;
       *open = false;
       line = SkipSpaces(line.substr(close + 1));
       if (!EndsCell(line, delimiter)) return false;
     }
     const size_t end = line.find(delimiter);
     text_ += line.substr(0, end);
-    if (end == kNone) return true;
+    if (end == kNowhere) return true;
     text_ += '\0';
     line.remove_prefix(end + 1);
   }
@@ -93,7 +91,7 @@ void CellSplitter::SplitLine(std::string_view line, char delimiter) {
 
 Status CellSplitter::Split(LineReader& lines, char delimiter, size_t expected_cells) {
   lines_like_rows_ = 0;
-  if (lines.line().find('"') == kNone) {
+  if (lines.line().find('"') == kNowhere) {
     SplitPlain(lines.line(), delimiter);
     return {};
   }

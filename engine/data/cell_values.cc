@@ -13,7 +13,6 @@ namespace {
 
 // Most counts are small, and a logarithm costs as much as the rest of a cell's parsing.
 constexpr size_t kSmallLogs = 4096;
-constexpr size_t kNone = std::string_view::npos;
 
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 bool IsDigits(std::string_view text) {
@@ -84,7 +83,7 @@ bool CellValues::IsListedAsMissing(std::string_view text) const {
 std::string_view CellValues::WithoutZeroFraction(std::string_view id) const {
   if (!id.ends_with('0')) return id;
   const size_t mark = id.find_last_not_of('0');
-  if (mark == kNone || (id[mark] != '.' && id[mark] != ',')) return id;
+  if (mark == kNowhere || (id[mark] != '.' && id[mark] != ',')) return id;
   const bool decimal = data_.decimal ? id[mark] == *data_.decimal : !MayBeThousands(id);
   return decimal && IsDigits(WithoutSign(id.substr(0, mark))) ? id.substr(0, mark) : id;
 }
@@ -100,8 +99,8 @@ Status CellValues::ExplainNumber(std::string_view text) const {
         "and if it marks thousands, save the file without such marks",
         Quote(text));
   }
-  if (WithoutSign(text).find_first_not_of("0123456789.,' ") == kNone &&
-      text.find_first_of("0123456789") != kNone) {
+  if (WithoutSign(text).find_first_not_of("0123456789.,' ") == kNowhere &&
+      text.find_first_of("0123456789") != kNowhere) {
     return BadRow(
         "{} is not a plain number; drop any marks between thousands, and check data.decimal",
         Quote(text));
@@ -123,19 +122,24 @@ Status CellValues::Number(const Token& token, double* number) const {
   return {};
 }
 
+std::optional<float> CellValues::SmallDense(std::string_view text,
+                                            DenseFeature::Transform transform) const {
+  const size_t small = IsMissing(text) ? 0 : ParseSmall(text);
+  if (small == kSmallLogs) return std::nullopt;
+  return transform == DenseFeature::Transform::kLog1p ? small_logs_[small]
+                                                      : static_cast<float>(small);
+}
+
 Status CellValues::Dense(const Token& token, DenseFeature::Transform transform,
                          float* value) const {
-  const bool logarithm = transform == DenseFeature::Transform::kLog1p;
-  const size_t small = token.value             ? kSmallLogs
-                       : IsMissing(token.text) ? 0
-                                               : ParseSmall(token.text);
-  if (small < kSmallLogs) {
-    *value = logarithm ? small_logs_[small] : static_cast<float>(small);
+  if (const auto small = token.value ? std::nullopt : SmallDense(token.text, transform)) {
+    *value = *small;
     return {};
   }
   double number = 0;
   PSCTL_TRY(Number(token, &number));
-  *value = logarithm ? SignedLog(number) : static_cast<float>(number);
+  *value =
+      transform == DenseFeature::Transform::kLog1p ? SignedLog(number) : static_cast<float>(number);
   return {};
 }
 

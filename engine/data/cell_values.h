@@ -38,7 +38,9 @@ class CellValues {
   // REQUIRES: !IsMissing(token)
   Status Number(const Token& token, double* number) const;
 
+  // The second is the first for a text that is missing or a small whole number, and otherwise none.
   Status Dense(const Token& token, DenseFeature::Transform transform, float* value) const;
+  std::optional<float> SmallDense(std::string_view text, DenseFeature::Transform transform) const;
   Status TargetValue(const Token& token, const Target& target, float* value) const;
 
   // `seed` is the hash of the source's id space. REQUIRES: the token has a text.

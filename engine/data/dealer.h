@@ -16,7 +16,8 @@ namespace psctl {
 class Dealer {
  public:
   // `job` and `group` must outlive the dealer.
-  Dealer(const Job& job, Group& group) : job_(job), group_(group) {}
+  Dealer(const Job& job, Group& group)
+      : job_(job), group_(group), hands_(group.size(), Hand(job)) {}
 
   // `read` is from a PassReader that shares its files with the group.
   Status Deal(const Pass& read, std::optional<Pass::Shuffling> shuffling,
@@ -32,11 +33,15 @@ class Dealer {
     std::vector<uint32_t> positions;  // and in the input.
   };
 
-  Group::Messages Split(const Pass& read, std::optional<Pass::Shuffling> shuffling) const;
-  Status Collect(Group::Messages messages, Pass* dealt) const;
+  Group::Messages Split(const Pass& read, std::optional<Pass::Shuffling> shuffling);
+  Status Collect(Group::Messages messages, Pass* dealt);
 
   const Job& job_;
   Group& group_;
+
+  // For each trainer, and then from each. This trainer's own stays as it is. They keep their
+  // memory.
+  std::vector<Hand> hands_;
 };
 
 }  // namespace psctl

@@ -11,7 +11,7 @@ namespace {
 using Paths = std::vector<std::string>;
 
 // Matches part by part, so that brackets in the name of a parent directory stay plain text.
-Result<Paths> Match(FileSystem& files, const std::string& pattern) {
+Result<Paths> Expand(FileSystem& files, const std::string& pattern) {
   Paths paths = {pattern.starts_with('/') ? "/" : "."};
   for (const std::string_view part : Split(pattern, '/')) {
     if (part.empty()) continue;
@@ -67,7 +67,7 @@ Result<std::vector<DataFile>> ListFiles(FileSystem& files, const Paths& patterns
     if (pattern == kStandardInput) {
       found.push_back({pattern, 0, true});
     } else if (!pattern.empty() && !IsUrl(pattern)) {
-      PSCTL_ASSIGN(const Paths paths, Match(files, pattern));
+      PSCTL_ASSIGN(const Paths paths, Expand(files, pattern));
       for (const std::string& path : paths) PSCTL_TRY(AddFiles(files, path, 0, &found));
     }
     if (found.size() > before) continue;

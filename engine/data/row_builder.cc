@@ -29,8 +29,10 @@ struct Cells {
   template <typename Visit>
   Status ForEach(size_t column, std::string_view separator, const CellValues& values,
                  Visit visit) const {
-    return ForEachInCell(Trim(cells[positions[column]]), separator, values, visit);
+    return ForEachInCell(At(column), separator, values, visit);
   }
+
+  std::string_view At(size_t column) const { return Trim(cells[positions[column]]); }
 
   std::span<const std::string_view> cells;
   std::span<const size_t> positions;
@@ -103,12 +105,41 @@ class RowBuilder::Builder {
     for (size_t i = 0; plan_.purpose_ != Purpose::kScoring && i < job_.texts.size(); ++i) {
       PSCTL_TRY(AddText());
     }
-    for (const DenseFeature& feature : job_.dense) PSCTL_TRY(AddDense(feature));
+    for (const DenseFeature& feature : job_.dense) {
+      if (!AddPlainNumber(feature)) PSCTL_TRY(AddDense(feature));
+    }
     for (size_t slot = 0; slot < job_.slots.size(); ++slot) {
-      PSCTL_TRY(AddSlot(job_.slots[slot], plan_.seeds_[slot]));
+      if (!AddPlainId(slot)) PSCTL_TRY(AddSlot(job_.slots[slot], plan_.seeds_[slot]));
       rows_.offsets.push_back(static_cast<uint32_t>(rows_.keys.size()));
     }
     return {};
+  }
+
+  // These two take the usual cell of CSV or TSV, which is one value and cannot fail. Otherwise they
+  // do nothing, and return false.
+  bool AddPlainNumber(const DenseFeature& feature) {
+    if constexpr (std::is_same_v<Source, Cells>) {
+      if (feature.width != 1 || !feature.separator.empty()) return false;
+      const std::optional<float> value =
+          values_.SmallDense(source_.At(plan_.uses_[use_]), feature.transform);
+      if (!value) return false;
+      rows_.dense.push_back(*value);
+      ++use_;
+      return true;
+    }
+    return false;
+  }
+
+  bool AddPlainId(size_t slot) {
+    if constexpr (std::is_same_v<Source, Cells>) {
+      const std::optional<uint64_t>& seed = plan_.plain_seeds_[slot];
+      if (!seed || rows_.keys.size() >= key_limit_) return false;
+      const std::string_view id = source_.At(plan_.uses_[use_++]);
+      if (values_.IsMissing(id)) return true;
+      rows_.keys.push_back(Hash(values_.WithoutZeroFraction(id), *seed));
+      return true;
+    }
+    return false;
   }
 
   // Visits the values of the next column in use.
@@ -213,6 +244,7 @@ class RowBuilder::Builder {
 
 RowBuilder::RowBuilder(const Job& job, Purpose purpose)
     : job_(job), purpose_(purpose), values_(job.data) {
+  const bool weighted = job.HasKeyWeights();
   std::map<std::string, size_t> positions;
   const auto use = [&](const std::string& column) {
     const auto [entry, added] = positions.emplace(column, columns_.size());
@@ -232,6 +264,10 @@ RowBuilder::RowBuilder(const Job& job, Purpose purpose)
       seeds.push_back(Hash(source.id_space.value_or("")));
     }
     seeds.push_back(Hash(slot.cross_space));
+    const IdSource& first = slot.sources[0];
+    const bool plain = slot.sources.size() == 1 && first.id_space && first.separator.empty() &&
+                       first.buckets == IdSource::Buckets::kNone && !weighted;
+    plain_seeds_.push_back(plain ? std::optional(seeds[0]) : std::nullopt);
   }
 }
 

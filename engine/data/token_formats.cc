@@ -10,8 +10,6 @@ namespace {
 
 using Format = DataSpec::Format;
 
-constexpr size_t kNone = std::string_view::npos;
-
 bool IsSpace(char c) { return c == ' ' || c == '\t'; }
 
 // Takes the next word from the front of `text`; empty at its end.
@@ -25,7 +23,7 @@ std::string_view TakeWord(std::string_view* text) {
 // "a:b" as its two sides, which have no further colon on the left and are not empty.
 bool CutAtColon(std::string_view word, std::string_view* left, std::string_view* right) {
   const size_t colon = word.find(':');
-  if (colon == kNone) return false;
+  if (colon == kNowhere) return false;
   *left = word.substr(0, colon);
   *right = word.substr(colon + 1);
   return !left->empty() && !right->empty();
@@ -43,7 +41,7 @@ Status ParseValue(std::string_view text, std::string_view word, double* value) {
 
 Status ParsePaddle(Format format, std::string_view line, TokenSink* sink) {
   const size_t tab = line.find('\t');
-  if (tab != kNone && line.substr(0, tab).find_first_of(": ") == kNone) {
+  if (tab != kNowhere && line.substr(0, tab).find_first_of(": ") == kNowhere) {
     sink->Add("id", {line.substr(0, tab), {}});
     line.remove_prefix(tab);
   }
@@ -79,7 +77,7 @@ Status ParseMultiSlot(const std::vector<std::string>& slots, std::string_view li
 // libsvm and libffm.
 Status ParseIndexed(Format format, std::string_view line, TokenSink* sink) {
   std::string_view word = TakeWord(&line);
-  if (word.find(':') == kNone) {
+  if (word.find(':') == kNowhere) {
     sink->Add("label", {word, {}});
     word = TakeWord(&line);
   }
@@ -93,7 +91,7 @@ Status ParseIndexed(Format format, std::string_view line, TokenSink* sink) {
       continue;
     }
     if (!cut ||
-        (format == Format::kLibffm ? !CutAtColon(rest, &id, &rest) : rest.find(':') != kNone)) {
+        (format == Format::kLibffm ? !CutAtColon(rest, &id, &rest) : rest.find(':') != kNowhere)) {
       return NotA(format == Format::kLibffm ? "field:index:value" : "index:value", word);
     }
     double value = 0;
@@ -131,7 +129,7 @@ Status ParseVwWord(std::string_view word, std::string_view* name, double* value)
   const size_t colon = word.find(':');
   *name = word.substr(0, colon);
   *value = 1;
-  return colon == kNone ? Status() : ParseValue(word.substr(colon + 1), word, value);
+  return colon == kNowhere ? Status() : ParseValue(word.substr(colon + 1), word, value);
 }
 
 Status ParseVwNamespace(std::string_view text, TokenSink* sink) {
@@ -155,9 +153,9 @@ Status ParseVwNamespace(std::string_view text, TokenSink* sink) {
 
 Status ParseVw(std::string_view line, TokenSink* sink) {
   size_t bar = line.find('|');
-  if (bar == kNone) return BadRow("no \"|\" begins the features");
+  if (bar == kNowhere) return BadRow("no \"|\" begins the features");
   PSCTL_TRY(ParseVwHead(line.substr(0, bar), sink));
-  while (bar != kNone) {
+  while (bar != kNowhere) {
     line.remove_prefix(bar + 1);
     bar = line.find('|');
     PSCTL_TRY(ParseVwNamespace(line.substr(0, bar), sink));

@@ -23,7 +23,7 @@ Result<std::span<const double>> Scorer::Score(const DenseValues& net) {
   probabilities_.clear();
   logits_ = {};
   if (step_.batch.count == 0) return std::span<const double>();
-  const std::span<const float> outputs = net_->Forward(step_, net);
+  PSCTL_ASSIGN(const std::span<const float> outputs, net_->Forward(step_, net));
   if (!AllFinite(outputs)) return BadData("a score is not finite: a value is far too large");
   logits_ = objective_.Logits(outputs, Objective::Rate::kTrue);
   const std::vector<Head>& heads = job_.heads;

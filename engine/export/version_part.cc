@@ -14,9 +14,10 @@ Result<proto::StoredFile> WriteVersionPart(FileSystem& files, const std::string&
   ShardRows changes;
   std::vector<uint8_t> wanted;
   for (size_t shard = 0; shard < kShards; ++shard) {
-    if (!partition.OwnsShard(shard)) continue;
     PSCTL_TRY(table.ReadShard(shard, [&](const psctl_rows& rows) { return selection.Add(rows); }));
     selection.Take(&now, &wanted);
+    // The accessor has seen the rows of a replica too, which so stays equal to the others.
+    if (!partition.OwnsShard(shard)) continue;
     if (published != nullptr) {
       PSCTL_TRY(published->ReadShard(shard, &before));
       DiffShards(before, now, wanted, &changes);

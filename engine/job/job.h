@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/base/address.h"
+#include "engine/base/precision.h"
 #include "engine/job/timetable.h"
 #include "engine/job/value.h"
 #include "engine/plugin/accessor.h"
@@ -96,10 +97,13 @@ struct Target {
 struct TableSpec {
   static constexpr int64_t kMaxDim = 4096;
 
+  enum class Placement { kSplit, kReplicated };
+
   std::string name;
   size_t dim = 0;
   float l2 = 0;
   std::optional<uint64_t> max_bytes;  // On all servers together.
+  Placement placement = Placement::kSplit;
 
   // The rest is set only if the job was read with plugins.
   size_t count_columns = 0;
@@ -128,12 +132,17 @@ struct ModelSpec {
   enum class Type { kLr, kFm, kDnn, kWideDeep, kDeepFm, kDcnV2 };
   static const std::vector<std::string>& TypeNames();
 
+  // How a layer's weights, [inputs][outputs], are divided among ranks.
+  enum class Split { kNone, kRows, kColumns };
+
   bool IsDeep() const { return type >= Type::kDnn; }
   bool HasLinearTerm() const { return type != Type::kDnn && type != Type::kDcnV2; }
   bool HasPairTerm() const { return type == Type::kFm || type == Type::kDeepFm; }
+  bool SplitsLayers() const;
 
   Type type = Type::kDnn;
   std::vector<size_t> hidden;
+  std::vector<Split> splits;  // Empty, or one for each of those.
   size_t cross_layers = 0;
   std::optional<size_t> cross_rank;
   float dropout = 0;
@@ -177,11 +186,18 @@ struct EarlyStopping {
 struct TrainSpec {
   static constexpr int64_t kMaxPassRows = 1'000'000'000;
 
-  enum class Mode { kAsync, kSync, kGeo };
+  enum class Mode { kAsync, kSync, kGeo, kCollective };
+  enum class Device { kCpu, kCuda };
+
+  // Whether all workers take each step together.
+  bool InStep() const { return mode == Mode::kSync || mode == Mode::kCollective; }
 
   Mode mode = Mode::kAsync;
+  Device device = Device::kCpu;
+  Precision precision = Precision::kFp32;
+  std::string device_place;    // For messages.
   size_t workers = 1;          // In each trainer.
-  uint64_t max_staleness = 0;  // These two do not apply in sync mode.
+  uint64_t max_staleness = 0;  // These two do not apply to workers in step.
   size_t push_every = 1;
   size_t batch_size = 0;
   uint64_t epochs = 1;

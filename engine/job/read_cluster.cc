@@ -33,6 +33,10 @@ void ReadCluster(Section section, Job* job) {
   } else {
     section.Fail("addresses", addresses.status().message());
   }
+  if (job->train.mode == TrainSpec::Mode::kCollective &&
+      (cluster.servers > 1 || !cluster.addresses.empty())) {
+    section.Fail(cluster.servers > 1 ? "servers" : "addresses", "collective mode has no servers");
+  }
   cluster.deadline_seconds = section.Number("deadline_seconds", kDefaultDeadline, 1, 1e6);
   if (section.OptionalString("secret_file")) {
     section.ResolvePaths("secret_file");

@@ -22,14 +22,34 @@ void CheckPairs(Section& section, const Job& job) {
                                     : "this model needs the same dim in all tables, or 0");
 }
 
+void ReadSplits(Section& section, const Job& job, ModelSpec* model) {
+  const std::vector<std::string> valid = {"none", "rows", "columns"};
+  for (const std::string& name : section.Strings("split", {})) {
+    const auto found = std::find(valid.begin(), valid.end(), name);
+    if (found == valid.end()) {
+      return section.Fail("split", fmt::format("a layer cannot be split by {}; {}", Quote(name),
+                                               Suggest(name, valid)));
+    }
+    model->splits.push_back(static_cast<ModelSpec::Split>(found - valid.begin()));
+  }
+  if (!model->splits.empty() && model->splits.size() != model->hidden.size()) {
+    section.Fail("split", fmt::format("expected one entry for each of the {} hidden layers, not {}",
+                                      model->hidden.size(), model->splits.size()));
+  }
+  if (model->SplitsLayers() && job.train.mode != TrainSpec::Mode::kCollective) {
+    section.Fail("split", "this needs train.mode = \"collective\"");
+  }
+}
+
 ModelSpec ReadModel(Section section, const Job& job) {
   ModelSpec model;
   model.type = section.Choice<ModelSpec::Type>("type", "dnn", ModelSpec::TypeNames());
   if (model.IsDeep()) {
     model.hidden = ReadHidden(section, {64, 32});
     model.dropout = static_cast<float>(section.Number("dropout", 0, 0, 0.95));
+    ReadSplits(section, job, &model);
   } else {
-    for (const char* key : {"hidden", "dropout"}) {
+    for (const char* key : {"hidden", "dropout", "split"}) {
       section.Refuse(key, "lr and fm have no hidden layers");
     }
   }
@@ -90,6 +110,10 @@ Phase ReadPhase(Section& section, const PluginLoader* plugins, const Job& job) {
   phase.l2 = static_cast<float>(section.Number("l2", 0, 0, kMaxPenalty));
   if (phase.l2 > 0 && !phase.trains_dense) section.Fail("l2", "this phase does not train its net");
   phase.clip_norm = section.OptionalNumber("clip_norm", 1e-30, 1e30);
+  if (phase.clip_norm && phase.model.SplitsLayers()) {
+    section.Fail("clip_norm",
+                 "this clips each batch, and a split layer's gradient is of all ranks'");
+  }
   if (plugins == nullptr) return phase;
 
   if (phase.counts && std::all_of(job.tables.begin(), job.tables.end(), [](const TableSpec& table) {

@@ -69,6 +69,16 @@ void ReadAccessor(Section& section, const PluginLoader& plugins, TableSpec* tabl
   }
 }
 
+void ReadTablePlacement(Section& section, const TrainSpec& train, TableSpec* table) {
+  table->placement =
+      section.Choice<TableSpec::Placement>("placement", "split", {"split", "replicated"});
+  if (table->placement != TableSpec::Placement::kSplit &&
+      train.mode != TrainSpec::Mode::kCollective) {
+    section.Fail("placement",
+                 "servers always split a table; this needs train.mode = \"collective\"");
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const Optimizer> ReadOptimizer(Section section, std::string_view fallback,
@@ -100,6 +110,7 @@ void ReadTables(Section section, TableDefaults defaults, const PluginLoader* plu
     if (const auto mib = settings.OptionalInteger("max_memory_mib", 1, kMaxCount)) {
       table.max_bytes = static_cast<uint64_t>(*mib) << 20;
     }
+    if (!job->is_updater) ReadTablePlacement(settings, job->train, &table);
     if (plugins != nullptr) {
       if (defaults.vector_rate && !settings.Has("optimizer")) {
         settings.Table("optimizer").Number("learning_rate", *defaults.vector_rate, 0, 1);

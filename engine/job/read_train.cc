@@ -29,15 +29,30 @@ Schedule ReadSchedule(Section& section) {
 
 void ReadPacing(Section& section, TrainSpec* train) {
   constexpr int64_t kMaxPushEvery = 4096;
-  if (train->mode == TrainSpec::Mode::kSync) {
+  if (train->InStep()) {
     for (const char* key : {"max_staleness", "push_every"}) {
-      section.Refuse(key, "in sync mode, all workers push in every step");
+      section.Refuse(key, "in sync and collective mode, all workers push in every step");
     }
     return;
   }
   train->max_staleness = section.Integer("max_staleness", 8, 0, kMaxCount);
   train->push_every =
       section.Integer("push_every", train->mode == TrainSpec::Mode::kGeo ? 4 : 1, 1, kMaxPushEvery);
+}
+
+void ReadDevice(Section& section, TrainSpec* train) {
+  train->device = section.Choice<TrainSpec::Device>("device", "cpu", {"cpu", "cuda"});
+  train->device_place = section.Place("device");
+  const bool gpu = train->device == TrainSpec::Device::kCuda;
+  train->precision =
+      section.Choice<Precision>("precision", gpu ? "tf32" : "fp32", {"fp32", "tf32", "bf16"});
+  if (!gpu && train->precision != Precision::kFp32) {
+    section.Fail("precision", "this needs train.device = \"cuda\"");
+  }
+  // Communicators that share a GPU can deadlock.
+  if (gpu && train->mode == TrainSpec::Mode::kCollective && train->workers > 1) {
+    section.Fail("workers", "in collective mode on GPUs, a rank is one worker on one GPU");
+  }
 }
 
 void ReadEvaluation(Section& section, Job* job) {
@@ -68,7 +83,8 @@ std::vector<size_t> ReadTexts(Section& section, std::string_view key, Job* job) 
 
 void ReadTrain(Section& section, Job* job) {
   TrainSpec& train = job->train;
-  train.mode = section.Choice<TrainSpec::Mode>("mode", "async", {"async", "sync", "geo"});
+  train.mode =
+      section.Choice<TrainSpec::Mode>("mode", "async", {"async", "sync", "geo", "collective"});
   ReadPacing(section, &train);
   train.workers = section.Integer("workers", 1, 1, kMaxWorkers);
   train.batch_size = section.Integer("batch_size", 128, 1, kMaxBatchRows);
@@ -77,7 +93,7 @@ void ReadTrain(Section& section, Job* job) {
   if (const std::optional<std::string> column = section.OptionalString("shuffle_by")) {
     train.shuffle_by = AddText(section, "shuffle_by", *column, job);
   }
-  section.Choice<int>("precision", "fp32", {"fp32"});
+  ReadDevice(section, &train);
   train.pass_rows = section.OptionalInteger("pass_rows", 1, TrainSpec::kMaxPassRows);
   train.max_passes = section.OptionalInteger("max_passes", 1, INT64_MAX);
   train.passes_per_day = section.OptionalInteger("passes_per_day", 1, kMaxCount);

@@ -6,6 +6,7 @@
 #include "engine/model/linear.h"
 #include "engine/model/mlp.h"
 #include "engine/model/net.h"
+#include "engine/model/objective.h"
 #include "engine/model/pooling.h"
 #include "engine/model/shallow.h"
 
@@ -22,14 +23,15 @@ class CpuNet final : public Net {
       : job_(job),
         phase_(phase),
         shape_(shape),
+        objective_(job),
         shallow_(job, phase, shape),
         cross_(shape.cross),
         hidden_(shape.hidden) {
     for (const HeadShape& head : shape.heads) towers_.push_back({Mlp(head.hidden), nullptr});
   }
 
-  std::span<const float> Forward(const Step& step, const DenseValues& values,
-                                 DenseValues* gradients) override {
+  Result<std::span<const float>> Forward(const Step& step, const DenseValues& values,
+                                         DenseValues* gradients) override {
     const size_t rows = step.batch.count;
     const float* weights = values.weights.data();
     const bool training = gradients != nullptr;
@@ -43,13 +45,13 @@ class CpuNet final : public Net {
 
     const Dropout dropout = {training ? phase_.model.dropout : 0, job_.seed, step.number,
                              step.first_of_all};
-    const float* shared =
-        hidden_.Forward(weights, rows, cross_.Forward(weights, rows, input_.data()), dropout);
+    const float* shared = hidden_.Forward(
+        weights, rows, cross_.Forward(weights, rows, input_.data(), training), dropout, training);
     outputs_.resize(rows * towers_.size());
     column_.resize(rows);
     for (size_t head = 0; head < towers_.size(); ++head) {
       Tower& tower = towers_[head];
-      tower.top = tower.layers.Forward(weights, rows, shared, dropout);
+      tower.top = tower.layers.Forward(weights, rows, shared, dropout, training);
       LinearForward(shape_.heads[head].output, weights, Activation::kNone, rows, tower.top,
                     column_.data());
       const float scale = ScaleOf(head, weights);
@@ -58,11 +60,11 @@ class CpuNet final : public Net {
             column_[row] + (shallow() ? scale * terms_[row] : 0);
       }
     }
-    return outputs_;
+    return std::span<const float>(outputs_);
   }
 
-  void Backward(std::span<const float> output_gradients, const DenseValues& values, Step* step,
-                DenseValues* gradients) override {
+  Status Backward(const DenseValues& values, Step* step, DenseValues* gradients) override {
+    const std::span<const float> output_gradients = objective_.Gradients(step->batch, outputs_);
     const size_t rows = step->batch.count;
     const float* weights = values.weights.data();
     float* dense = phase_.trains_dense ? gradients->weights.data() : nullptr;
@@ -80,10 +82,11 @@ class CpuNet final : public Net {
     const std::span<float> dinput =
         hidden_.Backward(weights, dshared_, dense, tables || !shape_.cross.empty());
     cross_.Backward(weights, dinput, dense);
-    if (!tables) return;
+    if (!tables) return {};
     if (phase_.data_norm) norm_.Backward(dinput);
     Unpool(job_, phase_, shape_, dinput.empty() ? nullptr : dinput.data(), step);
     if (shallow()) shallow_.AddTableGradients(dterms_, step);
+    return {};
   }
 
  private:
@@ -128,6 +131,7 @@ class CpuNet final : public Net {
   const Job& job_;
   const Phase& phase_;
   const NetShape& shape_;
+  Objective objective_;
   DataNorm norm_;
   ShallowTerms shallow_;
   CrossNet cross_;

@@ -14,7 +14,7 @@ PSCTL_VECTORIZED void MultiplyAdd(const float* a, const float* b, const float* c
 
 }  // namespace
 
-const float* CrossNet::Forward(const float* weights, size_t rows, const float* x0) {
+const float* CrossNet::Forward(const float* weights, size_t rows, const float* x0, bool training) {
   rows_ = rows;
   x0_ = x0;
   const float* x = x0;
@@ -23,12 +23,13 @@ const float* CrossNet::Forward(const float* weights, size_t rows, const float* x
     State& state = states_[i];
     if (layer.down) {
       state.narrow.resize(rows * layer.down->outputs());
-      LinearForward(*layer.down, weights, Activation::kNone, rows, x, state.narrow.data());
+      LinearForward(*layer.down, weights, Activation::kNone, rows, x, state.narrow.data(),
+                    training);
     }
     state.gate.resize(rows * layer.up.outputs());
     state.output.resize(state.gate.size());
     LinearForward(layer.up, weights, Activation::kNone, rows, layer.down ? state.narrow.data() : x,
-                  state.gate.data());
+                  state.gate.data(), training);
     MultiplyAdd(x0, state.gate.data(), x, state.output);
     x = state.output.data();
   }

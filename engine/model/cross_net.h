@@ -16,7 +16,7 @@ class CrossNet {
       : layers_(layers), states_(layers.size()) {}
 
   // `x0` must stay as it is until Backward. The result is valid until the next Forward.
-  const float* Forward(const float* weights, size_t rows, const float* x0);
+  const float* Forward(const float* weights, size_t rows, const float* x0, bool training);
 
   // Turns the gradient of the output into that of the input, in place. Writes the layers' gradients
   // unless `gradients` is null.

@@ -47,6 +47,12 @@ void DataNorm::Initialize(std::span<double> summary) {
   std::fill_n(summary.data() + width, width, 0);
 }
 
+void DataNorm::AddRows(size_t rows, std::span<double> increments) {
+  const size_t width = increments.size() / 3;
+  std::fill_n(increments.data(), width, static_cast<double>(rows));
+  for (double& squares : increments.last(width)) squares += static_cast<double>(rows) * kEpsilon;
+}
+
 void DataNorm::Prepare(std::span<const double> summary) {
   const size_t width = summary.size() / 3;
   means_.resize(width);
@@ -61,10 +67,8 @@ void DataNorm::Forward(std::span<const double> summary, std::span<float> x, doub
   Prepare(summary);
   const size_t width = means_.size();
   if (increments != nullptr) {
-    const size_t rows = x.size() / width;
-    std::fill_n(increments, width, static_cast<double>(rows));
-    std::fill_n(increments + width, width, 0);
-    std::fill_n(increments + 2 * width, width, static_cast<double>(rows) * kEpsilon);
+    std::fill_n(increments, summary.size(), 0);
+    AddRows(x.size() / width, {increments, summary.size()});
     Accumulate(x, means_.data(), width, increments + width, increments + 2 * width);
   }
   Normalize(means_.data(), scales_.data(), width, x);

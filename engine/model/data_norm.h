@@ -17,6 +17,9 @@ class DataNorm {
   // Sets statistics under which the layer changes nothing.
   static void Initialize(std::span<double> summary);
 
+  // Gives a batch's increments what does not depend on its values: N, and a little for Q.
+  static void AddRows(size_t rows, std::span<double> increments);
+
   // Works out each column's S/N and sqrt(N/Q). Forward does so itself.
   void Prepare(std::span<const double> summary);
   const std::vector<float>& means() const { return means_; }

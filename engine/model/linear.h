@@ -10,7 +10,7 @@ enum class Activation { kNone, kRelu };
 
 // y = activation(x * W + b). REQUIRES: a layer with an activation has a bias.
 void LinearForward(const LinearShape& layer, const float* weights, Activation activation,
-                   size_t rows, const float* x, float* y);
+                   size_t rows, const float* x, float* y, bool training = false);
 
 // For the next two, `dy` is the gradient before the activation.
 

@@ -3,23 +3,21 @@
 #include <algorithm>
 
 #include "engine/base/cpu.h"
-#include "engine/base/random.h"
+#include "engine/device/kernels.h"
 #include "engine/model/linear.h"
 
 namespace psctl {
 namespace {
 
-void Drop(const Dropout& dropout, const LinearShape& layer, float kept_scale, std::span<float> y) {
-  const auto threshold = static_cast<uint64_t>(dropout.rate * 65536);
-  const uint64_t seed = Hash(layer.weights.name, dropout.seed);
-  const size_t width = layer.outputs();
-  for (size_t row = 0; row * width < y.size(); ++row) {
-    Random random(seed, dropout.step, dropout.first_row + row);
-    uint64_t bits = 0;
-    for (size_t i = 0; i < width; ++i, bits >>= 16) {
-      if (i % 4 == 0) bits = random.Next();
-      y[row * width + i] *= (bits & 0xffff) < threshold ? 0 : kept_scale;
-    }
+void Drop(const Dropout& dropout, const LinearShape& layer, size_t rows, float* y) {
+  const kernel::Drop drop = {y,
+                             layer.outputs(),
+                             dropout.rate,
+                             Hash(layer.weights.name, dropout.seed),
+                             dropout.step,
+                             dropout.first_row};
+  for (size_t row = 0; row < rows; ++row) {
+    for (size_t draw = 0; 4 * draw < layer.outputs(); ++draw) drop(row, draw);
   }
 }
 
@@ -35,15 +33,15 @@ PSCTL_VECTORIZED void ReluBackward(const float* __restrict y, float kept_scale,
 
 }  // namespace
 
-const float* Mlp::Forward(const float* weights, size_t rows, const float* x,
-                          const Dropout& dropout) {
+const float* Mlp::Forward(const float* weights, size_t rows, const float* x, const Dropout& dropout,
+                          bool training) {
   rows_ = rows;
   input_ = x;
   kept_scale_ = 1 / (1 - dropout.rate);
   for (size_t i = 0; i < layers_.size(); ++i) {
     outputs_[i].resize(rows * layers_[i].outputs());
-    LinearForward(layers_[i], weights, Activation::kRelu, rows, x, outputs_[i].data());
-    if (dropout.rate > 0) Drop(dropout, layers_[i], kept_scale_, outputs_[i]);
+    LinearForward(layers_[i], weights, Activation::kRelu, rows, x, outputs_[i].data(), training);
+    if (dropout.rate > 0) Drop(dropout, layers_[i], rows, outputs_[i].data());
     x = outputs_[i].data();
   }
   return x;

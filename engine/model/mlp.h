@@ -25,7 +25,8 @@ class Mlp {
   explicit Mlp(const std::vector<LinearShape>& layers) : layers_(layers), outputs_(layers.size()) {}
 
   // `x` must stay as it is until Backward. The result is valid until the next Forward.
-  const float* Forward(const float* weights, size_t rows, const float* x, const Dropout& dropout);
+  const float* Forward(const float* weights, size_t rows, const float* x, const Dropout& dropout,
+                       bool training);
 
   // Spoils `dy`. Writes the layers' gradients unless `gradients` is null. If `wants_input`, returns
   // the input's gradient, which may be changed, and is valid until the next call.

@@ -11,32 +11,40 @@ namespace psctl {
 namespace {
 
 using Role = Tensor::Role;
+using Split = ModelSpec::Split;
 
 // Lays tensors out one after another.
 class TensorList {
  public:
-  explicit TensorList(NetShape* shape) : shape_(*shape) {}
+  TensorList(NetShape* shape, Partition rank) : shape_(*shape), rank_(rank) {}
 
-  Tensor Add(std::string name, Role role, size_t rows, size_t columns) {
+  Tensor Add(std::string name, Role role, size_t rows, size_t columns, Split split = Split::kNone) {
     Tensor tensor = {std::move(name), role, shape_.weight_count, rows, columns};
+    if (split != Split::kNone && rank_.count > 1) {
+      tensor.split = split;
+      tensor.first_held = rank_.SliceBegin(split == Split::kRows ? rows : columns);
+      tensor.held = rank_.SliceSize(split == Split::kRows ? rows : columns);
+    }
     shape_.weight_count += tensor.size();
     total_ += static_cast<double>(rows) * static_cast<double>(columns);
     if (rows > 0 && columns > 0) shape_.tensors.push_back(tensor);
     return tensor;
   }
 
-  LinearShape AddLinear(const std::string& name, size_t inputs, size_t outputs, Role bias) {
-    return {Add(name + ".weights", Role::kWeights, inputs, outputs),
+  LinearShape AddLinear(const std::string& name, size_t inputs, size_t outputs, Role bias,
+                        Split split = Split::kNone) {
+    return {Add(name + ".weights", Role::kWeights, inputs, outputs, split),
             Add(name + ".bias", bias, 1, outputs)};
   }
 
   // Changes `*width` to that of the last layer.
   std::vector<LinearShape> AddHidden(const std::string& name, const std::vector<size_t>& widths,
-                                     size_t* width) {
+                                     size_t* width, const std::vector<Split>& splits = {}) {
     std::vector<LinearShape> layers;
     for (size_t i = 0; i < widths.size(); ++i) {
       layers.push_back(AddLinear(fmt::format("{}.{}", name, i), std::exchange(*width, widths[i]),
-                                 widths[i], Role::kHiddenBias));
+                                 widths[i], Role::kHiddenBias,
+                                 splits.empty() ? Split::kNone : splits[i]));
     }
     return layers;
   }
@@ -46,6 +54,7 @@ class TensorList {
 
  private:
   NetShape& shape_;
+  const Partition rank_;
   double total_ = 0;
 };
 
@@ -80,13 +89,11 @@ float InitialValue(const Tensor& tensor, Random& random) {
   }
 }
 
-}  // namespace
-
-Result<NetShape> NetShape::Of(const Job& job, size_t phase) {
+Result<NetShape> LayOut(const Job& job, size_t phase, Partition rank) {
   const ModelSpec& model = job.phases[phase].model;
   NetShape shape;
   LayOutInput(job, job.phases[phase], &shape);
-  TensorList list(&shape);
+  TensorList list(&shape, rank);
   shape.side_weights =
       list.Add("linear.weights", Role::kLinearWeights, shape.side_columns.size(), 1);
   size_t width = model.IsDeep() ? shape.input_width : 0;
@@ -98,7 +105,7 @@ Result<NetShape> NetShape::Of(const Job& job, size_t phase) {
     }
     layer.up = list.AddLinear(name, model.cross_rank.value_or(width), width, Role::kBias);
   }
-  shape.hidden = list.AddHidden("hidden", model.hidden, &width);
+  shape.hidden = list.AddHidden("hidden", model.hidden, &width, model.splits);
   for (size_t i = 0; i < job.heads.size(); ++i) {
     const std::string prefix = i == 0 ? "" : job.heads[i].name + ".";
     HeadShape& head = shape.heads.emplace_back();
@@ -107,13 +114,26 @@ Result<NetShape> NetShape::Of(const Job& job, size_t phase) {
     head.output = list.AddLinear(prefix + "output", own_width, 1, Role::kBias);
     if (i > 0 && model.HasLinearTerm()) head.scale = list.Add(prefix + "scale", Role::kScale, 1, 1);
   }
-  if (list.total() > kMaxWeights) {
+  if (list.total() > NetShape::kMaxWeights) {
     const double bytes = list.total() * sizeof(float);
     return InvalidArgument(
         "{}: this net has {:.0f} weights, which need {:.0f} bytes ({}); the limit is {} weights",
-        model.place, list.total(), bytes, HumanBytes(bytes), kMaxWeights);
+        model.place, list.total(), bytes, HumanBytes(bytes), NetShape::kMaxWeights);
   }
   return shape;
+}
+
+}  // namespace
+
+Result<NetShape> NetShape::Of(const Job& job, size_t phase) { return LayOut(job, phase, {}); }
+
+NetShape NetShape::ShareOf(const Job& job, size_t phase, Partition rank) {
+  return *LayOut(job, phase, rank);
+}
+
+bool NetShape::HasSplitLayers() const {
+  return std::any_of(tensors.begin(), tensors.end(),
+                     [](const Tensor& tensor) { return tensor.split != Split::kNone; });
 }
 
 Result<std::vector<NetShape>> NetShape::OfAll(const Job& job) {

@@ -6,6 +6,7 @@
 
 #include "engine/job/job.h"
 #include "engine/model/step.h"
+#include "engine/table/sharding.h"
 
 namespace psctl {
 
@@ -20,7 +21,20 @@ struct Tensor {
   size_t rows = 0;
   size_t columns = 0;
 
-  size_t size() const { return rows * columns; }
+  // In a rank's share of a net, a tensor may be a slice: `held` of its rows or columns.
+  ModelSpec::Split split = ModelSpec::Split::kNone;
+  size_t first_held = 0;
+  size_t held = 0;
+
+  size_t held_rows() const { return split == ModelSpec::Split::kRows ? held : rows; }
+  size_t held_columns() const { return split == ModelSpec::Split::kColumns ? held : columns; }
+  size_t size() const { return held_rows() * held_columns(); }
+
+  // Where the value at a position of the slice lies in the whole tensor.
+  size_t PositionInWhole(size_t position) const {
+    if (split != ModelSpec::Split::kColumns) return first_held * columns + position;
+    return position / held * columns + first_held + position % held;
+  }
 };
 
 // y = x * weights + bias. Either may be empty.
@@ -55,6 +69,10 @@ struct NetShape {
   // Refuses a net past the limit, without allocating for it.
   static Result<NetShape> Of(const Job& job, size_t phase);
   static Result<std::vector<NetShape>> OfAll(const Job& job);
+
+  // The same tensors, with a rank's slices of the split layers. REQUIRES: Of accepts the net.
+  static NetShape ShareOf(const Job& job, size_t phase, Partition rank);
+  bool HasSplitLayers() const;
 
   // Zeros of the right sizes.
   DenseValues Zeros() const;

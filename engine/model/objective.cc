@@ -3,17 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/metrics/metrics.h"
+#include "engine/collective/collective.h"
 
 namespace psctl {
 namespace {
-
-// The logit of sigmoid(a) * sigmoid(b), which is -ln(e^-a + e^-b + e^(-a-b)).
-float JointLogit(double a, double b) {
-  const double largest = std::max({-a, -b, -a - b});
-  return static_cast<float>(-largest - std::log(std::exp(-a - largest) + std::exp(-b - largest) +
-                                                std::exp(-a - b - largest)));
-}
 
 bool DescendsFromFirst(const Job& job, size_t head) {
   return head == 0 || (job.heads[head].given && DescendsFromFirst(job, *job.heads[head].given));
@@ -59,50 +52,37 @@ void Clip(const Phase& phase, Step* step, DenseValues* gradients) {
 
 }  // namespace
 
-std::span<const float> Objective::Logits(std::span<const float> outputs, Rate rate) {
-  const size_t heads = job_.heads.size();
+Objective::Objective(const Job& job) : job_(job) {
+  for (size_t i = 0; i < job.heads.size(); ++i) {
+    const Head& head = job.heads[i];
+    heads_.push_back({head.target, head.given.value_or(HeadLoss::kNone), head.weight,
+                      !DescendsFromFirst(job, i)});
+  }
+}
+
+RowLoss Objective::loss() const {
   // Keeping a share r of the negatives divides the odds by r.
-  const auto shift =
-      static_cast<float>(rate == Rate::kSampled ? -std::log(job_.data.negative_sample_rate) : 0);
-  logits_.assign(outputs.begin(), outputs.end());
-  for (size_t first = 0; first < logits_.size(); first += heads) {
-    float* row = &logits_[first];
-    row[0] += shift;
-    for (size_t head = 1; head < heads; ++head) {
-      if (const auto given = job_.heads[head].given) row[head] = JointLogit(row[*given], row[head]);
-    }
+  const double rate = job_.data.negative_sample_rate;
+  return {heads_.data(), heads_.size(), job_.data.weight.value_or(HeadLoss::kNone), rate,
+          static_cast<float>(-std::log(rate))};
+}
+
+std::span<const float> Objective::Logits(std::span<const float> outputs, Rate rate) {
+  const RowLoss rule = loss();
+  logits_.resize(outputs.size());
+  for (size_t first = 0; first < outputs.size(); first += heads_.size()) {
+    rule.Logits(&outputs[first], rate == Rate::kSampled ? rule.training_shift : 0, &logits_[first]);
   }
   return logits_;
 }
 
-float Objective::Weight(const Rows& batch, size_t row, size_t head) const {
-  double weight = job_.heads[head].weight * ExampleWeight(job_, batch, row);
-  // No shift corrects a head that is independent of the first, so its rows stand in for the
-  // dropped.
-  if (!DescendsFromFirst(job_, head) && !IsPositive(job_, 0, batch, row)) {
-    weight /= job_.data.negative_sample_rate;
-  }
-  return static_cast<float>(weight);
-}
-
 std::span<const float> Objective::Gradients(const Rows& batch, std::span<const float> outputs) {
-  const size_t heads = job_.heads.size();
-  gradients_.assign(logits_.size(), 0);
-  for (size_t row = 0; row < batch.count; ++row) {
-    const size_t first = row * heads;
-    for (size_t head = heads; head-- > 0;) {
-      const double z = logits_[first + head];
-      float& gradient = gradients_[first + head];
-      gradient += Weight(batch, row, head) *
-                  static_cast<float>(Sigmoid(z) - (IsPositive(job_, head, batch, row) ? 1 : 0));
-      const std::optional<size_t> given = job_.heads[head].given;
-      if (!given) continue;
-      const double a = logits_[first + *given];
-      const double b = outputs[first + head];
-      const double both = std::exp(z - a - b);
-      gradients_[first + *given] += gradient * static_cast<float>(std::exp(z - a) + both);
-      gradient *= static_cast<float>(std::exp(z - b) + both);
-    }
+  const RowLoss rule = loss();
+  Logits(outputs, Rate::kSampled);
+  gradients_.resize(outputs.size());
+  for (size_t row = 0, first = 0; row < batch.count; ++row, first += heads_.size()) {
+    rule.Gradients(&batch.targets[row * batch.target_width], &outputs[first], &logits_[first],
+                   &gradients_[first]);
   }
   return gradients_;
 }
@@ -110,8 +90,10 @@ std::span<const float> Objective::Gradients(const Rows& batch, std::span<const f
 void Regularize(const Job& job, const Phase& phase, const NetShape& shape,
                 const DenseValues& values, Step* step, DenseValues* gradients) {
   PenalizeRows(job, phase, step);
-  const float factor = phase.l2 * static_cast<float>(step->batch.count);
   for (const Tensor& tensor : shape.tensors) {
+    const bool split = tensor.split != ModelSpec::Split::kNone;
+    const float factor =
+        phase.l2 * static_cast<float>(split ? Total(step->rank_rows) : step->batch.count);
     if (factor == 0 || tensor.role > Tensor::Role::kLinearWeights) continue;
     for (size_t i = tensor.offset; i < tensor.offset + tensor.size(); ++i) {
       gradients->weights[i] += factor * values.weights[i];

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/device/loss.h"
 #include "engine/model/net_shape.h"
 #include "engine/model/step.h"
 
@@ -18,21 +19,22 @@ class Objective {
   };
 
   // `job` must outlive this.
-  explicit Objective(const Job& job) : job_(job) {}
+  explicit Objective(const Job& job);
+
+  // Valid as long as this is.
+  RowLoss loss() const;
 
   // Returns the logit of each head's label, valid until the next call. A net's output is that
   // already, except for a head that is given another: there it is the conditional logit.
   std::span<const float> Logits(std::span<const float> outputs, Rate rate);
 
-  // What a row's log loss counts for in a head's part of the objective.
-  float Weight(const Rows& batch, size_t row, size_t head) const;
-
   // Returns the gradient of the objective, summed over the rows, with respect to `outputs`.
-  // REQUIRES: Logits was last called with them.
+  // It counts as a call of Logits.
   std::span<const float> Gradients(const Rows& batch, std::span<const float> outputs);
 
  private:
   const Job& job_;
+  std::vector<HeadLoss> heads_;
   std::vector<float> logits_;
   std::vector<float> gradients_;
 };

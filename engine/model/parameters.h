@@ -21,7 +21,7 @@ class Parameters {
   // REQUIRES: it has their sizes.
   virtual Status Await(size_t phase, DenseValues* dense) = 0;
 
-  // Hands over what the phase trains, and ends the step. In sync mode every worker calls this for
+  // Hands over what the phase trains, and ends the step. Workers in step all call this for
   // every step, also with an empty batch, and it returns once the step has been applied.
   // `gradients` are summed over the batch's examples.
   virtual Status Push(size_t phase, const Step& step, const DenseValues& gradients) = 0;

@@ -20,26 +20,50 @@ struct Columns {
   size_t stride;
 };
 
+// Calls body(width), with a constant if it is small. A loop of that length is then a few vector
+// instructions, in place of a test for every way in which it might end.
+template <size_t kWidth = 17, typename Body>
+[[gnu::always_inline]] inline void WithWidth(size_t width, Body body) {
+  if constexpr (kWidth == 0) {
+    body(width);
+  } else if (width == kWidth) {
+    body(std::integral_constant<size_t, kWidth>());
+  } else {
+    WithWidth<kWidth - 1>(width, body);
+  }
+}
+
+[[gnu::always_inline]] inline void AddScaled(float factor, const float* __restrict from, auto width,
+                                             float* __restrict to) {
+  for (size_t j = 0; j < width; ++j) to[j] += factor * from[j];
+}
+
 PSCTL_VECTORIZED void PoolSlot(SlotView slot, size_t first, size_t count, size_t width,
                                Columns<const float> pulled, Columns<float> input) {
-  for (size_t row = first; row < first + count; ++row) {
-    float* __restrict out = input.data + row * input.stride;
-    slot.ForEachKey(row, [&](size_t number, float factor) {
-      const float* __restrict values = pulled.data + number * pulled.stride;
-      for (size_t j = 0; j < width; ++j) out[j] += factor * values[j];
-    });
-  }
+  WithWidth(
+      width, [&](auto columns) __attribute__((always_inline)) {
+        for (size_t row = first; row < first + count; ++row) {
+          slot.ForEachKey(
+              row, [&](size_t number, float factor) __attribute__((always_inline)) {
+                AddScaled(factor, pulled.data + number * pulled.stride, columns,
+                          input.data + row * input.stride);
+              });
+        }
+      });
 }
 
 PSCTL_VECTORIZED void UnpoolSlot(SlotView slot, size_t first, size_t count, size_t width,
                                  Columns<const float> input, float* gradients) {
-  for (size_t row = first; row < first + count; ++row) {
-    const float* __restrict from = input.data + row * input.stride;
-    slot.ForEachKey(row, [&](size_t number, float factor) {
-      float* __restrict sum = gradients + number * width;
-      for (size_t j = 0; j < width; ++j) sum[j] += factor * from[j];
-    });
-  }
+  WithWidth(
+      width, [&](auto columns) __attribute__((always_inline)) {
+        for (size_t row = first; row < first + count; ++row) {
+          slot.ForEachKey(
+              row, [&](size_t number, float factor) __attribute__((always_inline)) {
+                AddScaled(factor, input.data + row * input.stride, columns,
+                          gradients + number * columns);
+              });
+        }
+      });
 }
 
 // Shows become ln(1 + shows), and each other count the logarithm of its rate.

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "engine/table/sparse_push.h"
+#include "engine/base/cpu.h"
 
 namespace psctl {
 namespace {
@@ -17,8 +17,8 @@ double Neutral(uint32_t merge) {
 
 void Step::NumberKeys(const Job& job) {
   for (size_t index = 0; index < tables.size(); ++index) {
-    size_t most = 0;
-    for (size_t slot = 0; slot < job.slots.size(); ++slot) {
+    size_t most = tables.size() == 1 ? batch.keys.size() : 0;
+    for (size_t slot = 0; tables.size() > 1 && slot < job.slots.size(); ++slot) {
       if (job.slots[slot].table != index) continue;
       for (size_t row = 0; row < batch.count; ++row) most += batch.Keys(row, slot).size();
     }
@@ -53,11 +53,12 @@ void Step::MergeInputs(const Job& job, const Phase& phase) {
       const uint32_t merge = spec.accessor->layout().inputs[input].merge;
       const std::optional<size_t> target = spec.input_targets[input];
       for (size_t i = input; i < merged.size(); i += width) merged[i] = Neutral(merge);
-      for (size_t row = 0; row < batch.count; ++row) {
-        const double value = target ? batch.Target(row, *target) : 1;
-        for (size_t slot = 0; slot < job.slots.size(); ++slot) {
-          if (job.slots[slot].table != index) continue;
-          for (size_t i = batch.KeysBegin(row, slot); i < batch.KeysBegin(row, slot + 1); ++i) {
+      // Neighbouring slots of the table have their keys in one stretch of each row.
+      for (size_t begin = 0, end = 0; begin < job.slots.size(); begin = end + 1) {
+        for (end = begin; end < job.slots.size() && job.slots[end].table == index;) ++end;
+        for (size_t row = 0; begin < end && row < batch.count; ++row) {
+          const double value = target ? batch.Target(row, *target) : 1;
+          for (size_t i = batch.KeysBegin(row, begin); i < batch.KeysBegin(row, end); ++i) {
             double& sum = merged[key_numbers[i] * width + input];
             sum = MergeInput(merge, sum, value);
           }
@@ -65,6 +66,11 @@ void Step::MergeInputs(const Job& job, const Phase& phase) {
       }
     }
   }
+}
+
+void DenseValues::Add(const DenseValues& other) {
+  AddTo(other.weights, weights.data());
+  for (size_t i = 0; i < summary.size(); ++i) summary[i] += other.summary[i];
 }
 
 }  // namespace psctl

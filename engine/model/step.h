@@ -6,6 +6,7 @@
 
 #include "engine/base/key_numbering.h"
 #include "engine/data/rows.h"
+#include "engine/table/sparse_push.h"
 
 namespace psctl {
 
@@ -13,6 +14,7 @@ namespace psctl {
 // net may pool them on its own device, or keep a slot as a sequence.
 struct TableStep {
   const std::vector<uint64_t>& keys() const { return numbering.keys(); }
+  PushView push() const { return {keys(), features, inputs, gradients}; }
 
   KeyNumbering numbering;
   std::vector<uint32_t> features;  // [keys]: the slot in which each first occurs.
@@ -32,10 +34,14 @@ struct Step {
   // Fills `inputs` of the tables that the phase trains. REQUIRES: NumberKeys has been called.
   void MergeInputs(const Job& job, const Phase& phase);
 
+  // Whether the net runs. Its split layers have the other ranks' examples to work on.
+  bool HasWork() const { return batch.count > 0 || !rank_rows.empty(); }
+
   uint64_t number = 0;  // These two are as in psctl_step.
   double rate_scale = 1;
-  size_t first_row = 0;     // The batch's position in this trainer's share of the pass,
-  size_t first_of_all = 0;  // and in the whole pass.
+  size_t first_row = 0;           // The batch's position in this trainer's share of the pass,
+  size_t first_of_all = 0;        // and in the whole pass.
+  std::vector<size_t> rank_rows;  // If layers are split: the size of each rank's batch.
   Rows batch;
   std::vector<uint32_t> key_numbers;  // For each of batch.keys: its record in its table's part.
   std::vector<TableStep> tables;
@@ -43,6 +49,9 @@ struct Step {
 
 // A net's values, or what a step adds to them, as NetShape lays them out.
 struct DenseValues {
+  // REQUIRES: they have the same sizes.
+  void Add(const DenseValues& other);
+
   std::vector<float> weights;
   std::vector<double> summary;  // The data_norm statistics.
 };

@@ -1,7 +1,8 @@
+#include "engine/ps/director.h"
+
 #include <algorithm>
 
 #include "engine/base/path.h"
-#include "engine/ps/client.h"
 
 namespace psctl {
 
@@ -17,11 +18,6 @@ Status AddParts(const proto::Reply& reply, proto::Manifest* manifest) {
   return {};
 }
 
-Result<Director> Director::Connect(const Cluster& cluster) {
-  PSCTL_ASSIGN(auto channel, Channel::Open(cluster));
-  return Director(std::move(channel));
-}
-
 Result<bool> Director::Reset(const Job& job) {
   Request request;
   request.set_op(Request::RESET);
@@ -30,7 +26,7 @@ Result<bool> Director::Reset(const Job& job) {
   setup->set_workers(static_cast<uint32_t>(job.CountWorkers()));
   setup->set_sync(job.train.mode == TrainSpec::Mode::kSync);
   setup->set_max_staleness(job.train.max_staleness);
-  PSCTL_ASSIGN(const auto replies, channel_->AskAll(request));
+  PSCTL_ASSIGN(const auto replies, stores_->AskAll(request));
   return std::any_of(replies.begin(), replies.end(),
                      [](const proto::Reply& reply) { return reply.has_saved(); });
 }
@@ -38,29 +34,27 @@ Result<bool> Director::Reset(const Job& job) {
 Status Director::SetNet(size_t phase, const DenseValues& values) {
   Request request;
   request.set_target(static_cast<uint32_t>(phase));
-  channel_->SetDense(request, values);
-  return channel_->Drain();
+  return stores_->SetNet(request, values);
 }
 
 Status Director::GetNet(size_t phase, DenseValues* values) {
   Request request;
   request.set_target(static_cast<uint32_t>(phase));
-  channel_->PullDense(request, values);
-  return channel_->Drain();
+  return stores_->GetNet(request, values);
 }
 
 Status Director::EndDay(uint64_t step) {
   Request request;
   request.set_op(Request::END_DAY);
   request.set_step(step);
-  return channel_->AskAll(request).status();
+  return stores_->AskAll(request).status();
 }
 
 Status Director::Save(const std::string& directory, proto::Manifest* manifest) {
   Request request;
   request.set_op(Request::SAVE);
   request.set_checkpoint(BaseName(directory));
-  PSCTL_ASSIGN(const auto replies, channel_->AskAll(request));
+  PSCTL_ASSIGN(const auto replies, stores_->AskAll(request));
   for (const proto::Reply& reply : replies) PSCTL_TRY(AddParts(reply, manifest));
   return {};
 }
@@ -71,7 +65,7 @@ Status Director::Publish(const std::string& directory, const std::string& parent
   request.set_op(Request::PUBLISH);
   request.set_checkpoint(BaseName(directory));
   request.set_parent(parent);
-  PSCTL_ASSIGN(const auto replies, channel_->AskAll(request));
+  PSCTL_ASSIGN(const auto replies, stores_->AskAll(request));
   for (proto::ModelTable& table : *manifest->mutable_tables()) table.clear_parts();
   for (const proto::Reply& reply : replies) {
     if (!reply.parent_damage().empty()) return Corruption("{}", reply.parent_damage());
@@ -89,14 +83,14 @@ Status Director::Load(const Checkpoint& checkpoint) {
   request.set_op(Request::LOAD);
   request.set_checkpoint(BaseName(checkpoint.directory));
   request.set_fingerprint(checkpoint.Fingerprint());
-  return channel_->AskAll(request).status();
+  return stores_->AskAll(request).status();
 }
 
 Status Director::Inherit(const std::string& directory) {
   Request request;
   request.set_op(Request::INHERIT);
   request.set_checkpoint(directory);
-  return channel_->AskAll(request).status();
+  return stores_->AskAll(request).status();
 }
 
 }  // namespace psctl

@@ -1,6 +1,5 @@
 #include "engine/ps/held_step.h"
 
-#include "engine/base/cpu.h"
 #include "engine/data/pass.h"
 
 namespace psctl {
@@ -57,8 +56,7 @@ Status HeldStep::ApplyDense(size_t phase, const psctl_step& step, size_t example
       total = &held.dense;
       continue;
     }
-    AddTo(weights, total->weights.data());
-    for (size_t i = 0; i < summary.size(); ++i) total->summary[i] += summary[i];
+    total->Add(held.dense);
   }
   if (total == nullptr) return {};
   net.UpdateSummary(0, total->summary);

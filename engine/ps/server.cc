@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/cpu.h"
-#include "engine/base/path.h"
-#include "engine/base/text.h"
+#include "engine/ps/errands.h"
 
 namespace psctl {
 namespace {
@@ -12,8 +11,6 @@ namespace {
 using Request = proto::Request;
 
 constexpr size_t kMaxWorkers = 1 << 16;
-
-Status Malformed() { return Failed("the request does not fit this server's model"); }
 
 bool IsWorkers(Request::Op op) {
   return op == Request::PUSH_ROWS || op == Request::PUSH_WEIGHTS || op == Request::PUSH_SUMMARY ||
@@ -144,17 +141,6 @@ Status Server::Handle(Link* link, Peer& peer, std::string_view body) {
     case Request::AWAIT_POST:
     case Request::TAKE_POST:
       return HandlePost(link, peer, body);
-    case Request::END_DAY:
-      return now_->store.EndDay(request_.step());
-    case Request::SAVE:
-      return Save();
-    case Request::PUBLISH:
-      return Publish();
-    case Request::LOAD:
-      return Load();
-    case Request::INHERIT:
-      return job().train.init_from ? now_->store.Inherit(options_.files, request_.checkpoint())
-                                   : Malformed();
     case Request::RESET:
       return Reset();
     case Request::DESCRIBE:
@@ -162,7 +148,7 @@ Status Server::Handle(Link* link, Peer& peer, std::string_view body) {
     case Request::END_SAVE:
       return HandleUpdater(body);
     default:
-      return Failed("request {} is unknown to this server", static_cast<int>(request_.op()));
+      return HandleErrand();
   }
 }
 
@@ -370,57 +356,11 @@ Status Server::HandleUpdater(std::string_view body) {
   return updater_run_->EndSave(request_.step(), now_->shapes[0], now_->updates, body);
 }
 
-Result<std::string> Server::SharedPath(const std::string& folder, const std::string& name) const {
-  if (!IsPlainName(Split(name, '.')[0]) || name.find('/') != std::string::npos) return Malformed();
-  std::string path = JoinPath(folder, name);
-  // Listing the folder makes a network file system look again.
-  static_cast<void>(options_.files.List(DirName(path)));
-  if (options_.files.Stat(path).exists()) return path;
-  return InvalidArgument(
-      "server {} does not see the others' {} in {}; every process needs the same run "
-      "directory as --output, and one of them has another",
-      options_.partition.index, name, options_.run);
-}
-
-Status Server::Save() {
-  PSCTL_ASSIGN(const std::string directory,
-               SharedPath(CheckpointsFolder(options_.run), request_.checkpoint()));
-  PSCTL_ASSIGN(const auto parts, now_->store.Save(options_.files, directory));
-  for (const proto::StoredFile& part : parts) *reply_.add_parts() = part;
-  ++stats_.saves;
+Status Server::HandleErrand() {
+  PSCTL_TRY(RunErrand(options_.files, options_.run, request_, &now_->store, &reply_));
+  if (request_.op() == Request::SAVE) ++stats_.saves;
+  if (request_.op() == Request::LOAD) now_->updates = now_->store.loaded_steps();
   return {};
-}
-
-Status Server::Publish() {
-  const std::string folder = ExportsFolder(options_.run);
-  PSCTL_ASSIGN(const std::string directory, SharedPath(folder, request_.checkpoint()));
-  if (!directory.ends_with(kUnfinished)) return Malformed();
-  std::optional<std::string> parent;
-  if (!request_.parent().empty()) {
-    PSCTL_ASSIGN(parent, SharedPath(folder, request_.parent()));
-  }
-  auto parts = now_->store.Publish(options_.files, directory, parent);
-  // A failure would end the job, and a base can take this delta's place.
-  if (parts.status().code() == Status::Code::kCorruption) {
-    reply_.set_parent_damage(parts.status().message());
-    return {};
-  }
-  PSCTL_TRY(parts.status());
-  for (const proto::StoredFile& part : *parts) *reply_.add_parts() = part;
-  return {};
-}
-
-Status Server::Load() {
-  PSCTL_ASSIGN(const std::string directory,
-               SharedPath(CheckpointsFolder(options_.run), request_.checkpoint()));
-  PSCTL_ASSIGN(const Checkpoint checkpoint, Checkpoint::Open(options_.files, directory));
-  if (checkpoint.Fingerprint() != request_.fingerprint()) {
-    return InvalidArgument(
-        "server {} sees another {}; every process needs the same run directory as --output",
-        options_.partition.index, directory);
-  }
-  now_->updates = checkpoint.manifest.steps();
-  return now_->store.Load(options_.files, checkpoint);
 }
 
 }  // namespace psctl

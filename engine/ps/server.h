@@ -75,10 +75,7 @@ class Server final : public Receiver {
   Status Pace(Peer& peer);
   Status HandlePost(Link* link, Peer& peer, std::string_view body);
   Status HandleUpdater(std::string_view body);
-  Result<std::string> SharedPath(const std::string& folder, const std::string& name) const;
-  Status Save();
-  Status Publish();
-  Status Load();
+  Status HandleErrand();
 
   // Answers the peers that await `op`, and for which `may` holds.
   template <typename May>

@@ -15,8 +15,24 @@ Store::Store(const Job& job, const std::vector<NetShape>& shapes, Partition part
   }
   for (size_t phase = 0; phase < job.phases.size(); ++phase) {
     nets_.emplace_back(job.phases[phase].optimizer, shapes[phase].weight_count,
-                       shapes[phase].summary_size, partition);
+                       shapes[phase].summary_size, HeldOfNet(job, phase, partition));
   }
+}
+
+Partition Store::HeldOfNet(const Job& job, size_t phase, Partition partition) {
+  const bool replicated =
+      job.train.mode == TrainSpec::Mode::kCollective && !job.phases[phase].model.SplitsLayers();
+  return replicated ? Partition() : partition;
+}
+
+std::string Store::Holder() const {
+  return fmt::format("{} {}", job_.train.mode == TrainSpec::Mode::kCollective ? "rank" : "server",
+                     partition_.index);
+}
+
+Partition Store::HeldOfTable(size_t index) const {
+  return job_.tables.at(index).placement == TableSpec::Placement::kReplicated ? Partition()
+                                                                              : partition_;
 }
 
 Status Store::EndDay(uint64_t step) {
@@ -30,14 +46,15 @@ Result<std::vector<proto::StoredFile>> Store::Save(FileSystem& files,
   std::vector<proto::StoredFile> parts;
   for (size_t i = 0; i < tables_.size(); ++i) {
     const std::string& name = job_.tables[i].name;
-    auto part =
-        SaveTable(files, JoinPath(directory, TableFileName(name, partition_.index)), *tables_[i]);
+    auto part = SaveTable(files, JoinPath(directory, TableFileName(name, partition_.index)),
+                          *tables_[i], partition_);
     PSCTL_TRY(part.status().At(fmt::format("cannot save table \"{}\"", name)));
     parts.push_back(*part);
   }
   for (size_t i = 0; i < nets_.size(); ++i) {
     const std::string& name = job_.phases[i].name;
-    auto part = SaveNet(files, JoinPath(directory, NetFileName(name, partition_.index)), nets_[i]);
+    auto part = SaveNet(files, JoinPath(directory, NetFileName(name, partition_.index)), nets_[i],
+                        partition_);
     PSCTL_TRY(part.status().At(fmt::format("cannot save the net of phase \"{}\"", name)));
     parts.push_back(*part);
   }
@@ -70,11 +87,12 @@ Status Store::Load(FileSystem& files, const Checkpoint& checkpoint) {
   const std::string& directory = checkpoint.directory;
   const proto::Manifest& manifest = checkpoint.manifest;
   for (int i = 0; i < manifest.tables_size(); ++i) {
-    PSCTL_TRY(LoadTable(files, directory, manifest.tables(i), partition_, tables_.at(i).get()));
+    PSCTL_TRY(LoadTable(files, directory, manifest.tables(i), HeldOfTable(i), tables_.at(i).get()));
   }
   for (int i = 0; i < manifest.nets_size(); ++i) {
     PSCTL_TRY(LoadNet(files, directory, manifest.nets(i), &nets_.at(i)));
   }
+  loaded_steps_ = manifest.steps();
   days_ = manifest.days();
   earlier_steps_ = manifest.origin().steps();
   return {};
@@ -84,7 +102,7 @@ Status Store::Inherit(FileSystem& files, const std::string& directory) {
   PSCTL_ASSIGN(Checkpoint checkpoint, Checkpoint::Open(files, directory));
   PSCTL_ASSIGN(const WarmStart start, WarmStart::Of(std::move(checkpoint), job_, shapes_));
   for (size_t i = 0; i < tables_.size(); ++i) {
-    PSCTL_TRY(start.LoadTable(files, i, partition_, tables_[i].get()));
+    PSCTL_TRY(start.LoadTable(files, i, HeldOfTable(i), tables_[i].get()));
   }
   days_ = start.days();
   earlier_steps_ = start.origin().steps();

@@ -10,7 +10,8 @@
 
 namespace psctl {
 
-// One partition of all of a job's tables and nets. For one thread at a time.
+// One partition of all of a job's tables and nets. In collective mode it holds the whole of those
+// that are replicated, and writes only its partition of them. For one thread at a time.
 class Store {
  public:
   // `job` must outlive the store.
@@ -19,6 +20,15 @@ class Store {
   const Job& job() const { return job_; }
   SparseTable& table(size_t index) { return *tables_[index]; }
   DenseTable& net(size_t phase) { return nets_[phase]; }
+
+  // What the store of that partition holds of a net.
+  static Partition HeldOfNet(const Job& job, size_t phase, Partition partition);
+
+  // "server 2" or "rank 2"
+  std::string Holder() const;
+
+  // Those of the checkpoint that it has loaded.
+  uint64_t loaded_steps() const { return loaded_steps_; }
 
   psctl_step Moment(uint64_t step, double rate_scale = 1) const {
     return MakeStep(job_.seed, earlier_steps_ + step, days_, rate_scale);
@@ -39,6 +49,8 @@ class Store {
   Status Inherit(FileSystem& files, const std::string& directory);
 
  private:
+  Partition HeldOfTable(size_t index) const;
+
   const Job& job_;
   const std::vector<NetShape> shapes_;
   const Partition partition_;
@@ -46,6 +58,7 @@ class Store {
   std::vector<DenseTable> nets_;
   uint32_t days_ = 0;
   uint64_t earlier_steps_ = 0;
+  uint64_t loaded_steps_ = 0;
 };
 
 }  // namespace psctl

@@ -1,4 +1,3 @@
-#include "engine/base/cpu.h"
 #include "engine/ps/client.h"
 #include "engine/ps/geo_replica.h"
 #include "engine/ps/row_traffic.h"
@@ -40,7 +39,7 @@ class WorkerClient final : public Parameters {
     proto::Request request = PushRequest(phase, step);
     if (step.batch.count > 0) {
       for (size_t index = 0; index < step.tables.size(); ++index) {
-        SendRows(request, index, ViewOf(step.tables[index]), step.tables[index].routing);
+        SendRows(request, index, step.tables[index].push(), step.tables[index].routing);
       }
       if (job_.phases[phase].trains_dense) channel_->PushDense(request, gradients);
     }
@@ -57,10 +56,6 @@ class WorkerClient final : public Parameters {
   }
 
  private:
-  static PushView ViewOf(const TableStep& table) {
-    return {table.keys(), table.features, table.inputs, table.gradients};
-  }
-
   void SendRows(proto::Request& request, size_t table, const PushView& push,
                 std::span<const uint32_t> routing) {
     const Phase::Push kind = job_.phases[request.target()].pushes[table];
@@ -74,15 +69,12 @@ class WorkerClient final : public Parameters {
     held_request_.set_examples(earlier + step.batch.count);
     for (size_t index = 0; index < step.tables.size(); ++index) {
       if (job_.phases[phase].pushes[index] == Phase::Push::kNone) continue;
-      held_rows_[index].Append(ViewOf(step.tables[index]));
+      held_rows_[index].Append(step.tables[index].push());
     }
     if (held_++ == 0) {
       held_dense_ = gradients;
-      return;
-    }
-    AddTo(gradients.weights, held_dense_.weights.data());
-    for (size_t i = 0; i < gradients.summary.size(); ++i) {
-      held_dense_.summary[i] += gradients.summary[i];
+    } else {
+      held_dense_.Add(gradients);
     }
   }
 

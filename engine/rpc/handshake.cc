@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kNonceBytes = 32;
 constexpr std::string_view kRefusal = "refused";
 
-const unsigned char* Bytes(std::string_view text) {
+const unsigned char* Unsigned(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
 }
 
@@ -30,8 +30,8 @@ std::string Handshake::Proof(Role prover) const {
       (role_ == Role::kListener ? nonce_ + peer_nonce_ : peer_nonce_ + nonce_);
   std::string proof(crypto_auth_hmacsha256_BYTES, '\0');
   crypto_auth_hmacsha256_state state;
-  crypto_auth_hmacsha256_init(&state, Bytes(secret_), secret_.size());
-  crypto_auth_hmacsha256_update(&state, Bytes(message), message.size());
+  crypto_auth_hmacsha256_init(&state, Unsigned(secret_), secret_.size());
+  crypto_auth_hmacsha256_update(&state, Unsigned(message), message.size());
   crypto_auth_hmacsha256_final(&state, reinterpret_cast<unsigned char*>(proof.data()));
   return proof;
 }

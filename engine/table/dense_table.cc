@@ -17,10 +17,11 @@ PSCTL_VECTORIZED void Scale(const float* from, size_t count, float factor, float
 DenseTable::DenseTable(std::shared_ptr<const Optimizer> optimizer, size_t weight_count,
                        size_t summary_size, Partition partition)
     : optimizer_(std::move(optimizer)),
+      total_(weight_count),
       begin_(partition.WeightsBegin(weight_count)),
       block_state_(optimizer_->StateWidth(kBlockWeights)),
       weights_(partition.WeightsEnd(weight_count) - begin_),
-      summary_(partition.index == Partition::kSummaryOwner ? summary_size : 0) {
+      summary_(partition.SummarySize(summary_size)) {
   const size_t rest = weights_.size() % kBlockWeights;
   states_.resize(weights_.size() / kBlockWeights * block_state_ +
                  (rest > 0 ? optimizer_->StateWidth(rest) : 0));

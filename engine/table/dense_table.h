@@ -18,11 +18,14 @@ class DenseTable {
   DenseTable(std::shared_ptr<const Optimizer> optimizer, size_t weight_count, size_t summary_size,
              Partition partition);
 
+  size_t total() const { return total_; }  // Of the whole net.
   size_t begin() const { return begin_; }
   size_t end() const { return begin_ + weights_.size(); }
 
   // Whether [first, first + count) is made of whole blocks of this share.
   bool HoldsBlocks(size_t first, size_t count) const;
+
+  std::span<float> weights() { return weights_; }
 
   // REQUIRES: the range is within this share.
   std::span<float> Weights(size_t first, size_t count) {
@@ -46,6 +49,7 @@ class DenseTable {
 
  private:
   const std::shared_ptr<const Optimizer> optimizer_;
+  const size_t total_;
   const size_t begin_;
   const size_t block_state_;  // The floats of state for a whole block.
   std::vector<float> weights_;

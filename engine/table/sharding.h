@@ -23,12 +23,15 @@ constexpr size_t BlockCount(size_t weights) {
   return (weights + kBlockWeights - 1) / kBlockWeights;
 }
 
-// One server's share of everything.
+// One server's or rank's share of everything.
 struct Partition {
   size_t index = 0;
   size_t count = 1;
 
-  static constexpr size_t OwnerOfShard(size_t shard, size_t servers) { return shard % servers; }
+  static constexpr size_t OwnerOfShard(size_t shard, size_t servers) {
+    // Far faster than in 64 bits.
+    return static_cast<uint32_t>(shard) % static_cast<uint32_t>(servers);
+  }
   constexpr bool OwnsShard(size_t shard) const { return OwnerOfShard(shard, count) == index; }
 
   // Its weights of a net are [WeightsBegin, WeightsEnd): whole blocks, and possibly none.
@@ -42,6 +45,13 @@ struct Partition {
 
   // A net's data_norm statistics are not divided.
   static constexpr size_t kSummaryOwner = 0;
+  constexpr size_t SummarySize(size_t whole) const { return index == kSummaryOwner ? whole : 0; }
+
+  // Its rows or columns of a split layer, and possibly none.
+  constexpr size_t SliceBegin(size_t width) const { return width * index / count; }
+  constexpr size_t SliceSize(size_t width) const {
+    return Partition{index + 1, count}.SliceBegin(width) - SliceBegin(width);
+  }
 };
 
 }  // namespace psctl

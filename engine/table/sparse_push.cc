@@ -24,30 +24,36 @@ void SparsePush::Append(const PushView& push) {
   AppendTo(push.gradients, &gradients_);
 }
 
-void SparsePush::Merge(const RowLayout& layout, std::span<const PushView> pushes) {
+void SparsePush::Merge(const RowLayout& layout, std::span<const PushView> pushes, Partition owner) {
   const size_t input_width = layout.inputs.size();
   const size_t width = layout.weight_width();
   size_t most_keys = 0;
   for (const PushView& push : pushes) most_keys += push.keys.size();
-  Clear();
   numbering_.Reset(most_keys);
+  features_.resize(most_keys);
+  inputs_.resize(most_keys * input_width);
+  gradients_.resize(most_keys * width);
   for (const PushView& push : pushes) {
     for (size_t i = 0; i < push.keys.size(); ++i) {
-      const PushView record = {push.keys.subspan(i, 1), push.features.subspan(i, 1),
-                               push.inputs.subspan(i * input_width, input_width),
-                               push.gradients.subspan(i * width, width)};
+      if (owner.count > 1 && !owner.OwnsShard(ShardOf(push.keys[i]))) continue;
+      const size_t known = numbering_.size();
       const size_t number = numbering_.Add(push.keys[i]);
-      if (number == keys_.size()) {
-        Append(record);
-        continue;
-      }
+      const bool first = number == known;
+      if (first) features_[number] = push.features[i];
       for (size_t j = 0; j < input_width; ++j) {
-        double& input = inputs_[number * input_width + j];
-        input = MergeInput(layout.inputs[j].merge, input, record.inputs[j]);
+        double& sum = inputs_[number * input_width + j];
+        const double input = push.inputs[i * input_width + j];
+        sum = first ? input : MergeInput(layout.inputs[j].merge, sum, input);
       }
-      for (size_t j = 0; j < width; ++j) gradients_[number * width + j] += record.gradients[j];
+      float* __restrict sum = &gradients_[number * width];
+      const float* __restrict gradient = &push.gradients[i * width];
+      for (size_t j = 0; j < width; ++j) sum[j] = first ? gradient[j] : sum[j] + gradient[j];
     }
   }
+  keys_ = numbering_.keys();
+  features_.resize(keys_.size());
+  inputs_.resize(keys_.size() * input_width);
+  gradients_.resize(keys_.size() * width);
 }
 
 }  // namespace psctl

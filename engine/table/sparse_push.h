@@ -8,11 +8,18 @@
 
 #include "engine/base/key_numbering.h"
 #include "engine/plugin/row_layout.h"
+#include "engine/table/sharding.h"
 
 namespace psctl {
 
 // One record for each of some distinct keys. psctl_push describes the arrays.
 struct PushView {
+  PushView Record(const RowLayout& layout, size_t i) const {
+    return {keys.subspan(i, 1), features.subspan(i, 1),
+            inputs.subspan(i * layout.inputs.size(), layout.inputs.size()),
+            gradients.subspan(i * layout.weight_width(), layout.weight_width())};
+  }
+
   std::span<const uint64_t> keys;
   std::span<const uint32_t> features;
   std::span<const double> inputs;
@@ -34,8 +41,9 @@ class SparsePush {
   // Keys may then repeat, which only Merge allows.
   void Append(const PushView& push);
 
-  // Becomes the merge of `pushes`, taken in order, so that the result is reproducible.
-  void Merge(const RowLayout& layout, std::span<const PushView> pushes);
+  // Becomes the merge of `pushes`, taken in order, so that the result is reproducible. It leaves
+  // out the keys that `owner` does not own.
+  void Merge(const RowLayout& layout, std::span<const PushView> pushes, Partition owner = {});
 
  private:
   std::vector<uint64_t> keys_;

@@ -198,8 +198,8 @@ Status SparseTable::EndDay(const psctl_step& step) {
 
 // It follows from the rows alone, so that a resumed run evicts what an unbroken one does.
 size_t SparseTable::RowBytes(bool with_tail) const {
-  constexpr size_t kIndexBytes =
-      2 * sizeof(uint32_t);  // An index that has just grown is half full.
+  // An index that has just grown is half full.
+  constexpr size_t kIndexBytes = 2 * sizeof(uint32_t);
   return kIndexBytes + sizeof(Row) + layout().head_stride() +
          (with_tail ? layout().tail_stride() : 0);
 }

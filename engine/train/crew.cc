@@ -5,21 +5,27 @@
 #include <thread>
 
 #include "engine/base/cpu.h"
-#include "engine/ps/client.h"
 
 namespace psctl {
 namespace {
 
 size_t DivideUp(size_t a, size_t b) { return (a + b - 1) / b; }
 
+// Null for the CPU's own back end.
+Result<std::unique_ptr<Device>> OpenDevice(const Job& job, const Seat& seat, size_t worker) {
+  if (seat.cuda == nullptr) return std::unique_ptr<Device>();
+  return seat.cuda->new_device(seat.GpuOf(job, worker), job.train.precision);
+}
+
 }  // namespace
 
-Result<Crew> Crew::Connect(const Cluster& cluster, const Job& job,
-                           const std::vector<NetShape>& shapes, size_t rank) {
-  Crew crew(job, rank);
+Result<Crew> Crew::Connect(Fabric& fabric, const Job& job, const Seat& seat) {
+  Crew crew(job, seat.launch.rank);
   for (size_t worker = 0; worker < job.train.workers; ++worker) {
-    PSCTL_ASSIGN(auto parameters, ConnectWorker(cluster, job, rank * job.train.workers + worker));
-    crew.workers_.push_back(std::make_unique<Worker>(job, shapes, std::move(parameters)));
+    PSCTL_ASSIGN(auto device, OpenDevice(job, seat, worker));
+    PSCTL_ASSIGN(auto links, fabric.ConnectWorker(worker));
+    crew.workers_.push_back(std::make_unique<Worker>(job, std::move(device), std::move(links.peers),
+                                                     std::move(links.parameters)));
   }
   return crew;
 }
@@ -35,15 +41,14 @@ uint64_t Crew::CountSteps(const Pass& pass) const {
     const size_t own = DivideUp(pass.shares()[rank], job_->train.batch_size);
     if (own > 0) batches = std::max(batches, BatchOfAll(rank, own - 1) + 1);
   }
-  return job_->train.mode == TrainSpec::Mode::kSync ? DivideUp(batches, job_->CountWorkers())
-                                                    : batches;
+  return job_->train.InStep() ? DivideUp(batches, job_->CountWorkers()) : batches;
 }
 
 Status Crew::Run(const Sweep& sweep, std::vector<HeadMetrics>* metrics) {
   const size_t count = workers_.size();
   const size_t batches = DivideUp(sweep.pass.size(), job_->train.batch_size);
   const uint64_t steps = CountSteps(sweep.pass);
-  const bool in_step = job_->train.mode == TrainSpec::Mode::kSync;
+  const bool in_step = job_->train.InStep();
   std::atomic<size_t> next_batch = 0;
   std::atomic<bool> failed = false;
   Status first_failure;
@@ -52,8 +57,7 @@ Status Crew::Run(const Sweep& sweep, std::vector<HeadMetrics>* metrics) {
   const auto work = [&](size_t worker) {
     FlushSubnormalsToZero();
     size_t round = 0;
-    // In sync mode a step is the next batch for each worker; in the others, whoever is free goes
-    // next.
+    // In step, each worker has the next batch of a round. Otherwise whoever is free goes next.
     const auto next = [&]() -> std::optional<Worker::Turn> {
       const size_t step = in_step ? round++ : next_batch++;
       if (failed || step >= (in_step ? steps : batches)) return std::nullopt;
@@ -64,7 +68,7 @@ Status Crew::Run(const Sweep& sweep, std::vector<HeadMetrics>* metrics) {
     own[worker].resize(metrics->size());
     const Status status = workers_[worker]->Run(sweep, next, &own[worker]);
     if (!status.ok() && !failed.exchange(true)) first_failure = status;
-    // Hanging up releases those that wait for this worker in a sync step, or to keep pace.
+    // Hanging up releases those that wait for this worker in a step, or to keep pace.
     if (failed) workers_[worker].reset();
   };
   {

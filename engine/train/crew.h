@@ -3,7 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "engine/ps/channel.h"
+#include "engine/cluster/site.h"
+#include "engine/ps/fabric.h"
 #include "engine/train/worker.h"
 
 namespace psctl {
@@ -11,9 +12,8 @@ namespace psctl {
 // The workers of this process, and how a pass is dealt among them.
 class Crew {
  public:
-  // `job` and `shapes` must outlive the crew.
-  static Result<Crew> Connect(const Cluster& cluster, const Job& job,
-                              const std::vector<NetShape>& shapes, size_t rank);
+  // `job` must outlive the crew.
+  static Result<Crew> Connect(Fabric& fabric, const Job& job, const Seat& seat);
 
   // How many steps all trainers take for one phase of the pass.
   uint64_t CountSteps(const Pass& pass) const;

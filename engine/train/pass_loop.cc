@@ -36,26 +36,25 @@ PassLoop::~PassLoop() {
   if (steward_ != nullptr && steward_->saved()) history_.checkpoint = steward_->saved();
 }
 
-Result<TrainSummary> PassLoop::Run(const Cluster& cluster, const std::function<void()>& ready) {
-  PSCTL_TRY(Start(cluster, ready));
+Result<TrainSummary> PassLoop::Run(Fabric& fabric, const std::function<void()>& ready) {
+  PSCTL_TRY(Start(fabric, ready));
   PSCTL_TRY(TrainAllPasses());
   return steward_ != nullptr ? Summarize() : TrainSummary();
 }
 
-Status PassLoop::Start(const Cluster& cluster, const std::function<void()>& ready) {
-  const size_t rank = options_.seat.launch.rank;
-  input_ = std::make_unique<Input>(environment_, job_, plan_, cluster.check);
+Status PassLoop::Start(Fabric& fabric, const std::function<void()>& ready) {
+  input_ = std::make_unique<Input>(environment_, job_, plan_, [&fabric] { return fabric.Check(); });
   const auto resume = [this](const proto::Manifest& saved) { return input_->Resume(saved); };
   if (run_ != nullptr) {
     PSCTL_ASSIGN(StartingPoint start,
-                 Recover(environment_, job_, plan_, cluster, *run_, resume, history_.restart));
+                 Recover(environment_, job_, plan_, fabric, *run_, resume, history_.restart));
     steward_ = std::make_unique<Steward>(environment_, job_, plan_, *run_, std::move(start));
     PSCTL_ASSIGN(manifest_, steward_->FirstManifest());
     ready();
   }
-  PSCTL_ASSIGN(team_, Team::Connect(cluster, rank, job_.cluster.trainers));
+  PSCTL_ASSIGN(team_, Team::Connect(fabric));
   PSCTL_TRY(CheckSameJob());
-  PSCTL_ASSIGN(Crew crew, Crew::Connect(cluster, job_, plan_.shapes, rank));
+  PSCTL_ASSIGN(Crew crew, Crew::Connect(fabric, job_, options_.seat));
   sweeper_ =
       std::make_unique<Sweeper>(environment_, job_, plan_, options_.output, team_, std::move(crew));
   PSCTL_TRY(Agree());
@@ -134,8 +133,9 @@ Status PassLoop::TakeCensus(const Pass& pass) {
   census_pass_ = manifest_.passes() + 1;
   census_.Add(pass, kCensusRows);
   PSCTL_ASSIGN(const Census all, census_.OfAll(*team_.main));
-  if (job_.online ? all.rows() >= kCensusRows : manifest_.passes() == 0)
+  if (job_.online ? all.rows() >= kCensusRows : manifest_.passes() == 0) {
     PSCTL_TRY(all.CheckNotEmpty().At(job_.data.train.place));
+  }
   census_done_ = all.rows() >= kCensusRows;
   if (steward_ != nullptr && all.rows() > 0) census_warnings_ = all.Warnings();
   if (!census_done_) return {};

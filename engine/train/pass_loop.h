@@ -30,10 +30,10 @@ class PassLoop {
 
   // Fails as kUnavailable if the generation is lost. `ready` is called on the first trainer, once
   // the others may use the servers.
-  Result<TrainSummary> Run(const Cluster& cluster, const std::function<void()>& ready);
+  Result<TrainSummary> Run(Fabric& fabric, const std::function<void()>& ready);
 
  private:
-  Status Start(const Cluster& cluster, const std::function<void()>& ready);
+  Status Start(Fabric& fabric, const std::function<void()>& ready);
   Status CheckSameJob();
   Status Agree();
   bool WantsPass(uint64_t number) const;

@@ -17,13 +17,16 @@ Result<double> CountNetBytes(const Job& job, const std::vector<NetShape>& shapes
     const auto state = static_cast<double>(job.phases[phase].optimizer->StateWidth(kBlockWeights));
     // On the servers: the weights, their state, and a frame in each direction for each worker.
     const double copies = 1 + state / kBlockWeights + 2 * workers;
-    bytes += workers * shapes[phase].WorkerBytes(job.train.batch_size) +
-             copies * sizeof(float) * static_cast<double>(shapes[phase].weight_count);
+    const NetShape share = NetShape::ShareOf(job, phase, {0, job.cluster.trainers});
+    bytes += workers * share.WorkerBytes(job.train.batch_size) +
+             copies * sizeof(float) * static_cast<double>(share.weight_count);
+    // Rank 0 draws the whole net's first values, and sends them out.
+    if (share.HasSplitLayers())
+      bytes += 2 * sizeof(float) * static_cast<double>(shapes[phase].weight_count);
     if (bytes <= static_cast<double>(memory_bytes)) continue;
     return InvalidArgument(
         "{}: with train.workers = {} and train.batch_size = {}, the nets need {:.0f} bytes ({}), "
-        "but "
-        "this machine has {}",
+        "but this machine has {}",
         job.phases[phase].model.place, job.train.workers, job.train.batch_size, bytes,
         HumanBytes(bytes), HumanBytes(static_cast<double>(memory_bytes)));
   }

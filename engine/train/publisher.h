@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/export/staging.h"
-#include "engine/ps/client.h"
+#include "engine/ps/director.h"
 #include "engine/train/environment.h"
 #include "engine/train/report.h"
 

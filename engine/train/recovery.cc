@@ -8,8 +8,8 @@ namespace {
 
 // The result restarts if no server has saved anything. Each try has a director of its own, because
 // a failure sticks to one.
-Result<StartingPoint> EmptyServers(const Cluster& cluster, const Job& job) {
-  PSCTL_ASSIGN(Director director, Director::Connect(cluster));
+Result<StartingPoint> EmptyServers(Fabric& fabric, const Job& job) {
+  PSCTL_ASSIGN(Director director, fabric.ConnectDirector());
   PSCTL_ASSIGN(const bool has_saved, director.Reset(job));
   return StartingPoint{std::move(director), !has_saved};
 }
@@ -22,11 +22,11 @@ bool IsWithin(FileSystem& files, const std::string& path, const std::string& dir
 }
 
 Result<StartingPoint> StartWarm(const Environment& environment, const Job& job, const Plan& plan,
-                                const Cluster& cluster) {
+                                Fabric& fabric) {
   std::optional<StartingPoint> start;
   PSCTL_TRY(
       WarmStart::With(environment.files, job, plan.shapes, [&](const WarmStart& warm) -> Status {
-        PSCTL_ASSIGN(start, EmptyServers(cluster, job));
+        PSCTL_ASSIGN(start, EmptyServers(fabric, job));
         PSCTL_TRY(start->director.Inherit(warm.source().directory));
         for (size_t phase = 0; phase < job.phases.size(); ++phase) {
           PSCTL_ASSIGN(const DenseValues values, warm.NetValues(environment.files, phase));
@@ -73,7 +73,7 @@ Status FitJob(const Environment& environment, const Checkpoint& checkpoint, cons
 }
 
 Result<StartingPoint> StartFrom(const Environment& environment, const Job& job, const Plan& plan,
-                                const Cluster& cluster, const std::string& path,
+                                Fabric& fabric, const std::string& path,
                                 const ResumeReading& resume) {
   PSCTL_ASSIGN(Checkpoint checkpoint, Checkpoint::Open(environment.files, path));
   const Status fit = FitJob(environment, checkpoint, job, plan, resume);
@@ -81,7 +81,7 @@ Result<StartingPoint> StartFrom(const Environment& environment, const Job& job, 
     return InvalidArgument("{}; to start over, use --restart or another --output", fit.message());
   }
   PSCTL_TRY(fit);
-  PSCTL_ASSIGN(StartingPoint start, EmptyServers(cluster, job));
+  PSCTL_ASSIGN(StartingPoint start, EmptyServers(fabric, job));
   PSCTL_TRY(start.director.Load(checkpoint));
   start.restarts = false;
   start.checkpoint = std::move(checkpoint);
@@ -89,9 +89,9 @@ Result<StartingPoint> StartFrom(const Environment& environment, const Job& job, 
 }
 
 Result<StartingPoint> StartAfresh(const Environment& environment, const Job& job, const Plan& plan,
-                                  const Cluster& cluster, bool restart) {
-  PSCTL_ASSIGN(StartingPoint start, job.train.init_from ? StartWarm(environment, job, plan, cluster)
-                                                        : EmptyServers(cluster, job));
+                                  Fabric& fabric, bool restart) {
+  PSCTL_ASSIGN(StartingPoint start, job.train.init_from ? StartWarm(environment, job, plan, fabric)
+                                                        : EmptyServers(fabric, job));
   start.restarts = restart;
   for (size_t phase = 0; phase < job.phases.size() && !start.origin; ++phase) {
     PSCTL_TRY(start.director.SetNet(phase, plan.shapes[phase].InitialValues(job, phase)));
@@ -116,16 +116,16 @@ Status CheckOutput(FileSystem& files, const Job& job, const std::string& output)
 }
 
 Result<StartingPoint> Recover(const Environment& environment, const Job& job, const Plan& plan,
-                              const Cluster& cluster, RunDirectory& run,
-                              const ResumeReading& resume, bool restart) {
+                              Fabric& fabric, RunDirectory& run, const ResumeReading& resume,
+                              bool restart) {
   if (restart) {
-    PSCTL_ASSIGN(const StartingPoint empty, EmptyServers(cluster, job));
-    if (empty.restarts) return StartAfresh(environment, job, plan, cluster, true);
+    PSCTL_ASSIGN(const StartingPoint empty, EmptyServers(fabric, job));
+    if (empty.restarts) return StartAfresh(environment, job, plan, fabric, true);
   }
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(environment.files, run.path()));
   std::vector<std::pair<std::string, Status>> damaged;
   for (auto next = checkpoints.rbegin(); next != checkpoints.rend() && next->passes > 0; ++next) {
-    auto start = StartFrom(environment, job, plan, cluster, next->path, resume);
+    auto start = StartFrom(environment, job, plan, fabric, next->path, resume);
     if (start.status().code() == Status::Code::kCorruption) {
       damaged.emplace_back(next->path, start.status());
       continue;
@@ -139,7 +139,7 @@ Result<StartingPoint> Recover(const Environment& environment, const Job& job, co
     }
     return start;
   }
-  if (damaged.empty()) return StartAfresh(environment, job, plan, cluster, false);
+  if (damaged.empty()) return StartAfresh(environment, job, plan, fabric, false);
   return Corruption("{}; no older checkpoint is whole, so restore the file or use --restart",
                     damaged[0].second.message());
 }

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "engine/checkpoint/run_directory.h"
-#include "engine/ps/client.h"
+#include "engine/ps/fabric.h"
 #include "engine/train/environment.h"
 #include "engine/train/plan.h"
 
@@ -35,7 +35,7 @@ using ResumeReading = std::function<Status(const proto::Manifest& manifest)>;
 // each net's initial values. The same goes with `restart`, unless the servers show that this
 // process has only been started again, into a job that is under way.
 Result<StartingPoint> Recover(const Environment& environment, const Job& job, const Plan& plan,
-                              const Cluster& cluster, RunDirectory& run,
-                              const ResumeReading& resume, bool restart);
+                              Fabric& fabric, RunDirectory& run, const ResumeReading& resume,
+                              bool restart);
 
 }  // namespace psctl

@@ -2,18 +2,17 @@
 
 #include <memory>
 
-#include "engine/ps/post_office.h"
+#include "engine/ps/fabric.h"
 
 namespace psctl {
 
 // A trainer's ways to the others of its generation, one for each thread that needs one.
 struct Team {
-  static Result<Team> Connect(const Cluster& cluster, size_t rank, size_t trainers) {
+  static Result<Team> Connect(Fabric& fabric) {
     Team team;
-    PSCTL_ASSIGN(team.main, ConnectGroup(cluster, Mailbox::kMain, rank, trainers));
-    PSCTL_ASSIGN(team.training_rows, ConnectGroup(cluster, Mailbox::kTrainingRows, rank, trainers));
-    PSCTL_ASSIGN(team.evaluation_rows,
-                 ConnectGroup(cluster, Mailbox::kEvaluationRows, rank, trainers));
+    PSCTL_ASSIGN(team.main, fabric.ConnectGroup(Mailbox::kMain));
+    PSCTL_ASSIGN(team.training_rows, fabric.ConnectGroup(Mailbox::kTrainingRows));
+    PSCTL_ASSIGN(team.evaluation_rows, fabric.ConnectGroup(Mailbox::kEvaluationRows));
     return team;
   }
 

@@ -1,5 +1,6 @@
 #include "engine/train/trainer.h"
 
+#include "engine/ranks/rank_fabric.h"
 #include "engine/train/pass_loop.h"
 
 namespace psctl {
@@ -7,6 +8,11 @@ namespace {
 
 // A process that fails at the same point each time must not keep the job alive for ever.
 constexpr int kMaxSetbacks = 20;
+
+Status WithWayOn(const Status& failure, const History& history) {
+  if (failure.code() != Status::Code::kStopped || !history.checkpoint) return failure;
+  return Stopped("{}; the same command resumes from {}", failure.message(), *history.checkpoint);
+}
 
 // The loop over generations.
 class Trainer {
@@ -34,8 +40,11 @@ class Trainer {
       }
 
       const uint64_t passes = history_.passes;
-      auto summary = PassLoop(environment_, job_, plan_, options_, run_, history_)
-                         .Run((*admission)->cluster, [&session] { session.Ready(); });
+      const auto fabric = NewServerFabric((*admission)->cluster, job_, options_.seat.launch.rank);
+      auto summary =
+          PassLoop(environment_, job_, plan_, options_, run_, history_).Run(*fabric, [&session] {
+            session.Ready();
+          });
       if (summary.ok() && run_ != nullptr) session.End({});
       // If the first trainer is lost before it has ended the job, it will need the others again.
       loss = summary.ok() ? session.AwaitEnd() : summary.status();
@@ -60,8 +69,7 @@ class Trainer {
     const bool by_own_stop = stopped && environment_.stop;
     site_.session().End(by_own_stop ? Stopped("trainer {} was stopped", rank)
                                     : failure.At(fmt::format("trainer {}", rank)));
-    if (!stopped || !history_.checkpoint) return failure;
-    return Stopped("{}; the same command resumes from {}", failure.message(), *history_.checkpoint);
+    return WithWayOn(failure, history_);
   }
 
   const Environment& environment_;
@@ -73,23 +81,48 @@ class Trainer {
   History history_;
 };
 
+// Heartbeats must have begun, because even a look at the data may take long.
+Result<Plan> Prepare(const Environment& environment, const Job& job, const TrainOptions& options,
+                     std::optional<RunDirectory>* run) {
+  PSCTL_ASSIGN(Plan plan, Plan::Of(environment.reader_world(), job, environment.memory_bytes));
+  if (options.seat.launch.rank != 0) return plan;
+  PSCTL_ASSIGN(*run, RunDirectory::Open(environment.files, options.output));
+  PSCTL_TRY(CheckOutput(environment.files, job, options.output));
+  for (const std::string& warning : plan.warnings) environment.logger.Warning(warning);
+  return plan;
+}
+
+// MPI cannot take a lost rank back, so there is one generation.
+Result<TrainSummary> TrainAsRank(const Environment& environment, const Job& job,
+                                 const std::vector<NetShape>& shapes, const TrainOptions& options,
+                                 std::optional<RunDirectory>* run) {
+  const Seat& seat = options.seat;
+  RankFabric fabric(
+      {environment.files, job, shapes, options.output, seat.mpi, seat.cuda, seat.GpuOf(job, 0)});
+  History history = {options.restart};
+  auto summary = [&]() -> Result<TrainSummary> {
+    PSCTL_TRY(fabric.Start());
+    PSCTL_ASSIGN(const Plan plan, Prepare(environment, job, options, run));
+    return PassLoop(environment, job, plan, options, *run ? &**run : nullptr, history)
+        .Run(fabric, [] {});
+  }();
+  PSCTL_TRY(WithWayOn(fabric.End(summary.status()), history));
+  return summary;
+}
+
 }  // namespace
 
 Result<TrainSummary> Train(const Environment& environment, const Job& job,
                            const TrainOptions& options) {
   std::optional<RunDirectory> run;  // Locked until the servers have stopped.
-  // Heartbeats begin first, because even a look at the data may take long.
   PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShape::OfAll(job));
+  if (job.train.mode == TrainSpec::Mode::kCollective) {
+    return TrainAsRank(environment, job, shapes, options, &run);
+  }
   PSCTL_ASSIGN(const auto site,
                Site::Start(environment.transport, environment.logger,
                            {environment.files, job, shapes, {}, options.output}, options.seat));
-  PSCTL_ASSIGN(const Plan plan,
-               Plan::Of(environment.reader_world(), job, environment.memory_bytes));
-  if (options.seat.launch.rank == 0) {
-    PSCTL_ASSIGN(run, RunDirectory::Open(environment.files, options.output));
-    PSCTL_TRY(CheckOutput(environment.files, job, options.output));
-    for (const std::string& warning : plan.warnings) environment.logger.Warning(warning);
-  }
+  PSCTL_ASSIGN(const Plan plan, Prepare(environment, job, options, &run));
   return Trainer(environment, job, plan, options, run ? &*run : nullptr, *site).Run();
 }
 

@@ -33,9 +33,9 @@ struct TrainSummary {
 };
 
 // Runs a job to its end in a run directory, from the newest whole checkpoint there, and goes back
-// to that whenever another of its processes is lost and returns. If the environment says stop, it
-// abandons the unfinished pass and returns kStopped. Whatever the failure, the run can be resumed
-// from the checkpoints that it had.
+// to that whenever another of its processes is lost and returns, except in collective mode. If the
+// environment says stop, it abandons the unfinished pass and returns kStopped. Whatever the
+// failure, the run can be resumed from the checkpoints that it had.
 Result<TrainSummary> Train(const Environment& environment, const Job& job,
                            const TrainOptions& options);
 

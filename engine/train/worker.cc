@@ -15,12 +15,26 @@ Status Divergence(const Phase& phase, const std::string& symptom) {
 
 }  // namespace
 
-Worker::Worker(const Job& job, const std::vector<NetShape>& shapes,
+Worker::Worker(const Job& job, std::unique_ptr<Device> device, std::unique_ptr<Collective> peers,
                std::unique_ptr<Parameters> parameters)
-    : job_(job), steps_{Step(job), Step(job)}, objective_(job), parameters_(std::move(parameters)) {
-  for (size_t phase = 0; phase < shapes.size(); ++phase) {
-    phases_.push_back({shapes[phase], NewCpuNet(job, phase, shapes[phase]), shapes[phase].Zeros(),
-                       shapes[phase].Zeros()});
+    : job_(job),
+      device_(std::move(device)),
+      peers_(std::move(peers)),
+      phases_(job.phases.size()),
+      steps_{Step(job), Step(job)},
+      objective_(job),
+      parameters_(std::move(parameters)) {
+  const bool on_cpu = device_ == nullptr;
+  if (on_cpu) device_ = NewHostDevice();
+  const Partition rank =
+      peers_ != nullptr ? Partition{peers_->rank(), peers_->size()} : Partition();
+  for (size_t phase = 0; phase < phases_.size(); ++phase) {
+    auto& [shape, net, values, gradients] = phases_[phase];
+    shape = NetShape::ShareOf(job, phase, rank);
+    net = on_cpu && !shape.HasSplitLayers()
+              ? NewCpuNet(job, phase, shape)
+              : NewDeviceNet(job, phase, shape, *device_, peers_.get());
+    values = gradients = shape.Zeros();
   }
 }
 
@@ -34,6 +48,12 @@ Result<bool> Worker::Begin(const Sweep& sweep, const NextTurn& next, Step* step)
   step->first_of_all = turn->batch_of_all * size;
   PSCTL_TRY(sweep.pass.Gather(step->first_row, size, &step->batch));
   step->NumberKeys(job_);
+  step->rank_rows.clear();
+  if (phases_[sweep.phase].shape.HasSplitLayers()) {
+    for (const size_t share : sweep.pass.shares()) {
+      step->rank_rows.push_back(std::min(size, share - std::min(share, step->first_row)));
+    }
+  }
   PSCTL_TRY(parameters_->Request(step));
   return true;
 }
@@ -52,15 +72,15 @@ double Worker::Measure(const Rows& batch, std::span<const float> outputs,
       }
     }
   }
-  return loss / static_cast<double>(logits.size());
+  return logits.empty() ? 0 : loss / static_cast<double>(logits.size());
 }
 
 Status Worker::Compute(const Sweep& sweep, Step* step, std::vector<HeadMetrics>* metrics) {
   const Phase& phase = job_.phases[sweep.phase];
   PhaseState& state = phases_[sweep.phase];
   const bool training = sweep.kind == Sweep::Kind::kTrain;
-  const std::span<const float> outputs =
-      state.net->Forward(*step, state.values, training ? &state.gradients : nullptr);
+  PSCTL_ASSIGN(const std::span<const float> outputs,
+               state.net->Forward(*step, state.values, training ? &state.gradients : nullptr));
   const std::span<const float> logits =
       objective_.Logits(outputs, training ? Objective::Rate::kSampled : Objective::Rate::kTrue);
   if (!AllFinite(outputs) || !AllFinite(logits)) return Divergence(phase, "a score is not finite");
@@ -68,10 +88,9 @@ Status Worker::Compute(const Sweep& sweep, Step* step, std::vector<HeadMetrics>*
   if (training && loss > kMaxLoss) {
     return Divergence(phase, fmt::format("the log loss of step {} is {:.3g}", step->number, loss));
   }
-  if (sweep.observer) PSCTL_TRY(sweep.observer(*step, logits));
+  if (sweep.observer && !logits.empty()) PSCTL_TRY(sweep.observer(*step, logits));
   if (!training) return {};
-  state.net->Backward(objective_.Gradients(step->batch, outputs), state.values, step,
-                      &state.gradients);
+  PSCTL_TRY(state.net->Backward(state.values, step, &state.gradients));
   Regularize(job_, phase, state.shape, state.values, step, &state.gradients);
   step->MergeInputs(job_, phase);
   return {};
@@ -81,9 +100,8 @@ Status Worker::Run(const Sweep& sweep, const NextTurn& next, std::vector<HeadMet
   const Phase& phase = job_.phases[sweep.phase];
   PhaseState& state = phases_[sweep.phase];
   const bool training = sweep.kind == Sweep::Kind::kTrain;
-  // A sync step must see the one before it, so it can pull early only if no row changes.
-  const bool pull_early =
-      !training || job_.train.mode != TrainSpec::Mode::kSync || !phase.TrainsAnyTable();
+  // In step, each must see the one before it, so it can pull early only if no row changes.
+  const bool pull_early = !training || !job_.train.InStep() || !phase.TrainsAnyTable();
   Step* step = &steps_.front();
   Step* following = &steps_.back();
   PSCTL_ASSIGN(bool more, Begin(sweep, next, step));
@@ -93,7 +111,7 @@ Status Worker::Run(const Sweep& sweep, const NextTurn& next, std::vector<HeadMet
     if (pull_early) {
       PSCTL_ASSIGN(more, Begin(sweep, next, following));
     }
-    if (step->batch.count > 0) PSCTL_TRY(Compute(sweep, step, metrics));
+    if (step->HasWork()) PSCTL_TRY(Compute(sweep, step, metrics));
     if (training) PSCTL_TRY(parameters_->Push(sweep.phase, *step, state.gradients));
     if (!pull_early) {
       PSCTL_ASSIGN(more, Begin(sweep, next, following));

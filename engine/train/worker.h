@@ -5,7 +5,9 @@
 #include <memory>
 #include <vector>
 
+#include "engine/collective/collective.h"
 #include "engine/data/pass.h"
+#include "engine/device/device.h"
 #include "engine/metrics/metrics.h"
 #include "engine/model/net.h"
 #include "engine/model/objective.h"
@@ -41,8 +43,9 @@ class Worker {
   // if every number is still finite.
   static constexpr double kMaxLoss = 1e4;
 
-  // `job` and `shapes` must outlive the worker.
-  Worker(const Job& job, const std::vector<NetShape>& shapes,
+  // `job` must outlive the worker. Without `device` it computes on the CPU. It needs `peers` only
+  // for split layers. REQUIRES: NetShape accepts the job's nets.
+  Worker(const Job& job, std::unique_ptr<Device> device, std::unique_ptr<Collective> peers,
          std::unique_ptr<Parameters> parameters);
 
   // A batch is the rows of the pass from number * batch_size on, and may be empty.
@@ -59,7 +62,7 @@ class Worker {
 
  private:
   struct PhaseState {
-    const NetShape& shape;
+    NetShape shape;  // Its share.
     std::unique_ptr<Net> net;
     DenseValues values;
     DenseValues gradients;
@@ -74,6 +77,8 @@ class Worker {
   Status Compute(const Sweep& sweep, Step* step, std::vector<HeadMetrics>* metrics);
 
   const Job& job_;
+  std::unique_ptr<Device> device_;
+  const std::unique_ptr<Collective> peers_;
   std::vector<PhaseState> phases_;
   std::array<Step, 2> steps_;  // One is computed while the other's rows are on their way.
   Objective objective_;

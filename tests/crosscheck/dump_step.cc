@@ -91,12 +91,12 @@ Status Dump(const std::string& path, const std::vector<std::string>& overrides) 
   DenseValues gradients = shape.Zeros();
   Objective objective(job);
   Json json = DescribeBatch(job, step);
-  const std::span<const float> outputs = net->Forward(step, values, &gradients);
+  PSCTL_ASSIGN(const std::span<const float> outputs, net->Forward(step, values, &gradients));
   json["served_logits"] = Matrix(objective.Logits(outputs, Objective::Rate::kTrue).data(),
                                  pass.size(), job.heads.size());
   json["training_logits"] = Matrix(objective.Logits(outputs, Objective::Rate::kSampled).data(),
                                    pass.size(), job.heads.size());
-  net->Backward(objective.Gradients(step.batch, outputs), values, &step, &gradients);
+  PSCTL_TRY(net->Backward(values, &step, &gradients));
   Regularize(job, job.phases[0], shape, values, &step, &gradients);
 
   json["job"] = FormatDocument(job.resolved);

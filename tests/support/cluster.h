@@ -14,12 +14,6 @@ inline constexpr const char* kMpirun =
 // A loopback address that no other test process uses, so its ports are free.
 std::string OwnHost();
 
-template <typename T>
-std::vector<T> operator+(std::vector<T> a, const std::vector<T>& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
-
 // The processes of one job: its servers, and then its trainers. Without servers, each trainer hosts
 // one. None is started before Start.
 class Processes {

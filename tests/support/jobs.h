@@ -13,6 +13,12 @@ namespace psctl::test {
 
 using Settings = std::vector<std::string>;  // As for --set.
 
+template <typename T>
+std::vector<T> operator+(std::vector<T> a, const std::vector<T>& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
 // Small jobs on ClickLog's columns, which train on train.csv beside the job file, in sync mode.
 std::string OnePhaseJob();
 std::string TwoPhaseJob();
@@ -34,6 +40,17 @@ std::shared_ptr<const Accessor> MakeAccessor(const std::string& name, size_t dim
 
 inline uint64_t KeyOf(const std::string& space, const std::string& id) {
   return Hash(id, Hash(space));
+}
+
+// 0, 2^32, 2^53, 2^53 + 1, 2^63, 2^64 - 2 and 2^64 - 1.
+inline std::vector<std::string> ExtremeIds() {
+  return {"0",
+          "4294967296",
+          "9007199254740992",
+          "9007199254740993",
+          "9223372036854775808",
+          "18446744073709551614",
+          "18446744073709551615"};
 }
 
 // Reads `text` as the file /rows.csv.

@@ -1,0 +1,219 @@
+#include "engine/collective/mpi_world.h"
+
+#include <algorithm>
+
+#include "engine/base/module.h"
+#include "engine/collective/patience.h"
+
+namespace psctl {
+namespace {
+
+using Kind = Collective::Operation::Kind;
+
+size_t ValueBytes(Kind kind) {
+  if (kind == Kind::kSumDoubles) return sizeof(double);
+  return kind == Kind::kSumFloats || kind == Kind::kReduceScatter ? sizeof(float) : 1;
+}
+
+}  // namespace
+
+// A copy of one side of an operation.
+class MpiWorld::Staging {
+ public:
+  Result<MpiModule::Parts> Prepare(Collective::Sizes sizes, size_t value_bytes) {
+    const size_t total = Total(sizes);
+    if (total / value_bytes > INT32_MAX) {
+      return Failed("a step would move {} bytes at once, which is too much for MPI", total);
+    }
+    // MPI takes a null array for a special place.
+    if (bytes_.size() <= total) bytes_.resize(total + 1);
+    counts_.clear();
+    for (const size_t size : sizes) counts_.push_back(static_cast<int>(size / value_bytes));
+    offsets_.resize(counts_.size());
+    std::exclusive_scan(counts_.begin(), counts_.end(), offsets_.begin(), 0);
+    return MpiModule::Parts{bytes_.data(), counts_.data(), offsets_.data()};
+  }
+
+ private:
+  std::vector<char> bytes_;
+  std::vector<int> counts_;
+  std::vector<int> offsets_;
+};
+
+struct MpiWorld::Line {
+  MpiModule::Handle communicator = nullptr;
+  MpiModule::Handle request = nullptr;
+  Staging out;
+  Staging in;
+};
+
+template <typename Function, typename... Arguments>
+Status MpiWorld::Call(Function function, Arguments... arguments) {
+  const std::lock_guard lock(mutex_);
+  const int code = function(arguments...);
+  return code == 0 ? Status() : Failed("MPI failed with error {}", code);
+}
+
+class MpiWorld::Communicator final : public Collective {
+ public:
+  Communicator(MpiWorld& world, Check check)
+      : world_(world), line_(world.lines_.emplace_back()), check_(std::move(check)) {}
+
+  size_t rank() const override { return world_.rank(); }
+  size_t size() const override { return world_.size(); }
+
+  Status Open() {
+    PSCTL_TRY(world_.Call(world_.module_.duplicate, &line_.communicator, &line_.request));
+    return Await();
+  }
+
+  Status Run(const Operation& operation) override {
+    PSCTL_TRY(failure_);
+    const size_t value_bytes = ValueBytes(operation.kind);
+    PSCTL_ASSIGN(const auto out, line_.out.Prepare(operation.out_sizes, value_bytes));
+    PSCTL_ASSIGN(const auto in, line_.in.Prepare(operation.in_sizes, value_bytes));
+    std::copy_n(static_cast<const char*>(operation.out), Total(operation.out_sizes), out.data);
+    PSCTL_TRY(world_.Call(world_.module_.begin, operation.kind, out, in, line_.communicator,
+                          &line_.request));
+    PSCTL_TRY(failure_ = Await());
+    std::copy_n(in.data, Total(operation.in_sizes), static_cast<char*>(operation.in));
+    return {};
+  }
+
+ private:
+  Status Await() {
+    for (const Patience patience;; patience.Pause()) {
+      int done = 0;
+      PSCTL_TRY(world_.Call(world_.module_.test, &line_.request, &done));
+      if (done != 0) return {};
+      if (check_) PSCTL_TRY(check_());
+    }
+  }
+
+  MpiWorld& world_;
+  Line& line_;
+  const Check check_;
+  Status failure_;
+};
+
+// Messages go in rounds, so that none of MPI's counts overflows and the copies stay small.
+class MpiWorld::MessageGroup final : public Group {
+ public:
+  Status Open(MpiWorld& world, const Collective::Check& check) {
+    const auto either = [this, check]() -> Status {
+      if (cancelled_ && cancelled_()) return Stopped("stopped");
+      return check ? check() : Status();
+    };
+    PSCTL_ASSIGN(collective_, world.NewCollective(either));
+    return {};
+  }
+
+  size_t rank() const override { return collective_->rank(); }
+  size_t size() const override { return collective_->size(); }
+
+  Result<Messages> Exchange(Messages to_each, const Cancelled& cancelled) override {
+    cancelled_ = cancelled;
+    Messages received(size());
+    received[rank()].swap(to_each[rank()]);
+    for (size_t sent = 0, longest = 1; sent < longest; sent += PieceBytes()) {
+      PSCTL_ASSIGN(longest, ExchangePieces(to_each, sent, &received));
+    }
+    return received;
+  }
+
+ private:
+  struct Heading {
+    size_t length;
+    size_t longest;  // Of its sender's messages.
+  };
+
+  size_t PieceBytes() const { return (size_t{4} << 20) / size(); }
+
+  // Returns the length of the longest message between any two ranks.
+  Result<size_t> ExchangePieces(const Messages& to_each, size_t sent, Messages* received) {
+    const auto piece_of = [&](size_t length) {
+      return std::min(length - std::min(length, sent), PieceBytes());
+    };
+    out_.clear();
+    std::vector<size_t> out_sizes;
+    size_t longest = 0;
+    for (const std::string& message : to_each) {
+      out_.append(message, std::min(sent, message.size()), PieceBytes());
+      out_sizes.push_back(piece_of(message.size()));
+      longest = std::max(longest, message.size());
+    }
+    if (sent == 0) {
+      headings_.clear();
+      for (const std::string& message : to_each) headings_.push_back({message.size(), longest});
+      const std::vector<size_t> one_each(size(), sizeof(Heading));
+      PSCTL_TRY(collective_->AllToAll(headings_.data(), one_each, headings_.data(), one_each));
+    }
+    std::vector<size_t> in_sizes;
+    for (const Heading& heading : headings_) {
+      in_sizes.push_back(piece_of(heading.length));
+      longest = std::max(longest, heading.longest);
+    }
+    in_.resize(Total(in_sizes));
+    if (longest > 0) PSCTL_TRY(collective_->AllToAll(out_.data(), out_sizes, in_.data(), in_sizes));
+    for (size_t from = 0, offset = 0; from < size(); offset += in_sizes[from++]) {
+      if (sent == 0 && from != rank()) (*received)[from].reserve(headings_[from].length);
+      (*received)[from].append(in_, offset, in_sizes[from]);
+    }
+    return longest;
+  }
+
+  std::vector<Heading> headings_;
+  std::string out_;
+  std::string in_;
+  Cancelled cancelled_;
+  std::unique_ptr<Collective> collective_;
+};
+
+MpiWorld::MpiWorld(const MpiModule& module) : module_(module) {}
+MpiWorld::~MpiWorld() = default;
+
+Result<std::unique_ptr<MpiWorld>> MpiWorld::Start(const std::string& path) {
+  auto entry = LoadModule(path, "PsctlMpiModule");
+  PSCTL_TRY(entry.status().At("this psctl cannot use MPI"));
+  std::unique_ptr<MpiWorld> world(
+      new MpiWorld(*reinterpret_cast<decltype(&PsctlMpiModule)>(*entry)()));
+  PSCTL_TRY(world->Call(world->module_.start, &world->rank_, &world->size_));
+  return world;
+}
+
+Result<std::unique_ptr<Collective>> MpiWorld::NewCollective(Collective::Check check) {
+  auto communicator = std::make_unique<Communicator>(*this, std::move(check));
+  PSCTL_TRY(communicator->Open());
+  return std::unique_ptr<Collective>(std::move(communicator));
+}
+
+Result<std::unique_ptr<Group>> MpiWorld::NewGroup(const Collective::Check& check) {
+  auto group = std::make_unique<MessageGroup>();
+  PSCTL_TRY(group->Open(*this, check));
+  return std::unique_ptr<Group>(std::move(group));
+}
+
+Status MpiWorld::Send(size_t to, std::string_view text) {
+  const std::lock_guard lock(mutex_);
+  Sending& note = sending_.emplace_back(Sending{std::string(text.substr(0, kMaxNoteBytes))});
+  return Call(module_.send, note.text.data(), static_cast<int>(note.text.size()),
+              static_cast<int>(to), &note.request);
+}
+
+Result<std::optional<MpiWorld::Note>> MpiWorld::Receive() {
+  const std::lock_guard lock(mutex_);
+  sending_.remove_if([this](Sending& note) {
+    int done = 0;
+    return Call(module_.test, &note.request, &done).ok() && done != 0;
+  });
+  std::string text(kMaxNoteBytes, '\0');
+  int count = kMaxNoteBytes;
+  int from = 0;
+  PSCTL_TRY(Call(module_.receive, text.data(), &count, &from));
+  if (from < 0) return std::optional<Note>();
+  return std::optional(Note{static_cast<size_t>(from), text.substr(0, count)});
+}
+
+Status MpiWorld::Finish() { return Call(module_.finish); }
+
+}  // namespace psctl

@@ -1,0 +1,42 @@
+#include <cstring>
+
+#include "engine/device/device.h"
+
+namespace psctl {
+namespace {
+
+class HostDevice final : public Device {
+ public:
+  void* Allocate(size_t bytes) override { return operator new(bytes); }
+  void Free(void* memory) override { operator delete(memory); }
+
+  void Upload(const void* from, size_t bytes, void* to) override {
+    if (bytes > 0) std::memcpy(to, from, bytes);
+  }
+  void Download(const void* from, size_t bytes, void* to) override { Upload(from, bytes, to); }
+
+  void Launch(kernel::Grid grid, const kernel::Any& body) override {
+    // With a copy of the body, the compiler knows that no store changes it.
+    const auto run = [grid](const auto cell) {
+      for (size_t row = 0; row < grid.rows; ++row) {
+        for (size_t column = 0; column < grid.columns; ++column) cell(row, column);
+      }
+    };
+    std::visit(run, body);
+  }
+
+  // Only trainers have devices.
+  void Multiply(const Product& product) override {
+    Product recurring = product;
+    recurring.recurs = true;
+    psctl::Multiply(recurring);
+  }
+
+  Status Wait() override { return {}; }
+};
+
+}  // namespace
+
+std::unique_ptr<Device> NewHostDevice() { return std::make_unique<HostDevice>(); }
+
+}  // namespace psctl

@@ -1,0 +1,29 @@
+#include "engine/device/modules/cuda.h"
+
+namespace psctl::cuda {
+namespace {
+
+Result<std::vector<std::string>> ListGpus() {
+  int count = 0;
+  const cudaError_t error = cudaGetDeviceCount(&count);
+  if (error != cudaSuccess || count == 0) {
+    return Failed("no GPU can be used: {}",
+                  cudaGetErrorString(error != cudaSuccess ? error : cudaErrorNoDevice));
+  }
+  std::vector<std::string> names;
+  for (int gpu = 0; gpu < count; ++gpu) {
+    cudaDeviceProp properties = {};
+    PSCTL_TRY(CheckCuda("describe a GPU", cudaGetDeviceProperties(&properties, gpu)));
+    names.emplace_back(properties.name);
+  }
+  return names;
+}
+
+}  // namespace
+}  // namespace psctl::cuda
+
+const psctl::CudaModule* PsctlCudaModule() {
+  using namespace psctl::cuda;
+  static const psctl::CudaModule kModule = {ListGpus, NewDevice, NewNcclId, JoinNccl};
+  return &kModule;
+}

@@ -1,0 +1,24 @@
+// All that nvcc compiles.
+#include "engine/device/modules/launch.h"
+
+namespace psctl::cuda {
+namespace {
+
+template <typename Body>
+__global__ void Run(Body body, kernel::Grid grid) {
+  kernel::RunShare(body, grid, size_t{blockIdx.x} * blockDim.x + threadIdx.x,
+                   size_t{gridDim.x} * blockDim.x);
+}
+
+}  // namespace
+
+cudaError_t Launch(const kernel::Any& body, kernel::Grid grid, unsigned blocks, unsigned threads,
+                   cudaStream_t stream) {
+  const auto launch = [&]<typename Body>(Body each) {
+    void* arguments[] = {&each, &grid};
+    return cudaLaunchKernel(Run<Body>, blocks, threads, arguments, 0, stream);
+  };
+  return std::visit(launch, body);
+}
+
+}  // namespace psctl::cuda

@@ -1,0 +1,163 @@
+// The job file as a whole.
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/job/readers.h"
+
+namespace psctl {
+namespace {
+
+constexpr int64_t kDefaultDim = 8;
+constexpr double kPairRate = 0.02;
+constexpr int64_t kMaxKeptDays = 10'000;
+
+// The items of an array in the document, before it has been checked.
+std::list<Value> ItemsOf(const Value& document, std::string_view key) {
+  const Value* array = document.Find(key);
+  return array != nullptr ? array->items : std::list<Value>();
+}
+
+bool HasText(const Value* table, std::string_view key, std::string_view text) {
+  const Value* value = table != nullptr ? table->Find(key) : nullptr;
+  return value != nullptr && value->text == text;
+}
+
+// A job with sparse features and no table gets one. The tables' defaults follow the nets' types.
+void ReadTablesWithDefaults(Section& root, const Value& document, const PluginLoader* plugins,
+                            Job* job) {
+  const std::list<Value> features = ItemsOf(document, "features");
+  const std::list<Value> phases = ItemsOf(document, "phases");
+  const auto dense = [](const Value& feature) { return HasText(&feature, "kind", "dense"); };
+  const auto linear = [](const Value& phase) { return HasText(phase.Find("model"), "type", "lr"); };
+  const auto pairs = [](const Value& phase) {
+    return HasText(phase.Find("model"), "type", "fm") ||
+           HasText(phase.Find("model"), "type", "deepfm");
+  };
+  Section tables = root.Table("tables");
+  if (tables.Keys().empty() && !std::all_of(features.begin(), features.end(), dense)) {
+    tables.Table("ids");
+  }
+  TableDefaults defaults = {std::all_of(phases.begin(), phases.end(), linear) ? 0 : kDefaultDim,
+                            {}};
+  // Each vector is paired with every other id of its row, so the usual step overshoots.
+  if (std::any_of(phases.begin(), phases.end(), pairs)) defaults.vector_rate = kPairRate;
+  ReadTables(tables, defaults, plugins, job);
+}
+
+void ReadTraining(Section& root, const Value& document, const PluginLoader* plugins, Job* job) {
+  ReadDataAndHeads(root, job);
+
+  // Plugins need to know of days and deltas, and some settings need to know the phases.
+  Section train = root.Table("train");
+  ReadTrain(train, job);
+  ReadOnline(root, job);
+  ReadPublish(root, job);
+  ReadTablesWithDefaults(root, document, plugins, job);
+  ReadFeatures(root, job);
+  ReadPhases(root, plugins, job);
+  ReadPhaseChoices(train, job);
+  train.Finish();
+  ReadPublishingPhase(root, job);
+  ReadMetrics(root.Table("metrics"), job);
+  ReadDump(root.Table("dump"), job);
+}
+
+}  // namespace
+
+Status Job::CheckTrains() const {
+  if (!is_updater) return {};
+  return InvalidArgument("{}: a job with [updater] is only for psctl serve",
+                         resolved.Find("updater")->origin.place);
+}
+
+std::vector<std::string> Job::PluginPaths() const {
+  std::vector<std::string> paths;
+  for (const char* part : {"tables", "phases"}) {
+    for (const Value& owner : ItemsOf(resolved, part)) {
+      for (const Value& setting : owner.items) {
+        const Value* plugin = setting.Find("plugin");
+        if (plugin == nullptr || !PluginLoader::IsPath(plugin->text)) continue;
+        if (std::count(paths.begin(), paths.end(), plugin->text) == 0) {
+          paths.push_back(plugin->text);
+        }
+      }
+    }
+  }
+  return paths;
+}
+
+void CheckName(Section& section, std::string_view key, const std::string& name) {
+  constexpr size_t kMaxNameBytes = 100;
+  if (!IsPlainName(name) || name.size() > kMaxNameBytes) {
+    section.Fail(
+        key, fmt::format("use letters, digits, _ and - in a name, and at most {}", kMaxNameBytes));
+  }
+}
+
+Result<Job> ReadJob(Value document, const PluginLoader* plugins) {
+  Faults faults;
+  return ReadJob(std::move(document), plugins, faults);
+}
+
+Result<Job> ReadJob(Value document, const PluginLoader* plugins, Faults& faults) {
+  Job job;
+  Section root(&document, "", &faults);
+  job.seed = root.Integer("seed", 1, 0, INT64_MAX);
+  job.is_updater = root.Has("updater");
+  root.Allow("updater");
+  if (job.is_updater) {
+    for (const char* key :
+         {"data", "heads", "features", "phases", "train", "metrics", "dump", "online", "publish"}) {
+      root.Refuse(key, "a job with [updater] only serves other trainers");
+    }
+    ReadUpdater(root.Table("updater"), plugins, &job);
+    ReadTables(root.Table("tables"), {kDefaultDim, {}}, plugins, &job);
+  } else {
+    ReadTraining(root, document, plugins, &job);
+  }
+
+  Section checkpoint = root.Table("checkpoint");
+  if (!job.is_updater) {
+    job.checkpoint.every_passes = checkpoint.OptionalInteger("every_passes", 0, kMaxCount);
+  }
+  job.checkpoint.keep = checkpoint.Integer("keep", 3, 1, kMaxCount);
+  if (job.HasDays()) {
+    job.checkpoint.keep_days = checkpoint.Integer("keep_days", job.online ? 2 : 0, 0, kMaxKeptDays);
+  } else if (!job.is_updater) {
+    checkpoint.Refuse("keep_days", "no day ends without [online] or train.passes_per_day");
+  }
+  checkpoint.Finish();
+
+  ReadCluster(root.Table("cluster"), &job);
+
+  root.Finish();
+  PSCTL_TRY(faults.status());
+  job.resolved = std::move(document);
+  return job;
+}
+
+Result<Job> ReadStoredJob(std::string_view text, const std::string& name,
+                          const PluginLoader* plugins, const Overrides& overrides) {
+  auto document = ParseJobFile(text, name, "", overrides.assignments, overrides.here);
+  auto job = document.ok() ? ReadJob(std::move(*document), plugins) : document.status();
+  if (!job.ok() && overrides.assignments.empty()) return Failed("{}", job.status().message());
+  return job;
+}
+
+Result<Value> ParseJobFile(std::string_view text, const std::string& name,
+                           const std::string& directory, const std::vector<std::string>& overrides,
+                           const std::string& here) {
+  PSCTL_ASSIGN(Value document, ParseToml(text, name, directory));
+  // A lone phase needs no name. It gets one now, so that --set can address it.
+  Value* phases = document.Find("phases");
+  if (phases != nullptr && phases->type == Value::Type::kArray && phases->items.size() == 1) {
+    Value& phase = phases->items.front();
+    if (phase.type == Value::Type::kTable && phase.Find("name") == nullptr) {
+      phase.Set("name", Value::String("train")).origin = phase.origin;
+    }
+  }
+  for (const std::string& assignment : overrides) PSCTL_TRY(Override(assignment, here, &document));
+  return document;
+}
+
+}  // namespace psctl

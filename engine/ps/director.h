@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/checkpoint/checkpoint.h"
+#include "engine/export/model.pb.h"
+#include "engine/model/step.h"
+#include "engine/ps/protocol.pb.h"
+
+namespace psctl {
+
+// Lists the parts that one server has saved.
+Status AddParts(const proto::Reply& reply, proto::Manifest* manifest);
+
+// Directs the servers, or the ranks that stand in for them. Each call returns once all are done.
+// REQUIRES: no worker has a push under way.
+class Director {
+ public:
+  // The way to them all. The last two requests bring the phase alone.
+  class Stores {
+   public:
+    virtual ~Stores() = default;
+    virtual Result<std::vector<proto::Reply>> AskAll(proto::Request& request) = 0;
+    virtual Status SetNet(const proto::Request& request, const DenseValues& values) = 0;
+    virtual Status GetNet(const proto::Request& request, DenseValues* values) = 0;
+  };
+
+  explicit Director(std::unique_ptr<Stores> stores) : stores_(std::move(stores)) {}
+
+  // Empties the servers, for this generation of `job`. It must come first. Returns whether any of
+  // them has saved a checkpoint since it was started.
+  Result<bool> Reset(const Job& job);
+
+  Status SetNet(size_t phase, const DenseValues& values);
+  Status GetNet(size_t phase, DenseValues* values);  // REQUIRES: it has the right sizes.
+  Status EndDay(uint64_t step);
+
+  // Has the servers write their parts, and lists them in `manifest`, which is from NewManifest.
+  // REQUIRES: `directory` is among the run's checkpoints.
+  Status Save(const std::string& directory, proto::Manifest* manifest);
+
+  // The same for the tables of a staged version. For a delta, `parent` names the version before it;
+  // if that is damaged, this fails as kCorruption, and the director can still be used.
+  Status Publish(const std::string& directory, const std::string& parent,
+                 proto::ModelManifest* manifest);
+
+  // These two need servers that have just been reset. The first reads one of the run's checkpoints,
+  // which must fit the job, and the second fills the tables as WarmStart does.
+  Status Load(const Checkpoint& checkpoint);
+  Status Inherit(const std::string& directory);
+
+ private:
+  std::unique_ptr<Stores> stores_;
+};
+
+}  // namespace psctl

@@ -1,0 +1,96 @@
+#include "engine/ps/errands.h"
+
+#include "engine/base/path.h"
+#include "engine/base/text.h"
+#include "engine/checkpoint/run_directory.h"
+
+namespace psctl {
+namespace {
+
+struct Errand {
+  Result<std::string> SharedPath(const std::string& folder, const std::string& name) const;
+  Status Save() const;
+  Status Publish() const;
+  Status Load() const;
+
+  FileSystem& files;
+  const std::string& run;
+  const proto::Request& request;
+  Store& store;
+  proto::Reply& reply;
+};
+
+Result<std::string> Errand::SharedPath(const std::string& folder, const std::string& name) const {
+  if (!IsPlainName(Split(name, '.')[0]) || name.find('/') != std::string::npos) return Malformed();
+  std::string path = JoinPath(folder, name);
+  // Listing the folder makes a network file system look again.
+  static_cast<void>(files.List(DirName(path)));
+  if (files.Stat(path).exists()) return path;
+  return InvalidArgument(
+      "{} does not see the others' {} in {}; every process needs the same run "
+      "directory as --output, and one of them has another",
+      store.Holder(), name, run);
+}
+
+Status Errand::Save() const {
+  PSCTL_ASSIGN(const std::string directory,
+               SharedPath(CheckpointsFolder(run), request.checkpoint()));
+  PSCTL_ASSIGN(const auto parts, store.Save(files, directory));
+  for (const proto::StoredFile& part : parts) *reply.add_parts() = part;
+  return {};
+}
+
+Status Errand::Publish() const {
+  const std::string folder = ExportsFolder(run);
+  PSCTL_ASSIGN(const std::string directory, SharedPath(folder, request.checkpoint()));
+  if (!directory.ends_with(kUnfinished)) return Malformed();
+  std::optional<std::string> parent;
+  if (!request.parent().empty()) {
+    PSCTL_ASSIGN(parent, SharedPath(folder, request.parent()));
+  }
+  auto parts = store.Publish(files, directory, parent);
+  // A failure would end the job, and a base can take this delta's place.
+  if (parts.status().code() == Status::Code::kCorruption) {
+    reply.set_parent_damage(parts.status().message());
+    return {};
+  }
+  PSCTL_TRY(parts.status());
+  for (const proto::StoredFile& part : *parts) *reply.add_parts() = part;
+  return {};
+}
+
+Status Errand::Load() const {
+  PSCTL_ASSIGN(const std::string directory,
+               SharedPath(CheckpointsFolder(run), request.checkpoint()));
+  PSCTL_ASSIGN(const Checkpoint checkpoint, Checkpoint::Open(files, directory));
+  if (checkpoint.Fingerprint() == request.fingerprint()) return store.Load(files, checkpoint);
+  return InvalidArgument(
+      "{} sees another {}; every process needs the same run directory as --output", store.Holder(),
+      directory);
+}
+
+}  // namespace
+
+Status Malformed() { return Failed("the request does not fit this server's model"); }
+
+Status RunErrand(FileSystem& files, const std::string& run, const proto::Request& request,
+                 Store* store, proto::Reply* reply) {
+  const Errand errand = {files, run, request, *store, *reply};
+  switch (request.op()) {
+    case proto::Request::END_DAY:
+      return store->EndDay(request.step());
+    case proto::Request::SAVE:
+      return errand.Save();
+    case proto::Request::PUBLISH:
+      return errand.Publish();
+    case proto::Request::LOAD:
+      return errand.Load();
+    case proto::Request::INHERIT:
+      return store->job().train.init_from ? store->Inherit(files, request.checkpoint())
+                                          : Malformed();
+    default:
+      return Failed("request {} is unknown to this server", static_cast<int>(request.op()));
+  }
+}
+
+}  // namespace psctl

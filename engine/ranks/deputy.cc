@@ -1,0 +1,155 @@
+#include "engine/ranks/deputy.h"
+
+#include "engine/base/packing.h"
+#include "engine/ps/errands.h"
+
+namespace psctl {
+
+using proto::Request;
+
+namespace {
+
+// A partition's share of a net of `total` weights, from those that begin at `first`.
+void PackShare(std::span<const float> weights, size_t first, size_t total,
+               std::span<const double> summary, Partition partition, std::string* out) {
+  weights = weights.first(partition.WeightsEnd(total) - first)
+                .subspan(partition.WeightsBegin(total) - first);
+  summary = summary.first(partition.SummarySize(summary.size()));
+  Pack(out, std::vector(weights.begin(), weights.end()),
+       std::vector(summary.begin(), summary.end()));
+}
+
+}  // namespace
+
+class Deputy::Stores final : public Director::Stores {
+ public:
+  explicit Stores(Deputy& deputy) : deputy_(deputy) {}
+
+  Result<std::vector<proto::Reply>> AskAll(Request& request) override {
+    return Ask(Orders(request));
+  }
+
+  Status SetNet(const Request& request, const DenseValues& values) override {
+    Request set = request;
+    set.set_op(Request::SET_WEIGHTS);
+    Group::Messages orders = Orders(set);
+    for (size_t rank = 0; rank < orders.size(); ++rank) {
+      const Partition held =
+          Store::HeldOfNet(deputy_.job_, request.target(), {rank, orders.size()});
+      PackShare(values.weights, 0, values.weights.size(), values.summary, held, &orders[rank]);
+    }
+    return Ask(std::move(orders)).status();
+  }
+
+  Status GetNet(const Request& request, DenseValues* values) override {
+    Request pull = request;
+    pull.set_op(Request::PULL_WEIGHTS);
+    PSCTL_TRY(Ask(Orders(pull)).status());
+    *values = {};
+    for (std::string_view body : bodies_) {
+      DenseValues share;
+      PSCTL_TRY(Unpack(&body, &share.weights, &share.summary));
+      values->weights.insert(values->weights.end(), share.weights.begin(), share.weights.end());
+      values->summary.insert(values->summary.end(), share.summary.begin(), share.summary.end());
+    }
+    bodies_.clear();
+    return {};
+  }
+
+ private:
+  Group::Messages Orders(const Request& request) const {
+    std::string order;
+    Pack(&order, request.SerializeAsString());
+    return Group::Messages(deputy_.group_->size(), order);
+  }
+
+  Result<std::vector<proto::Reply>> Ask(Group::Messages orders) {
+    PSCTL_ASSIGN(const Group::Messages answers, deputy_.Command(std::move(orders)));
+    std::vector<proto::Reply> replies;
+    bodies_.clear();
+    for (std::string_view answer : answers) {
+      std::string header;
+      PSCTL_TRY(Unpack(&answer, &header));
+      proto::Reply& reply = replies.emplace_back();
+      if (!reply.ParseFromString(header)) return Failed("a rank's reply cannot be parsed");
+      PSCTL_TRY(Status(static_cast<Status::Code>(reply.code()), reply.message()));
+      bodies_.emplace_back(answer);
+    }
+    return replies;
+  }
+
+  Deputy& deputy_;
+  Group::Messages bodies_;
+};
+
+Deputy::Deputy(FileSystem& files, const Job& job, const std::vector<NetShape>& shapes,
+               std::string run, std::unique_ptr<Group> group)
+    : files_(files), job_(job), shapes_(shapes), run_(std::move(run)), group_(std::move(group)) {
+  if (group_->rank() == 0) return;
+  thread_ = std::jthread([this](const std::stop_token& stop) { Serve(stop); });
+}
+
+Deputy::~Deputy() = default;
+
+Director Deputy::NewDirector() { return Director(std::make_unique<Stores>(*this)); }
+
+Status Deputy::Dismiss() {
+  if (group_->rank() == 0) return group_->Broadcast(0, "").status();
+  thread_.join();
+  return {};
+}
+
+Result<Group::Messages> Deputy::Command(Group::Messages orders) {
+  PSCTL_ASSIGN(orders, group_->Exchange(std::move(orders), nullptr));
+  return group_->Gather(Answer(orders[0]));
+}
+
+// An exchange fails only if a rank is lost, which every thread learns by itself.
+void Deputy::Serve(const std::stop_token& stop) {
+  for (;;) {
+    auto order = group_->Broadcast(0, "", [&stop] { return stop.stop_requested(); });
+    if (!order.ok() || order->empty() || !group_->Gather(Answer(*order)).ok()) return;
+  }
+}
+
+std::string Deputy::Answer(std::string_view order) {
+  std::string header;
+  Request request;
+  proto::Reply reply;
+  std::string body;
+  const Status status = Unpack(&order, &header).ok() && request.ParseFromString(header)
+                            ? Obey(request, order, &reply, &body)
+                            : Failed("rank 0's request cannot be parsed");
+  reply.set_code(static_cast<uint32_t>(status.code()));
+  reply.set_message(status.message());
+  std::string answer;
+  Pack(&answer, reply.SerializeAsString());
+  return answer + body;
+}
+
+Status Deputy::Obey(const Request& request, std::string_view body, proto::Reply* reply,
+                    std::string* reply_body) {
+  const Partition partition = {group_->rank(), group_->size()};
+  if (request.op() == Request::RESET) {
+    store_.reset();  // First, so that two sets of tables are never in memory.
+    store_ = std::make_unique<Store>(job_, shapes_, partition);
+    return {};
+  }
+  if (request.op() != Request::SET_WEIGHTS && request.op() != Request::PULL_WEIGHTS) {
+    return RunErrand(files_, run_, request, store_.get(), reply);
+  }
+  DenseTable& net = store_->net(request.target());
+  if (request.op() == Request::PULL_WEIGHTS) {
+    PackShare(net.weights(), net.begin(), net.total(), net.summary(), partition, reply_body);
+    return {};
+  }
+  DenseValues values;
+  PSCTL_TRY(Unpack(&body, &values.weights, &values.summary));
+  PSCTL_CHECK(values.weights.size() == net.weights().size() &&
+              values.summary.size() == net.summary().size());
+  std::ranges::copy(values.weights, net.weights().begin());
+  std::ranges::copy(values.summary, net.summary().begin());
+  return {};
+}
+
+}  // namespace psctl

@@ -1,0 +1,100 @@
+#include "engine/ranks/placed_net.h"
+
+#include <algorithm>
+
+namespace psctl {
+
+PlacedNet::PlacedNet(const Job& job, size_t phase, const NetShape& whole, DenseTable& table,
+                     Collective& ranks)
+    : table_(table), ranks_(ranks), summary_sizes_(ranks.size()) {
+  const NetShape own = NetShape::ShareOf(job, phase, {ranks.rank(), ranks.size()});
+  split_ = own.HasSplitLayers();
+  bool follows_split = true;
+  for (const Tensor& tensor : own.tensors) {
+    const bool is_split = tensor.split != ModelSpec::Split::kNone;
+    if (std::exchange(follows_split, is_split) && !is_split) unsplit_.push_back({tensor.offset, 0});
+    if (!is_split) unsplit_.back().count += tensor.size();
+  }
+  if (!split_) return;
+  summary_sizes_[Partition::kSummaryOwner] = whole.summary_size * sizeof(double);
+  for (Side* side : {&weights_.share, &weights_.blocks, &gradients_.share, &gradients_.blocks}) {
+    side->sizes.resize(ranks.size());
+  }
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    AddRoutes(whole, NetShape::ShareOf(job, phase, {rank, ranks.size()}), rank);
+  }
+}
+
+// A share has its weights in the order of the whole net, so it meets their keepers in rank order.
+void PlacedNet::AddRoutes(const NetShape& whole, const NetShape& share, size_t rank) {
+  Partition keeper = {0, ranks_.size()};
+  const auto add = [&](Route& route, size_t in_share, size_t in_whole, size_t count) {
+    if (rank == ranks_.rank()) {
+      route.share.stretches.push_back({in_share, count});
+      route.share.sizes[keeper.index] += count * sizeof(float);
+    }
+    if (keeper.index == ranks_.rank()) {
+      route.blocks.stretches.push_back({in_whole - table_.begin(), count});
+      route.blocks.sizes[rank] += count * sizeof(float);
+    }
+  };
+  for (size_t i = 0; i < share.tensors.size(); ++i) {
+    const Tensor& tensor = share.tensors[i];
+    const size_t run = tensor.split == ModelSpec::Split::kColumns ? tensor.held : tensor.size();
+    for (size_t done = 0, count = 0; done < tensor.size(); done += count) {
+      const size_t place = whole.tensors[i].offset + tensor.PositionInWhole(done);
+      while (place >= keeper.WeightsEnd(whole.weight_count)) ++keeper.index;
+      count = std::min(run - done % run, keeper.WeightsEnd(whole.weight_count) - place);
+      add(weights_, tensor.offset + done, place, count);
+      // Every rank has the sums of the other tensors already.
+      if (tensor.split != ModelSpec::Split::kNone || keeper.index == rank) {
+        add(gradients_, tensor.offset + done, place, count);
+      }
+    }
+  }
+}
+
+Status PlacedNet::Move(const float* from, const Side& out, float* to, const Side& in) {
+  out_.clear();
+  for (const auto [first, count] : out.stretches) {
+    out_.insert(out_.end(), from + first, from + first + count);
+  }
+  in_.resize(Total(in.sizes) / sizeof(float));
+  PSCTL_TRY(ranks_.AllToAll(out_.data(), out.sizes, in_.data(), in.sizes));
+  const float* next = in_.data();
+  for (const auto [first, count] : in.stretches) {
+    std::copy_n(std::exchange(next, next + count), count, to + first);
+  }
+  return {};
+}
+
+Status PlacedNet::Fetch(DenseValues* values) {
+  const std::span<const float> held = table_.weights();
+  if (!split_) {
+    values->weights.assign(held.begin(), held.end());
+    values->summary.assign(table_.summary().begin(), table_.summary().end());
+    return {};
+  }
+  PSCTL_TRY(Move(held.data(), weights_.blocks, values->weights.data(), weights_.share));
+  if (values->summary.empty()) return {};
+  return ranks_.AllGather(table_.summary().data(), values->summary.data(), summary_sizes_);
+}
+
+Status PlacedNet::Update(DenseValues* sums, size_t examples, const psctl_step& step) {
+  totals_ = sums->summary;
+  totals_.push_back(static_cast<double>(examples));
+  PSCTL_TRY(ranks_.AllReduce(std::span(totals_)));
+  const auto all_examples = static_cast<size_t>(totals_.back());
+  if (all_examples == 0) return {};
+  table_.UpdateSummary(0, std::span(totals_).first(table_.summary().size()));
+
+  for (const auto [first, count] : unsplit_) {
+    PSCTL_TRY(ranks_.AllReduce(std::span(sums->weights).subspan(first, count)));
+  }
+  if (!split_) return table_.Update(0, sums->weights, all_examples, step);
+  block_sums_.resize(table_.weights().size());
+  PSCTL_TRY(Move(sums->weights.data(), gradients_.share, block_sums_.data(), gradients_.blocks));
+  return table_.Update(table_.begin(), block_sums_, all_examples, step);
+}
+
+}  // namespace psctl

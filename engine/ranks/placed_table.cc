@@ -1,0 +1,215 @@
+#include "engine/ranks/placed_table.h"
+
+#include <algorithm>
+
+#include "engine/base/bytes.h"
+
+namespace psctl {
+namespace {
+
+// Pushes as they travel: for each rank, its four arrays one after another.
+class Parcels {
+ public:
+  explicit Parcels(const RowLayout& layout)
+      : inputs_(layout.inputs.size()), width_(layout.weight_width()) {}
+
+  char* data() { return reinterpret_cast<char*>(words_.data()); }
+  std::span<const size_t> sizes() const { return sizes_; }
+
+  // Makes room for parcels of that many records.
+  void Expect(std::span<const size_t> counts) {
+    counts_.assign(counts.begin(), counts.end());
+    sizes_.clear();
+    const size_t record = sizeof(uint64_t) + inputs_ * sizeof(double) + (width_ + 1) * 4;
+    for (const size_t count : counts) sizes_.push_back(RoundUp(count * record, sizeof(uint64_t)));
+    words_.resize(std::max(words_.size(), Total(sizes_) / sizeof(uint64_t)));
+  }
+
+  // REQUIRES: Expect was given their sizes.
+  void Fill(std::span<const PushView> pushes) {
+    char* parcel = data();
+    for (size_t i = 0; i < pushes.size(); parcel += sizes_[i++]) {
+      const auto& [keys, features, inputs, gradients] = pushes[i];
+      char* to = parcel;
+      for (const std::string_view bytes :
+           {AsBytes(keys), AsBytes(inputs), AsBytes(gradients), AsBytes(features)}) {
+        to = std::copy(bytes.begin(), bytes.end(), to);
+      }
+    }
+  }
+
+  // Valid until the next call.
+  std::span<const PushView> Open() {
+    views_.resize(counts_.size());
+    const char* parcel = data();
+    for (size_t i = 0; i < views_.size(); parcel += sizes_[i++]) {
+      ArrayReader arrays({parcel, sizes_[i]});
+      views_[i].keys = arrays.Take<uint64_t>(counts_[i]);
+      views_[i].inputs = arrays.Take<double>(counts_[i] * inputs_);
+      views_[i].gradients = arrays.Take<float>(counts_[i] * width_);
+      views_[i].features = arrays.Take<uint32_t>(counts_[i]);
+    }
+    return views_;
+  }
+
+ private:
+  const size_t inputs_;
+  const size_t width_;
+  std::vector<size_t> counts_;
+  std::vector<size_t> sizes_;
+  std::vector<uint64_t> words_;
+  std::vector<PushView> views_;
+};
+
+// What both placements need.
+class Strategy : public PlacedTable {
+ public:
+  Strategy(SparseTable& table, Collective& ranks)
+      : table_(table), ranks_(ranks), out_(table.layout()), in_(table.layout()) {}
+
+ protected:
+  // Gives every rank each one's push, in in_.
+  Status AllGather(const PushView& own) {
+    const size_t count = own.keys.size();
+    PSCTL_TRY(ranks_.GatherCounts(count, &counts_));
+    out_.Expect({&count, 1});
+    out_.Fill({&own, 1});
+    in_.Expect(counts_);
+    return ranks_.AllGather(out_.data(), in_.data(), in_.sizes());
+  }
+
+  SparseTable& table_;
+  Collective& ranks_;
+  Parcels out_;
+  Parcels in_;
+  std::vector<size_t> counts_;
+  SparsePush merged_;
+};
+
+// Every rank has all rows. Each key's gradients are reduced to its owner, and what the owners have
+// merged is broadcast. All ranks then apply the same numbers in the same order.
+class Replicated final : public Strategy {
+ public:
+  using Strategy::Strategy;
+
+  Status Pull(std::span<TableStep* const> parts) override {
+    for (TableStep* part : parts) PSCTL_TRY(table_.Pull(part->keys(), part->rows.data()));
+    return {};
+  }
+
+  Status Push(const PushView& own, const psctl_step& step, bool add_counts) override {
+    if (ranks_.size() == 1) return table_.Push(own, step, add_counts);
+    PSCTL_TRY(SendToOwners(own));
+    merged_.Merge(table_.layout(), in_.Open());
+    PSCTL_TRY(AllGather(merged_.view()));
+    for (const PushView& push : in_.Open()) PSCTL_TRY(table_.Push(push, step, add_counts));
+    return {};
+  }
+
+ private:
+  Status SendToOwners(const PushView& own) {
+    by_owner_.resize(ranks_.size());
+    for (SparsePush& push : by_owner_) push.Clear();
+    for (size_t i = 0; i < own.keys.size(); ++i) {
+      const size_t owner = Partition::OwnerOfShard(ShardOf(own.keys[i]), by_owner_.size());
+      by_owner_[owner].Append(own.Record(table_.layout(), i));
+    }
+    views_.clear();
+    sent_.clear();
+    for (const SparsePush& push : by_owner_) {
+      views_.push_back(push.view());
+      sent_.push_back(push.view().keys.size());
+    }
+    out_.Expect(sent_);
+    out_.Fill(views_);
+    PSCTL_TRY(ranks_.ExchangeCounts(sent_, &counts_));
+    in_.Expect(counts_);
+    return ranks_.AllToAll(out_.data(), out_.sizes(), in_.data(), in_.sizes());
+  }
+
+  std::vector<SparsePush> by_owner_;
+  std::vector<PushView> views_;
+  std::vector<size_t> sent_;
+};
+
+// Each rank has the rows of its shards. It looks up those among all ranks' keys, with zeros for the
+// rest, so the sum over ranks has every row once.
+class Split final : public Strategy {
+ public:
+  using Strategy::Strategy;
+
+  Status Pull(std::span<TableStep* const> parts) override {
+    keys_.clear();
+    for (const TableStep* part : parts) {
+      keys_.insert(keys_.end(), part->keys().begin(), part->keys().end());
+    }
+    PSCTL_TRY(ranks_.GatherCounts(keys_.size(), &counts_));
+    all_keys_.resize(Total(counts_));
+    PSCTL_TRY(ranks_.AllGather(keys_.data(), all_keys_.data(), SizesOf(sizeof(uint64_t))));
+    PSCTL_TRY(LookUpOwnRows());
+
+    const size_t width = table_.layout().pull_width();
+    rows_.resize(counts_[ranks_.rank()] * width);
+    PSCTL_TRY(ranks_.ReduceScatter(all_rows_.data(), SizesOf(width * sizeof(float)), rows_.data()));
+    const float* rows = rows_.data();
+    for (TableStep* part : parts) {
+      std::copy_n(std::exchange(rows, rows + part->rows.size()), part->rows.size(),
+                  part->rows.data());
+    }
+    return {};
+  }
+
+  Status Push(const PushView& own, const psctl_step& step, bool add_counts) override {
+    PSCTL_TRY(AllGather(own));
+    merged_.Merge(table_.layout(), in_.Open(), {ranks_.rank(), ranks_.size()});
+    return table_.Push(merged_.view(), step, add_counts);
+  }
+
+ private:
+  std::span<const size_t> SizesOf(size_t bytes_per_key) {
+    sizes_.clear();
+    for (const size_t count : counts_) sizes_.push_back(count * bytes_per_key);
+    return sizes_;
+  }
+
+  Status LookUpOwnRows() {
+    const Partition own = {ranks_.rank(), ranks_.size()};
+    keys_.resize(all_keys_.size());
+    places_.resize(all_keys_.size());
+    size_t count = 0;
+    // Without a branch, which no processor could predict.
+    for (size_t i = 0; i < all_keys_.size(); ++i) {
+      keys_[count] = all_keys_[i];
+      places_[count] = i;
+      count += own.OwnsShard(ShardOf(all_keys_[i])) ? 1 : 0;
+    }
+    keys_.resize(count);
+    const size_t width = table_.layout().pull_width();
+    rows_.resize(keys_.size() * width);
+    PSCTL_TRY(table_.Pull(keys_, rows_.data()));
+    all_rows_.assign(all_keys_.size() * width, 0);
+    for (size_t i = 0; i < count; ++i) {
+      std::copy_n(&rows_[i * width], width, &all_rows_[places_[i] * width]);
+    }
+    return {};
+  }
+
+  std::vector<uint64_t> keys_;
+  std::vector<uint64_t> all_keys_;
+  std::vector<size_t> places_;
+  std::vector<size_t> sizes_;
+  std::vector<float> rows_;
+  std::vector<float> all_rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<PlacedTable> PlacedTable::New(TableSpec::Placement placement, SparseTable& table,
+                                              Collective& ranks) {
+  if (placement == TableSpec::Placement::kSplit && ranks.size() > 1) {
+    return std::make_unique<Split>(table, ranks);
+  }
+  return std::make_unique<Replicated>(table, ranks);
+}
+
+}  // namespace psctl
