@@ -18,7 +18,7 @@ usage: ./setup.sh COMMAND
   peers     check the models and the client against PyTorch, and reports against TensorBoard and scikit-learn
   clients   check scores through ONNX Runtime, and Triton's client; and KServe's if `kserve` follows
   paddle    import tables that PaddlePaddle trains and saves, and compare every value
-  bench     compare speed and accuracy with PyTorch; further arguments go to the benchmark
+  bench     compare speed and accuracy with PyTorch, PaddlePaddle and Vowpal Wabbit; see its --help
   bench-serving  compare a prediction server with ONNX Runtime, and time its updates
 END
   exit 2
@@ -53,13 +53,14 @@ install() {
 # build DIRECTORY TARGET [CMAKE ARGUMENT]...
 build() {
   install "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
-  cmake -G Ninja -B "$1" -DPSCTL_WERROR=ON --log-level=WARNING "${@:3}"
+  cmake -G Ninja -B "$1" -DPSCTL_WERROR=ON -DPSCTL_CUDA="${PSCTL_CUDA:-AUTO}" \
+    --log-level=WARNING "${@:3}"
   # With a base directory, ccache also serves other checkouts.
   CCACHE_BASEDIR=$PWD cmake --build "$1" --target "$2" --parallel "$(nproc)"
 }
 
 run_tests() {
-  install "${DEB_PACKAGES[@]}" make man-db openmpi-bin iproute2 procps curl python3-numpy \
+  install "${DEB_PACKAGES[@]}" binutils make man-db openmpi-bin iproute2 procps curl python3-numpy \
     python3-xxhash
   build "$1" all "${@:2}"
   ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error
@@ -72,9 +73,15 @@ python_tools() {
 }
 
 prepare_peers() {
-  install python3-venv
+  install python3-venv openmpi-bin
   build build all
-  python_tools build/peers torch numpy pandas pyarrow scikit-learn tensorboard
+  python_tools build/peers torch numpy pandas pyarrow scikit-learn tensorboard "$@"
+}
+
+prepare_paddle() {
+  install python3-venv iproute2
+  build build all
+  python_tools build/paddle paddlepaddle==2.6.2 protobuf==4.25.8 'numpy<2' setuptools
 }
 
 prepare_clients() {
@@ -132,15 +139,15 @@ case ${1:-} in
     build/clients/bin/python -B tests/crosscheck/clients.py build
     ;;
   paddle)
-    install python3-venv iproute2
-    build build all
-    python_tools build/paddle paddlepaddle==2.6.2 protobuf==4.25.8 'numpy<2' setuptools
-    build/paddle/bin/python tests/crosscheck/paddle_tables.py build/paddle-tables
+    prepare_paddle
+    build/paddle/bin/python -B tests/crosscheck/paddle_tables.py build/paddle-tables
     PSCTL_PADDLE_TABLES=$PWD/build/paddle-tables build/tests/psctl_tests --gtest_filter='Paddle.*'
     ;;
   bench)
-    prepare_peers
-    build/peers/bin/python tests/bench/compare.py "${@:2}"
+    install time
+    prepare_peers vowpalwabbit
+    prepare_paddle
+    build/peers/bin/python -B tests/bench/compare.py "${@:2}"
     ;;
   bench-serving)
     prepare_clients

@@ -29,6 +29,10 @@ add_executable(make_sample support/make_sample.cc)
 target_link_libraries(make_sample PRIVATE click_log)
 
 add_executable(clicklog bench/clicklog.cc)
+add_executable(bench_products bench/products.cc)
+target_link_libraries(bench_products PRIVATE psctl_device)
+add_executable(bench_table bench/table.cc)
+target_link_libraries(bench_table PRIVATE psctl_checkpoint)
 
 add_executable(dump_step crosscheck/dump_step.cc)
 target_link_libraries(dump_step PRIVATE psctl_model nlohmann_json::nlohmann_json)

@@ -66,7 +66,14 @@ class Client:
 def serving(psctl: Path, exports: Path) -> Iterator[Client]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command: list[str | Path] = [psctl, "serve", "--model", exports, "--listen", f"127.0.0.1:{port}"]
+    command: list[str | Path] = [
+        psctl,
+        "serve",
+        "--model",
+        exports,
+        "--listen",
+        f"127.0.0.1:{port}",
+    ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             assert server.stderr is not None
@@ -81,7 +88,7 @@ def train(build: Path, folder: Path, rows: int) -> list[Path]:
     for split in range(1 + DELTAS):
         place = folder / f"logs/20260101/{split:02}00"
         place.mkdir(parents=True)
-        count = rows if split == 0 else 25_000
+        count = rows if split == 0 else 32_000
         (place / "part").write_text(output_of(build / "tests/clicklog", str(count), str(split + 1)))
         (place / "_SUCCESS").touch()
     settings = [f"data.train={folder}/logs", "online.split_minutes=60"]
@@ -92,6 +99,7 @@ def train(build: Path, folder: Path, rows: int) -> list[Path]:
 
 def time_deltas(client: Client, body: bytes, deltas: list[Path], live: Path) -> None:
     waits, slowest = [], 0.0
+    client.ask("POST /predict", body)  # The first waits for oneDNN to make its code.
     for number, delta in enumerate(deltas, 2):
         time.sleep(0.137 * number)  # So that the deltas meet the server's looks at any point.
         delta.rename(live / delta.name)
@@ -126,7 +134,9 @@ def as_tensors(rows: list[dict[str, str]]) -> tuple[bytes, str]:
         else:
             datatype, raw = "BYTES", b"".join(len(c).to_bytes(4, "little") + c for c in cells)
         size = {"binary_data_size": len(raw)}
-        inputs.append({"name": name, "shape": [len(rows)], "datatype": datatype, "parameters": size})
+        inputs.append(
+            {"name": name, "shape": [len(rows)], "datatype": datatype, "parameters": size}
+        )
         data += raw
     head = json.dumps({"inputs": inputs, "parameters": {"binary_data_output": True}}).encode()
     return head + data, f"Inference-Header-Content-Length: {len(head)}\r\n"
@@ -184,7 +194,9 @@ def main() -> None:
     medians = {name: Measurement(*np.median(each, axis=0)) for name, each in results.items()}
     for name, (speed, p50, p99) in medians.items():
         ratio = speed / medians["ONNX Runtime"].rows_per_second
-        print(f"{name:14} {speed:7.0f} rows/s a core ({ratio:.2f})  p50 {p50:.2f}  p99 {p99:.2f} ms")
+        print(
+            f"{name:14} {speed:7.0f} rows/s a core ({ratio:.2f})  p50 {p50:.2f}  p99 {p99:.2f} ms"
+        )
 
 
 if __name__ == "__main__":

@@ -4,16 +4,14 @@ Needs paddlepaddle 2.6.2 with protobuf 4, `unshare` and `ip`. Each case replaces
 and counts are the same on every run; weights are not, as Paddle's servers take no seed.
 """
 
-import os
 import random
 import shutil
-import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from paddle_cluster import isolate, run_cluster
 
 
 @dataclass(frozen=True)
@@ -151,49 +149,18 @@ def run_role(case: Case, out: Path) -> None:
     fleet.run_server()
 
 
-def run_case(case: Case, out: Path, first_port: int) -> None:
-    ports = [str(first_port + i) for i in range(case.servers)]
-    cluster = os.environ | {
-        "PADDLE_PSERVERS_IP_PORT_LIST": ",".join(f"127.0.0.1:{port}" for port in ports),
-        "PADDLE_TRAINERS_NUM": "1",
-        "PADDLE_TRAINER_ID": "0",
-        "POD_IP": "127.0.0.1",
-    }
-    roles = [{"TRAINING_ROLE": "PSERVER", "PADDLE_PORT": port} for port in ports]
-    roles.append({"TRAINING_ROLE": "TRAINER", "PADDLE_PORT": str(first_port + case.servers)})
-    command = [sys.executable, os.path.abspath(sys.argv[0]), "--role", case.name, str(out)]
-    shutil.rmtree(out, ignore_errors=True)
-    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("a") as log:
-        processes = [
-            subprocess.Popen(command, env=cluster | role, cwd=scratch, stdout=log, stderr=log)
-            for role in roles
-        ]
-        deadline = time.monotonic() + TIMEOUT_SECONDS
-        try:
-            # Only the worker, which comes last, ends by itself.
-            while (codes := [process.poll() for process in processes])[-1] != 0:
-                if any(codes) or time.monotonic() > deadline:
-                    sys.exit(f"{Path(log.name).read_text()}\n{case.name}: exit codes {codes}")
-                time.sleep(0.1)
-        finally:
-            for process in processes:
-                process.kill()
-                process.wait()
-
-
 def main() -> None:
     match sys.argv[1:]:
         case ["--role", name, out]:
             run_role(next(case for case in CASES if case.name == name), Path(out))
-        case ["--isolated", out]:
-            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-            for index, case in enumerate(CASES):
-                run_case(case, Path(out).resolve() / case.name, 20000 + 10 * index)
-                print(case.name, flush=True)
         case [out] if not out.startswith("-"):
-            # Paddle's servers take requests from anyone, so they get a network of their own.
-            unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-            os.execvp("unshare", [*unshare, sys.executable, sys.argv[0], "--isolated", out])
+            isolate()
+            for index, case in enumerate(CASES):
+                folder = Path(out).resolve() / case.name
+                shutil.rmtree(folder, ignore_errors=True)
+                arguments = ["--role", case.name, str(folder)]
+                run_cluster(arguments, case.servers, 20000 + 10 * index, TIMEOUT_SECONDS)
+                print(case.name, flush=True)
         case _:
             sys.exit(__doc__)
 

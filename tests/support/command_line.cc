@@ -55,14 +55,16 @@ void Process::Signal(int number) const {
   if (!status_) kill(id_, number);
 }
 
-double Process::PeakResidentBytes() const {
-  const std::string status = Read(fmt::format("/proc/{}/status", id_));
+double PeakResidentBytes(pid_t process) {
+  const std::string status = Read(fmt::format("/proc/{}/status", process));
   return 1024 * std::stod(status.substr(status.find("VmHWM:") + 6));
 }
 
 bool Process::Reap(int flags) {
   int status = 0;
-  if (!status_ && waitpid(id_, &status, flags) == id_) {
+  rusage usage = {};
+  if (!status_ && wait4(id_, &status, flags, &usage) == id_) {
+    final_peak_ = 1024 * static_cast<double>(usage.ru_maxrss);
     status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   }
   return status_.has_value();
@@ -86,7 +88,7 @@ Outcome Process::Peek() const {
   const auto text = [&](const char* name) {
     return streams.contains(name) ? streams.at(name) : "";
   };
-  return {status_.value_or(-1), text("out"), text("err")};
+  return {status_.value_or(-1), text("out"), text("err"), final_peak_};
 }
 
 Outcome Shell(const std::string& directory, const std::string& script, const std::string& bin) {

@@ -20,7 +20,10 @@ struct Outcome {
   int status = 0;  // The exit status, or 128 plus the signal.
   std::string out;
   std::string err;
+  double peak_resident_bytes = 0;  // Once it has ended. At least what the test had at its start.
 };
+
+double PeakResidentBytes(pid_t process);
 
 // A running psctl, or other program. It is killed if the test does not wait for it.
 class Process {
@@ -38,8 +41,9 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process();
 
+  pid_t id() const { return id_; }
   void Signal(int number) const;
-  double PeakResidentBytes() const;
+  double PeakResidentBytes() const { return test::PeakResidentBytes(id_); }
 
   // Returns false if the process ends first.
   bool WaitUntil(const std::function<bool()>& condition);
@@ -55,6 +59,7 @@ class Process {
   TempDir streams_;
   pid_t id_ = 0;
   std::optional<int> status_;
+  double final_peak_ = 0;
 };
 
 // Runs a bash script until a command fails. `bin` comes first on its PATH.
