@@ -20,7 +20,10 @@ Status ReadCount(const char* option, const std::optional<std::string>& text, uin
 
 Result<std::optional<std::string>> ReadToken(FileSystem& files,
                                              const std::optional<std::string>& file) {
-  PSCTL_ASSIGN(auto token, ReadSecret(files, file, Variable("PSCTL_TOKEN"), "PSCTL_TOKEN"));
+  // An empty one is more likely a secret that failed to arrive than a wish for none.
+  const char* given = std::getenv("PSCTL_TOKEN");
+  const auto text = given != nullptr ? std::optional<std::string>(given) : std::nullopt;
+  PSCTL_ASSIGN(auto token, ReadSecret(files, file, text, "PSCTL_TOKEN"));
   if (!token ||
       std::all_of(token->begin(), token->end(), [](char c) { return c >= ' ' && c <= '~'; })) {
     return token;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 
 #include "cli/console.h"
@@ -39,9 +40,18 @@ Status CheckRank(const Job& job, const Seat& seat) {
     return InvalidArgument("PSCTL_SERVERS: collective mode has no servers");
   }
   if (seat.monitor) return InvalidArgument("--metrics: collective mode has no servers to watch");
-  if (job.cluster.trainers == 1 || seat.launch.is_mpi) return {};
-  return InvalidArgument("in collective mode, start the {0} trainers with mpirun -np {0}",
-                         job.cluster.trainers);
+  return {};
+}
+
+// What follows differs with the mode, so ranks that disagree on it could not tell each other.
+Status CheckSameMode(const Job& job, MpiWorld& mpi) {
+  PSCTL_ASSIGN(const auto ranks, mpi.NewGroup());
+  const std::string own = job.train.mode == TrainSpec::Mode::kCollective ? "collective" : "";
+  PSCTL_ASSIGN(const Group::Messages all, ranks->AllGather(own));
+  const auto other = std::ranges::find_if(all, [&](const auto& mode) { return mode != all[0]; });
+  if (other == all.end()) return {};
+  return InvalidArgument("train.mode: only one of the ranks 0 and {} has \"collective\"",
+                         other - all.begin());
 }
 
 Status FindGpus(const std::string& module, const Job& job, Seat* seat) {
@@ -67,8 +77,8 @@ Status Run(const Context& context, const TrainArguments& arguments) {
   const ReaderWorld world = {context.files, &context.logger, [&stop] { return stop.load(); }};
   PSCTL_ASSIGN(Job job, LoadJob(world, context.plugins, arguments.job, arguments.overrides));
   PSCTL_TRY(job.CheckTrains());
-  PSCTL_ASSIGN(seat.launch, Launch::Read(Variable, index, &job.cluster));
   const bool collective = job.train.mode == TrainSpec::Mode::kCollective;
+  PSCTL_ASSIGN(seat.launch, Launch::Read(Variable, index, collective, &job.cluster));
   if (collective) PSCTL_TRY(CheckRank(job, seat));
   const std::string modules = JoinPath(context.prefix, "lib/psctl/modules");
   if (job.train.device == TrainSpec::Device::kCuda) {
@@ -78,6 +88,7 @@ Status Run(const Context& context, const TrainArguments& arguments) {
   if (seat.launch.is_mpi) {
     PSCTL_ASSIGN(mpi, MpiWorld::Start(JoinPath(modules, "mpi.so")));
     seat.mpi = mpi.get();
+    PSCTL_TRY(CheckSameMode(job, *mpi));
   }
   PSCTL_ASSIGN(std::string secret, FindSecret(context.files, Variable, job.cluster, mpi.get()));
   const std::unique_ptr<Transport> transport = NewTcpTransport(std::move(secret));

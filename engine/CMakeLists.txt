@@ -97,8 +97,11 @@ psctl_library(client TYPE SHARED USES ps)
 psctl_library(ranks USES ps)
 psctl_library(train USES cluster ranks LINKS nlohmann_json::nlohmann_json)
 
-# psctl_devices links the first without the rest of its folder, and replaces the second.
-set_source_files_properties(job/job.cc device/multiply.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# These are linked without the rest of their folders, by psctl_devices or by the client library, so
+# that those need no oneDNN.
+set_source_files_properties(job/job.cc device/multiply.cc model/data_norm.cc model/net_shape.cc
+  model/step.cc ps/channel.cc ps/row_traffic.cc ps/session.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/client/exports.map)
 target_include_directories(psctl_client PUBLIC client/include)

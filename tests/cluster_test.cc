@@ -174,7 +174,7 @@ TEST(Launch, TakesRankAndSizeFromEachLauncher) {
         [&set](const char* name) {
           return set.contains(name) ? std::optional(set.at(name)) : std::nullopt;
         },
-        std::nullopt, &cluster);
+        std::nullopt, /*collective=*/false, &cluster);
     if (!launch.ok()) return launch.status().message();
     return fmt::format("{} of {}, {} servers on {}{}", launch->rank, cluster.trainers,
                        cluster.CountServers(), launch->listen_host, launch->is_mpi ? ", MPI" : "");

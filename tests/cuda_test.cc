@@ -44,7 +44,7 @@ TEST_F(GpuTest, WithoutTheModuleOrAGpuNothingIsTrained) {
   };
   const std::string psctl = PsctlWith(std::nullopt);
   expect(TrainWith(psctl, "run", {"train.device=cuda"}),
-         "this psctl was built without the CUDA Toolkit");
+         "the CUDA module, which is built only with the CUDA Toolkit, is missing");
   Write(dir_ / "prefix" + kCudaModule, "");
   expect(TrainWith(psctl, "run", {"train.device=cuda"}), "the CUDA module cannot be loaded");
   if (!Disk().Stat(std::string(PSCTL_BUILD_DIR) + kCudaModule).exists()) return;

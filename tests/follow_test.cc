@@ -152,6 +152,28 @@ TEST_F(Following, TenDaysOfAvazuSurviveKills) {
        probe, 10);
 }
 
+TEST_F(Following, ThePathMayComeToStandForSomethingElse) {
+  PrepareLogs(OnePhaseJob(), 2);
+  fs::create_directories(dir_ / "run");
+  fs::create_directory_symlink("run", dir_ / "link");
+  const auto point_at = [this](const std::string& target) {
+    fs::create_directory_symlink(target, dir_ / "new");
+    fs::rename(dir_ / "new", dir_ / "link");
+  };
+  ModelServer server(dir_.path(), "link");
+  Train("run", {"train.max_passes=2"});
+  server.AwaitVersion("2");
+  Train("other", {"train.max_passes=2", "seed=2"});
+  point_at("other");
+  server.AwaitLog("version 2 there is another run's; still serving version 2");
+  const std::string model = Export("other");
+  point_at(model);
+  Await(server.process(), "the lone model",
+        [&] { return server.Metric("psctl_serving_version") == 0; });
+  Write(dir_ / "train.csv", ClickLog(5, 9));
+  EXPECT_EQ(server.Post("/predict", RowsAsJson(ClickLog(5, 9))).Scores(), Predict(model));
+}
+
 TEST_F(Following, ABadUpdateIsRefusedAndTheOldVersionStays) {
   PrepareLogs(OnePhaseJob(), 8);
   Train("run", {"online.end_day=20260102"});

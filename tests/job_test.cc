@@ -61,7 +61,7 @@ TEST(Job, RefusesWhatItWouldNotHonour) {
       {"train.batch_size=-1", "must be at least 1"},
       {"train.batch_size=6.5", "expected a whole number, not 6.5"},
       {"train.mode=gossip", "\"gossip\" is not a choice"},
-      {"train.push_every=2", "in sync mode"},
+      {"train.push_every=2", "in sync and collective mode"},
       {"cluster.addresses=host", "is not HOST:PORT"},
       {"updater={}", "only serves other trainers"},
       {"train.epochs=2", "train.allow_label_leak"},

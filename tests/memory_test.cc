@@ -3,9 +3,9 @@
 namespace psctl::test {
 namespace {
 
-using Memory = CommandLineTest;
+using PeakMemory = CommandLineTest;
 
-TEST_F(Memory, FiveMillionKeysGrowSaveAndLoadWithinTheEstimate) {
+TEST_F(PeakMemory, FiveMillionKeysGrowSaveAndLoadWithinTheEstimate) {
   if (kSanitized) GTEST_SKIP() << "sanitizers keep freed memory";
   Write(dir_ / "job.toml", R"(
     data = {train = "train.csv", label = "y"}

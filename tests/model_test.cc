@@ -261,6 +261,34 @@ TEST(Multiply, CodeOfItsOwnGivesWhatSgemmGives) {
   }
 }
 
+TEST(Multiply, Bf16GivesWhatSgemmGivesOnRoundedFactors) {
+  if (!HostHasBf16()) GTEST_SKIP() << "this processor has no bf16";
+  Random random(1);
+  for (int round = 0; round < 8; ++round) {
+    const size_t m = 32 + random.Below(99);
+    const size_t n = 32 + random.Below(99);
+    const size_t k = 32 + random.Below(99);
+    // Those of a, and then those of b.
+    std::vector<float> whole(m * k + k * n);
+    for (float& value : whole) value = static_cast<float>(random.Below(9)) - 4;
+    std::vector<float> near = whole;
+    for (float& value : near) value *= random.Below(2) == 0 ? 0.999F : 1.001F;
+    const auto multiply = [&](const std::vector<float>& factors, Precision precision) {
+      std::vector<float> c(m * n, NAN);
+      Multiply({m,
+                n,
+                k,
+                {factors.data(), round % 2 == 0},
+                {&factors[m * k], round % 4 < 2},
+                c.data(),
+                true,
+                precision});
+      return c;
+    };
+    EXPECT_TRUE(multiply(near, Precision::kBf16) == multiply(whole, Precision::kFp32)) << round;
+  }
+}
+
 TEST(Net, PairsAreThoseOfAllIds) {
   Pooled pooled({"phases.0.model.type=fm", "features.0.weight_separator=:"}, "1,a|b:2|c\n",
                 {0, 0, 1, 1, 2, 0, 0, 2, 3, 4, 0, 0, 3, 5, 6});

@@ -116,6 +116,19 @@ TEST_F(Online, GoesOnPastMissingAndEmptySplitsAndLeavesLateOnes) {
   EXPECT_EQ(Versions("run"), "1b 2b 3d 4b 5b");
 }
 
+TEST_F(Online, OneMisdatedFolderGivesNothingUp) {
+  PrepareLogs(OnePhaseJob(), 1);
+  WriteSplit("20260105/0000", "");
+  Process job(dir_.path(),
+              TrainCommand("run", {"online.missing_after_seconds=0.1", "online.end_day=20260101"}));
+  AwaitLog(job, "split 20260105/0000 is done, but 20260101/0600 is not");
+  // One that is near gives up the split before it.
+  for (const size_t split : {1, 3}) WriteSplit(Split(split), ClickLog(50, split));
+  ASSERT_EQ(job.Wait().status, 0);
+  EXPECT_THAT(Passes("run"), ElementsAre("20260101/0000:200", "20260101/0600:50", "20260101/1200:0",
+                                         "20260101/1800:50"));
+}
+
 TEST_F(Online, ABadRowKeepsThePassesBeforeItAndCanBeSkipped) {
   PrepareLogs(OnePhaseJob(), 4);
   WriteSplit(Split(2), ClickLog(3, 1) + "maybe,u,a,s,,1,1\n");

@@ -238,7 +238,9 @@ TEST_F(Publishing, TheGateHoldsBadPassesBackAndSaysWhy) {
   PrepareLogs(OnePhaseJob(), 8, 1000);
   WriteSplit(Split(3), ClickLog(30, 1));
   const Settings gate = {"publish={min_rows=100, recovery_passes=2}", "checkpoint.keep=1"};
-  EXPECT_THAT(Run(TrainCommand("run", gate + Settings{"train.max_passes=5"})).err,
+  const std::string log = Run(TrainCommand("run", gate + Settings{"train.max_passes=5"})).err;
+  EXPECT_THAT(log, HasSubstr("psctl rewind --to 5"));
+  EXPECT_THAT(log,
               HasSubstr("nothing is published after pass 5, because pass 4 (20260101/1800) had 30 "
                         "rows, below publish.min_rows = 100"));
   EXPECT_EQ(Versions("run"), "1b 2d 3d");
@@ -261,6 +263,8 @@ TEST_F(Publishing, TheGateHoldsBadPassesBackAndSaysWhy) {
     // A bad pass between two versions counts too.
     Train(setting, {"publish." + setting, "publish.every_passes=3", "train.max_passes=3"});
     EXPECT_EQ(Versions(setting), "");
+    ExpectFailure({"predict", setting + "/exports", "job.toml"}, 1, {"has published nothing"});
+    ExpectFailure({"inspect", setting + "/exports"}, 1, {"has published nothing"});
     EXPECT_THAT(Reports(setting, "hold").at(0).Text("reason"), HasSubstr(reason));
   }
 }
@@ -269,7 +273,7 @@ TEST_F(Publishing, ARewindLeavesNoTraceOfTheBadPass) {
   PrepareLogs(OnePhaseJob(), 8, 500);
   WriteSplit(Split(5), WithoutClicks(ClickLog(500, 6)));
   const Settings settings = {"publish={min_copc=0.1, recovery_passes=1000000}",
-                             "online.end_day=20260102"};
+                             "checkpoint.every_passes=1", "online.end_day=20260102"};
   Train("run", settings);
   EXPECT_EQ(Versions("run"), "1b 2d 3d 4b 5d");
 
@@ -280,6 +284,9 @@ TEST_F(Publishing, ARewindLeavesNoTraceOfTheBadPass) {
   ExpectFailure({"rewind", "run", "--skip", "20260101"}, 2, {"no checkpoint from before that"});
   ExpectFailure({"rewind", "run", "--skip", "6", "--to", "8"}, 2,
                 {"has trained on what --skip names"});
+  ExpectFailure({"rewind", "run", "--skip", "8"}, 2, {"because pass 6", "--to 7"});
+  ExpectFailure({"export-model", "run", "--to", "run/exports/"}, 2,
+                {"publishes its versions there"});
   ExpectFailure({"rewind", "run", "--skip", "noon"}, 2, {"--skip: \"noon\""});
   EXPECT_TRUE(ReadTree(dir_ / "run") == before);
 

@@ -233,6 +233,9 @@ TEST_F(Ranks, AFailureOnAnyOfThemEndsAllWithItsCause) {
          "tables.ids.dim is 3, but the checkpoint has 4");
   expect(OnRanks(1, "two") + Words{":"} + OnRanks(1, "two", {"train.workers=2"}), 2,
          "train.workers is 2, but rank 0 has 1");
+  expect(OnRanks(1, "two") + Words{":"} + OnRanks(1, "two", {"train.mode=sync"}), 2,
+         "only one of the ranks 0 and 1 has \"collective\"");
+  expect(OnRanks(2, "two") + Words{"--index", "0"}, 2, "--index: in collective mode, only mpirun");
   expect(OnRanks(1, "here") + Words{":"} + OnRanks(1, "there"), 2,
          "rank 1 does not see the others'");
 
@@ -267,7 +270,7 @@ TEST_F(Ranks, WhatWouldNotBeHonouredIsRefused) {
     ExpectFailure(TrainCommand("run", Settings{"train.mode=collective"} + settings), 2, {part});
   }
   const Words train = TrainCommand("run", {"train.mode=collective"});
-  ExpectFailure(train + Words{"--set", "cluster.trainers=2", "--index", "0"}, 2, {"mpirun -np 2"});
+  ExpectFailure(train + Words{"--set", "cluster.trainers=2"}, 2, {"mpirun -np 2"});
   ExpectFailure(train + Words{"--metrics", OwnHost() + ":9000"}, 2, {"--metrics"});
   ExpectFailure({"serve", "job.toml", "--index", "0", "--set", "train.mode=collective"}, 2,
                 {"no servers"});

@@ -249,6 +249,8 @@ TEST_F(Serving, MistakesAreNamed) {
   ExpectFailure(serve + Words{model_, "--pin", "3"}, 2, {"can be pinned"});
   ExpectFailure(serve + Words{model_, "--max-rows", "-1"}, 2, {"--max-rows"});
   ExpectFailure(serve + Words{model_, "--token-file", "nowhere"}, 2, {"nowhere"});
+  EXPECT_THAT(Shell(dir_.path(), "PSCTL_TOKEN= psctl " + Join(serve + Words{model_}, " ")).err,
+              HasSubstr("PSCTL_TOKEN: a secret needs at least"));
   ExpectFailure(serve + Words{model_, "job.toml"}, 2, {"for a parameter server"});
   ExpectFailure({"serve", "job.toml", "--index", "0", "--pin", "1"}, 2,
                 {"--pin: this needs --model"});

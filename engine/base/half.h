@@ -1,4 +1,4 @@
-// IEEE 754 floats of 16 bits.
+// Floats of 16 bits: IEEE 754's, and bfloat16.
 #pragma once
 
 #include <algorithm>
@@ -28,6 +28,12 @@ inline uint16_t ToHalf(double value) {
   const auto fraction = static_cast<int>(std::nearbyint(std::ldexp(size, 10 - exponent)));
   return static_cast<uint16_t>((std::signbit(value) ? 0x8000 : 0) + ((exponent + 14) << 10) +
                                fraction);
+}
+
+// Rounds to the nearest. A NaN stays one, unless its payload is extreme.
+inline uint16_t ToBfloat16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
 }
 
 }  // namespace psctl

@@ -8,8 +8,14 @@ void KeyNumbering::Reset(size_t max_keys) {
   const size_t slots = std::bit_ceil(2 * max_keys + 2);
   slots_.assign(slots, kAbsent);
   shift_ = 64 - std::countr_zero(slots);
-  keys_.clear();
-  keys_.reserve(max_keys);
+  keys_.resize(std::max(keys_.size(), max_keys + 1));
+  size_ = 0;
+}
+
+void KeyNumbering::Reserve(size_t max_keys) {
+  const size_t count = size_;
+  Reset(max_keys);
+  for (size_t i = 0; i < count; ++i) Add(keys_[i]);
 }
 
 }  // namespace psctl

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace psctl {
@@ -18,37 +20,43 @@ class KeyNumbering {
   // REQUIRES: max_keys < kAbsent
   void Reset(size_t max_keys);
 
+  // The same, but it keeps its keys. REQUIRES: max_keys >= size()
+  void Reserve(size_t max_keys);
+
   // Returns the key's number, which is the former size() if the key is new.
   // REQUIRES: the key is known, or size() < max_keys
   uint32_t Add(uint64_t key) {
-    uint32_t& number = slots_[Locate(key)];
-    if (number == kAbsent) {
-      number = static_cast<uint32_t>(keys_.size());
-      keys_.push_back(key);
-    }
+    // No branch depends on whether the key is new, which a processor cannot predict: a free slot
+    // stands for the next number, which has this key.
+    const uint32_t next = size_;
+    keys_[next] = key;
+    size_t slot = Home(key);
+    while (keys_[std::min(slots_[slot], next)] != key) slot = After(slot);
+    const uint32_t number = slots_[slot] = std::min(slots_[slot], next);
+    size_ = next + (number == next ? 1 : 0);
     return number;
   }
 
   // Returns the key's number, or kAbsent.
-  uint32_t Find(uint64_t key) const { return slots_[Locate(key)]; }
-
-  size_t size() const { return keys_.size(); }
-
-  // Indexed by number.
-  const std::vector<uint64_t>& keys() const { return keys_; }
-
- private:
-  size_t Locate(uint64_t key) const {
-    // Ready-made ids may differ in their high bits alone, so fold those in before multiplying.
-    size_t slot = ((key ^ (key >> 32)) * 0x9e3779b97f4a7c15) >> shift_;
-    while (slots_[slot] != kAbsent && keys_[slots_[slot]] != key) {
-      slot = (slot + 1) & (slots_.size() - 1);
-    }
-    return slot;
+  uint32_t Find(uint64_t key) const {
+    size_t slot = Home(key);
+    while (slots_[slot] != kAbsent && keys_[slots_[slot]] != key) slot = After(slot);
+    return slots_[slot];
   }
 
+  size_t size() const { return size_; }
+
+  // Indexed by number. Valid until Reset or Reserve.
+  std::span<const uint64_t> keys() const { return {keys_.data(), size_}; }
+
+ private:
+  // Ready-made ids may differ in their high bits alone, so those are folded in before multiplying.
+  size_t Home(uint64_t key) const { return ((key ^ (key >> 32)) * 0x9e3779b97f4a7c15) >> shift_; }
+  size_t After(size_t slot) const { return (slot + 1) & (slots_.size() - 1); }
+
   std::vector<uint32_t> slots_;
-  std::vector<uint64_t> keys_;
+  std::vector<uint64_t> keys_;  // With room for one more.
+  uint32_t size_ = 0;
   int shift_ = 0;
 };
 

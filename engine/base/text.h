@@ -12,7 +12,7 @@ namespace psctl {
 inline constexpr size_t kNowhere = std::string_view::npos;
 
 // Drops spaces and tabs from both ends.
-inline std::string_view Trim(std::string_view text) {
+[[gnu::always_inline]] inline std::string_view Trim(std::string_view text) {
   while (!text.empty() && (text.front() == ' ' || text.front() == '\t')) text.remove_prefix(1);
   while (!text.empty() && (text.back() == ' ' || text.back() == '\t')) text.remove_suffix(1);
   return text;

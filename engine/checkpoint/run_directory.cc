@@ -207,6 +207,20 @@ bool IsAmongCheckpoints(FileSystem& files, const std::string& path) {
          IsRunDirectory(files, DirName(*parent));
 }
 
+Status NotA(FileSystem& files, const std::string& path, std::string_view wanted) {
+  if (!files.Stat(path).exists()) return NotFound("{}: no such directory", path);
+  if (IsExportsFolder(files, path)) return NotFound("{}: this run has published nothing yet", path);
+  const bool portable = files.Stat(JoinPath(path, kDescriptionName)).exists();
+  return NotFound("{}: this is {}not {}", path, portable ? "an ONNX or text export, and " : "",
+                  wanted);
+}
+
+bool IsExportsFolder(FileSystem& files, const std::string& path) {
+  auto real = files.RealPath(path);
+  return real.ok() && *real == ExportsFolder(DirName(*real)) &&
+         IsRunDirectory(files, DirName(*real));
+}
+
 Result<std::vector<CheckpointName>> ListCheckpoints(FileSystem& files, const std::string& run) {
   const std::string folder = CheckpointsFolder(run);
   std::vector<CheckpointName> checkpoints;
@@ -230,9 +244,9 @@ Status WithCheckpoint(FileSystem& files, const std::string& path, Pick pick,
     return use(checkpoint);
   };
   if (!IsRunDirectory(files, path)) {
-    if (!files.Stat(path).exists()) return NotFound("{}: no such directory", path);
-    if (!files.Stat(JoinPath(path, kManifestName)).exists() && !PassesOf(BaseName(path))) {
-      return NotFound("{}: this is not a psctl run or checkpoint", path);
+    if (!files.Stat(path).exists() ||
+        (!files.Stat(JoinPath(path, kManifestName)).exists() && !PassesOf(BaseName(path)))) {
+      return NotA(files, path, "a psctl run or checkpoint");
     }
     return open_and_use(path);
   }

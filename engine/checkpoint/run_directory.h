@@ -79,6 +79,12 @@ std::string ExportsFolder(const std::string& run);
 // Whether `path` would lie directly in a run's folder of checkpoints.
 bool IsAmongCheckpoints(FileSystem& files, const std::string& path);
 
+// kNotFound, with what `path` is in place of what was wanted.
+Status NotA(FileSystem& files, const std::string& path, std::string_view wanted);
+
+// Whether `path` is a run's folder of versions.
+bool IsExportsFolder(FileSystem& files, const std::string& path);
+
 struct CheckpointName {
   uint64_t passes;
   std::string path;

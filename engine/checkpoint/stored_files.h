@@ -12,6 +12,7 @@ namespace psctl {
 
 inline constexpr std::string_view kManifestName = "MANIFEST";  // Of a checkpoint.
 inline constexpr std::string_view kModelManifestName = "MODEL";
+inline constexpr std::string_view kDescriptionName = "model.json";  // Of an ONNX or text export.
 
 // Ends the name of what is being written or removed.
 inline constexpr std::string_view kUnfinished = ".tmp";

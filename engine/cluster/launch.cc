@@ -83,7 +83,7 @@ Status ReadServers(const Variables& variables, ClusterSpec* cluster) {
 }
 
 Result<Launch> Launch::Read(const Variables& variables, std::optional<size_t> index,
-                            ClusterSpec* cluster) {
+                            bool collective, ClusterSpec* cluster) {
   PSCTL_TRY(ReadServers(variables, cluster));
   const Launcher* launcher = nullptr;
   for (const Launcher& each : kLaunchers) {
@@ -96,6 +96,16 @@ Result<Launch> Launch::Read(const Variables& variables, std::optional<size_t> in
                            *size);
   }
   cluster->trainers = size.value_or(cluster->trainers);
+  if (collective && launcher != kMpi) {
+    if (cluster->trainers > 1) {
+      return InvalidArgument("in collective mode, start the {0} trainers with mpirun -np {0}",
+                             cluster->trainers);
+    }
+    if (variables(kMpi->size).value_or("1") != "1") {
+      return InvalidArgument("{}: in collective mode, only mpirun says which rank this is",
+                             launcher != nullptr ? launcher->mark : "--index");
+    }
+  }
   Launch launch;
   // An indexed Job may as well be a sweep of separate runs.
   if (launcher == kKubernetes && cluster->trainers == 1) return launch;

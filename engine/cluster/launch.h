@@ -18,7 +18,7 @@ struct Launch {
   // Also puts the number of trainers and PSCTL_SERVERS into `cluster`. `index` is from the command
   // line, and comes first. Every fault is kInvalidArgument.
   static Result<Launch> Read(const Variables& variables, std::optional<size_t> index,
-                             ClusterSpec* cluster);
+                             bool collective, ClusterSpec* cluster);
 
   size_t rank = 0;
   size_t local_rank = 0;  // On its machine; as `rank`, if no launcher says.

@@ -1,9 +1,10 @@
 #include "engine/data/cell_splitter.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
-#include "engine/base/bytes.h"
+#include "engine/base/simd.h"
 #include "engine/base/text.h"
 
 namespace psctl {
@@ -32,29 +33,39 @@ bool OpensQuote(std::string_view cell, char delimiter, bool quotes_are_rare) {
   return close != kNowhere && EndsCell(cell.substr(close + 2), delimiter);
 }
 
+constexpr size_t kScanBytes = 64;
+
+// A bit for each of the first kScanBytes, which is set where a cell ends.
+uint64_t FindEnds(std::string_view text, char delimiter) {
+  std::array<char, kScanBytes> last;
+  const char* block = text.data();
+  if (text.size() < kScanBytes) {
+    // Bytes past the end must not be delimiters, and a NUL may be one.
+    last.fill(static_cast<char>(~delimiter));
+    last[text.copy(last.data(), kScanBytes - 1)] = delimiter;
+    block = last.data();
+  }
+  uint64_t ends = 0;
+  for (size_t i = 0; i < kScanBytes; i += 16)
+    ends |= uint64_t{MatchBytes(block + i, delimiter)} << i;
+  return ends;
+}
+
 }  // namespace
 
 void CellSplitter::SplitPlain(std::string_view line, char delimiter) {
-  constexpr uint64_t kOnes = 0x0101010101010101;
-  constexpr uint64_t kLowBits = 0x7f * kOnes;
-  const uint64_t pattern = kOnes * static_cast<unsigned char>(delimiter);
-  cells_.clear();
+  size_t count = 0;
   size_t start = 0;
-  const auto cut = [&](size_t at) {
-    cells_.emplace_back(line.data() + start, at - start);
-    start = at + 1;
-  };
-  // Eight bytes at a time: the top bit of a byte of `hits` is set where the delimiter is.
-  size_t i = 0;
-  for (; i + 8 <= line.size(); i += 8) {
-    const uint64_t word = Load<uint64_t>(line.data() + i) ^ pattern;
-    uint64_t hits = ~(((word & kLowBits) + kLowBits) | word | kLowBits);
-    for (; hits != 0; hits &= hits - 1) cut(i + std::countr_zero(hits) / 8);
+  for (size_t first = 0; first <= line.size(); first += kScanBytes) {
+    cells_.resize(std::max(cells_.size(), count + kScanBytes));
+    std::string_view* cells = cells_.data();
+    for (uint64_t ends = FindEnds(line.substr(first), delimiter); ends != 0; ends &= ends - 1) {
+      const size_t end = first + std::countr_zero(ends);
+      cells[count++] = {line.data() + start, end - start};
+      start = end + 1;
+    }
   }
-  for (; i < line.size(); ++i) {
-    if (line[i] == delimiter) cut(i);
-  }
-  cut(line.size());
+  count_ = count;
 }
 
 bool CellSplitter::Unquote(std::string_view line, char delimiter, bool quotes_are_rare,

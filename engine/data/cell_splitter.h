@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +24,7 @@ class CellSplitter {
   void SplitLine(std::string_view line, char delimiter);
 
   // Valid until the next split, and until the line reader moves.
-  const std::vector<std::string_view>& cells() const { return cells_; }
+  std::span<const std::string_view> cells() const { return std::span(cells_).first(count_); }
 
  private:
   void SplitPlain(std::string_view line, char delimiter);
@@ -32,7 +33,8 @@ class CellSplitter {
   // Returns false if text follows a closing quote.
   bool Unquote(std::string_view line, char delimiter, bool quotes_are_rare, bool* open);
 
-  std::vector<std::string_view> cells_;
+  std::vector<std::string_view> cells_;  // With room for more.
+  size_t count_ = 0;
   size_t lines_like_rows_ = 0;
   std::string text_;  // Unquoted cells, each ended by a NUL, which no line holds.
 };

@@ -25,15 +25,21 @@ std::string_view WithoutSign(std::string_view text) {
 
 float SignedLog(double x) { return static_cast<float>(std::copysign(std::log1p(std::abs(x)), x)); }
 
-// Returns kSmallLogs for any other text.
+// Returns kSmallLogs or more for any other text, and 0 for an empty one. No branch depends on the
+// length, which a processor cannot predict.
 size_t ParseSmall(std::string_view text) {
   if (text.size() > 4) return kSmallLogs;
-  size_t value = 0;
-  for (const char c : text) {
-    if (!IsDigit(c)) return kSmallLogs;
-    value = value * 10 + (c - '0');
+  const size_t size = std::max<size_t>(text.size(), 1);
+  const char* digits = text.empty() ? "0" : text.data();
+  uint32_t word = 0;
+  for (size_t i = 0; i < 4; ++i) {
+    word |= uint32_t{static_cast<uint8_t>(digits[std::min(i, size - 1)])} << (8 * i);
   }
-  return std::min(value, kSmallLogs);
+  // Each byte becomes a digit's value, with leading zeros; one past 9 then reaches its top bit.
+  word = (word ^ 0x30303030) << (8 * (4 - size));
+  if ((((word + 0x76767676) | word) & 0x80808080) != 0) return kSmallLogs;
+  word = (word * 10 + (word >> 8)) & 0x00ff00ff;
+  return (word & 0xff) * 100 + (word >> 16);
 }
 
 bool ParseAnyNumber(std::string_view text, char decimal, double* number) {
@@ -73,6 +79,8 @@ CellValues::CellValues(const DataSpec& data) : data_(data) {
   for (size_t i = 0; i < kSmallLogs; ++i) small_logs_.push_back(SignedLog(static_cast<double>(i)));
   for (const std::string& text : data.missing) {
     longest_missing_ = std::max(longest_missing_, text.size());
+    begins_missing_[static_cast<uint8_t>(text[0])] = true;
+    digits_may_be_missing_ |= IsDigits(text);
   }
 }
 
@@ -80,8 +88,7 @@ bool CellValues::IsListedAsMissing(std::string_view text) const {
   return std::find(data_.missing.begin(), data_.missing.end(), text) != data_.missing.end();
 }
 
-std::string_view CellValues::WithoutZeroFraction(std::string_view id) const {
-  if (!id.ends_with('0')) return id;
+std::string_view CellValues::WithoutFractionOfZeros(std::string_view id) const {
   const size_t mark = id.find_last_not_of('0');
   if (mark == kNowhere || (id[mark] != '.' && id[mark] != ',')) return id;
   const bool decimal = data_.decimal ? id[mark] == *data_.decimal : !MayBeThousands(id);
@@ -124,8 +131,8 @@ Status CellValues::Number(const Token& token, double* number) const {
 
 std::optional<float> CellValues::SmallDense(std::string_view text,
                                             DenseFeature::Transform transform) const {
-  const size_t small = IsMissing(text) ? 0 : ParseSmall(text);
-  if (small == kSmallLogs) return std::nullopt;
+  const size_t small = ParseSmall(text);
+  if (small >= kSmallLogs || digits_may_be_missing_) return std::nullopt;
   return transform == DenseFeature::Transform::kLog1p ? small_logs_[small]
                                                       : static_cast<float>(small);
 }
@@ -137,7 +144,7 @@ Status CellValues::Dense(const Token& token, DenseFeature::Transform transform,
     return {};
   }
   double number = 0;
-  PSCTL_TRY(Number(token, &number));
+  if (!IsMissing(token)) PSCTL_TRY(Number(token, &number));
   *value =
       transform == DenseFeature::Transform::kLog1p ? SignedLog(number) : static_cast<float>(number);
   return {};

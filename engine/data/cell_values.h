@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -31,14 +32,16 @@ class CellValues {
   explicit CellValues(const DataSpec& data);
 
   bool IsMissing(std::string_view text) const {
-    return text.empty() || (text.size() <= longest_missing_ && IsListedAsMissing(text));
+    return text.empty() ||
+           (text.size() <= longest_missing_ && begins_missing_[static_cast<uint8_t>(text[0])] &&
+            IsListedAsMissing(text));
   }
   bool IsMissing(const Token& token) const { return !token.value && IsMissing(token.text); }
 
   // REQUIRES: !IsMissing(token)
   Status Number(const Token& token, double* number) const;
 
-  // The second is the first for a text that is missing or a small whole number, and otherwise none.
+  // The second is a short cut to the first for small whole numbers and empty texts, or gives none.
   Status Dense(const Token& token, DenseFeature::Transform transform, float* value) const;
   std::optional<float> SmallDense(std::string_view text, DenseFeature::Transform transform) const;
   Status TargetValue(const Token& token, const Target& target, float* value) const;
@@ -47,15 +50,20 @@ class CellValues {
   Status Key(const Token& token, const IdSource& source, uint64_t seed, uint64_t* key) const;
 
   // Tools that meet a gap in a column of whole numbers write 260 as 260.0. This undoes that.
-  std::string_view WithoutZeroFraction(std::string_view id) const;
+  std::string_view WithoutZeroFraction(std::string_view id) const {
+    return id.ends_with('0') ? WithoutFractionOfZeros(id) : id;
+  }
 
  private:
   bool IsListedAsMissing(std::string_view text) const;
+  std::string_view WithoutFractionOfZeros(std::string_view id) const;
   Status ExplainNumber(std::string_view text) const;
 
   const DataSpec& data_;
   std::vector<float> small_logs_;
   size_t longest_missing_ = 0;
+  std::array<bool, 256> begins_missing_ = {};  // By a text's first byte.
+  bool digits_may_be_missing_ = false;
 };
 
 }  // namespace psctl

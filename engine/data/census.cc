@@ -21,7 +21,7 @@ void DistinctCounter::Add(uint64_t value) {
   while (sample_.size() == room_) {
     if (room_ == capacity_) ++level_;
     room_ = std::min(capacity_, 4 * room_ + 16);
-    const std::vector<uint64_t> kept = sample_.keys();
+    const std::vector kept(sample_.keys().begin(), sample_.keys().end());
     sample_.Reset(room_);
     for (const uint64_t old : kept) {
       if (std::countr_zero(old) >= level_) sample_.Add(old);

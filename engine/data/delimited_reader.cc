@@ -68,7 +68,7 @@ class DelimitedReader final : public RowReader {
   // Spreadsheets save empty rows as delimiters alone. When scoring, such a row is a real one, with
   // no values, and dropping it would shift every later score.
   bool IsFiller() const {
-    const std::vector<std::string_view>& cells = splitter_.cells();
+    const std::span<const std::string_view> cells = splitter_.cells();
     return (builder_.purpose() == Purpose::kTraining || cells.size() != layout_.cell_count) &&
            std::all_of(cells.begin(), cells.end(), IsBlank);
   }
@@ -78,12 +78,12 @@ class DelimitedReader final : public RowReader {
     const std::vector<std::string>& wanted = builder_.columns();
     const auto names_it = [&](std::string_view cell) { return cell == wanted.back(); };
     return layout_.has_header && wanted.size() > 1 &&
-           std::any_of(splitter_.cells().begin(), splitter_.cells().end(), names_it) &&
+           std::ranges::any_of(splitter_.cells(), names_it) &&
            AsHeader(WithoutByteOrderMark(lines().line()), wanted, data_.format);
   }
 
   Status AddRow(Rows* rows) const {
-    const std::vector<std::string_view>& cells = splitter_.cells();
+    const std::span<const std::string_view> cells = splitter_.cells();
     if (cells.size() != layout_.cell_count) {
       return BadRow("expected {} cells, as {} has, but found {}", layout_.cell_count,
                     layout_.has_header ? "the header" : "data.columns", cells.size());

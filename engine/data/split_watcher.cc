@@ -36,33 +36,51 @@ Result<int64_t> SplitWatcher::AwaitFirstSplit() {
   }
 }
 
-Result<std::optional<double>> SplitWatcher::TimeOvertaken(int64_t split) {
+Result<SplitWatcher::Ahead> SplitWatcher::LookAhead(int64_t split, double waited) {
   const double now = clock_.Now();
   done_since_.erase(done_since_.begin(), done_since_.upper_bound(split));
-  PSCTL_ASSIGN(const auto later, folders_.List({split + 1, split + kHorizonMinutes}));
+  PSCTL_ASSIGN(auto later, folders_.List({split + 1, split + kHorizonMinutes}));
+  if (later.empty()) {
+    PSCTL_ASSIGN(later, folders_.List({split + 1, INT64_MAX}, 1));
+  }
+  Ahead ahead;
   std::optional<double> longest;
   for (const int64_t each : later) {
     if (!done_since_.contains(each) && !folders_.IsDone(each)) continue;
-    longest = std::max(longest.value_or(0), now - done_since_.emplace(each, now).first->second);
+    const double seconds = now - done_since_.emplace(each, now).first->second;
+    if (!ahead.first) ahead.first = each;
+    if (each >= split + kHorizonMinutes) break;
+    // One alone may have a wrong date. So it speaks only for the day before it, and each of those
+    // splits gets a wait of its own.
+    if (each < split + kDayMinutes) {
+      ahead.overtaken = std::max(ahead.overtaken, std::optional(std::min(seconds, waited)));
+    }
+    ahead.overtaken = std::max(ahead.overtaken, std::min(longest, std::optional(seconds)));
+    longest = std::max(longest, std::optional(seconds));
   }
-  return longest;
+  return ahead;
 }
 
 Result<bool> SplitWatcher::AwaitSplit(int64_t split) {
   const std::optional<double> patience = job_.online->missing_after_seconds;
+  const double started = clock_.Now();
   bool warned = false;
   for (bool first = true; !folders_.IsDone(split); first = false) {
-    PSCTL_ASSIGN(const std::optional<double> overtaken, TimeOvertaken(split));
-    if (folders_.IsDayClosed(split) || (patience && overtaken >= patience)) {
+    const double waited = clock_.Now() - started;
+    PSCTL_ASSIGN(const Ahead ahead, LookAhead(split, waited));
+    if (folders_.IsDayClosed(split) || (patience && ahead.overtaken >= patience)) {
       return folders_.IsDone(split);  // It may have come just before what overtook it.
     }
     if (first) world_.logger->Info("waiting for " + folders_.MarkerPath(split));
-    if (!patience && overtaken >= kSecondsBeforeWarning && !std::exchange(warned, true)) {
+    if (ahead.first && !warned &&
+        std::min(waited, clock_.Now() - done_since_[*ahead.first]) >= kSecondsBeforeWarning) {
+      warned = true;
       world_.logger->Warning(
-          fmt::format("later splits are done, but {} is not; to go on without it, make {}, or set "
-                      "online.missing_after_seconds",
-                      SplitName(split), folders_.MarkerPath(split)));
+          fmt::format("split {} is done, but {} is not; to go on without it, make {}{}",
+                      SplitName(*ahead.first), SplitName(split), folders_.MarkerPath(split),
+                      patience ? "" : ", or set online.missing_after_seconds"));
     }
+    WarnOfLateSplits();
     PSCTL_TRY(Pause());
   }
   return true;

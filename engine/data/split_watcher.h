@@ -36,8 +36,11 @@ class SplitWatcher {
   // Whether it came.
   Result<bool> AwaitSplit(int64_t split);
 
-  // For how many seconds a later split has been done, if one is.
-  Result<std::optional<double>> TimeOvertaken(int64_t split);
+  struct Ahead {
+    std::optional<int64_t> first;     // Of the later splits that are done.
+    std::optional<double> overtaken;  // The seconds that count towards giving the split up.
+  };
+  Result<Ahead> LookAhead(int64_t split, double waited);
 
   void WarnOfLateSplits();
 

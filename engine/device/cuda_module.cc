@@ -8,7 +8,8 @@ namespace psctl {
 
 Result<const CudaModule*> CudaModule::Load(const std::string& path) {
   if (access(path.c_str(), F_OK) != 0) {
-    return Failed("this psctl was built without the CUDA Toolkit, so it lacks {}", path);
+    return Failed("the CUDA module, which is built only with the CUDA Toolkit, is missing: {}",
+                  path);
   }
   auto entry = LoadModule(path, "PsctlCudaModule");
   PSCTL_TRY(entry.status().At("the CUDA module cannot be loaded"));

@@ -35,7 +35,7 @@ class Device {
 };
 
 // It does each call's work at once, on the calling thread.
-std::unique_ptr<Device> NewHostDevice();
+std::unique_ptr<Device> NewHostDevice(Precision precision = Precision::kFp32);
 
 // An array on a device. Its memory only grows, and is not initialised.
 template <typename T>

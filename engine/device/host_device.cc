@@ -7,6 +7,8 @@ namespace {
 
 class HostDevice final : public Device {
  public:
+  explicit HostDevice(Precision precision) : precision_(precision) {}
+
   void* Allocate(size_t bytes) override { return operator new(bytes); }
   void Free(void* memory) override { operator delete(memory); }
 
@@ -29,14 +31,20 @@ class HostDevice final : public Device {
   void Multiply(const Product& product) override {
     Product recurring = product;
     recurring.recurs = true;
+    recurring.precision = precision_;
     psctl::Multiply(recurring);
   }
 
   Status Wait() override { return {}; }
+
+ private:
+  const Precision precision_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> NewHostDevice() { return std::make_unique<HostDevice>(); }
+std::unique_ptr<Device> NewHostDevice(Precision precision) {
+  return std::make_unique<HostDevice>(precision);
+}
 
 }  // namespace psctl

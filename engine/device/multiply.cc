@@ -1,8 +1,11 @@
 #include "engine/device/multiply.h"
 
 #include <algorithm>
+#include <array>
 #include <dnnl.hpp>
 
+#include "engine/base/cpu.h"
+#include "engine/base/half.h"
 #include "engine/base/status.h"
 
 // From OpenMP, whose header only some compilers have.
@@ -14,41 +17,77 @@ namespace {
 // Below this many multiplications, finding the code in oneDNN's cache costs what it saves.
 constexpr size_t kLargeProduct = 1 << 24;
 
+// With a shorter side, each factor is used too rarely to pay for its rounding.
+constexpr size_t kLeastBf16Side = 32;
+constexpr size_t kPadding = 32;
+
+using Type = dnnl::memory::data_type;
+
 dnnl_dim_t Dim(size_t size) { return static_cast<dnnl_dim_t>(size); }
 
-dnnl::memory::desc Describe(size_t rows, size_t columns, bool transposed) {
+dnnl::memory::desc Describe(size_t rows, size_t columns, bool transposed, Type type) {
   using Tag = dnnl::memory::format_tag;
-  return {{Dim(rows), Dim(columns)}, dnnl::memory::data_type::f32, transposed ? Tag::ba : Tag::ab};
+  return {{Dim(rows), Dim(columns)}, type, transposed ? Tag::ba : Tag::ab};
 }
 
-// It reads the operands where they lie, which sgemm first copies.
-void MultiplyWithOwnCode(const Product& product) {
-  const auto& [m, n, k, a, b, c, recurs] = product;
+// Products of bf16 take their factors in pairs, so zeros follow the last.
+PSCTL_VECTORIZED void RoundAll(const float* __restrict from, size_t count,
+                               uint16_t* __restrict to) {
+  for (size_t i = 0; i < count; ++i) to[i] = ToBfloat16(from[i]);
+  std::fill_n(to + count, kPadding, 0);
+}
+
+// It reads the operands where they lie, which sgemm first copies. `factors` are those of a and b.
+void MultiplyWithOwnCode(const Product& product, Type type, std::array<const void*, 2> factors) {
+  const auto& [m, n, k, a, b, c, recurs, precision] = product;
   thread_local const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   thread_local const dnnl::stream stream(engine);
   thread_local std::vector<char> scratch;
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   const dnnl::matmul::primitive_desc plan(
-      {Describe(m, k, a.transposed), Describe(k, n, b.transposed), Describe(m, n, false)},
+      {Describe(m, k, a.transposed, type), Describe(k, n, b.transposed, type),
+       Describe(m, n, false, Type::f32)},
       attributes, engine);
   scratch.resize(std::max(scratch.size(), plan.scratchpad_desc().get_size()));
   dnnl::matmul(plan).execute(
-      stream, {{DNNL_ARG_SRC, {plan.src_desc(), engine, const_cast<float*>(a.data)}},
-               {DNNL_ARG_WEIGHTS, {plan.weights_desc(), engine, const_cast<float*>(b.data)}},
+      stream, {{DNNL_ARG_SRC, {plan.src_desc(), engine, const_cast<void*>(factors[0])}},
+               {DNNL_ARG_WEIGHTS, {plan.weights_desc(), engine, const_cast<void*>(factors[1])}},
                {DNNL_ARG_DST, {plan.dst_desc(), engine, c}},
                {DNNL_ARG_SCRATCHPAD, {plan.scratchpad_desc(), engine, scratch.data()}}});
 }
 
+void MultiplyInBf16(const Product& product) {
+  thread_local std::vector<uint16_t> rounded;
+  const size_t a_count = product.m * product.k;
+  const size_t b_count = product.k * product.n;
+  rounded.resize(std::max(rounded.size(), a_count + b_count + 2 * kPadding));
+  uint16_t* a = rounded.data();
+  uint16_t* b = a + a_count + kPadding;
+  RoundAll(product.a.data, a_count, a);
+  RoundAll(product.b.data, b_count, b);
+  MultiplyWithOwnCode(product, Type::bf16, {a, b});
+}
+
 }  // namespace
 
+bool HostHasBf16() {
+  constexpr int kWanted = dnnl_cpu_isa_avx512_core_bf16;
+  return (dnnl_get_effective_cpu_isa() & kWanted) == kWanted;
+}
+
 void Multiply(const Product& product) {
-  const auto& [m, n, k, a, b, c, recurs] = product;
+  const auto& [m, n, k, a, b, c, recurs, precision] = product;
   if (k == 0) std::fill_n(c, m * n, 0.0F);
   if (m * n * k == 0) return;
   // Workers are the unit of parallelism. This setting belongs to the calling thread.
   omp_set_num_threads(1);
-  if (recurs && m * n * k >= kLargeProduct) return MultiplyWithOwnCode(product);
+  if (precision == Precision::kBf16 && std::min({m, n, k}) >= kLeastBf16Side) {
+    return MultiplyInBf16(product);
+  }
+  if (recurs && m * n * k >= kLargeProduct) {
+    return MultiplyWithOwnCode(product, Type::f32, {a.data, b.data});
+  }
   PSCTL_CHECK(dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', Dim(m), Dim(n), Dim(k),
                          1, a.data, Dim(product.a_width()), b.data, Dim(product.b_width()), 0, c,
                          Dim(n)) == dnnl_success);

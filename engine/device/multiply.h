@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "engine/base/precision.h"
+
 namespace psctl {
 
 // c[m][n] = a[m][k] * b[k][n], row-major. A transposed operand is stored the other way round. Any
@@ -26,7 +28,13 @@ struct Product {
   // Whether products of these sizes come again and again, as in training. A large one is then worth
   // code of its own.
   bool recurs = false;
+
+  // What the factors may be rounded to. REQUIRES: for kBf16, HostHasBf16().
+  Precision precision = Precision::kFp32;
 };
+
+// Whether the processor multiplies bf16 itself. Emulating that would be slower than fp32.
+bool HostHasBf16();
 
 // In host memory, with oneDNN, on the calling thread alone.
 void Multiply(const Product& product);

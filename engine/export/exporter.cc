@@ -25,6 +25,10 @@ Status CheckOptions(FileSystem& files, const ExportOptions& options) {
     return InvalidArgument("{}: a run keeps its checkpoints there; choose another --to",
                            options.to);
   }
+  if (IsExportsFolder(files, options.to)) {
+    return InvalidArgument("{}: a run publishes its versions there; choose another --to",
+                           options.to);
+  }
   return {};
 }
 

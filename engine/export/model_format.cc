@@ -113,9 +113,7 @@ Result<StoredModel> StoredModel::Open(FileSystem& files, const std::string& dire
       return NotFound("{}: this is a run or checkpoint; make a model of it with psctl export-model",
                       directory);
     }
-    if (!files.Stat(directory).exists()) return NotFound("{}: no such directory", directory);
-    return NotFound("{}: this is not a native psctl model, which is a directory with a MODEL file",
-                    directory);
+    return NotA(files, directory, "a native psctl model, which is a directory with a MODEL file");
   }
   StoredModel model;
   model.directory = directory;

@@ -13,7 +13,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kVersion = 1;
-constexpr const char* kDescriptionName = "model.json";
 constexpr std::string_view kDescriptionStart = "{\n  \"psctl_model\":";
 
 bool IsOwnFile(std::string_view name) {
@@ -153,7 +152,7 @@ Status PortableModel::MoveInto(const std::string& name, OutputFile& to) {
 
 Result<uint64_t> PortableModel::Finish() {
   const Json description = Describe(source_, options_.format, rows_);
-  PSCTL_TRY(Add(kDescriptionName,
+  PSCTL_TRY(Add(std::string(kDescriptionName),
                 description.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"));
   const std::vector<std::string> names = std::exchange(names_, {});
 

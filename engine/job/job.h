@@ -195,7 +195,8 @@ struct TrainSpec {
   Mode mode = Mode::kAsync;
   Device device = Device::kCpu;
   Precision precision = Precision::kFp32;
-  std::string device_place;    // For messages.
+  std::string device_place;  // These two are for messages.
+  std::string precision_place;
   size_t workers = 1;          // In each trainer.
   uint64_t max_staleness = 0;  // These two do not apply to workers in step.
   size_t push_every = 1;

@@ -46,7 +46,8 @@ void ReadDevice(Section& section, TrainSpec* train) {
   const bool gpu = train->device == TrainSpec::Device::kCuda;
   train->precision =
       section.Choice<Precision>("precision", gpu ? "tf32" : "fp32", {"fp32", "tf32", "bf16"});
-  if (!gpu && train->precision != Precision::kFp32) {
+  train->precision_place = section.Place("precision");
+  if (!gpu && train->precision == Precision::kTf32) {
     section.Fail("precision", "this needs train.device = \"cuda\"");
   }
   // Communicators that share a GPU can deadlock.

@@ -31,8 +31,14 @@ PSCTL_VECTORIZED void SumRows(const float* __restrict x, size_t rows, size_t wid
 
 void LinearForward(const LinearShape& layer, const float* weights, Activation activation,
                    size_t rows, const float* x, float* y, bool training) {
-  Multiply(
-      {rows, layer.outputs(), layer.inputs(), {x}, {weights + layer.weights.offset}, y, training});
+  Multiply({rows,
+            layer.outputs(),
+            layer.inputs(),
+            {x},
+            {weights + layer.weights.offset},
+            y,
+            training,
+            training ? layer.precision : Precision::kFp32});
   if (layer.bias.size() == 0) return;
   AddBias(weights + layer.bias.offset, rows, layer.outputs(), activation == Activation::kRelu, y);
 }
@@ -45,7 +51,8 @@ void LinearWeightGradients(const LinearShape& layer, size_t rows, const float* x
             {x, true},
             {dy},
             gradients + layer.weights.offset,
-            true});
+            true,
+            layer.precision});
   if (layer.bias.size() > 0) SumRows(dy, rows, layer.outputs(), gradients + layer.bias.offset);
 }
 
@@ -57,7 +64,8 @@ void LinearInputGradient(const LinearShape& layer, const float* weights, size_t 
             {dy},
             {weights + layer.weights.offset, true},
             dx,
-            true});
+            true,
+            layer.precision});
 }
 
 }  // namespace psctl

@@ -16,7 +16,8 @@ using Split = ModelSpec::Split;
 // Lays tensors out one after another.
 class TensorList {
  public:
-  TensorList(NetShape* shape, Partition rank) : shape_(*shape), rank_(rank) {}
+  TensorList(NetShape* shape, Partition rank, Precision precision)
+      : shape_(*shape), rank_(rank), precision_(precision) {}
 
   Tensor Add(std::string name, Role role, size_t rows, size_t columns, Split split = Split::kNone) {
     Tensor tensor = {std::move(name), role, shape_.weight_count, rows, columns};
@@ -34,7 +35,7 @@ class TensorList {
   LinearShape AddLinear(const std::string& name, size_t inputs, size_t outputs, Role bias,
                         Split split = Split::kNone) {
     return {Add(name + ".weights", Role::kWeights, inputs, outputs, split),
-            Add(name + ".bias", bias, 1, outputs)};
+            Add(name + ".bias", bias, 1, outputs), precision_};
   }
 
   // Changes `*width` to that of the last layer.
@@ -55,6 +56,7 @@ class TensorList {
  private:
   NetShape& shape_;
   const Partition rank_;
+  const Precision precision_;
   double total_ = 0;
 };
 
@@ -93,7 +95,7 @@ Result<NetShape> LayOut(const Job& job, size_t phase, Partition rank) {
   const ModelSpec& model = job.phases[phase].model;
   NetShape shape;
   LayOutInput(job, job.phases[phase], &shape);
-  TensorList list(&shape, rank);
+  TensorList list(&shape, rank, job.train.precision);
   shape.side_weights =
       list.Add("linear.weights", Role::kLinearWeights, shape.side_columns.size(), 1);
   size_t width = model.IsDeep() ? shape.input_width : 0;

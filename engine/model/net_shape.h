@@ -39,8 +39,9 @@ struct Tensor {
 
 // y = x * weights + bias. Either may be empty.
 struct LinearShape {
-  Tensor weights;  // [inputs][outputs]
-  Tensor bias;     // [1][outputs]
+  Tensor weights;                          // [inputs][outputs]
+  Tensor bias;                             // [1][outputs]
+  Precision precision = Precision::kFp32;  // Of its products in training.
 
   size_t inputs() const { return weights.rows; }
   size_t outputs() const { return weights.columns; }

@@ -23,21 +23,20 @@ void Step::NumberKeys(const Job& job) {
       for (size_t row = 0; row < batch.count; ++row) most += batch.Keys(row, slot).size();
     }
     tables[index].numbering.Reset(most);
-    tables[index].features.clear();
+    tables[index].features.resize(most + 1);
   }
   key_numbers.resize(batch.keys.size());
   for (size_t row = 0, i = 0; row < batch.count; ++row) {
     for (size_t slot = 0; slot < job.slots.size(); ++slot) {
       TableStep& table = tables[job.slots[slot].table];
       for (const size_t end = batch.KeysBegin(row, slot + 1); i < end; ++i) {
+        table.features[table.numbering.size()] = static_cast<uint32_t>(slot);  // If it is new.
         key_numbers[i] = table.numbering.Add(batch.keys[i]);
-        if (key_numbers[i] == table.features.size()) {
-          table.features.push_back(static_cast<uint32_t>(slot));
-        }
       }
     }
   }
   for (size_t index = 0; index < tables.size(); ++index) {
+    tables[index].features.resize(tables[index].keys().size());
     tables[index].rows.resize(tables[index].keys().size() * job.tables[index].pull_width());
   }
 }

@@ -13,7 +13,7 @@ namespace psctl {
 // A batch's part of one table: a record for each distinct key. The rows are not pooled, so that a
 // net may pool them on its own device, or keep a slot as a sequence.
 struct TableStep {
-  const std::vector<uint64_t>& keys() const { return numbering.keys(); }
+  std::span<const uint64_t> keys() const { return numbering.keys(); }
   PushView push() const { return {keys(), features, inputs, gradients}; }
 
   KeyNumbering numbering;

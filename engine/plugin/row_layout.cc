@@ -38,11 +38,6 @@ size_t ElementBytes(uint32_t type) {
   }
 }
 
-uint16_t ToBfloat16(float value) {
-  const auto bits = std::bit_cast<uint32_t>(value);
-  return static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
-}
-
 template <typename T>
 bool Store(T value, char* at) {
   std::memcpy(at, &value, sizeof value);

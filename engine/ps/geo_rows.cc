@@ -22,14 +22,12 @@ GeoRows::GeoRows(const TableSpec& table, size_t index)
 void GeoRows::PullMissing(Channel& channel, const TableStep& step) {
   const size_t known = numbering_.size();
   if (known + step.keys().size() > room_) {
-    const std::vector<uint64_t> keys = numbering_.keys();
     room_ = 2 * (known + step.keys().size());
-    numbering_.Reset(room_);
-    for (const uint64_t key : keys) numbering_.Add(key);
+    numbering_.Reserve(room_);
   }
   numbers_.clear();
   for (const uint64_t key : step.keys()) numbers_.push_back(numbering_.Add(key));
-  const auto missing = std::span(numbering_.keys()).subspan(known);
+  const auto missing = numbering_.keys().subspan(known);
   pulled_.resize(numbering_.size() * table_.pull_width());
   RouteKeys(channel, missing, &routing_);
   PullRows(channel, index_, missing, routing_,
@@ -109,7 +107,7 @@ void GeoRows::Send(Channel& channel, const proto::Request& request, float share)
       differences_.push_back(share * (local_[i] - pulled_[i]));
     }
   }
-  const auto trained = std::span(numbering_.keys()).first(features_.size());
+  const auto trained = numbering_.keys().first(features_.size());
   RouteKeys(channel, trained, &routing_);
   PushRows(channel, request, index_, {trained, features_, inputs_, differences_}, routing_);
   numbering_.Reset(room_);

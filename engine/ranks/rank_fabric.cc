@@ -14,11 +14,11 @@ RankFabric::RankFabric(Options options) : options_(std::move(options)) {
 Status RankFabric::Start() {
   const Job& job = options_.job;
   PSCTL_ASSIGN(const auto group, NewGroup([this] { return Check(); }));
+  // When a job is stopped, rank 0 may save once more after the others have ended. So only a loss
+  // ends a wait of this group, and it must be made before any rank can fail.
+  PSCTL_ASSIGN(auto orders, NewGroup([this] { return watch_->CheckAlive(); }));
   PSCTL_ASSIGN(const std::string settings, group->Broadcast(0, DescribeFor(Peer::kTrainer, job)));
   PSCTL_TRY(CheckSameSettings(Peer::kTrainer, job, settings, "rank 0"));
-
-  // When a job is stopped, rank 0 may save once more after the others have ended.
-  PSCTL_ASSIGN(auto orders, NewGroup([this] { return watch_->CheckAlive(); }));
   // No order is given unless every rank has come this far.
   PSCTL_TRY(group->Barrier());
   deputy_.emplace(options_.files, job, options_.shapes, options_.run, std::move(orders));

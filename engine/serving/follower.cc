@@ -29,26 +29,16 @@ Follower::Follower(FileSystem& files, const Clock& clock, Logger& logger, Option
       install_(std::move(install)) {}
 
 Status Follower::Start() {
-  std::string& path = options_.path;
-  if (IsRunDirectory(files_, path)) path = ExportsFolder(path);
-  is_lone_ =
-      IsModelDirectory(files_, path) || (!HoldsModels(files_, path) && !MayBeExports(files_, path));
+  seen_.is_lone = !IsRunDirectory(files_, options_.path) && !MayBeExports(files_, options_.path);
   PSCTL_ASSIGN(const Sight sight, Look());
-  if (is_lone_) {
-    if (options_.pin || options_.pin_file) {
-      return InvalidArgument("{}: this is one model, and only a run's versions can be pinned",
-                             path);
-    }
-    seen_ = sight;
-    return Update(sight);
-  }
-  if (options_.pin && !sight.versions.empty() && sight.versions.back().number >= *options_.pin) {
+  if (sight.is_lone ||
+      (options_.pin && !sight.versions.empty() && sight.versions.back().number >= *options_.pin)) {
     seen_ = sight;
     return Update(sight);
   }
   if (sight.versions.empty()) {
-    logger_.Info(
-        fmt::format("waiting for a version in {}, from a job with [online] or [publish]", path));
+    logger_.Info(fmt::format("waiting for a version in {}, from a job with [online] or [publish]",
+                             sight.folder));
   }
   Poll();
   return {};
@@ -66,15 +56,23 @@ Result<std::optional<uint64_t>> Follower::ReadPin() const {
                          Quote(*text));
 }
 
+// The path may come to stand for something else. While it holds nothing, it is what it was.
 Result<Follower::Sight> Follower::Look() const {
+  const std::string& path = options_.path;
   Sight sight;
-  if (is_lone_) {
-    PSCTL_ASSIGN(const StoredModel model, StoredModel::Open(files_, options_.path));
+  sight.folder = IsRunDirectory(files_, path) ? ExportsFolder(path) : path;
+  PSCTL_ASSIGN(sight.versions, ListVersions(files_, sight.folder));
+  sight.is_lone = IsModelDirectory(files_, path) || (seen_.is_lone && sight.versions.empty());
+  if (sight.is_lone) {
+    PSCTL_ASSIGN(const StoredModel model, StoredModel::Open(files_, path));
     sight.id = model.id();
-    return sight;
+    if (!options_.pin && !options_.pin_file) return sight;
+    return InvalidArgument("{}: this is one model, and only a run's versions can be pinned", path);
   }
   PSCTL_ASSIGN(sight.pin, ReadPin());
-  PSCTL_ASSIGN(sight.versions, ListVersions(files_, options_.path));
+  if (sight.versions.empty()) return sight;
+  auto newest = OpenVersion(files_, sight.folder, sight.versions.back());
+  if (newest.ok()) sight.id = newest->id();
   return sight;
 }
 
@@ -101,7 +99,7 @@ void Follower::Poll() {
 
 Status Follower::Update(const Sight& sight) {
   stats_.pin = sight.pin.value_or(0);
-  if (!is_lone_) return FollowVersions(sight);
+  if (!sight.is_lone) return FollowVersions(sight);
   if (model_ != nullptr && ModelId(model_->version()->manifest) == sight.id) return {};
   PSCTL_ASSIGN(auto model, Model::Load(files_, options_.path));
   Replace(std::move(model));
@@ -123,12 +121,11 @@ void Follower::Replace(std::unique_ptr<Model> model) {
 }
 
 // It stops short of `target` at a failure, and without one at a base.
-Status Follower::ApplyDeltas(Model& model, const std::vector<VersionName>& versions,
-                             uint64_t target) {
-  for (const VersionName name : versions) {
+Status Follower::ApplyDeltas(Model& model, const Sight& sight, uint64_t target) {
+  for (const VersionName name : sight.versions) {
     if (name.number <= model.version()->manifest.version()) continue;
     if (name.number > target || !name.delta) break;
-    PSCTL_ASSIGN(const StoredModel delta, OpenVersion(files_, options_.path, name));
+    PSCTL_ASSIGN(const StoredModel delta, OpenVersion(files_, sight.folder, name));
     PSCTL_TRY(model.Apply(files_, delta));
     if (&model == model_.get()) NoteUpdate(stats_.deltas);
   }
@@ -137,9 +134,9 @@ Status Follower::ApplyDeltas(Model& model, const std::vector<VersionName>& versi
 
 // It catches up before it is served, so that no answer comes from a version that is long past.
 Status Follower::LoadFrom(VersionName base, const Sight& sight, uint64_t target) {
-  PSCTL_ASSIGN(const StoredModel stored, OpenVersion(files_, options_.path, base));
+  PSCTL_ASSIGN(const StoredModel stored, OpenVersion(files_, sight.folder, base));
   PSCTL_ASSIGN(auto model, Model::Load(files_, stored));
-  Status status = ApplyDeltas(*model, sight.versions, target);
+  Status status = ApplyDeltas(*model, sight, target);
   if (!sight.pin || model->version()->manifest.version() == target) Replace(std::move(model));
   return status;
 }
@@ -148,14 +145,19 @@ Status Follower::FollowVersions(const Sight& sight) {
   const std::vector<VersionName>& versions = sight.versions;
   if (versions.empty()) return {};
   const uint64_t target = sight.pin.value_or(versions.back().number);
-  if (number() == target) return {};
+  if (number() == target) {
+    const bool is_other = target == versions.back().number && sight.id != 0 &&
+                          sight.id != ModelId(model_->version()->manifest);
+    if (!is_other) return {};
+    return Corruption("{}: out of order: version {} there is another run's", sight.folder, target);
+  }
   if (std::none_of(versions.begin(), versions.end(),
                    [target](VersionName each) { return each.number == target; })) {
-    return NotFound("{}: version {} is pinned, but is not there; the newest is {}", options_.path,
+    return NotFound("{}: version {} is pinned, but is not there; the newest is {}", sight.folder,
                     target, versions.back().number);
   }
   if (!sight.pin && number() > target) {
-    return Corruption("{}: out of order: the newest version there is {}", options_.path, target);
+    return Corruption("{}: out of order: the newest version there is {}", sight.folder, target);
   }
 
   // Without a pin, the newest version that can be reached will do. The first refusal is the one
@@ -169,9 +171,9 @@ Status Follower::FollowVersions(const Sight& sight) {
     if (sight.pin || number() > start) return refusal;
   }
   if (start == 0) {
-    return refusal.ok() ? NotFound("{}: version {} has no base", options_.path, target) : refusal;
+    return refusal.ok() ? NotFound("{}: version {} has no base", sight.folder, target) : refusal;
   }
-  const Status status = ApplyDeltas(*model_, versions, target);
+  const Status status = ApplyDeltas(*model_, sight, target);
   return refusal.ok() ? status : refusal;
 }
 

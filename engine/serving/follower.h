@@ -14,8 +14,8 @@ class Follower {
   struct Options {
     std::string path;  // A model, a version, a run, or its folder of versions.
     std::optional<uint64_t> pin = std::nullopt;
-    std::optional<std::string> pin_file =
-        std::nullopt;  // While it holds a number, that is the pin.
+    // While it holds a number, that is the pin.
+    std::optional<std::string> pin_file = std::nullopt;
   };
 
   // Any thread may read these.
@@ -45,16 +45,18 @@ class Follower {
   struct Sight {
     bool operator==(const Sight&) const = default;
 
+    bool is_lone = false;  // Whether it is one model.
+    std::string folder;    // Of the versions.
     std::optional<uint64_t> pin;
     std::vector<VersionName> versions;
-    uint64_t id = 0;  // Of a lone model.
+    uint64_t id = 0;  // Of the lone model, or of the newest version if that can be read.
   };
 
   Result<Sight> Look() const;
   Result<std::optional<uint64_t>> ReadPin() const;
   Status Update(const Sight& sight);
   Status FollowVersions(const Sight& sight);
-  Status ApplyDeltas(Model& model, const std::vector<VersionName>& versions, uint64_t target);
+  Status ApplyDeltas(Model& model, const Sight& sight, uint64_t target);
   Status LoadFrom(VersionName base, const Sight& sight, uint64_t target);
   void Replace(std::unique_ptr<Model> model);
   void NoteUpdate(std::atomic<uint64_t>& count);
@@ -63,10 +65,9 @@ class Follower {
   FileSystem& files_;
   const Clock& clock_;
   Logger& logger_;
-  Options options_;
+  const Options options_;
   Stats& stats_;
   const Install install_;
-  bool is_lone_ = false;
 
   std::shared_ptr<Model> model_;
   std::shared_ptr<Model> retired_;  // So that no request has to wait while it is freed.

@@ -50,7 +50,7 @@ void SparsePush::Merge(const RowLayout& layout, std::span<const PushView> pushes
       for (size_t j = 0; j < width; ++j) sum[j] = first ? gradient[j] : sum[j] + gradient[j];
     }
   }
-  keys_ = numbering_.keys();
+  keys_.assign(numbering_.keys().begin(), numbering_.keys().end());
   features_.resize(keys_.size());
   inputs_.resize(keys_.size() * input_width);
   gradients_.resize(keys_.size() * width);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/base/text.h"
+#include "engine/device/multiply.h"
 #include "engine/table/sharding.h"
 
 namespace psctl {
@@ -81,6 +82,11 @@ Status CheckStart(const ReaderWorld& world, const RowBuilder& builder, const Dat
 
 Result<Plan> Plan::Of(ReaderWorld world, const Job& job, uint64_t memory_bytes) {
   PSCTL_TRY(job.CheckTrains());
+  if (job.train.device == TrainSpec::Device::kCpu && job.train.precision == Precision::kBf16 &&
+      !HostHasBf16()) {
+    return Failed("{}: this processor has no bf16 instructions (avx512_bf16); use \"fp32\"",
+                  job.train.precision_place);
+  }
   Plan plan;
   PSCTL_ASSIGN(plan.shapes, NetShape::OfAll(job));
   PSCTL_ASSIGN(plan.net_bytes, CountNetBytes(job, plan.shapes, memory_bytes));

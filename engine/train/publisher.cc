@@ -101,6 +101,11 @@ Status Publisher::Write(std::optional<VersionName> parent, proto::ModelManifest*
 Result<std::optional<Publication>> Publisher::Stage(const proto::Manifest& manifest,
                                                     Occasion occasion) {
   if (occasion == Occasion::kEndOfDay) record_.set_base_due(true);
+  if (occasion == Occasion::kEndOfTraining && !record_.fault().empty()) {
+    environment_.logger.Warning(fmt::format(
+        "training ends with the gate shut; psctl rewind --to {} would publish it all the same",
+        manifest.passes()));
+  }
   if (!IsDue(manifest, occasion)) return std::optional<Publication>();
   record_.set_held(!record_.fault().empty());
   if (record_.held()) {

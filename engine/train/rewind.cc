@@ -114,6 +114,14 @@ Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
   const proto::Manifest& newest = kept.back().manifest;
   PSCTL_ASSIGN(const std::vector<Period> skips, ParseSkips(kept.back(), options.skip));
   PSCTL_ASSIGN(const Checkpoint target, Choose(kept, options.to, skips));
+  if (const std::string& fault = target.manifest.publishing().fault();
+      !fault.empty() && !options.to) {
+    return InvalidArgument(
+        "--skip: the gate holds {} back, because {}; skip that pass too, or publish it all the "
+        "same "
+        "with --to {}",
+        target.directory, fault, target.manifest.passes());
+  }
   PSCTL_TRY(target.Verify(files));
 
   RewindSummary summary = {target.directory, {}, SkippedPeriods(newest), {}};

@@ -25,7 +25,7 @@ Worker::Worker(const Job& job, std::unique_ptr<Device> device, std::unique_ptr<C
       objective_(job),
       parameters_(std::move(parameters)) {
   const bool on_cpu = device_ == nullptr;
-  if (on_cpu) device_ = NewHostDevice();
+  if (on_cpu) device_ = NewHostDevice(job.train.precision);
   const Partition rank =
       peers_ != nullptr ? Partition{peers_->rank(), peers_->size()} : Partition();
   for (size_t phase = 0; phase < phases_.size(); ++phase) {

@@ -84,13 +84,15 @@ TEST_F(CudaNccl, ARankThatNeverJoinsMeetsTheDeadline) {
 
 TEST_F(CudaNccl, AnOperationEndsWhenItIsToldOfALoss) {
   if (gpus_ < 2) GTEST_SKIP() << "this needs two GPUs";
+  std::latch summed(2);
   std::latch done(2);
   OnEachRank(2, [&](size_t rank) {
     bool lost = false;
     const auto check = [&lost] { return lost ? Failed("rank 1 is lost") : Status(); };
     const auto ranks = Must(cuda_->join_nccl({id_, rank, rank, 2, 60, check}));
     std::vector<float> values(10);
-    ASSERT_OK(ranks->AllReduce(std::span(values)));
+    EXPECT_TRUE(IsOk(ranks->AllReduce(std::span(values))));
+    summed.arrive_and_wait();
     lost = true;
     for (int repeat = 0; rank == 0 && repeat < 2; ++repeat) {
       EXPECT_EQ(ranks->AllReduce(std::span(values)).message(), "rank 1 is lost");

@@ -6,7 +6,7 @@
 namespace psctl {
 
 void Multiply(const Product& product) {
-  const auto& [m, n, k, a, b, c, recurs] = product;
+  const auto& [m, n, k, a, b, c, recurs, precision] = product;
   std::fill_n(c, m * n, 0.0F);
   for (size_t i = 0; i < m; ++i) {
     for (size_t l = 0; l < k; ++l) {

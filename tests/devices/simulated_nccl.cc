@@ -150,7 +150,8 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   if (comm->stream != nullptr) psctl::test::simulator::DropQueuedWork(comm->stream);
   // After a failure, nobody will read what it has sent last.
-  for (int peer = 0; peer < comm->size && !comm->receives.empty(); ++peer) {
+  const bool unanswered = comm->sends.empty() && !comm->receives.empty();
+  for (int peer = 0; peer < comm->size && unanswered; ++peer) {
     std::filesystem::remove(comm->Path(comm->rank, peer, comm->sent[peer] - 1));
   }
   delete comm;

@@ -4,6 +4,10 @@ namespace psctl::cuda {
 namespace {
 
 Result<std::vector<std::string>> ListGpus() {
+  // Otherwise CUDA would call the driver too old.
+  if (int driver = 0; cudaDriverGetVersion(&driver) == cudaSuccess && driver == 0) {
+    return Failed("no GPU can be used: NVIDIA's driver is not installed");
+  }
   int count = 0;
   const cudaError_t error = cudaGetDeviceCount(&count);
   if (error != cudaSuccess || count == 0) {
