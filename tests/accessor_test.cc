@@ -2,6 +2,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "engine/plugin/finite.h"
 #include "tests/support/jobs.h"
 #include "tests/support/table_probe.h"
 

@@ -33,7 +33,10 @@ TEST(KeyNumbering, AgreesWithAMap) {
       const uint64_t key = i == 7 ? UINT64_MAX : random.Below(1000) << shift;
       ASSERT_EQ(numbering.Find(key), model.contains(key) ? model[key] : KeyNumbering::kAbsent);
       const uint32_t number = model.emplace(key, model.size()).first->second;
-      ASSERT_EQ(numbering.Add(key), number);
+      uint32_t given = 0;
+      if (i % 2 == 0) numbering.AddAll({&key, 1}, &given);
+      ASSERT_EQ(i % 2 == 0 ? given : numbering.Add(key), number);
+      if (i % 1000 == 0) numbering.Reserve(3000 + i);
       ASSERT_EQ(numbering.keys()[number], key);
     }
   }

@@ -1,6 +1,7 @@
 // Raw arrays as bytes, for frames and files.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <iterator>
@@ -56,5 +57,18 @@ class ArrayReader {
   std::string_view rest_;
   bool short_ = false;
 };
+
+// As memcpy, without a call for the few dozen bytes of a row.
+inline void CopyRow(void* to, const void* from, size_t bytes) {
+  constexpr size_t kStep = 16;
+  const auto copy = [=](size_t at) {
+    std::memcpy(static_cast<char*>(to) + at, static_cast<const char*>(from) + at, kStep);
+  };
+  if (bytes < kStep || bytes > 4 * kStep) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  for (size_t at = 0; at < 4 * kStep; at += kStep) copy(std::min(at, bytes - kStep));
+}
 
 }  // namespace psctl

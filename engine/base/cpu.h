@@ -19,6 +19,13 @@ namespace psctl {
 // that range, where arithmetic is many times slower.
 void FlushSubnormalsToZero();
 
+// Asks for the first and the last of some bytes. GCC sees no effect in a function that does only
+// this, and drops calls to it unless it is inlined first. That goes for a caller too.
+[[gnu::always_inline]] inline void Prefetch(const void* memory, size_t bytes) {
+  __builtin_prefetch(memory);
+  __builtin_prefetch(static_cast<const char*>(memory) + bytes - 1);
+}
+
 bool AllFinite(std::span<const float> values);
 bool AllFinite(std::span<const double> values);
 

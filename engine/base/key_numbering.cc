@@ -12,6 +12,16 @@ void KeyNumbering::Reset(size_t max_keys) {
   size_ = 0;
 }
 
+void KeyNumbering::AddAll(std::span<const uint64_t> keys, uint32_t* numbers) {
+  constexpr size_t kAhead = 16;
+  uint32_t size = size_;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    __builtin_prefetch(&slots_[Home(keys[std::min(i + kAhead, keys.size() - 1)])]);
+    numbers[i] = Enter(keys[i], Home(keys[i]), &size);
+  }
+  size_ = size;
+}
+
 void KeyNumbering::Reserve(size_t max_keys) {
   const size_t count = size_;
   Reset(max_keys);

@@ -25,17 +25,10 @@ class KeyNumbering {
 
   // Returns the key's number, which is the former size() if the key is new.
   // REQUIRES: the key is known, or size() < max_keys
-  uint32_t Add(uint64_t key) {
-    // No branch depends on whether the key is new, which a processor cannot predict: a free slot
-    // stands for the next number, which has this key.
-    const uint32_t next = size_;
-    keys_[next] = key;
-    size_t slot = Home(key);
-    while (keys_[std::min(slots_[slot], next)] != key) slot = After(slot);
-    const uint32_t number = slots_[slot] = std::min(slots_[slot], next);
-    size_ = next + (number == next ? 1 : 0);
-    return number;
-  }
+  uint32_t Add(uint64_t key) { return Enter(key, Home(key), &size_); }
+
+  // The same for many, and faster.
+  void AddAll(std::span<const uint64_t> keys, uint32_t* numbers);
 
   // Returns the key's number, or kAbsent.
   uint32_t Find(uint64_t key) const {
@@ -53,6 +46,17 @@ class KeyNumbering {
   // Ready-made ids may differ in their high bits alone, so those are folded in before multiplying.
   size_t Home(uint64_t key) const { return ((key ^ (key >> 32)) * 0x9e3779b97f4a7c15) >> shift_; }
   size_t After(size_t slot) const { return (slot + 1) & (slots_.size() - 1); }
+
+  // No branch depends on whether the key is new, which a processor cannot predict: a free slot
+  // stands for the next number, which has this key.
+  uint32_t Enter(uint64_t key, size_t slot, uint32_t* size) {
+    const uint32_t next = *size;
+    keys_[next] = key;
+    while (keys_[std::min(slots_[slot], next)] != key) slot = After(slot);
+    const uint32_t number = slots_[slot] = std::min(slots_[slot], next);
+    *size = next + (number == next ? 1 : 0);
+    return number;
+  }
 
   std::vector<uint32_t> slots_;
   std::vector<uint64_t> keys_;  // With room for one more.

@@ -56,10 +56,17 @@ class PosixFile final : public InputFile, public OutputFile, public FileLock {
   }
 
   Status Append(std::string_view bytes) override {
+    constexpr size_t kWriteBehindBytes = 8 << 20;
+    unsent_bytes_ += bytes.size();
     while (!bytes.empty()) {
       const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
       if (count < 0 && errno != EINTR) return SystemError(path_, "write");
       if (count > 0) bytes.remove_prefix(count);
+    }
+    // The disk can then work beside the writer, and a later Sync has little left to wait for.
+    if (unsent_bytes_ >= kWriteBehindBytes) {
+      unsent_bytes_ = 0;
+      sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
     }
     return {};
   }
@@ -75,6 +82,7 @@ class PosixFile final : public InputFile, public OutputFile, public FileLock {
  private:
   const int descriptor_;
   const std::string path_;
+  size_t unsent_bytes_ = 0;
 };
 
 class PosixFileSystem final : public FileSystem {

@@ -21,4 +21,20 @@ inline uint32_t MatchBytes(const char* bytes, char wanted) {
 #endif
 }
 
+// Bit i is set if words[i] is 0, or is `wanted` in the bits of `mask`, for 4 words.
+inline uint32_t MatchWordsOrZero(const uint32_t* words, uint32_t mask, uint32_t wanted) {
+#if defined(__SSE2__)
+  const __m128i all = _mm_loadu_si128(reinterpret_cast<const __m128i*>(words));
+  const __m128i masked = _mm_and_si128(all, _mm_set1_epi32(static_cast<int>(mask)));
+  return _mm_movemask_ps(_mm_castsi128_ps(
+      _mm_or_si128(_mm_cmpeq_epi32(masked, _mm_set1_epi32(static_cast<int>(wanted))),
+                   _mm_cmpeq_epi32(all, _mm_setzero_si128()))));
+#else
+  uint32_t matches = 0;
+  for (int i = 0; i < 4; ++i)
+    matches |= uint32_t{words[i] == 0 || (words[i] & mask) == wanted} << i;
+  return matches;
+#endif
+}
+
 }  // namespace psctl

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "engine/base/cpu.h"
 #include "engine/base/path.h"
 #include "engine/checkpoint/stored_plugins.h"
+#include "engine/plugin/finite.h"
 
 namespace psctl {
 namespace {
@@ -17,27 +19,50 @@ struct BlockHeader {
   uint32_t tails;
 };
 
-void Encode(const RowLayout& layout, const psctl_rows& rows, std::string* out) {
-  const auto tails = std::count_if(rows.tails, rows.tails + rows.count,
-                                   [](const void* tail) { return tail != nullptr; });
-  const BlockHeader header = {static_cast<uint32_t>(rows.count), static_cast<uint32_t>(tails)};
-  const size_t head_stride = layout.head_stride();
-  const size_t tail_stride = layout.tail_stride();
-  out->assign(AsBytes(std::span(&header, 1)));
-  out->append(AsBytes(std::span(rows.keys, rows.count)));
-  const size_t heads_begin = out->size();
-  out->resize(heads_begin + rows.count * (head_stride + 1) + header.tails * tail_stride);
-  char* head = out->data() + heads_begin;
-  char* tail = head + rows.count * head_stride;
-  char* flags = tail + header.tails * tail_stride;
-  for (size_t i = 0; i < rows.count; ++i, head += head_stride) {
-    std::memcpy(head, rows.heads[i], layout.head_bytes);
-    if (rows.tails[i] == nullptr) continue;
-    std::memcpy(tail, rows.tails[i], layout.tail_bytes);
-    tail += tail_stride;
-    flags[i] = kHasTail;
+class BlockEncoder {
+ public:
+  explicit BlockEncoder(const RowLayout& layout)
+      : layout_(layout), head_screen_(layout, false), tail_screen_(layout, true) {}
+
+  // The result is valid until the next call.
+  Result<std::string_view> Encode(const psctl_rows& rows) {
+    constexpr size_t kRowsAhead = 24;
+    const auto count = std::count_if(rows.tails, rows.tails + rows.count,
+                                     [](const void* tail) { return tail != nullptr; });
+    const BlockHeader header = {static_cast<uint32_t>(rows.count), static_cast<uint32_t>(count)};
+    const size_t head_stride = layout_.head_stride();
+    const size_t tail_stride = layout_.tail_stride();
+    record_.assign(AsBytes(std::span(&header, 1)));
+    record_.append(AsBytes(std::span(rows.keys, rows.count)));
+    const size_t heads_begin = record_.size();
+    record_.resize(heads_begin + rows.count * (head_stride + 1) + header.tails * tail_stride);
+    char* const heads = record_.data() + heads_begin;
+    char* const tails = heads + rows.count * head_stride;
+    char* const flags = tails + header.tails * tail_stride;
+    const size_t head_bytes = layout_.head_bytes;
+    const size_t tail_bytes = layout_.tail_bytes;
+    char* tail = tails;
+    for (size_t i = 0; i < rows.count; ++i) {
+      const size_t later = std::min(i + kRowsAhead, rows.count - 1);
+      if (rows.tails[later] != nullptr) Prefetch(rows.tails[later], tail_bytes);
+      CopyRow(heads + i * head_stride, rows.heads[i], head_bytes);
+      if (rows.tails[i] == nullptr) continue;
+      CopyRow(tail, rows.tails[i], tail_bytes);
+      tail += tail_stride;
+      flags[i] = kHasTail;
+    }
+    if (!head_screen_.Passes({heads, tails}) || !tail_screen_.Passes({tails, flags})) {
+      PSCTL_TRY(CheckFinite(layout_, rows));
+    }
+    return std::string_view(record_);
   }
-}
+
+ private:
+  const RowLayout& layout_;
+  const FiniteScreen head_screen_;
+  const FiniteScreen tail_screen_;
+  std::string record_;
+};
 
 }  // namespace
 
@@ -46,16 +71,15 @@ Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path, 
   const RowLayout& layout = table.layout();
   const size_t row_bytes = sizeof(uint64_t) + layout.head_stride() + layout.tail_stride();
   PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, kTableFile));
-  std::string record;
+  BlockEncoder encoder(layout);
   uint64_t keys = 0;
-  PSCTL_TRY(
-      table.ForEachBlock(kBlockBytes / row_bytes + 1, [&](size_t shard, const psctl_rows& rows) {
-        if (!partition.OwnsShard(shard)) return Status();
-        keys += rows.count;
-        PSCTL_TRY(CheckFinite(layout, rows));
-        Encode(layout, rows, &record);
-        return writer.Add(static_cast<uint32_t>(shard), record);
-      }));
+  PSCTL_TRY(table.ForEachBlock(kBlockBytes / row_bytes + 1,
+                               [&](size_t shard, const psctl_rows& rows) -> Status {
+                                 if (!partition.OwnsShard(shard)) return {};
+                                 keys += rows.count;
+                                 PSCTL_ASSIGN(const std::string_view record, encoder.Encode(rows));
+                                 return writer.Add(static_cast<uint32_t>(shard), record);
+                               }));
   return Seal(writer, keys);
 }
 
@@ -132,8 +156,11 @@ Status RestoreRows(const proto::StoredTable& stored, const psctl_rows& rows, Spa
 Status LoadTable(FileSystem& files, const std::string& directory, const proto::StoredTable& stored,
                  Partition partition, SparseTable* table) {
   PSCTL_ASSIGN(TableReader reader, TableReader::Open(files, directory, stored));
-  return reader.ReadShare(partition,
-                          [&](const psctl_rows& rows) { return RestoreRows(stored, rows, table); });
+  const size_t mean_rows = SumOf(stored.parts()).rows() / kShards;
+  return reader.ReadShare(partition, [&](const psctl_rows& rows) {
+    if (rows.count > 0) table->Expect(ShardOf(rows.keys[0]), mean_rows);
+    return RestoreRows(stored, rows, table);
+  });
 }
 
 }  // namespace psctl

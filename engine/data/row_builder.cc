@@ -32,7 +32,10 @@ struct Cells {
     return ForEachInCell(At(column), separator, values, visit);
   }
 
-  std::string_view At(size_t column) const { return Trim(cells[positions[column]]); }
+  std::string_view Untrimmed(size_t column) const { return cells[positions[column]]; }
+  [[gnu::always_inline]] std::string_view At(size_t column) const {
+    return Trim(Untrimmed(column));
+  }
 
   std::span<const std::string_view> cells;
   std::span<const size_t> positions;
@@ -110,7 +113,8 @@ class RowBuilder::Builder {
     }
     for (size_t slot = 0; slot < job_.slots.size(); ++slot) {
       if (!AddPlainId(slot)) PSCTL_TRY(AddSlot(job_.slots[slot], plan_.seeds_[slot]));
-      rows_.offsets.push_back(static_cast<uint32_t>(rows_.keys.size()));
+      const auto end = static_cast<uint32_t>(rows_.keys.size());
+      rows_.offsets.push_back(end);
     }
     return {};
   }
@@ -121,7 +125,7 @@ class RowBuilder::Builder {
     if constexpr (std::is_same_v<Source, Cells>) {
       if (feature.width != 1 || !feature.separator.empty()) return false;
       const std::optional<float> value =
-          values_.SmallDense(source_.At(plan_.uses_[use_]), feature.transform);
+          values_.SmallDense(source_.Untrimmed(plan_.uses_[use_]), feature.transform);
       if (!value) return false;
       rows_.dense.push_back(*value);
       ++use_;
@@ -136,7 +140,8 @@ class RowBuilder::Builder {
       if (!seed || rows_.keys.size() >= key_limit_) return false;
       const std::string_view id = source_.At(plan_.uses_[use_++]);
       if (values_.IsMissing(id)) return true;
-      rows_.keys.push_back(Hash(values_.WithoutZeroFraction(id), *seed));
+      const uint64_t key = Hash(values_.WithoutZeroFraction(id), *seed);
+      rows_.keys.push_back(key);
       return true;
     }
     return false;

@@ -73,10 +73,10 @@ void ModelTable::Apply(size_t shard, const ShardRows& changes) {
   uint32_t& dead = dead_[shard];
   const size_t bytes = codec_.stored_width() * sizeof(float);
   size_ -= rows.size() - dead;
+  rows.Reserve(changes.keys.size());
   for (size_t i = 0; i < changes.keys.size(); ++i) {
     const uint64_t key = changes.keys[i];
-    Row* row = rows.Find(key, Mix(key));
-    if (row == nullptr) row = rows.Add(key, Mix(key), arena_);
+    Row* row = rows.FindOrAdd(key, Mix(key), arena_).first;
     if (std::exchange(row->tail, Row::kNoTail) == kDead) --dead;
     std::memcpy(row->head(), changes.Row(i).data(), bytes);
   }

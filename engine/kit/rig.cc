@@ -5,6 +5,7 @@
 
 #include "engine/base/random.h"
 #include "engine/base/text.h"
+#include "engine/plugin/finite.h"
 
 namespace psctl {
 namespace {

@@ -14,9 +14,19 @@ Metrics::Page& Metrics::PageAt(size_t page) {
   return *pages_[page];
 }
 
-double Metrics::Add(float logit, bool positive, double weight) {
-  const auto index = static_cast<size_t>(
+size_t Metrics::BucketOf(float logit) {
+  return static_cast<size_t>(
       std::clamp((logit + kLogitLimit) / kBucketWidth, 0.0, kPages * kPageBuckets - 1.0));
+}
+
+void Metrics::Expect(float logit) const {
+  const size_t index = BucketOf(logit);
+  const Page* page = pages_[index / kPageBuckets].get();
+  if (page != nullptr) __builtin_prefetch(&(*page)[index % kPageBuckets]);
+}
+
+double Metrics::Add(float logit, bool positive, double weight) {
+  const size_t index = BucketOf(logit);
   Bucket& bucket = PageAt(index / kPageBuckets)[index % kPageBuckets];
   (positive ? bucket.positives : bucket.negatives) += weight;
 

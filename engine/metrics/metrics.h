@@ -33,6 +33,9 @@ class Metrics {
   // Returns the example's log loss, without its weight. REQUIRES: `logit` is finite.
   double Add(float logit, bool positive, double weight = 1);
 
+  // A hint that this will soon be added, which would otherwise wait for memory.
+  void Expect(float logit) const;
+
   void Merge(const Metrics& other);
 
   // The same across processes: the second merges what the first wrote, from the front of `*in`.
@@ -55,6 +58,7 @@ class Metrics {
   };
   using Page = std::array<Bucket, kPageBuckets>;
 
+  static size_t BucketOf(float logit);
   Page& PageAt(size_t page);
   void AddSums(const Metrics& other);
 

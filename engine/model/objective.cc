@@ -14,20 +14,15 @@ bool DescendsFromFirst(const Job& job, size_t head) {
 
 // Once for each occurrence of a key, so that it does not matter how a step is divided.
 void PenalizeRows(const Job& job, const Phase& phase, Step* step) {
-  const Rows& batch = step->batch;
-  for (size_t slot = 0; slot < job.slots.size(); ++slot) {
-    const size_t index = job.slots[slot].table;
+  for (size_t index = 0; index < job.tables.size(); ++index) {
     const TableSpec& table = job.tables[index];
     if (table.l2 == 0 || phase.pushes[index] == Phase::Push::kNone) continue;
     TableStep& part = step->tables[index];
-    for (size_t row = 0; row < batch.count; ++row) {
-      for (size_t i = batch.KeysBegin(row, slot); i < batch.KeysBegin(row, slot + 1); ++i) {
-        const size_t number = step->key_numbers[i];
-        const float* weights = &part.rows[number * table.pull_width() + table.count_columns];
-        float* gradient = &part.gradients[number * table.weight_width()];
-        for (size_t j = 0; j < table.weight_width(); ++j) gradient[j] += table.l2 * weights[j];
-      }
-    }
+    step->ForEachUse(index, 0, step->batch.count, [&](const Step::Use& use) {
+      const float* weights = &part.rows[use.number * table.pull_width() + table.count_columns];
+      float* gradient = &part.gradients[use.number * table.weight_width()];
+      for (size_t j = 0; j < table.weight_width(); ++j) gradient[j] += table.l2 * weights[j];
+    });
   }
 }
 

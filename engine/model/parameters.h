@@ -7,8 +7,9 @@ namespace psctl {
 // All that a worker knows of where its weights live. For one thread at a time.
 //
 // Each step is Request, Await and, in training, Push. The next step's Request may come before this
-// one's Push. A step must stay in place, unchanged, from Request to Await. After a failure, only
-// the destructor may be called.
+// one's Push. A step must stay in place, unchanged, from Request to Await. Unless workers are in
+// step, it must also from Push until the next call returns. After a failure, only the destructor
+// may be called.
 class Parameters {
  public:
   virtual ~Parameters() = default;

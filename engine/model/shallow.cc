@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/model/slot_view.h"
-
 namespace psctl {
 namespace {
 
@@ -36,18 +34,19 @@ void ShallowTerms::AddPairs(const Step& step, const float* input) {
   const size_t rows = terms_.size();
   vector_sums_.assign(rows * dim_, 0);
   for (size_t slot = 0; slot < job_.slots.size(); ++slot) {
-    const TableSpec& table = job_.tables[job_.slots[slot].table];
-    if (table.dim == 0) continue;
-    const std::vector<float>& pulled = step.tables[job_.slots[slot].table].rows;
-    const SlotView view(job_, step, slot);
-    for (size_t row = 0; row < rows; ++row) {
+    for (size_t row = 0; job_.tables[job_.slots[slot].table].dim > 0 && row < rows; ++row) {
       const float* pooled = input + row * shape_.input_width + shape_.scalar_columns[slot] + 1;
       for (size_t i = 0; i < dim_; ++i) vector_sums_[row * dim_ + i] += pooled[i];
-      view.ForEachKey(row, [&](size_t number, float factor) {
-        terms_[row] -= factor * factor *
-                       SquaredLength(&pulled[(number + 1) * table.pull_width() - dim_], dim_) / 2;
-      });
     }
+  }
+  for (size_t index = 0; index < job_.tables.size(); ++index) {
+    const TableSpec& table = job_.tables[index];
+    if (table.dim == 0) continue;
+    const std::vector<float>& pulled = step.tables[index].rows;
+    step.ForEachUse(index, 0, rows, [&](const Step::Use& use) {
+      const float* vector = &pulled[(use.number + 1) * table.pull_width() - dim_];
+      terms_[use.row] -= use.factor * use.factor * SquaredLength(vector, dim_) / 2;
+    });
   }
   for (size_t row = 0; row < rows; ++row) {
     terms_[row] += SquaredLength(&vector_sums_[row * dim_], dim_) / 2;
@@ -76,24 +75,24 @@ void ShallowTerms::SideGradients(std::span<const float> dy, const float* input,
 }
 
 void ShallowTerms::AddTableGradients(std::span<const float> dy, Step* step) const {
-  for (size_t slot = 0; slot < job_.slots.size(); ++slot) {
-    const size_t index = job_.slots[slot].table;
+  for (size_t index = 0; index < job_.tables.size(); ++index) {
     if (phase_.pushes[index] == Phase::Push::kNone) continue;
     const TableSpec& table = job_.tables[index];
-    TableStep& part = step->tables[index];
-    const size_t dim = std::min(dim_, table.dim);
-    const SlotView view(job_, *step, slot);
-    for (size_t row = 0; row < dy.size(); ++row) {
-      view.ForEachKey(row, [&](size_t number, float factor) {
-        float* gradient = &part.gradients[number * table.weight_width()];
-        const float* vector = &part.rows[number * table.pull_width() + table.count_columns] + 1;
-        const float scale = dy[row] * factor;
-        gradient[0] += scale;
-        for (size_t i = 0; i < dim; ++i) {
-          gradient[1 + i] += scale * (vector_sums_[row * dim + i] - factor * vector[i]);
-        }
-      });
-    }
+    const size_t width = table.weight_width();
+    float* gradients = step->tables[index].gradients.data();
+    step->ForEachUse(index, 0, dy.size(), [=](const Step::Use& use) {
+      gradients[use.number * width] += dy[use.row] * use.factor;
+    });
+    if (std::min(dim_, table.dim) == 0) continue;
+    const std::vector<float>& pulled = step->tables[index].rows;
+    step->ForEachUse(index, 0, dy.size(), [&](const Step::Use& use) {
+      float* gradient = gradients + use.number * width + 1;
+      const float* vector = &pulled[(use.number + 1) * table.pull_width() - dim_];
+      const float scale = dy[use.row] * use.factor;
+      for (size_t i = 0; i < dim_; ++i) {
+        gradient[i] += scale * (vector_sums_[use.row * dim_ + i] - use.factor * vector[i]);
+      }
+    });
   }
 }
 

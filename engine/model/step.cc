@@ -1,5 +1,6 @@
 #include "engine/model/step.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "engine/base/cpu.h"
@@ -13,31 +14,79 @@ double Neutral(uint32_t merge) {
   return merge == PSCTL_MERGE_MIN ? HUGE_VAL : -HUGE_VAL;
 }
 
+// A mean divides by the sum of the weights' sizes.
+void TurnIntoMean(std::span<float> factors) {
+  float total = 0;
+  for (const float factor : factors) total += std::abs(factor);
+  const float scale = total > 1e-30F ? 1 / total : 0;
+  for (float& factor : factors) factor *= scale;
+}
+
+void FindSlotsAndFactors(const Job& job, Step* step) {
+  const Rows& batch = step->batch;
+  if (batch.weighted) {
+    step->key_factors = batch.key_weights;
+  } else {
+    step->key_factors.assign(batch.keys.size(), 1);
+  }
+  for (size_t slot = 0; slot < job.slots.size(); ++slot) {
+    for (size_t row = 0; job.slots[slot].pooling == Slot::Pooling::kMean && row < batch.count;
+         ++row) {
+      TurnIntoMean(std::span(step->key_factors)
+                       .subspan(batch.KeysBegin(row, slot), batch.Keys(row, slot).size()));
+    }
+  }
+  // An empty slot writes where the next key's own slot will write again, which spares it a branch.
+  step->key_slots.resize(batch.keys.size() + 1);
+  uint32_t* slots = step->key_slots.data();
+  const uint32_t* offset = batch.offsets.data();
+  for (size_t row = 0; row < batch.count; ++row) {
+    for (uint32_t slot = 0; slot < batch.slot_count; ++slot, ++offset) {
+      slots[offset[0]] = slot;
+      for (size_t i = size_t{offset[0]} + 1; i < offset[1]; ++i) slots[i] = slot;
+    }
+  }
+}
+
 }  // namespace
 
+Step::Step(const Job& job) : batch(job), tables(job.tables.size()) {
+  for (size_t slot = 0; slot < job.slots.size(); ++slot) {
+    std::vector<TableStep::Stretch>& stretches = tables[job.slots[slot].table].stretches;
+    if (stretches.empty() || stretches.back().end_slot != slot) stretches.push_back({slot, slot});
+    ++stretches.back().end_slot;
+  }
+}
+
 void Step::NumberKeys(const Job& job) {
-  for (size_t index = 0; index < tables.size(); ++index) {
-    size_t most = tables.size() == 1 ? batch.keys.size() : 0;
-    for (size_t slot = 0; tables.size() > 1 && slot < job.slots.size(); ++slot) {
-      if (job.slots[slot].table != index) continue;
-      for (size_t row = 0; row < batch.count; ++row) most += batch.Keys(row, slot).size();
-    }
-    tables[index].numbering.Reset(most);
-    tables[index].features.resize(most + 1);
-  }
+  FindSlotsAndFactors(job, this);
   key_numbers.resize(batch.keys.size());
-  for (size_t row = 0, i = 0; row < batch.count; ++row) {
-    for (size_t slot = 0; slot < job.slots.size(); ++slot) {
-      TableStep& table = tables[job.slots[slot].table];
-      for (const size_t end = batch.KeysBegin(row, slot + 1); i < end; ++i) {
-        table.features[table.numbering.size()] = static_cast<uint32_t>(slot);  // If it is new.
-        key_numbers[i] = table.numbering.Add(batch.keys[i]);
-      }
-    }
-  }
   for (size_t index = 0; index < tables.size(); ++index) {
-    tables[index].features.resize(tables[index].keys().size());
-    tables[index].rows.resize(tables[index].keys().size() * job.tables[index].pull_width());
+    TableStep& table = tables[index];
+    const auto for_each_run = [&](auto visit) {
+      if (tables.size() == 1) return visit(0, batch.keys.size());
+      for (size_t row = 0; row < batch.count; ++row) {
+        for (const auto [first_slot, end_slot] : table.stretches) {
+          visit(batch.KeysBegin(row, first_slot), batch.KeysBegin(row, end_slot));
+        }
+      }
+    };
+    size_t most = 0;
+    for_each_run([&](size_t begin, size_t end) { most += end - begin; });
+    table.numbering.Reset(most);
+    for_each_run([&](size_t begin, size_t end) {
+      table.numbering.AddAll(std::span(batch.keys).subspan(begin, end - begin),
+                             key_numbers.data() + begin);
+    });
+    // Each use writes the feature of the next new key, and that key's own use is the last to do so.
+    table.features.resize(table.keys().size() + 1);
+    size_t next = 0;
+    ForEachUse(index, 0, batch.count, [&, features = table.features.data()](const Use& use) {
+      features[next] = static_cast<uint32_t>(use.slot);
+      next = std::max(next, use.number + 1);
+    });
+    table.features.pop_back();
+    table.rows.resize(table.keys().size() * job.tables[index].pull_width());
   }
 }
 
@@ -52,16 +101,13 @@ void Step::MergeInputs(const Job& job, const Phase& phase) {
       const uint32_t merge = spec.accessor->layout().inputs[input].merge;
       const std::optional<size_t> target = spec.input_targets[input];
       for (size_t i = input; i < merged.size(); i += width) merged[i] = Neutral(merge);
-      // Neighbouring slots of the table have their keys in one stretch of each row.
-      for (size_t begin = 0, end = 0; begin < job.slots.size(); begin = end + 1) {
-        for (end = begin; end < job.slots.size() && job.slots[end].table == index;) ++end;
-        for (size_t row = 0; begin < end && row < batch.count; ++row) {
-          const double value = target ? batch.Target(row, *target) : 1;
-          for (size_t i = batch.KeysBegin(row, begin); i < batch.KeysBegin(row, end); ++i) {
-            double& sum = merged[key_numbers[i] * width + input];
-            sum = MergeInput(merge, sum, value);
-          }
-        }
+      for (size_t row = 0; row < batch.count; ++row) {
+        const double value = target ? batch.Target(row, *target) : 1;
+        if (value == Neutral(merge)) continue;
+        ForEachUse(index, row, row + 1, [=, sums = merged.data()](const Use& use) {
+          double& sum = sums[use.number * width + input];
+          sum = MergeInput(merge, sum, value);
+        });
       }
     }
   }

@@ -16,6 +16,13 @@ struct TableStep {
   std::span<const uint64_t> keys() const { return numbering.keys(); }
   PushView push() const { return {keys(), features, inputs, gradients}; }
 
+  // Neighbouring slots of the table have their keys in one stretch of each row.
+  struct Stretch {
+    size_t first_slot;
+    size_t end_slot;
+  };
+  std::vector<Stretch> stretches;
+
   KeyNumbering numbering;
   std::vector<uint32_t> features;  // [keys]: the slot in which each first occurs.
   std::vector<float> rows;         // [keys][pull_width], from Parameters.
@@ -26,13 +33,39 @@ struct TableStep {
 
 // All buffers keep their memory from one step to the next.
 struct Step {
-  explicit Step(const Job& job) : batch(job), tables(job.tables.size()) {}
+  explicit Step(const Job& job);
 
   // Finds the distinct keys of `batch`, and sizes each table's rows for them.
   void NumberKeys(const Job& job);
 
   // Fills `inputs` of the tables that the phase trains. REQUIRES: NumberKeys has been called.
   void MergeInputs(const Job& job, const Phase& phase);
+
+  // One occurrence of a key.
+  struct Use {
+    size_t row;
+    size_t slot;
+    size_t number;  // Of its record in its table's part.
+    float factor;   // Its share in the slot's pooled value.
+  };
+
+  // Calls visit(use) for a table's keys in rows [first, end), row by row. The loops are long
+  // whatever a slot holds, so the processor predicts them. REQUIRES: NumberKeys has been called.
+  template <typename Visit>
+  [[gnu::always_inline]] void ForEachUse(size_t table, size_t first, size_t end,
+                                         Visit visit) const {
+    const uint32_t* slots = key_slots.data();
+    const uint32_t* numbers = key_numbers.data();
+    const float* factors = key_factors.data();
+    for (size_t row = first; row < end; ++row) {
+      for (const auto [first_slot, end_slot] : tables[table].stretches) {
+        const size_t last = batch.KeysBegin(row, end_slot);
+        for (size_t i = batch.KeysBegin(row, first_slot); i < last; ++i) {
+          visit(Use{row, slots[i], numbers[i], factors[i]});
+        }
+      }
+    }
+  }
 
   // Whether the net runs. Its split layers have the other ranks' examples to work on.
   bool HasWork() const { return batch.count > 0 || !rank_rows.empty(); }
@@ -43,7 +76,9 @@ struct Step {
   size_t first_of_all = 0;        // and in the whole pass.
   std::vector<size_t> rank_rows;  // If layers are split: the size of each rank's batch.
   Rows batch;
-  std::vector<uint32_t> key_numbers;  // For each of batch.keys: its record in its table's part.
+  std::vector<uint32_t> key_slots;  // These three are as in Use, for each of batch.keys.
+  std::vector<uint32_t> key_numbers;
+  std::vector<float> key_factors;
   std::vector<TableStep> tables;
 };
 

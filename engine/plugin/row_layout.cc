@@ -57,35 +57,6 @@ bool StoreInteger(const FieldValue& value, char* at) {
   return std::visit(store, value);
 }
 
-// The first row in which an element of the field has all of its exponent bits set, or rows.count.
-template <typename Bits>
-size_t FindNonFinite(const RowField& field, const psctl_rows& rows, Bits exponent) {
-  void* const* parts = field.in_tail() ? rows.tails : rows.heads;
-  for (size_t row = 0; row < rows.count; ++row) {
-    if (parts[row] == nullptr) continue;
-    const char* element = static_cast<const char*>(parts[row]) + field.offset;
-    for (size_t i = 0; i < field.count; ++i, element += sizeof(Bits)) {
-      if ((Load<Bits>(element) & exponent) == exponent) return row;
-    }
-  }
-  return rows.count;
-}
-
-size_t FindNonFinite(const RowField& field, const psctl_rows& rows) {
-  switch (field.type) {
-    case PSCTL_FIELD_F16:
-      return FindNonFinite<uint16_t>(field, rows, 0x7c00);
-    case PSCTL_FIELD_BF16:
-      return FindNonFinite<uint16_t>(field, rows, 0x7f80);
-    case PSCTL_FIELD_F32:
-      return FindNonFinite<uint32_t>(field, rows, 0x7f800000);
-    case PSCTL_FIELD_F64:
-      return FindNonFinite<uint64_t>(field, rows, 0x7ff0000000000000);
-    default:
-      return rows.count;
-  }
-}
-
 }  // namespace
 
 size_t RowField::bytes() const { return count * ElementBytes(type); }
@@ -175,21 +146,6 @@ bool WriteField(const RowField& field, void* part, size_t i, FieldValue value) {
     default:
       return StoreInteger<uint64_t>(value, at);
   }
-}
-
-std::optional<NonFinite> FindNonFinite(const RowLayout& layout, const psctl_rows& rows) {
-  for (const RowField& field : layout.fields) {
-    const size_t row = FindNonFinite(field, rows);
-    if (row < rows.count) return NonFinite{&field, rows.keys[row]};
-  }
-  return std::nullopt;
-}
-
-Status CheckFinite(const RowLayout& layout, const psctl_rows& rows) {
-  const std::optional<NonFinite> found = FindNonFinite(layout, rows);
-  if (!found) return {};
-  return Diverged("training diverged: {} of key {} is not finite; lower the learning rate",
-                  Quote(found->field->name), found->key);
 }
 
 }  // namespace psctl

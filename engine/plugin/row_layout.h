@@ -66,14 +66,4 @@ FieldValue ReadField(const RowField& field, const void* part, size_t i);
 // field cannot hold `value`: it is too large, or an integer field would change it.
 bool WriteField(const RowField& field, void* part, size_t i, FieldValue value);
 
-struct NonFinite {
-  const RowField* field;
-  uint64_t key;
-};
-std::optional<NonFinite> FindNonFinite(const RowLayout& layout, const psctl_rows& rows);
-
-// Fails, as divergence, naming the key and the field, if a floating-point field of a row is not
-// finite.
-Status CheckFinite(const RowLayout& layout, const psctl_rows& rows);
-
 }  // namespace psctl

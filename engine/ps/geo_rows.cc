@@ -44,9 +44,8 @@ void GeoRows::Fill(TableStep* step) {
 }
 
 float* GeoRows::StateOf(uint64_t key) {
-  Row* row = states_.Find(key, Mix(key));
-  const bool is_new = row == nullptr;
-  if (is_new) row = states_.Add(key, Mix(key), *arena_);
+  const auto [row, is_new] = states_.FindOrAdd(key, Mix(key), *arena_);
+  if (is_new) states_.ZeroHead(row);
   std::memcpy(row->head(), &round_, sizeof round_);
   float* state = static_cast<float*>(row->head()) + 1;
   if (is_new) {

@@ -13,6 +13,7 @@ class WorkerClient final : public Parameters {
       : job_(job), channel_(std::move(channel)), held_rows_(job.tables.size()) {}
 
   Status Request(Step* step) override {
+    SendLaggingRows();
     for (size_t index = 0; index < step->tables.size(); ++index) {
       TableStep& table = step->tables[index];
       RouteKeys(*channel_, table.keys(), &table.routing);
@@ -27,7 +28,9 @@ class WorkerClient final : public Parameters {
       request.set_target(static_cast<uint32_t>(phase));
       channel_->PullDense(request, dense);
     }
-    return channel_.DrainInPace();
+    PSCTL_TRY(channel_.DrainInPace());
+    SendLaggingRows();
+    return channel_->Flush();
   }
 
   Status Push(size_t phase, const Step& step, const DenseValues& gradients) override {
@@ -38,19 +41,19 @@ class WorkerClient final : public Parameters {
     }
     proto::Request request = PushRequest(phase, step);
     if (step.batch.count > 0) {
-      for (size_t index = 0; index < step.tables.size(); ++index) {
-        SendRows(request, index, step.tables[index].push(), step.tables[index].routing);
-      }
+      lagging_ = {&step, phase};
       if (job_.phases[phase].trains_dense) channel_->PushDense(request, gradients);
     }
     channel_.NotePush();
     if (job_.train.mode != TrainSpec::Mode::kSync) return channel_->Flush();
+    SendLaggingRows();
     request.set_op(proto::Request::END_STEP);
     channel_->SendToAll(request);
     return channel_->Drain();
   }
 
   Status Flush() override {
+    SendLaggingRows();
     if (held_ > 0) SendHeld();
     return channel_.EndSweep();
   }
@@ -61,6 +64,17 @@ class WorkerClient final : public Parameters {
     const Phase::Push kind = job_.phases[request.target()].pushes[table];
     request.set_add_counts(kind == Phase::Push::kGradientsAndCounts);
     if (kind != Phase::Push::kNone) PushRows(*channel_, request, table, push, routing);
+  }
+
+  // A server answers in order. Sent after the next pull of the net, a push's rows are applied while
+  // the worker computes, and not while it waits.
+  void SendLaggingRows() {
+    const auto [step, phase] = std::exchange(lagging_, {});
+    if (step == nullptr) return;
+    proto::Request request = PushRequest(phase, *step);
+    for (size_t index = 0; index < step->tables.size(); ++index) {
+      SendRows(request, index, step->tables[index].push(), step->tables[index].routing);
+    }
   }
 
   void Hold(size_t phase, const Step& step, const DenseValues& gradients) {
@@ -95,6 +109,7 @@ class WorkerClient final : public Parameters {
 
   const Job& job_;
   WorkerChannel channel_;
+  std::pair<const Step*, size_t> lagging_;  // With its phase.
 
   // The batches that wait to be merged into one push.
   size_t held_ = 0;

@@ -82,6 +82,7 @@ void Connection::SetReading(bool reading) {
     if (bytes < 0) return Owner(stream).Close(UvStatus(static_cast<int>(bytes)));
     Owner(stream).incoming_.Received(bytes);
     Owner(stream).Deliver();
+    Owner(stream).Flush();  // Its replies need not wait for the work that other peers bring.
   };
   if (const int code = uv_read_start(stream(), on_room, on_read); code < 0) Close(UvStatus(code));
 }

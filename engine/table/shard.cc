@@ -28,15 +28,10 @@ double Shard::EstimateBytes(size_t head_stride, double rows) {
   return rows * row_bytes + std::min(rows, 1.0) * kChunkBytes / 2;
 }
 
-Row* Shard::Add(uint64_t key, uint64_t hash, Arena& arena) {
-  if (size_t{size()} * 4 >= index_.size() * 3) Rebuild(index_.size() * 3 / 2);
-  const uint32_t handle = rows_.Add(arena);
-  Row* row = At(handle);
-  std::memset(static_cast<void*>(row), 0, row_bytes_);
-  row->key = key;
-  row->tail = Row::kNoTail;
-  Enter(hash, handle);
-  return row;
+void Shard::Reserve(size_t rows) {
+  size_t slots = index_.size();
+  while (rows > 0 && IsFull(rows - 1, slots)) slots = slots * 3 / 2;
+  if (slots > index_.size()) Rebuild(slots);
 }
 
 void Shard::Filter(std::span<const uint8_t> keep) {
@@ -52,7 +47,7 @@ void Shard::Filter(std::span<const uint8_t> keep) {
 }
 
 void Shard::Enter(uint64_t hash, uint32_t handle) {
-  size_t slot = Home(hash);
+  size_t slot = Skip(Home(hash), Tag(hash));
   while (index_[slot] != 0) slot = NextSlot(slot);
   index_[slot] = Tag(hash) | (handle + 1);
 }

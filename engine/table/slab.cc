@@ -36,12 +36,9 @@ Slab::Slab(size_t record_bytes, size_t chunk_bytes)
       chunk_shift_(
           std::countr_zero(std::bit_floor(std::max<size_t>(chunk_bytes / record_bytes, 1)))) {}
 
-uint32_t Slab::Add(Arena& arena) {
-  PSCTL_CHECK(size_ < UINT32_MAX - 1);
-  if (size_ >> chunk_shift_ == chunks_.size()) {
-    chunks_.push_back(arena.Allocate(record_bytes_ << chunk_shift_));
-  }
-  return size_++;
+void Slab::AddChunk(Arena& arena) {
+  PSCTL_CHECK((chunks_.size() + 1) << chunk_shift_ < UINT32_MAX);
+  chunks_.push_back(arena.Allocate(record_bytes_ << chunk_shift_));
 }
 
 }  // namespace psctl

@@ -36,12 +36,17 @@ class Slab {
   }
 
   // Adds a record, whose bytes are arbitrary, and returns its handle.
-  uint32_t Add(Arena& arena);
+  uint32_t Add(Arena& arena) {
+    if (size_ >> chunk_shift_ == chunks_.size()) AddChunk(arena);
+    return size_++;
+  }
 
   // Drops the records from `size` on, and keeps their memory for later ones.
   void Truncate(uint32_t size) { size_ = size; }
 
  private:
+  void AddChunk(Arena& arena);
+
   std::vector<char*> chunks_;
   size_t record_bytes_;
   int chunk_shift_;

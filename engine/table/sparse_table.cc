@@ -4,17 +4,13 @@
 #include <cstring>
 #include <numeric>
 
+#include "engine/base/cpu.h"
 #include "engine/table/sharding.h"
 
 namespace psctl {
 namespace {
 
 constexpr size_t kTailChunkBytes = 256 << 10;
-
-void Prefetch(const void* memory, size_t bytes) {
-  __builtin_prefetch(memory);
-  __builtin_prefetch(static_cast<const char*>(memory) + bytes - 1);
-}
 
 }  // namespace
 
@@ -88,12 +84,12 @@ psctl_rows SparseTable::LocateForAdding(std::span<const uint64_t> keys) {
 }
 
 void* SparseTable::AddHead(uint64_t key, size_t i) {
-  Shard& shard = shards_[ShardOfHash(hashes_[i])];
+  const size_t shard = ShardOfHash(hashes_[i]);
   // Looking again keeps the index sound even if a caller repeats a key.
-  Row* row = shard.Find(key, hashes_[i]);
-  if (row == nullptr) {
-    row = shard.Add(key, hashes_[i], arena_);
-    Charge(ShardOfHash(hashes_[i]), RowBytes(false));
+  const auto [row, added] = shards_[shard].FindOrAdd(key, hashes_[i], arena_);
+  if (added) {
+    shards_[shard].ZeroHead(row);
+    Charge(shard, RowBytes(false));
   }
   return heads_of_group_[i] = row->head();
 }
@@ -101,15 +97,16 @@ void* SparseTable::AddHead(uint64_t key, size_t i) {
 void* SparseTable::AddTail(size_t i) {
   Row& row = *Row::OfHead(heads_of_group_[i]);
   if (row.tail == Row::kNoTail) {
-    if (free_tail_ == Row::kNoTail) {
-      row.tail = tails_.Add(arena_);
-    } else {
-      row.tail = std::exchange(free_tail_, Load<uint32_t>(tails_.At(free_tail_)));
-    }
+    row.tail = NewTail();
     std::memset(TailOf(row), 0, layout().tail_stride());
     Charge(ShardOfHash(hashes_[i]), layout().tail_stride());
   }
   return tails_of_group_[i] = TailOf(row);
+}
+
+uint32_t SparseTable::NewTail() {
+  if (free_tail_ == Row::kNoTail) return tails_.Add(arena_);
+  return std::exchange(free_tail_, Load<uint32_t>(tails_.At(free_tail_)));
 }
 
 void SparseTable::FreeTail(const Row& row) {
@@ -158,7 +155,7 @@ Status SparseTable::ReadShard(size_t shard,
       keys[i] = row->key;
       heads[i] = row->head();
       tails[i] = TailOf(*row);
-      if (tails[i] != nullptr) Prefetch(tails[i], layout().tail_bytes);
+      if (tails[i] != nullptr && i < kGroupKeys) Prefetch(tails[i], layout().tail_bytes);
     }
     PSCTL_TRY(visit(MakeRows(count, keys.data(), heads.data(), tails.data())));
   }
@@ -238,11 +235,31 @@ Status SparseTable::MakeRoom() {
   return {};
 }
 
+void SparseTable::Expect(size_t shard, size_t rows) {
+  shards_[shard].Reserve(std::min<size_t>(rows, max_shard_bytes_ / RowBytes(true)));
+}
+
 Status SparseTable::Restore(const psctl_rows& rows) {
+  constexpr size_t kRowsAhead = 8;
+  const size_t head_bytes = layout().head_bytes;
+  const size_t tail_bytes = layout().tail_bytes;
+  const size_t row_charge = RowBytes(false);
+  const size_t tail_charge = layout().tail_stride();
   for (size_t i = 0; i < rows.count; ++i) {
-    hashes_[0] = Mix(rows.keys[i]);
-    std::memcpy(AddHead(rows.keys[i], 0), rows.heads[i], layout().head_bytes);
-    if (rows.tails[i] != nullptr) std::memcpy(AddTail(0), rows.tails[i], layout().tail_bytes);
+    const uint64_t later = Mix(rows.keys[std::min(i + kRowsAhead, rows.count - 1)]);
+    shards_[ShardOfHash(later)].PrefetchIndex(later);
+    const uint64_t hash = Mix(rows.keys[i]);
+    const auto [row, added] = shards_[ShardOfHash(hash)].FindOrAdd(rows.keys[i], hash, arena_);
+    size_t charge = added ? row_charge : 0;
+    CopyRow(row->head(), rows.heads[i], head_bytes);
+    if (rows.tails[i] != nullptr) {
+      if (row->tail == Row::kNoTail) {
+        row->tail = NewTail();
+        charge += tail_charge;
+      }
+      CopyRow(tails_.At(row->tail), rows.tails[i], tail_bytes);
+    }
+    Charge(ShardOfHash(hash), charge);
   }
   return MakeRoom();
 }

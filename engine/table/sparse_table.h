@@ -57,6 +57,9 @@ class SparseTable {
   Status ReadShard(size_t shard, const std::function<Status(const psctl_rows& rows)>& visit,
                    size_t max_rows = kGroupKeys);
 
+  // A hint that a shard is about to grow to that many rows.
+  void Expect(size_t shard, size_t rows);
+
   // Adds copies of rows that are laid out like this table's, or replaces those it has.
   Status Restore(const psctl_rows& rows);
 
@@ -73,6 +76,7 @@ class SparseTable {
   void* AddHead(uint64_t key, size_t i);
   void* AddTail(size_t i);
   void* TailOf(const Row& row) const;
+  uint32_t NewTail();
   void FreeTail(const Row& row);
   void Evict(size_t shard, std::span<const uint8_t> keep);
   size_t RowBytes(bool with_tail) const;

@@ -1,13 +1,16 @@
 #include "engine/train/steward.h"
 
+#include <algorithm>
+
 #include "engine/train/early_stopping.h"
 
 namespace psctl {
 namespace {
 
 // Without checkpoint.every_passes, training runs this many times as long as the last save took
-// before it saves again.
+// before it saves again, and at least these seconds.
 constexpr double kTrainingPerSave = 20;
+constexpr double kLeastSecondsBetweenSaves = 10;
 
 }  // namespace
 
@@ -104,7 +107,7 @@ Status Steward::Save(const proto::Manifest& manifest) {
   spared.insert(day_ends_.begin(), day_ends_.end());
   PSCTL_TRY(run_.Prune(job_.checkpoint.keep, spared));
   const double now = environment_.clock.Now();
-  next_save_time_ = now + kTrainingPerSave * (now - started);
+  next_save_time_ = now + std::max(kLeastSecondsBetweenSaves, kTrainingPerSave * (now - started));
   return {};
 }
 

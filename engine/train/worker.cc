@@ -60,10 +60,13 @@ Result<bool> Worker::Begin(const Sweep& sweep, const NextTurn& next, Step* step)
 
 double Worker::Measure(const Rows& batch, std::span<const float> outputs,
                        std::span<const float> logits, std::vector<HeadMetrics>* metrics) const {
+  constexpr size_t kRowsAhead = 8;
   double loss = 0;
   for (size_t row = 0, i = 0; row < batch.count; ++row) {
     const float weight = ExampleWeight(job_, batch, row);
     for (size_t head = 0; head < job_.heads.size(); ++head, ++i) {
+      const size_t later = i + kRowsAhead * job_.heads.size();
+      if (later < logits.size()) (*metrics)[head].all.Expect(logits[later]);
       const bool positive = IsPositive(job_, head, batch, row);
       loss += (*metrics)[head].all.Add(logits[i], positive, weight);
       const std::optional<size_t> given = job_.heads[head].given;

@@ -26,6 +26,7 @@ constexpr size_t kPlainBytes = 1 << 20;
 constexpr std::string_view kJob = R"(
 data = { label = "label" }
 features = [{ columns = ["id"], kind = "sparse" }]
+phases = [{}]
 [tables.ids]
 dim = 8
 accessor = { plugin = "ctr" }

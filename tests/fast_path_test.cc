@@ -1,0 +1,136 @@
+// Each short cut beside the plain way to the same result, on seeded input.
+#include <map>
+
+#include "engine/base/random.h"
+#include "engine/base/text.h"
+#include "engine/data/cell_splitter.h"
+#include "engine/data/cell_values.h"
+#include "engine/model/step.h"
+#include "engine/plugin/finite.h"
+#include "engine/table/sparse_table.h"
+#include "tests/support/expect.h"
+#include "tests/support/jobs.h"
+
+namespace psctl::test {
+namespace {
+
+std::string DrawText(Random& random, std::string_view alphabet, size_t most) {
+  std::string text(random.Below(most + 1), 0);
+  for (char& c : text) c = alphabet[random.Below(alphabet.size())];
+  return text;
+}
+
+TEST(FastPath, CellsAreThoseBetweenDelimiters) {
+  Random random(1);
+  CellSplitter splitter;
+  for (int round = 0; round < 3000; ++round) {
+    const std::string line = DrawText(random, round % 3 == 0 ? "," : "ab\xff\xd3,", 200);
+    splitter.SplitLine(line, ',');
+    ASSERT_THAT(splitter.cells(), ::testing::ElementsAreArray(Split(line, ','))) << line;
+  }
+}
+
+TEST(FastPath, SmallNumbersAreReadAsAnyOthers) {
+  Random random(1);
+  for (const std::vector<std::string>& missing : {std::vector<std::string>{"NA"}, {"NA", "9"}}) {
+    DataSpec data;
+    data.missing = missing;
+    const CellValues values(data);
+    int short_cuts = 0;
+    for (int round = 0; round < 50'000; ++round) {
+      const std::string text = DrawText(random, "0123456789/:. NA\xb0\xff", 5);
+      double number = 0;
+      const bool valid = values.IsMissing(text) || ParseNumber(text, '.', &number);
+      const std::optional<float> small = values.SmallDense(text, DenseFeature::Transform::kLog1p);
+      if (!small) continue;
+      ++short_cuts;
+      ASSERT_TRUE(valid) << text;
+      ASSERT_EQ(*small, static_cast<float>(std::log1p(number))) << text;
+    }
+    EXPECT_EQ(short_cuts > 10'000, missing.size() == 1);
+  }
+}
+
+TEST(FastPath, RowsAreCopiedExactly) {
+  for (size_t bytes = 0; bytes < 80; ++bytes) {
+    Random random(bytes);
+    std::string from(bytes, 0);
+    for (char& c : from) c = static_cast<char>(random.Below(256));
+    std::string to(bytes + 2, '.');
+    CopyRow(&to[1], from.data(), bytes);
+    EXPECT_EQ(to, "." + from + ".");
+  }
+}
+
+TEST(FastPath, TheScreenPassesNoValueThatIsNotFinite) {
+  RowLayout layout;
+  layout.head_bytes = 29;
+  layout.fields = {{"a", PSCTL_FIELD_F16, 0, 1, 2},
+                   {"b", PSCTL_FIELD_BF16, 0, 5, 1},
+                   {"c", PSCTL_FIELD_U16, 0, 7, 1},
+                   {"d", PSCTL_FIELD_F32, 0, 9, 3},
+                   {"e", PSCTL_FIELD_F64, 0, 21, 1}};
+  const FiniteScreen screen(layout, /*tails=*/false);
+  constexpr size_t kRows = 300;
+  const std::vector<uint64_t> keys(kRows);
+  const std::vector<void*> tails(kRows);
+  Random random(1);
+  int found = 0;
+  for (int round = 0; round < 3000; ++round) {
+    std::string bytes(kRows * layout.head_stride(), 0x3b);
+    std::vector<void*> heads;
+    for (size_t row = 0; row < kRows; ++row) heads.push_back(&bytes[row * layout.head_stride()]);
+    ASSERT_TRUE(screen.Passes(bytes));
+    bytes.replace(random.Below(bytes.size() - 1), 2, round % 2 == 0 ? "\xff\xff" : "\xf0\x7f");
+    if (!FindNonFinite(layout, MakeRows(kRows, keys.data(), heads.data(), tails.data()))) continue;
+    ++found;
+    ASSERT_FALSE(screen.Passes(bytes));
+  }
+  EXPECT_GT(found, 300);
+}
+
+TEST(FastPath, UsesAreThoseOfEachSlot) {
+  const Job job = Must(ParseJob(R"(
+    data = {label = "y"}
+    features = [{columns = ["a", "b"], kind = "sparse", separator = "|", id_space = "x"},
+                {columns = "c", kind = "sparse", separator = "|", table = "other"},
+                {columns = "d", kind = "sparse", separator = "|", id_space = "x", pooling = "mean"}]
+    tables = {ids = {}, other = {}}
+    phases = [{}])",
+                                {"features.0.table=ids", "features.2.table=ids"}));
+  Random random(1);
+  std::string text = "y,a,b,c,d\n";
+  for (int cell = 0; cell < 4 * 200; ++cell) {
+    text +=
+        (cell % 4 == 0 ? "1," : ",") + DrawText(random, "pqrs|", 6) + (cell % 4 == 3 ? "\n" : "");
+  }
+  Step step(job);
+  step.batch = Must(ParseRows(job, text));
+  step.NumberKeys(job);
+  using Use = std::tuple<size_t, size_t, uint64_t, uint32_t, float>;
+  for (size_t table = 0; table < 2; ++table) {
+    std::vector<Use> plain;
+    std::map<uint64_t, uint32_t> features;
+    for (size_t row = 0; row < step.batch.count; ++row) {
+      for (uint32_t slot = 0; slot < job.slots.size(); ++slot) {
+        if (job.slots[slot].table != table) continue;
+        const std::span<const uint64_t> keys = step.batch.Keys(row, slot);
+        for (const uint64_t key : keys) {
+          plain.emplace_back(row, slot, key, features.emplace(key, slot).first->second,
+                             slot == 3 ? 1 / static_cast<float>(keys.size()) : 1);
+        }
+      }
+    }
+    std::vector<Use> fast;
+    const TableStep& part = step.tables[table];
+    step.ForEachUse(table, 0, step.batch.count, [&](const Step::Use& use) {
+      fast.emplace_back(use.row, use.slot, part.keys()[use.number], part.features[use.number],
+                        use.factor);
+    });
+    EXPECT_EQ(fast, plain);
+    EXPECT_EQ(part.keys().size(), features.size());
+  }
+}
+
+}  // namespace
+}  // namespace psctl::test
