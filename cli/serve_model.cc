@@ -54,13 +54,15 @@ Status RunModelServer(const Context& context, const ModelArguments& arguments,
   PSCTL_ASSIGN(const std::optional<Address> address, ParseAddress("--listen", listen));
   options.address = address.value_or(options.address);
   PSCTL_ASSIGN(options.follower.pin, ParseCount("--pin", arguments.pin, 1));
-  if (arguments.pin && arguments.pin_file)
+  if (arguments.pin && arguments.pin_file) {
     return InvalidArgument("give --pin or --pin-file, not both");
+  }
 
   Service::Options& service = options.service;
   service.model_name = arguments.name.value_or(service.model_name);
-  if (!IsPlainName(service.model_name))
+  if (!IsPlainName(service.model_name)) {
     return InvalidArgument("--name: use letters, digits, _ and -");
+  }
   service.server_version = PSCTL_VERSION;
   service.threads = CountUsableCores();
   PSCTL_ASSIGN(service.token, ReadToken(context.files, arguments.token_file));

@@ -12,8 +12,9 @@ class Agreement : public CommandLineTest, public ::testing::WithParamInterface<s
   static std::vector<double> Numbers(std::span<const std::string_view> lines) {
     std::vector<double> numbers;
     for (const std::string_view line : lines) {
-      for (const std::string_view cell : Split(line, ','))
+      for (const std::string_view cell : Split(line, ',')) {
         numbers.push_back(std::stod(std::string(cell)));
+      }
     }
     return numbers;
   }

@@ -224,8 +224,9 @@ TEST_F(Following, ABadUpdateIsRefusedAndTheOldVersionStays) {
   expect_refusal("the newest version there is 5", "8");
 
   std::map<std::string, std::vector<double>> scores;
-  for (const int number : {1, 2, 3, 8})
+  for (const int number : {1, 2, 3, 8}) {
     scores[std::to_string(number)] = Predict(VersionPath("run", number));
+  }
   EXPECT_GE(crowd.Expect(scores), 3U);
 }
 

@@ -103,8 +103,9 @@ TEST_F(Online, GoesOnPastMissingAndEmptySplitsAndLeavesLateOnes) {
   WriteSplit(Split(1), ClickLog(50, 1));
   WriteSplit(Split(4), ClickLog(70, 1));
   AwaitLog(job, "split 20260101/0600 came after it was given up");
-  for (const char* day : {"20260102", "20260103"})
+  for (const char* day : {"20260102", "20260103"}) {
     Write(dir_ / fmt::format("logs/{}/_SUCCESS", day), "");
+  }
   ASSERT_EQ(job.Wait().status, 0);
   const Words passes = Passes("run");
   ASSERT_EQ(passes.size(), 12U);

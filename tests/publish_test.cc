@@ -222,8 +222,9 @@ TEST_F(Publishing, DamageOrAChangeOfModelGivesABase) {
 TEST_F(Publishing, NeverGoesBackBehindAVersionOrUsesItsNumberAgain) {
   PrepareLogs(OnePhaseJob(), 7);
   Train("run", {"train.max_passes=6"});
-  for (const char* pass : {"5", "6"})
+  for (const char* pass : {"5", "6"}) {
     Damage(fmt::format("run/checkpoints/pass-0000000{}/MANIFEST", pass));
+  }
   EXPECT_THAT(Run(TrainCommand("run", {"train.max_passes=5"})).err,
               HasSubstr("nothing is published until after pass 6"));
   Train("run", {"train.max_passes=7"});

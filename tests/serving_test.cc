@@ -288,8 +288,9 @@ TEST_F(ServingIds, StayApartFromTrainingToARequest) {
             .Post(kInfer, R"({"inputs":[{"name":"id","shape":[7],"datatype":"UINT64","data":[)" +
                               Join(ids, ",") + "]}]}")
             .body);
-    for (size_t i = 0; i < ids.size(); ++i)
+    for (size_t i = 0; i < ids.size(); ++i) {
       EXPECT_NEAR(answer.Number(fmt::format("outputs.0.data.{}", i)), scores[i], 1e-7);
+    }
   }
 }
 

@@ -149,8 +149,9 @@ proto::StoredPosition StorePosition(const DataPosition& position,
 
 std::vector<Period> SkippedPeriods(const proto::Manifest& manifest) {
   std::vector<Period> periods;
-  for (const auto& stored : manifest.online().skipped())
+  for (const auto& stored : manifest.online().skipped()) {
     periods.push_back({stored.begin(), stored.end()});
+  }
   return periods;
 }
 

@@ -46,8 +46,9 @@ uint64_t FindEnds(std::string_view text, char delimiter) {
     block = last.data();
   }
   uint64_t ends = 0;
-  for (size_t i = 0; i < kScanBytes; i += 16)
+  for (size_t i = 0; i < kScanBytes; i += 16) {
     ends |= uint64_t{MatchBytes(block + i, delimiter)} << i;
+  }
   return ends;
 }
 

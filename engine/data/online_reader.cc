@@ -49,12 +49,14 @@ Result<OnlineReader::Order> OnlineReader::Agree() {
   std::string message;
   if (group_->rank() == 0) {
     const Status status = Watch(&order);
-    if (status.code() == Status::Code::kStopped || status.code() == Status::Code::kUnavailable)
+    if (status.code() == Status::Code::kStopped || status.code() == Status::Code::kUnavailable) {
       return status;
+    }
     Pack(&message, status.code(), status.message(), order.period);
     const size_t root_bytes = JoinPath(root, "x").size() - 1;
-    for (const DataFile& file : order.files)
+    for (const DataFile& file : order.files) {
       Pack(&message, file.path.substr(root_bytes), file.bytes);
+    }
     order.files.clear();
   }
   PSCTL_ASSIGN(message, group_->Broadcast(0, message, world_.cancelled));

@@ -8,7 +8,6 @@ namespace psctl {
 namespace {
 
 constexpr PassLimit kExamples = {100'000, size_t{64} << 20};
-constexpr size_t kBatchRows = 512;
 
 }  // namespace
 
@@ -62,8 +61,8 @@ Result<std::vector<std::optional<double>>> CostMeter::Auc(std::vector<float> Tab
   const Job& job = source_.job;
   Scorer scorer(job, source_.phase, source_.shape);
   std::vector<Metrics> metrics(job.heads.size());
-  for (size_t first = 0; first < examples_.size(); first += kBatchRows) {
-    PSCTL_TRY(examples_.Gather(first, kBatchRows, &scorer.batch()));
+  for (size_t first = 0; first < examples_.size(); first += Scorer::kBatchRows) {
+    PSCTL_TRY(examples_.Gather(first, Scorer::kBatchRows, &scorer.batch()));
     std::vector<TableStep>& parts = scorer.NumberKeys();
     for (size_t i = 0; i < parts.size(); ++i) {
       const size_t width = job.tables[i].pull_width();

@@ -130,8 +130,9 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
   if (const int64_t minute = manifest.online().next_minute(); minute > 0) {
     (*report)["next_split"] = SplitName(minute);
   }
-  for (const Period period : SkippedPeriods(manifest))
+  for (const Period period : SkippedPeriods(manifest)) {
     (*report)["skipped"].push_back(period.ToString());
+  }
   if (const proto::Publishing& record = manifest.publishing(); record.id() != 0) {
     (*report)["published"] = {{"version", record.version()}, {"pass", record.passes()}};
   }

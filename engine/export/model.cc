@@ -46,8 +46,9 @@ Result<ModelTable::Overlay> ReadOverlay(FileSystem& files, const StoredModel& de
   }
   ModelTableReader reader(files, delta, table);
   std::vector<ShardRows> shards(kShards);
-  for (size_t shard = 0; shard < kShards; ++shard)
+  for (size_t shard = 0; shard < kShards; ++shard) {
     PSCTL_TRY(reader.ReadShard(shard, &shards[shard]));
+  }
   PSCTL_TRY(reader.Finish());
   return ModelTable::Overlay(std::move(shards));
 }
@@ -149,7 +150,6 @@ Result<Model::Scored> Model::Score(Scorer& scorer) const {
 Status ScoreFiles(const ReaderWorld& world, const Model& model,
                   const std::vector<std::string>& patterns, Purpose purpose,
                   const std::function<Status(const Rows&, std::span<const double>)>& visit) {
-  constexpr size_t kBatchRows = 512;
   PSCTL_ASSIGN(const std::vector<DataFile> inputs, ListFiles(world.files, patterns));
   const RowBuilder builder(model.job(), purpose);
   const std::unique_ptr<Scorer> scorer = model.NewScorer();
@@ -157,7 +157,7 @@ Status ScoreFiles(const ReaderWorld& world, const Model& model,
     PSCTL_ASSIGN(auto reader, RowReader::Open(world, input.path, builder));
     for (bool more = true; more;) {
       scorer->batch().Clear();
-      while (more && scorer->batch().count < kBatchRows) {
+      while (more && scorer->batch().count < Scorer::kBatchRows) {
         PSCTL_ASSIGN(more, reader->Next(&scorer->batch()));
       }
       auto scores = model.Score(*scorer);

@@ -127,8 +127,9 @@ Result<StoredModel> StoredModel::Open(FileSystem& files, const std::string& dire
   }
   for (int i = 0; i < model.manifest.tables_size(); ++i) {
     const proto::ModelTable& table = model.manifest.tables(i);
-    if (table.count_columns() > RowLayout::kMaxCountColumns || table.parts().empty())
+    if (table.count_columns() > RowLayout::kMaxCountColumns || table.parts().empty()) {
       return unsound;
+    }
     model.job.tables[i].count_columns = table.count_columns();
   }
   PSCTL_ASSIGN(model.shape, NetShape::Of(model.job, 0));

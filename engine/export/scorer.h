@@ -11,6 +11,8 @@ std::vector<std::string> OutputNames(const Job& job);
 // Takes batches through a net whose rows and weights come from elsewhere. For one thread at a time.
 class Scorer {
  public:
+  static constexpr size_t kBatchRows = 512;  // For those who cut files into batches.
+
   // `job` and `shape` must outlive this.
   Scorer(const Job& job, size_t phase, const NetShape& shape)
       : job_(job), net_(NewCpuNet(job, phase, shape)), objective_(job), step_(job) {}

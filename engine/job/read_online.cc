@@ -59,16 +59,18 @@ void ReadOnline(Section& root, Job* job) {
   online.start = ReadDay(section, "start_day");
   if (const std::optional<int64_t> last = ReadDay(section, "end_day")) {
     online.end = *last + kDayMinutes;
-    if (*last < online.start.value_or(0))
+    if (*last < online.start.value_or(0)) {
       section.Fail("end_day", "this is before online.start_day");
+    }
   }
   online.split_minutes = section.Integer("split_minutes", 5, 1, kDayMinutes);
   online.pass_minutes =
       online.split_minutes * section.Integer("splits_per_pass", 1, 1, kDayMinutes);
   for (const std::string& text : section.Strings("skip", {})) {
     const std::optional<Period> period = Period::Parse(text);
-    if (!period)
+    if (!period) {
       section.Fail("skip", fmt::format("{} is not like {}", Quote(text), Period::kExamples));
+    }
     online.skip.push_back(period.value_or(Period()));
   }
   ReadFolders(root, section, job);

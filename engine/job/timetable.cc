@@ -30,8 +30,9 @@ std::optional<int64_t> ParseDay(std::string_view name) {
 
 std::optional<int64_t> ParseTimeOfDay(std::string_view name) {
   const std::optional<uint64_t> digits = ParseUnsigned(name);
-  if (name.size() != 4 || !digits || *digits / 100 >= 24 || *digits % 100 >= 60)
+  if (name.size() != 4 || !digits || *digits / 100 >= 24 || *digits % 100 >= 60) {
     return std::nullopt;
+  }
   return *digits / 100 * 60 + *digits % 100;
 }
 

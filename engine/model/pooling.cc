@@ -79,8 +79,9 @@ void TransformCounts(const Job& job, const Rows& batch, const Tile<float>& tile)
       const size_t keys = mean ? batch.Keys(row, slot).size() : 1;
       const float scale = keys > 1 ? 1 / static_cast<float>(keys) : 1;
       counts[0] = std::log(1 + scale * counts[0]);
-      for (size_t i = 1; i < tile.width; ++i)
+      for (size_t i = 1; i < tile.width; ++i) {
         counts[i] = std::log(1 + scale * counts[i]) - counts[0];
+      }
     }
   }
 }

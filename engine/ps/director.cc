@@ -72,8 +72,9 @@ Status Director::Publish(const std::string& directory, const std::string& parent
     if (reply.parts_size() != manifest->tables_size()) {
       return Failed("a server published another model than this job's");
     }
-    for (int i = 0; i < reply.parts_size(); ++i)
+    for (int i = 0; i < reply.parts_size(); ++i) {
       *manifest->mutable_tables(i)->add_parts() = reply.parts(i);
+    }
   }
   return {};
 }

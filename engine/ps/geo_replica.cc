@@ -44,7 +44,7 @@ class GeoReplica final : public Parameters {
       Adopt(phase, *dense);
     } else if (dense != nullptr) {
       DenseTable& net = *nets_[phase];
-      std::ranges::copy(net.Weights(0, net.end()), dense->weights.begin());
+      std::ranges::copy(net.weights(), dense->weights.begin());
       std::ranges::copy(net.summary(), dense->summary.begin());
     }
     return {};
@@ -76,7 +76,7 @@ class GeoReplica final : public Parameters {
       nets_[phase] = std::make_unique<DenseTable>(
           job_.phases[phase].optimizer, values.weights.size(), values.summary.size(), Partition());
     }
-    std::ranges::copy(values.weights, nets_[phase]->Weights(0, values.weights.size()).begin());
+    std::ranges::copy(values.weights, nets_[phase]->weights().begin());
     std::ranges::copy(values.summary, nets_[phase]->summary().begin());
     changes_.weights = values.weights;
     changes_.summary.assign(values.summary.size(), 0);

@@ -46,8 +46,9 @@ Result<std::vector<Input>> ReadInputs(simdjson::dom::object body, std::string_vi
     }
     inputs.push_back({*column, std::move(tensor)});
   }
-  if (!binary.empty())
+  if (!binary.empty()) {
     return BadData("inputs: none claims the body's last {} bytes", binary.size());
+  }
   if (!inputs.empty()) return inputs;
   return BadData("inputs: none is a column of the model, such as {}",
                  Quote(workspace.fields.columns()[0]));
@@ -91,8 +92,9 @@ Status BuildRows(const std::vector<Input>& inputs, RowFields& fields, Rows* batc
   };
   batch->Clear();
   for (size_t row = 0; row < inputs[0].tensor.rows; ++row) {
-    if (const Status status = build(row); !status.ok())
+    if (const Status status = build(row); !status.ok()) {
       return status.At(fmt::format("inputs: row {}", row));
+    }
   }
   return {};
 }
@@ -170,8 +172,9 @@ HttpResponse DescribeModel(const Model& model, const std::string& name) {
     inputs.push_back(DescribeTensor(column, dense ? "FP32" : "BYTES", dense ? widths[column] : 1));
   }
   std::vector<std::string> outputs;
-  for (const std::string& output : OutputNames(job))
+  for (const std::string& output : OutputNames(job)) {
     outputs.push_back(DescribeTensor(output, "FP32", 1));
+  }
   return {200,
           fmt::format(
               R"({{"name":{},"versions":["{}"],"platform":"psctl","inputs":[{}],"outputs":[{}]}})",

@@ -60,8 +60,9 @@ Status ReadRows(simdjson::dom::array rows, RowFields& fields, Rows* batch) {
   batch->Clear();
   size_t index = 0;
   for (const JsonValue row : rows) {
-    if (const Status status = read(row); !status.ok())
+    if (const Status status = read(row); !status.ok()) {
       return status.At(fmt::format("rows[{}]", index));
+    }
     ++index;
   }
   if (!columns.found_only_others()) return {};

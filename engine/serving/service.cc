@@ -185,8 +185,9 @@ HttpResponse Service::Score(const HttpRequest& request, const Route& route, Serv
     return Error(too_large ? 413 : 400, answer.status().message());
   }
   // A delta may have come meanwhile.
-  if (route.version && route.version != answer->version)
+  if (route.version && route.version != answer->version) {
     return OtherVersion(*route.version, answer->version);
+  }
   traffic_.CountScores(answer->rows, clock_.Now() - started);
   return std::move(answer->response);
 }

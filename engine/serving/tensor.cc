@@ -69,8 +69,9 @@ std::optional<Datum> FromJson(JsonValue value, const DataType& type) {
 Status ReadJson(simdjson::dom::array data, const DataType& type, InputTensor* tensor) {
   const auto add = [&](JsonValue value) -> Status {
     const std::optional<Datum> datum = FromJson(value, type);
-    if (!datum)
+    if (!datum) {
       return BadData("value {} is not of the datatype {}", tensor->values.size(), type.name);
+    }
     if (tensor->values.size() == tensor->rows * tensor->width) {
       return BadData("it has more than the {} values of its shape", tensor->values.size());
     }

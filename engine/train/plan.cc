@@ -22,8 +22,9 @@ Result<double> CountNetBytes(const Job& job, const std::vector<NetShape>& shapes
     bytes += workers * share.WorkerBytes(job.train.batch_size) +
              copies * sizeof(float) * static_cast<double>(share.weight_count);
     // Rank 0 draws the whole net's first values, and sends them out.
-    if (share.HasSplitLayers())
+    if (share.HasSplitLayers()) {
       bytes += 2 * sizeof(float) * static_cast<double>(shapes[phase].weight_count);
+    }
     if (bytes <= static_cast<double>(memory_bytes)) continue;
     return InvalidArgument(
         "{}: with train.workers = {} and train.batch_size = {}, the nets need {:.0f} bytes ({}), "

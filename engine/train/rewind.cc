@@ -56,14 +56,15 @@ Result<Checkpoint> Choose(const std::vector<Checkpoint>& kept, const std::option
     return !Period{0, checkpoint.manifest.online().next_minute()}.OverlapsAny(skips);
   };
   std::vector<std::string> names;
-  for (auto each = kept.rbegin(); each != kept.rend(); ++each) {
-    if (to ? ParsePass(BaseName(*to)) == each->manifest.passes() : is_before_skips(*each)) {
-      if (is_before_skips(*each)) return *each;
+  for (size_t i = kept.size(); i-- > 0;) {
+    const Checkpoint& each = kept[i];
+    if (to ? ParsePass(BaseName(*to)) == each.manifest.passes() : is_before_skips(each)) {
+      if (is_before_skips(each)) return each;
       return InvalidArgument("--to: {} has trained on what --skip names; choose an earlier one",
-                             each->directory);
+                             each.directory);
     }
-    const int64_t minute = each->manifest.online().next_minute();
-    names.push_back(std::to_string(each->manifest.passes()) +
+    const int64_t minute = each.manifest.online().next_minute();
+    names.push_back(std::to_string(each.manifest.passes()) +
                     (minute > 0 ? fmt::format(" (before {})", SplitName(minute)) : ""));
   }
   return InvalidArgument("{}; the run has those of passes {}",
@@ -101,8 +102,9 @@ Result<proto::ModelManifest> StageBase(FileSystem& files, const PluginLoader& pl
 Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
                              const RewindOptions& options) {
   if (!options.to && options.skip.empty()) return InvalidArgument("give --to, --skip or both");
-  if (!IsRunDirectory(files, options.run))
+  if (!IsRunDirectory(files, options.run)) {
     return NotFound("{}: this is not a psctl run", options.run);
+  }
   auto run = RunDirectory::Open(files, options.run);
   if (run.status().code() == Status::Code::kUnavailable) {
     return Unavailable("{}; stop it first", run.status().message());

@@ -70,8 +70,9 @@ Status Steward::Publish(const proto::Manifest& manifest, Publisher::Occasion occ
 }
 
 bool Steward::IsSaveDue(const proto::Manifest& manifest) const {
-  if (publisher_.has_staged() || (!day_ends_.empty() && day_ends_.back() == manifest.passes()))
+  if (publisher_.has_staged() || (!day_ends_.empty() && day_ends_.back() == manifest.passes())) {
     return true;
+  }
   if (job_.checkpoint.every_passes) {
     return IsMultiple(manifest.passes(), job_.checkpoint.every_passes);
   }

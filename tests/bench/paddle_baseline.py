@@ -69,7 +69,7 @@ def make_strategy() -> Any:
     table.accessor.embedx_threshold = 0
     for part in [table.accessor.embed_sgd_param, table.accessor.embedx_sgd_param]:
         part.name = "SparseAdaGradSGDRule"
-        part.adagrad.learning_rate = float(os.environ.get("LR", 0.05))
+        part.adagrad.learning_rate = 0.05
         part.adagrad.initial_range = 1e-3
     return strategy
 
@@ -120,7 +120,7 @@ def main() -> None:
         return
     isolate()
     convert(args.train, args.threads)
-    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ.update(OMP_NUM_THREADS="1", FLAGS_pserver_push_sparse_merge_limit="32")
     run_cluster(sys.argv[1:], servers=1, first_port=20000, timeout=3600)
     print(args.result.read_text())
 

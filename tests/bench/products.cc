@@ -50,8 +50,9 @@ int main(int argc, char** argv) {
   double best = 0;
   for (const bool recurs : {false, true}) {
     std::vector<std::future<double>> cores(psctl::CountUsableCores());
-    for (auto& core : cores)
+    for (auto& core : cores) {
       core = std::async(std::launch::async, psctl::RowsPerSecond, widths, recurs);
+    }
     double sum = 0;
     for (auto& core : cores) sum += core.get();
     best = std::max(best, sum);

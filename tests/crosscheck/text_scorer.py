@@ -11,13 +11,13 @@ import math
 import re
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest as xxh3
 
-Array = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.float64]
 Spec = dict[str, Any]
 BLANKS = " \t"
 

@@ -87,7 +87,7 @@ cudaError_t Release(void* memory) {
 
 // Any word of a kernel's arguments that is the address of something counts as a pointer.
 template <typename Body>
-bool PointsOffTheGpu(Body body) {
+bool PointsOffTheGpu([[maybe_unused]] Body body) {
 #if __has_builtin(__builtin_clear_padding)
   __builtin_clear_padding(&body);
   for (const uintptr_t word : std::bit_cast<std::array<uintptr_t, sizeof body / 8>>(body)) {
@@ -271,8 +271,9 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t a_op,
       const int64_t row = cell % m;
       const int64_t column = cell / m;
       float sum = 0;
-      for (int64_t i = 0; i < k; ++i)
+      for (int64_t i = 0; i < k; ++i) {
         sum += Round(a.At(row, i), type) * Round(b.At(i, column), type);
+      }
       static_cast<float*>(c)[column * ldc + row] = sum;
     }
     return true;

@@ -34,7 +34,7 @@ void RankTest::ExpectSameModel(const std::string& run, const std::string& other,
       if (name == "model.json") continue;
       std::istringstream own(text);
       std::istringstream theirs(expected.at(name));
-      for (std::string a, b; static_cast<bool>(own >> a) | static_cast<bool>(theirs >> b);) {
+      for (std::string a, b; !(own >> a).fail() + !(theirs >> b).fail() > 0;) {
         ASSERT_TRUE(own && theirs) << name << " of " << run << " has another length";
         if (a == b) continue;
         ASSERT_NEAR(std::stold(a), std::stold(b), tolerance) << name << " of " << run;

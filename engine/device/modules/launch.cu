@@ -12,11 +12,11 @@ __global__ void Run(Body body, kernel::Grid grid) {
 
 }  // namespace
 
-cudaError_t Launch(const kernel::Any& body, kernel::Grid grid, unsigned blocks, unsigned threads,
-                   cudaStream_t stream) {
+cudaError_t Launch(const kernel::Any& body, kernel::Grid grid, unsigned block_count,
+                   unsigned threads, cudaStream_t stream) {
   const auto launch = [&]<typename Body>(Body each) {
     void* arguments[] = {&each, &grid};
-    return cudaLaunchKernel(Run<Body>, blocks, threads, arguments, 0, stream);
+    return cudaLaunchKernel(Run<Body>, block_count, threads, arguments, 0, stream);
   };
   return std::visit(launch, body);
 }

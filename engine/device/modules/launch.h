@@ -6,8 +6,8 @@
 
 namespace psctl::cuda {
 
-// Queues RunShare for each of blocks * threads threads.
-cudaError_t Launch(const kernel::Any& body, kernel::Grid grid, unsigned blocks, unsigned threads,
-                   cudaStream_t stream);
+// Queues RunShare for each of block_count * threads threads.
+cudaError_t Launch(const kernel::Any& body, kernel::Grid grid, unsigned block_count,
+                   unsigned threads, cudaStream_t stream);
 
 }  // namespace psctl::cuda
