@@ -4,12 +4,13 @@ include(GoogleTest)
 add_compile_definitions(PSCTL_BUILD_DIR="${PROJECT_BINARY_DIR}"
                         PSCTL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-# The same plugin at two versions of its layout, and a shared object that is no plugin.
+# An accessor at two versions of its layout, an optimizer, and a shared object that is no plugin.
 set(test_plugins ${CMAKE_CURRENT_BINARY_DIR}/plugins)
 foreach(version 1 2)
   psctl_plugin(probe_${version} ${test_plugins} probe${version} plugins/probe.c)
   target_compile_definitions(probe_${version} PRIVATE PROBE_LAYOUT=${version})
 endforeach()
+psctl_plugin(calendar ${test_plugins} calendar plugins/calendar.c)
 psctl_plugin(no_plugin ${test_plugins} no_plugin plugins/no_plugin.c)
 
 # v1_plugin(NAME SOURCE LAYOUT [FROZEN]) builds against today's headers, or the copy of version 1.
@@ -59,7 +60,7 @@ target_link_libraries(psctl_tests PRIVATE click_log psctl_client psctl_serving p
                       GTest::gmock)
 # The tests' own code is slow to optimise, and has little to do.
 target_compile_options(psctl_tests PRIVATE -O0)
-add_dependencies(psctl_tests psctl probe_1 probe_2 no_plugin)
+add_dependencies(psctl_tests psctl probe_1 probe_2 calendar no_plugin)
 v1_plugin(frozen_accessor accessor.c 1 FROZEN)
 v1_plugin(frozen_accessor2 accessor.c 2 FROZEN)
 v1_plugin(frozen_optimizer optimizer.c 1 FROZEN)

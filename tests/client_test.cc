@@ -182,6 +182,16 @@ TEST_F(ClientLibrary, MistakesAreNamedAndChangeNothing) {
          "server 1 at ");
 }
 
+TEST_F(ClientLibrary, ASaveThatFailsSaysSoAndLeavesNoParts) {
+  servers_.Start(1, {"--output", "other"});
+  const Handle client = Open();
+  Begin(client);
+  EXPECT_EQ(psctl_client_save(client.get()), PSCTL_CLIENT_FAILED);
+  EXPECT_THAT(psctl_client_error(), HasSubstr("needs the same run directory"));
+  EXPECT_TRUE(
+      servers_[0].WaitUntil([&] { return Must(Disk().List(dir_ / "run/checkpoints")).empty(); }));
+}
+
 TEST_F(ClientLibrary, ServersThatDifferAreRefusedAndTheClientMayTryAgain) {
   const Handle client = Open();
   Begin(client);

@@ -27,6 +27,10 @@ TEST(Features, ALabelMayHaveANamedPositiveValue) {
       {1, 0, 1});
   EXPECT_THAT(ParseRows(MakeJob(kPlain, {"data.positive=yes"}), "y,a\n,1\n").status().message(),
               HasSubstr("label is missing"));
+  EXPECT_THAT(ParseRows(MakeJob(kPlain, {"data.positive=yes"}), "y,a\nNA,1\n").status().message(),
+              HasSubstr("data.missing has \"NA\""));
+  ExpectClose(Must(ParseRows(MakeJob(kPlain, {"data.positive=NA"}), "y,a\nNA,1\nEU,1\n")).targets,
+              {1, 0});
 }
 
 TEST(Features, WeightsAndShowsAreOneUnlessGiven) {

@@ -122,6 +122,10 @@ TEST_F(Input, DamageToAFileIsNeverSkipped) {
   Write(dir_ / "table", "PAR1\x15\x04 and so on");
   ExpectFailure(TrainCommand("run", {"data.train=table"}), 1,
                 {"table:1: this is a Parquet file", "data.command"});
+  for (const char* start : {"BZh11AY&SY", "BZh91AY&SY"}) {
+    Write(dir_ / "packed", start);
+    ExpectFailure(TrainCommand("run", {"data.train=packed"}), 1, {"this is a bzip2 file"});
+  }
 }
 
 TEST_F(Input, AReaderGetsEachNameAsOneArgument) {
@@ -200,8 +204,11 @@ TEST_F(Input, WhatCouldShiftScoresIsReported) {
   EXPECT_THAT(
       Run({"predict", model, "short"}).err,
       HasSubstr("short:1: 6 cells, so taking these as the job's columns without the label"));
-  Write(dir_ / "joined", header + "u,a,s,t,1,1\nad,user,site,tags,price,position\n");
-  ExpectFailure({"predict", model, "joined"}, 1, {"joined:3: a second header"});
+  for (const char* second : {"ad,user,site,tags,price,position", "AD,USER,SITE,TAGS,PRICE,POSITION",
+                             " ad , user , site , tags , price , position "}) {
+    Write(dir_ / "joined", fmt::format("{}u,a,s,t,1,1\n{}\n", header, second));
+    ExpectFailure({"predict", model, "joined"}, 1, {"joined:3: a second header"});
+  }
   Write(dir_ / "stray", header + "\"u,a,s,t,1,1\nu,a,s,t,1,1\nu,a,s,t,1,1\nu\",a,s,t,1,1\n");
   EXPECT_THAT(Run({"predict", model, "stray"}).err,
               HasSubstr("stray:2: a quoted cell runs to line 5"));

@@ -211,6 +211,16 @@ TEST_F(Learning, EarlyStoppingKeepsAndExportsTheBestPass) {
   }
 }
 
+TEST_F(Learning, APassThatIsJudgedAfterItWasSavedCanBeTheBest) {
+  Prepare(OnePhaseJob(), 3000);
+  Write(dir_ / "test.csv", ClickLog(2000, 2));
+  Settings job = {"train.pass_rows=1000", "checkpoint.every_passes=1", "train.max_passes=2"};
+  Train("run", job);
+  job.insert(job.end(), {"data.eval=test.csv", "train.patience=3"});
+  EXPECT_THAT(Succeed(TrainCommand("run", job)), HasSubstr(" at run/checkpoints/pass-00000002\n"));
+  EXPECT_EQ(Inspect("run").Number("best.pass"), 2);
+}
+
 TEST(GroupedExamples, WorkedExample) {
   GroupedExamples users;
   const std::vector<std::tuple<uint64_t, float, bool>> examples = {

@@ -109,6 +109,10 @@ TEST_F(Training, WarnsOfANetThatHasOnlySeenEmptyTables) {
   Prepare(TwoPhaseJob(), 400);
   EXPECT_THAT(Run(TrainCommand("run")).err, HasSubstr("only seen empty tables"));
   EXPECT_THAT(Run({"export-model", "run", "--to", "m"}).err, HasSubstr("only seen empty tables"));
+  Words check = {"check", "job.toml", "--set", "train.pass_rows=40"};
+  EXPECT_THAT(Run(check).err, ::testing::Not(HasSubstr("will score badly")));
+  check.insert(check.end(), {"--set", "train.max_passes=1"});
+  EXPECT_THAT(Run(check).err, HasSubstr("only seen empty tables"));
 }
 
 TEST_F(Training, WarnsOfWhatWouldMisleadLater) {

@@ -145,6 +145,18 @@ TEST_F(WarmStart, PluginsSeeStepsAndDaysGoOn) {
   EXPECT_EQ(records.at(3), 4 + 1);
 }
 
+TEST_F(WarmStart, OptimizersSeeTheSameStepsAndDaysInEveryMode) {
+  Prepare(OnePhaseJob(), 2000);
+  const Settings job = {"train.workers=1", "train.batch_size=100", "train.passes_per_day=2"};
+  Train("first", job);
+  for (const std::string mode : {"sync", "async", "geo", "collective"}) {
+    const Settings more = {
+        "train.init_from=first", "train.mode=" + mode,
+        "phases.train.optimizer={plugin='" + TestPlugin("calendar") + "', fail_on_day=3}"};
+    EXPECT_THAT(Run(TrainCommand(mode, job + more)).err, HasSubstr("day 3, step 31.")) << mode;
+  }
+}
+
 TEST_F(WarmStart, EveryTypeOfNetScoresAsBeforeWithFeaturesAddedAndMoved) {
   const std::string dense = "{columns = ['price'], kind = 'dense', transform = 'log1p'}";
   const Settings fewer = {"features=[" + dense + ", {columns = ['user', 'ad'], kind = 'sparse'}]"};

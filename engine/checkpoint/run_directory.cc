@@ -158,9 +158,13 @@ Status RunDirectory::Commit(proto::Manifest manifest, const WriteParts& write_pa
   PSCTL_ASSIGN(const std::string unfinished, BeginCheckpoint(manifest.passes()));
   Status status = write_parts(unfinished, &manifest);
   if (status.ok()) status = Publish(manifest);
-  // This gives a full disk its room back. If it fails too, the next run tries again.
-  if (!status.ok()) static_cast<void>(RemoveMatching(*files_, unfinished, IsCheckpointFile));
+  if (!status.ok()) Abandon(manifest.passes());
   return status;
+}
+
+void RunDirectory::Abandon(uint64_t passes) {
+  const std::string unfinished = CheckpointPath(passes) + std::string(kUnfinished);
+  static_cast<void>(RemoveMatching(*files_, unfinished, IsCheckpointFile));
 }
 
 Status RunDirectory::Amend(const proto::Manifest& manifest) {

@@ -33,8 +33,7 @@ class RunDirectory {
   Status Clear();
 
   // Has `write_parts` fill a fresh directory and complete the manifest, then publishes it
-  // atomically and durably. A failure leaves the earlier checkpoints as they
-  // were.
+  // atomically and durably. A failure leaves the earlier checkpoints as they were.
   using WriteParts = std::function<Status(const std::string& directory, proto::Manifest* manifest)>;
   Status Commit(proto::Manifest manifest, const WriteParts& write_parts);
 
@@ -42,6 +41,10 @@ class RunDirectory {
   // directory for them.
   Result<std::string> BeginCheckpoint(uint64_t passes);
   Status Publish(const proto::Manifest& manifest);
+
+  // Removes what was begun and not published, which gives a full disk its room back. If that fails,
+  // the next run tries again.
+  void Abandon(uint64_t passes);
 
   // Atomically replaces the manifest of a checkpoint that is there.
   Status Amend(const proto::Manifest& manifest);

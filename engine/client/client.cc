@@ -70,7 +70,8 @@ Status Client::Settle(const Status& status) {
   state_ = State::kOutside;
   channel_.reset();
   session_->Leave(status);
-  return status;
+  // That code would promise the caller that nothing has changed.
+  return status.code() == Status::Code::kInvalidArgument ? Failed("{}", status.message()) : status;
 }
 
 Status Client::Expect(State state) const {

@@ -25,8 +25,8 @@ std::string_view WithoutSign(std::string_view text) {
 
 float SignedLog(double x) { return static_cast<float>(std::copysign(std::log1p(std::abs(x)), x)); }
 
-// Returns kSmallLogs or more for any other text, and 0 for an empty one. No branch depends on the
-// length, which a processor cannot predict.
+// The value of up to four digits, 0 for an empty text, and kSmallLogs or more for any other. No
+// branch depends on the length, which a processor cannot predict.
 size_t ParseSmall(std::string_view text) {
   if (text.size() > 4) return kSmallLogs;
   const size_t size = std::max<size_t>(text.size(), 1);
@@ -159,10 +159,12 @@ Status CellValues::TargetValue(const Token& token, const Target& target, float* 
   } else if (token.text.empty()) {
     return BadRow("the label is missing");
   } else if (target.positive) {
-    *value =
-        EqualsIgnoringCase(WithoutZeroFraction(token.text), WithoutZeroFraction(*target.positive))
-            ? 1
-            : 0;
+    const bool positive =
+        EqualsIgnoringCase(WithoutZeroFraction(token.text), WithoutZeroFraction(*target.positive));
+    if (!positive && IsMissing(token)) {
+      return BadRow("the label is missing, since data.missing has {}", Quote(token.text));
+    }
+    *value = positive ? 1 : 0;
   } else if (Number(token, &number).ok() && (number == 0 || std::abs(number) == 1)) {
     *value = number > 0 ? 1 : 0;
   } else {

@@ -44,6 +44,7 @@ class CellValues {
   // The second is a short cut to the first for small whole numbers and empty texts, or gives none.
   Status Dense(const Token& token, DenseFeature::Transform transform, float* value) const;
   std::optional<float> SmallDense(std::string_view text, DenseFeature::Transform transform) const;
+
   Status TargetValue(const Token& token, const Target& target, float* value) const;
 
   // `seed` is the hash of the source's id space. REQUIRES: the token has a text.

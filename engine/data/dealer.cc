@@ -8,7 +8,7 @@
 namespace psctl {
 
 // Each message begins with the sizes of all of the sender's hands, so everyone knows every share.
-Group::Messages Dealer::Split(const Pass& read, std::optional<Pass::Shuffling> shuffling) {
+Result<Group::Messages> Dealer::Split(const Pass& read, std::optional<Pass::Shuffling> shuffling) {
   constexpr uint32_t kNotHere = UINT32_MAX;
   constexpr size_t kLengthBytes = 256;  // Enough for those of the arrays.
   std::vector<uint32_t> numbers;        // By position in the input.
@@ -38,6 +38,10 @@ Group::Messages Dealer::Split(const Pass& read, std::optional<Pass::Shuffling> s
     }
     Hand& hand = hands_[to % hands_.size()];
     hand.rows.AddWholeRow(place.rows, place.row);
+    if (hand.rows.keys.size() > UINT32_MAX) {
+      return Failed("one trainer has over {} ids of a pass for another; lower train.pass_rows",
+                    UINT32_MAX);
+    }
     hand.turns.push_back(turn);
     hand.positions.push_back(position);
   }
@@ -94,7 +98,8 @@ Status Dealer::Deal(const Pass& read, std::optional<Pass::Shuffling> shuffling,
   dealt->skipped_ = read.skipped_;
   dealt->end_ = read.end_;
   dealt->progress_ = read.progress_;
-  PSCTL_ASSIGN(Group::Messages messages, group_.Exchange(Split(read, shuffling), cancelled));
+  PSCTL_ASSIGN(Group::Messages messages, Split(read, shuffling));
+  PSCTL_ASSIGN(messages, group_.Exchange(std::move(messages), cancelled));
   return Collect(std::move(messages), dealt);
 }
 

@@ -33,7 +33,7 @@ class Dealer {
     std::vector<uint32_t> positions;  // and in the input.
   };
 
-  Group::Messages Split(const Pass& read, std::optional<Pass::Shuffling> shuffling);
+  Result<Group::Messages> Split(const Pass& read, std::optional<Pass::Shuffling> shuffling);
   Status Collect(Group::Messages messages, Pass* dealt);
 
   const Job& job_;

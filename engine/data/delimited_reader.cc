@@ -76,7 +76,13 @@ class DelimitedReader final : public RowReader {
   // One column's name is looked for first, which is cheap and nearly always settles it.
   bool IsAnotherHeader() {
     const std::vector<std::string>& wanted = builder_.columns();
-    const auto names_it = [&](std::string_view cell) { return cell == wanted.back(); };
+    const std::string_view name = Trim(wanted.back());
+    const auto names_it = [name](std::string_view cell) {
+      constexpr char kCaseBit = 0x20;
+      if (cell.empty() || name.empty()) return false;
+      const bool may_end_alike = (cell.back() | kCaseBit) == (name.back() | kCaseBit);
+      return (may_end_alike || cell.back() == ' ') && EqualsIgnoringCase(Trim(cell), name);
+    };
     return layout_.has_header && wanted.size() > 1 &&
            std::ranges::any_of(splitter_.cells(), names_it) &&
            AsHeader(WithoutByteOrderMark(lines().line()), wanted, data_.format);

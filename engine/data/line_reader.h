@@ -18,7 +18,7 @@ struct LineMark {
   bool operator==(const LineMark&) const = default;
 };
 
-// Streams the lines of a text file. They end in LF or CRLF, or in CR if the first one does.
+// Streams the lines of a text file. They end in LF or CRLF, or in CR if its first block has no LF.
 class LineReader {
  public:
   static constexpr size_t kMaxLineBytes = 16 << 20;

@@ -49,7 +49,12 @@ class PeekedFile final : public TextFile {
     return file;
   }
 
-  bool StartsWith(std::string_view magic) const { return start_.starts_with(magic); }
+  // A ? stands for any byte.
+  bool StartsWith(std::string_view magic) const {
+    return std::ranges::equal(
+        magic, std::string_view(start_).substr(0, magic.size()),
+        [](char wanted, char byte) { return wanted == '?' || wanted == byte; });
+  }
 
   Result<size_t> Read(char* to, size_t size) override {
     const size_t held = start_.copy(to, size);
@@ -233,7 +238,7 @@ Status CheckNotForeign(const PeekedFile& file) {
                "7zXZ\0"sv,
                "an xz file", R"("xz", "-dc")"},
         Packer{"\x04\x22\x4d\x18", "an lz4 file", R"("lz4", "-dc")"},
-        Packer{"BZh91AY&", "a bzip2 file", R"("bzip2", "-dc")"},
+        Packer{"BZh?1AY&", "a bzip2 file", R"("bzip2", "-dc")"},
         Packer{"PK\x03\x04", "a zip archive or a spreadsheet", R"("unzip", "-p")"}}) {
     if (!file.StartsWith(packer.magic)) continue;
     return BadData("this is {}; save it as text, or unpack it with data.command = [{}]",

@@ -12,6 +12,14 @@ constexpr double kPairRate = 0.02;
 constexpr int64_t kMaxKeptDays = 10'000;
 
 // The items of an array in the document, before it has been checked.
+void AddPluginPaths(const Value& value, std::vector<std::string>* paths) {
+  if (value.key == "plugin" && PluginLoader::IsPath(value.text) &&
+      std::ranges::count(*paths, value.text) == 0) {
+    paths->push_back(value.text);
+  }
+  for (const Value& item : value.items) AddPluginPaths(item, paths);
+}
+
 std::list<Value> ItemsOf(const Value& document, std::string_view key) {
   const Value* array = document.Find(key);
   return array != nullptr ? array->items : std::list<Value>();
@@ -72,17 +80,7 @@ Status Job::CheckTrains() const {
 
 std::vector<std::string> Job::PluginPaths() const {
   std::vector<std::string> paths;
-  for (const char* part : {"tables", "phases"}) {
-    for (const Value& owner : ItemsOf(resolved, part)) {
-      for (const Value& setting : owner.items) {
-        const Value* plugin = setting.Find("plugin");
-        if (plugin == nullptr || !PluginLoader::IsPath(plugin->text)) continue;
-        if (std::count(paths.begin(), paths.end(), plugin->text) == 0) {
-          paths.push_back(plugin->text);
-        }
-      }
-    }
-  }
+  AddPluginPaths(resolved, &paths);
   return paths;
 }
 

@@ -103,7 +103,9 @@ Result<NetShape> LayOut(const Job& job, size_t phase, Partition rank) {
     const std::string name = fmt::format("cross.{}", i);
     CrossShape& layer = shape.cross.emplace_back();
     if (model.cross_rank) {
-      layer.down = {list.Add(name + ".down", Role::kWeights, width, *model.cross_rank), {}};
+      layer.down = {list.Add(name + ".down", Role::kWeights, width, *model.cross_rank),
+                    {},
+                    job.train.precision};
     }
     layer.up = list.AddLinear(name, model.cross_rank.value_or(width), width, Role::kBias);
   }

@@ -11,7 +11,7 @@
 namespace psctl {
 
 // A batch's part of one table: a record for each distinct key. The rows are not pooled, so that a
-// net may pool them on its own device, or keep a slot as a sequence.
+// net may pool them on its own device.
 struct TableStep {
   std::span<const uint64_t> keys() const { return numbering.keys(); }
   PushView push() const { return {keys(), features, inputs, gradients}; }
@@ -70,7 +70,9 @@ struct Step {
   // Whether the net runs. Its split layers have the other ranks' examples to work on.
   bool HasWork() const { return batch.count > 0 || !rank_rows.empty(); }
 
-  uint64_t number = 0;  // These two are as in psctl_step.
+  uint64_t earlier_steps = 0;  // Of the runs that this one started from.
+  uint64_t number = 0;         // From 1 in this run.
+  uint32_t day = 0;            // These two are as in psctl_step.
   double rate_scale = 1;
   size_t first_row = 0;           // The batch's position in this trainer's share of the pass,
   size_t first_of_all = 0;        // and in the whole pass.

@@ -35,6 +35,7 @@ Result<std::string> Errand::SharedPath(const std::string& folder, const std::str
 Status Errand::Save() const {
   PSCTL_ASSIGN(const std::string directory,
                SharedPath(CheckpointsFolder(run), request.checkpoint()));
+  if (!directory.ends_with(kUnfinished)) return Malformed();
   PSCTL_ASSIGN(const auto parts, store.Save(files, directory));
   for (const proto::StoredFile& part : parts) *reply.add_parts() = part;
   return {};

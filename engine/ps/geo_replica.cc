@@ -52,7 +52,8 @@ class GeoReplica final : public Parameters {
 
   Status Push(size_t phase, const Step& step, const DenseValues& gradients) override {
     const Phase& spec = job_.phases[phase];
-    const psctl_step moment = MakeStep(job_.seed, step.number, 0, step.rate_scale);
+    const psctl_step moment =
+        MakeStep(job_.seed, step.earlier_steps + step.number, step.day, step.rate_scale);
     push_ = PushRequest(phase, step);
     for (size_t i = 0; i < tables_.size(); ++i) {
       if (spec.pushes[i] != Phase::Push::kNone) PSCTL_TRY(tables_[i].Train(step.tables[i], moment));

@@ -64,6 +64,7 @@ Status Server::OnFrame(Link* link, const Frame& frame) {
 void Server::OnClose(Link* link, const Status& reason) {
   const auto entry = peers_.extract(link);
   if (entry.empty() || now_ == nullptr) return;
+  if (const auto save = entry.mapped().save) updater_run_->AbandonSave(*save);
   std::erase_if(now_->awaiting_post,
                 [link](const auto& waiting) { return waiting.second == link; });
   const std::optional<size_t> worker = entry.mapped().worker;
@@ -146,7 +147,7 @@ Status Server::Handle(Link* link, Peer& peer, std::string_view body) {
     case Request::DESCRIBE:
     case Request::BEGIN_SAVE:
     case Request::END_SAVE:
-      return HandleUpdater(body);
+      return HandleUpdater(peer, body);
     default:
       return HandleErrand();
   }
@@ -342,7 +343,7 @@ Status Server::HandlePost(Link* link, Peer& peer, std::string_view body) {
   return {};
 }
 
-Status Server::HandleUpdater(std::string_view body) {
+Status Server::HandleUpdater(Peer& peer, std::string_view body) {
   if (request_.op() == Request::DESCRIBE) {
     if (!job().is_updater) return {};
     if (now_ != nullptr) {
@@ -352,8 +353,13 @@ Status Server::HandleUpdater(std::string_view body) {
     return DescribeUpdater(options_.files, job(), options_.run, &reply_);
   }
   if (updater_run_ == nullptr) return Malformed();
-  if (request_.op() == Request::BEGIN_SAVE) return updater_run_->BeginSave(&reply_);
-  return updater_run_->EndSave(request_.step(), now_->shapes[0], now_->updates, body);
+  if (request_.op() == Request::END_SAVE) {
+    return updater_run_->EndSave(request_.step(), now_->shapes[0], now_->updates, body);
+  }
+  if (peer.save) updater_run_->AbandonSave(*peer.save);
+  PSCTL_TRY(updater_run_->BeginSave(&reply_));
+  peer.save = reply_.checkpoint_number();
+  return {};
 }
 
 Status Server::HandleErrand() {

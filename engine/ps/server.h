@@ -37,6 +37,7 @@ class Server final : public Receiver {
     uint64_t sequence = 0;  // Of its last request.
     uint64_t generation = 0;
     std::optional<size_t> worker;
+    std::optional<uint64_t> save;  // The last that it began, as an updater's client.
     proto::Request::Op awaits = proto::Request::OP_UNSET;
     std::vector<PostOffice::Piece> inbox;
   };
@@ -74,7 +75,7 @@ class Server final : public Receiver {
   Status EndStep(Peer& peer);
   Status Pace(Peer& peer);
   Status HandlePost(Link* link, Peer& peer, std::string_view body);
-  Status HandleUpdater(std::string_view body);
+  Status HandleUpdater(Peer& peer, std::string_view body);
   Status HandleErrand();
 
   // Answers the peers that await `op`, and for which `may` holds.

@@ -26,6 +26,9 @@ class UpdaterRun {
   Status BeginSave(proto::Reply* reply);
   Status EndSave(uint64_t number, const NetShape& shape, uint64_t steps, std::string_view replies);
 
+  // Removes the parts of that save, unless it has ended.
+  void AbandonSave(uint64_t number) { run_.Abandon(number); }
+
  private:
   UpdaterRun(const Job& job, RunDirectory run) : job_(job), run_(std::move(run)) {}
 

@@ -60,7 +60,8 @@ class SparseTable {
   // A hint that a shard is about to grow to that many rows.
   void Expect(size_t shard, size_t rows);
 
-  // Adds copies of rows that are laid out like this table's, or replaces those it has.
+  // Adds copies of rows that are laid out like this table's. A key that it has gets the new head,
+  // and the new tail if there is one.
   Status Restore(const psctl_rows& rows);
 
   // Adds rows of an older layout. REQUIRES: accessor().can_upgrade()

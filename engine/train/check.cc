@@ -248,8 +248,10 @@ Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
   if (total > static_cast<double>(options.memory_bytes)) {
     warnings.emplace_back("the job needs more memory than this machine has");
   }
-  const auto lag =
-      job.LagWarning(job.served_phase, passes.count * job.train.epochs, train.census.rows());
+  const auto lag = job.LagWarning(job.served_phase,
+                                  std::min<uint64_t>(passes.count * job.train.epochs,
+                                                     job.train.max_passes.value_or(UINT64_MAX)),
+                                  train.census.rows() * job.train.epochs);
   if (lag && train.complete && !job.train.init_from) warnings.push_back(*lag);
 
   for (const std::string& warning : warnings) world.logger->Warning(warning);

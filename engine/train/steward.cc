@@ -12,6 +12,10 @@ namespace {
 constexpr double kTrainingPerSave = 20;
 constexpr double kLeastSecondsBetweenSaves = 10;
 
+bool IsJudged(const proto::Manifest& manifest) {
+  return manifest.passes() > 0 && manifest.early_stopping().judged_pass() == manifest.passes();
+}
+
 }  // namespace
 
 Result<proto::Manifest> Steward::FirstManifest() const {
@@ -35,6 +39,7 @@ Result<proto::Manifest> Steward::FirstManifest() const {
 Status Steward::Begin(const proto::Manifest& manifest) {
   if (start_.checkpoint) {
     saved_passes_ = manifest.passes();
+    saved_verdict_ = IsJudged(manifest);
     environment_.logger.Info("resuming from " + start_.checkpoint->directory);
     const auto& ends = start_.checkpoint->manifest.day_ends();
     day_ends_.assign(ends.end() - std::min<size_t>(ends.size(), job_.checkpoint.keep_days),
@@ -80,11 +85,12 @@ bool Steward::IsSaveDue(const proto::Manifest& manifest) const {
 }
 
 Status Steward::Commit(proto::Manifest manifest) {
-  // Only a version can be new, if training turns out to end at a pass that was saved.
+  // If training turns out to end at a pass that was saved, only a version or a verdict can be new.
   const bool amends = saved_passes_ == manifest.passes();
   if (amends) {
-    PSCTL_ASSIGN(const Checkpoint saved,
+    PSCTL_ASSIGN(Checkpoint saved,
                  Checkpoint::Open(environment_.files, run_.CheckpointPath(manifest.passes())));
+    if (IsJudged(manifest)) *saved.manifest.mutable_early_stopping() = manifest.early_stopping();
     manifest = saved.manifest;
   }
   if (publisher_.record().ByteSizeLong() > 0) *manifest.mutable_publishing() = publisher_.record();
@@ -96,11 +102,13 @@ Status Steward::Commit(proto::Manifest manifest) {
 }
 
 Status Steward::Save(const proto::Manifest& manifest) {
-  if (saved_passes_ == manifest.passes() && !publisher_.has_staged()) return {};
+  const bool has_news = publisher_.has_staged() || (IsJudged(manifest) && !saved_verdict_);
+  if (saved_passes_ == manifest.passes() && !has_news) return {};
   const double started = environment_.clock.Now();
   PSCTL_TRY(reporter_->Sync());
   PSCTL_TRY(Commit(manifest));
   saved_passes_ = manifest.passes();
+  saved_verdict_ = IsJudged(manifest);
   PSCTL_TRY(publisher_.Release());
 
   // The checkpoint that is being served is the one to go back to while the gate holds.

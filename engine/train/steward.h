@@ -65,6 +65,7 @@ class Steward {
   std::vector<uint64_t> day_ends_;  // As in the manifest.
   std::unique_ptr<Reporter> reporter_;
   std::optional<uint64_t> saved_passes_;
+  bool saved_verdict_ = false;  // Whether that checkpoint has early stopping's verdict on itself.
   double next_save_time_ = 0;
   bool wrote_job_ = false;
 };

@@ -44,7 +44,7 @@ Result<std::vector<Report>> Sweeper::Train(const Pass& pass, size_t phase,
   bar_.Begin(phase, report.pass, pass.size(), from, to);
   // Every phase takes the same number of steps.
   PSCTL_TRY(Run({Sweep::Kind::kTrain, phase, pass, done.steps() + phase * CountSteps(pass),
-                 done.steps() / job_.phases.size()},
+                 done.steps() / job_.phases.size(), done.origin().steps(), done.days()},
                 &tally));
   return Finish(&tally, report, started);
 }

@@ -42,6 +42,8 @@ Result<bool> Worker::Begin(const Sweep& sweep, const NextTurn& next, Step* step)
   const std::optional<Turn> turn = next();
   if (!turn) return false;
   const size_t size = job_.train.batch_size;
+  step->earlier_steps = sweep.earlier_steps;
+  step->day = sweep.day;
   step->number = sweep.steps_before + turn->step;
   step->rate_scale = RateScale(job_.train.schedule, sweep.phase_steps_before + turn->step);
   step->first_row = turn->batch * size;

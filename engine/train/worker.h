@@ -28,6 +28,8 @@ struct Sweep {
   const Pass& pass;
   uint64_t steps_before = 0;        // Of all phases.
   uint64_t phase_steps_before = 0;  // Of this one.
+  uint64_t earlier_steps = 0;       // These two are as in Step.
+  uint32_t day = 0;
   Observer observer = nullptr;
 };
 
