@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "engine/base/child_process.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 
@@ -63,7 +64,7 @@ Status SuspectPlugins(const Job& job, const std::function<Status()>& work) {
   const std::string advice =
       "`psctl plugin check` may find a fault in " + Printable(Join(paths, " or "));
   ("psctl: crashed; " + advice + "\n").copy(crash_message.data(), crash_message.size() - 1);
-  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(number, OnCrash);
+  for (const int number : kCrashSignals) std::signal(number, OnCrash);
   Status status = work();
   if (status.code() != Status::Code::kDiverged) return status;
   return Diverged("{}; or {}", status.message(), advice);

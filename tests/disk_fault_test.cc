@@ -3,6 +3,7 @@
 #include "engine/checkpoint/run_directory.h"
 #include "engine/export/exporter.h"
 #include "engine/export/model.h"
+#include "engine/rpc/secret.h"
 #include "engine/train/rewind.h"
 #include "engine/train/trainer.h"
 #include "tests/support/click_log.h"

@@ -3,8 +3,9 @@
 
 #include "engine/checkpoint/checkpoint.h"
 #include "engine/data/pass_reader.h"
-#include "engine/ps/client.h"
+#include "engine/ps/connect.h"
 #include "engine/ps/hosted_server.h"
+#include "engine/rpc/secret.h"
 #include "engine/train/crew.h"
 #include "engine/train/pass_feed.h"
 #include "tests/support/click_log.h"

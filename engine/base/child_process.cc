@@ -41,7 +41,7 @@ struct Mailbox {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core = {0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
-  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(number, SIG_DFL);
+  for (const int number : kCrashSignals) std::signal(number, SIG_DFL);
   dup2(STDERR_FILENO, STDOUT_FILENO);
   try {
     auto result = work([mailbox](std::string_view text) { mailbox->activity.Set(text); });

@@ -1,6 +1,8 @@
 // Runs code that may crash or hang in a copy of this process.
 #pragma once
 
+#include <array>
+#include <csignal>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -8,6 +10,8 @@
 #include "engine/base/status.h"
 
 namespace psctl {
+
+inline constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 
 // Says what the child is doing, for the message if it dies: "in pull".
 using Activity = std::function<void(std::string_view)>;

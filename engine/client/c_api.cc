@@ -7,6 +7,7 @@
 #include "engine/base/hash.h"
 #include "engine/base/text.h"
 #include "engine/client/client.h"
+#include "engine/job/job.h"
 #include "engine/plugin/abi.h"
 #include "engine/rpc/secret.h"
 
@@ -68,10 +69,7 @@ Result<std::unique_ptr<Client>> Open(const psctl_client_options& options) {
   const std::optional<std::string> list =
       Text(options.servers != nullptr ? options.servers : std::getenv("PSCTL_SERVERS"));
   if (!list) return InvalidArgument("name the servers, in the options or in PSCTL_SERVERS");
-  std::vector<Address> servers;
-  for (const std::string_view text : Split(*list, ',')) {
-    PSCTL_ASSIGN(servers.emplace_back(), Address::Parse(text));
-  }
+  PSCTL_ASSIGN(std::vector<Address> servers, ParseAddressList(*list));
   const bool given = options.secret != nullptr;
   PSCTL_ASSIGN(
       const auto secret,

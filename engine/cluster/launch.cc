@@ -75,8 +75,7 @@ Status ChooseHost(const Variables& variables, const Launcher* launcher, size_t t
 Status ReadServers(const Variables& variables, ClusterSpec* cluster) {
   const std::optional<std::string> list = variables("PSCTL_SERVERS");
   if (!list) return {};
-  const std::vector<std::string_view> texts = Split(*list, ',');
-  auto addresses = ParseAddresses({texts.begin(), texts.end()});
+  auto addresses = ParseAddressList(*list);
   PSCTL_TRY(addresses.status().At("PSCTL_SERVERS"));
   cluster->addresses = *addresses;
   return {};

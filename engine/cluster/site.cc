@@ -114,9 +114,7 @@ Result<std::vector<Address>> Site::GatherAddresses(Group& group) const {
     own.push_back(Address{host_, server->address().port}.ToString());
   }
   PSCTL_ASSIGN(const Group::Messages all, group.AllGather(Join(own, ",")));
-  const std::string list = Join(all, ",");
-  const std::vector<std::string_view> texts = Split(list, ',');
-  return ParseAddresses({texts.begin(), texts.end()});
+  return ParseAddressList(Join(all, ","));
 }
 
 std::string Site::AddressFile(size_t server) const {

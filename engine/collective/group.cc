@@ -9,6 +9,12 @@ Result<std::string> Group::Broadcast(size_t from, const std::string& message,
   return std::move(received[from]);
 }
 
+Result<std::string> Group::Scatter(Messages to_each, const Cancelled& cancelled) {
+  to_each.resize(size());
+  PSCTL_ASSIGN(Messages received, Exchange(std::move(to_each), cancelled));
+  return std::move(received[0]);
+}
+
 Result<Group::Messages> Group::Gather(std::string message) {
   Messages to_each(size());
   to_each[0] = std::move(message);

@@ -31,6 +31,9 @@ class Group {
   Result<std::string> Broadcast(size_t from, const std::string& message,
                                 const Cancelled& cancelled = nullptr);
 
+  // Returns this member's of member 0's messages. The others pass none.
+  Result<std::string> Scatter(Messages to_each, const Cancelled& cancelled = nullptr);
+
   // Member 0 gets everyone's message, and the others none at all.
   Result<Messages> Gather(std::string message);
 

@@ -14,8 +14,9 @@ struct ExportOptions {
   std::string to;
   ExportFormat format = ExportFormat::kNative;
 
-  // These three need a checkpoint.
   std::optional<std::string> phase = std::nullopt;  // By default the one that the job serves.
+
+  // These two need a checkpoint.
   std::vector<std::string> overrides = {};  // Of plugins and their settings, as --set gives them.
   std::optional<double> min_score = std::nullopt;
 

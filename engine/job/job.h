@@ -337,6 +337,7 @@ struct Job {
 
 // As cluster.addresses gives them. A failure names no place.
 Result<std::vector<Address>> ParseAddresses(const std::vector<std::string>& texts);
+Result<std::vector<Address>> ParseAddressList(std::string_view with_commas);
 
 // Parses the text of the job file `name` in `directory`, and applies --set, which was typed in
 // `here`. Here and in ReadJob, every fault is kInvalidArgument, and names its place.

@@ -1,6 +1,7 @@
 // [cluster] and [updater]: where a job runs, and whom its servers serve.
 #include <algorithm>
 
+#include "engine/base/text.h"
 #include "engine/job/readers.h"
 
 namespace psctl {
@@ -18,6 +19,11 @@ Result<std::vector<Address>> ParseAddresses(const std::vector<std::string>& text
     addresses.push_back(address);
   }
   return addresses;
+}
+
+Result<std::vector<Address>> ParseAddressList(std::string_view with_commas) {
+  const std::vector<std::string_view> texts = Split(with_commas, ',');
+  return ParseAddresses({texts.begin(), texts.end()});
 }
 
 void ReadCluster(Section section, Job* job) {

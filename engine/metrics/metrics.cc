@@ -35,13 +35,8 @@ double Metrics::Add(float logit, bool positive, double weight) {
   const double predicted = (logit < 0 ? odds : 1) / (1 + odds);
   const double loss = std::max(positive ? -logit : logit, 0.0F) + std::log1p(odds);
   const double error = positive ? 1 - predicted : predicted;
-  ++examples_;
-  weight_ += weight;
-  positives_ += positive ? weight : 0;
-  predicted_ += weight * predicted;
-  loss_ += weight * loss;
-  absolute_error_ += weight * error;
-  squared_error_ += weight * error * error;
+  sums_.Add({1, weight, positive ? weight : 0, weight * predicted, weight * loss, weight * error,
+             weight * error * error});
   return loss;
 }
 
@@ -55,17 +50,17 @@ void Metrics::Merge(const Metrics& other) {
       mine[i].positives += theirs[i].positives;
     }
   }
-  AddSums(other);
+  sums_.Add(other.sums_);
 }
 
-void Metrics::AddSums(const Metrics& other) {
-  examples_ += other.examples_;
-  weight_ += other.weight_;
-  positives_ += other.positives_;
-  predicted_ += other.predicted_;
-  loss_ += other.loss_;
-  absolute_error_ += other.absolute_error_;
-  squared_error_ += other.squared_error_;
+void Metrics::Sums::Add(const Sums& other) {
+  examples += other.examples;
+  weight += other.weight;
+  positives += other.positives;
+  predicted += other.predicted;
+  loss += other.loss;
+  absolute_error += other.absolute_error;
+  squared_error += other.squared_error;
 }
 
 void Metrics::PackInto(std::string* out) const {
@@ -79,22 +74,20 @@ void Metrics::PackInto(std::string* out) const {
       buckets.push_back(bucket);
     }
   }
-  Pack(out, indexes, buckets, examples_, weight_, positives_, predicted_, loss_, absolute_error_,
-       squared_error_);
+  Pack(out, indexes, buckets, sums_);
 }
 
 Status Metrics::MergePacked(std::string_view* in) {
   std::vector<uint32_t> indexes;
   std::vector<Bucket> buckets;
-  Metrics other;
-  PSCTL_TRY(Unpack(in, &indexes, &buckets, &other.examples_, &other.weight_, &other.positives_,
-                   &other.predicted_, &other.loss_, &other.absolute_error_, &other.squared_error_));
+  Sums sums;
+  PSCTL_TRY(Unpack(in, &indexes, &buckets, &sums));
   for (size_t i = 0; i < std::min(indexes.size(), buckets.size()); ++i) {
     Bucket& bucket = PageAt(indexes[i] / kPageBuckets % kPages)[indexes[i] % kPageBuckets];
     bucket.negatives += buckets[i].negatives;
     bucket.positives += buckets[i].positives;
   }
-  AddSums(other);
+  sums_.Add(sums);
   return {};
 }
 
@@ -118,8 +111,8 @@ std::optional<double> Metrics::Auc() const {
     ordered_pairs += bucket.positives * (negatives + bucket.negatives / 2);
     negatives += bucket.negatives;
   });
-  if (negatives == 0 || positives_ == 0) return std::nullopt;
-  return ordered_pairs / (negatives * positives_);
+  if (negatives == 0 || sums_.positives == 0) return std::nullopt;
+  return ordered_pairs / (negatives * sums_.positives);
 }
 
 // Groups neighbouring predictions until a group's click rate is known within 5%, and averages how
@@ -160,15 +153,15 @@ std::optional<double> Metrics::BucketError() const {
 
 Scores Metrics::Compute() const {
   Scores scores;
-  scores.examples = examples_;
-  if (weight_ == 0) return scores;
+  scores.examples = sums_.examples;
+  if (sums_.weight == 0) return scores;
   scores.auc = Auc();
-  scores.logloss = loss_ / weight_;
-  scores.mae = absolute_error_ / weight_;
-  scores.rmse = std::sqrt(squared_error_ / weight_);
-  scores.actual_ctr = positives_ / weight_;
-  scores.predicted_ctr = predicted_ / weight_;
-  if (predicted_ > 0) scores.copc = positives_ / predicted_;
+  scores.logloss = sums_.loss / sums_.weight;
+  scores.mae = sums_.absolute_error / sums_.weight;
+  scores.rmse = std::sqrt(sums_.squared_error / sums_.weight);
+  scores.actual_ctr = sums_.positives / sums_.weight;
+  scores.predicted_ctr = sums_.predicted / sums_.weight;
+  if (sums_.predicted > 0) scores.copc = sums_.positives / sums_.predicted;
   scores.bucket_error = BucketError();
   return scores;
 }

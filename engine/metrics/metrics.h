@@ -58,9 +58,21 @@ class Metrics {
   };
   using Page = std::array<Bucket, kPageBuckets>;
 
+  // All but the first are weighted.
+  struct Sums {
+    void Add(const Sums& other);
+
+    uint64_t examples = 0;
+    double weight = 0;
+    double positives = 0;
+    double predicted = 0;
+    double loss = 0;
+    double absolute_error = 0;
+    double squared_error = 0;
+  };
+
   static size_t BucketOf(float logit);
   Page& PageAt(size_t page);
-  void AddSums(const Metrics& other);
 
   // Calls visit(logit, bucket) for those that are not empty, lowest first.
   template <typename Visit>
@@ -70,13 +82,7 @@ class Metrics {
   std::optional<double> BucketError() const;
 
   std::vector<std::unique_ptr<Page>> pages_{kPages};
-  uint64_t examples_ = 0;
-  double weight_ = 0;
-  double positives_ = 0;
-  double predicted_ = 0;
-  double loss_ = 0;
-  double absolute_error_ = 0;
-  double squared_error_ = 0;
+  Sums sums_;
 };
 
 }  // namespace psctl

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "engine/ps/wire_status.h"
 #include "engine/table/sharding.h"
 
 namespace psctl {
@@ -171,7 +172,7 @@ Status Channel::OnFrame(Link* link, const Frame& frame) {
   }
   const Destination to = remote->awaited[remote->answered];
   if (reply_.code() != 0) {
-    Fail({static_cast<Status::Code>(reply_.code()), reply_.message()});
+    Fail(StatusOf(reply_));
   } else if (frame.body.size() != to.count * to.row_bytes) {
     return Unavailable("it sent a reply of the wrong size");
   }

@@ -5,6 +5,8 @@
 #include "engine/base/bytes.h"
 #include "engine/base/text.h"
 #include "engine/job/subsets.h"
+#include "engine/ps/wire_status.h"
+#include "engine/rpc/secret.h"
 
 namespace psctl {
 namespace {
@@ -54,8 +56,7 @@ bool Lobby::IsClosed() const {
 void Lobby::Tell(Link* link, Notice::Kind kind, const Status& status) {
   Notice notice;
   notice.set_kind(kind);
-  notice.set_code(static_cast<uint32_t>(status.code()));
-  notice.set_message(status.message().substr(0, kMaxHeaderBytes / 2));
+  SetStatus(status, &notice);
   notice.set_attempt(members_[link].attempt);
   notice.set_generation(generation_);
   notice.set_deadline_seconds(deadline_.seconds);
@@ -136,7 +137,7 @@ void Lobby::Handle(Link* link, Member& member, const Call& call) {
       return Tell(link, Notice::BEAT, {Status::Code::kOk, Absent(0)});
     case Call::END:
       if (job_.is_updater) return;
-      SetOutcome({static_cast<Status::Code>(call.code()), call.message()});
+      SetOutcome(StatusOf(call));
       processes_[member.rank] = 0;
       return Tell(link, Notice::FAREWELL);
     case Call::READY:

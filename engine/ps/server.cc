@@ -4,6 +4,8 @@
 
 #include "engine/base/cpu.h"
 #include "engine/ps/errands.h"
+#include "engine/ps/wire_status.h"
+#include "engine/rpc/frame_buffer.h"
 
 namespace psctl {
 namespace {
@@ -15,10 +17,6 @@ constexpr size_t kMaxWorkers = 1 << 16;
 bool IsWorkers(Request::Op op) {
   return op == Request::PUSH_ROWS || op == Request::PUSH_WEIGHTS || op == Request::PUSH_SUMMARY ||
          op == Request::END_STEP || op == Request::PACE || op == Request::END_SWEEP;
-}
-
-uint64_t FrameBytes(size_t header, size_t body) {
-  return 16 + RoundUp(header, 8) + RoundUp(body, 8);
 }
 
 }  // namespace
@@ -86,8 +84,7 @@ void Server::Answer(Link* link, uint64_t sequence, const Status& status, std::st
   if (!status.ok()) {
     ++stats_.failed_requests;
     reply_.Clear();
-    reply_.set_code(static_cast<uint32_t>(status.code()));
-    reply_.set_message(status.message().substr(0, kMaxHeaderBytes / 2));
+    SetStatus(status, &reply_);
     body = {};
   }
   reply_.set_sequence(sequence);
@@ -204,11 +201,7 @@ Status Server::PushRows(const Peer& peer, std::string_view body) {
   if (request_.target() >= job().tables.size()) return Malformed();
   SparseTable& table = now_->store.table(request_.target());
   ArrayReader arrays(body);
-  PushView push;
-  push.keys = arrays.Take<uint64_t>(request_.count());
-  push.inputs = arrays.Take<double>(push.keys.size() * table.layout().inputs.size());
-  push.gradients = arrays.Take<float>(push.keys.size() * table.layout().weight_width());
-  push.features = arrays.Take<uint32_t>(push.keys.size());
+  const PushView push = PushView::Take(table.layout(), request_.count(), &arrays);
   if (!arrays.complete()) return Malformed();
   stats_.pushed_keys += push.keys.size();
   if (now_->setup.sync()) {

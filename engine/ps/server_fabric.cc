@@ -1,4 +1,4 @@
-#include "engine/ps/client.h"
+#include "engine/ps/connect.h"
 #include "engine/ps/fabric.h"
 
 namespace psctl {

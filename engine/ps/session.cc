@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "engine/base/bytes.h"
+#include "engine/ps/wire_status.h"
+#include "engine/rpc/secret.h"
 
 namespace psctl {
 namespace {
@@ -19,13 +21,8 @@ constexpr double kPatienceSeconds = 3;  // Before it says what it waits for.
 Call MakeCall(Call::Kind kind, const Status& status = {}) {
   Call call;
   call.set_kind(kind);
-  call.set_code(static_cast<uint32_t>(status.code()));
-  call.set_message(status.message().substr(0, kMaxHeaderBytes / 2));
+  SetStatus(status, &call);
   return call;
-}
-
-Status StatusOf(const Notice& notice) {
-  return {static_cast<Status::Code>(notice.code()), notice.message()};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "engine/ps/client.h"
+#include "engine/ps/connect.h"
 #include "engine/ps/geo_replica.h"
 #include "engine/ps/row_traffic.h"
 #include "engine/ps/worker_channel.h"

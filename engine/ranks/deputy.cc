@@ -2,6 +2,7 @@
 
 #include "engine/base/packing.h"
 #include "engine/ps/errands.h"
+#include "engine/ps/wire_status.h"
 
 namespace psctl {
 
@@ -72,7 +73,7 @@ class Deputy::Stores final : public Director::Stores {
       PSCTL_TRY(Unpack(&answer, &header));
       proto::Reply& reply = replies.emplace_back();
       if (!reply.ParseFromString(header)) return Failed("a rank's reply cannot be parsed");
-      PSCTL_TRY(Status(static_cast<Status::Code>(reply.code()), reply.message()));
+      PSCTL_TRY(StatusOf(reply));
       bodies_.emplace_back(answer);
     }
     return replies;
@@ -94,20 +95,20 @@ Deputy::~Deputy() = default;
 Director Deputy::NewDirector() { return Director(std::make_unique<Stores>(*this)); }
 
 Status Deputy::Dismiss() {
-  if (group_->rank() == 0) return group_->Broadcast(0, "").status();
+  if (group_->rank() == 0) return group_->Scatter(Group::Messages(group_->size())).status();
   thread_.join();
   return {};
 }
 
 Result<Group::Messages> Deputy::Command(Group::Messages orders) {
-  PSCTL_ASSIGN(orders, group_->Exchange(std::move(orders), nullptr));
-  return group_->Gather(Answer(orders[0]));
+  PSCTL_ASSIGN(const std::string order, group_->Scatter(std::move(orders)));
+  return group_->Gather(Answer(order));
 }
 
 // An exchange fails only if a rank is lost, which every thread learns by itself.
 void Deputy::Serve(const std::stop_token& stop) {
   for (;;) {
-    auto order = group_->Broadcast(0, "", [&stop] { return stop.stop_requested(); });
+    auto order = group_->Scatter({}, [&stop] { return stop.stop_requested(); });
     if (!order.ok() || order->empty() || !group_->Gather(Answer(*order)).ok()) return;
   }
 }
@@ -120,8 +121,7 @@ std::string Deputy::Answer(std::string_view order) {
   const Status status = Unpack(&order, &header).ok() && request.ParseFromString(header)
                             ? Obey(request, order, &reply, &body)
                             : Failed("rank 0's request cannot be parsed");
-  reply.set_code(static_cast<uint32_t>(status.code()));
-  reply.set_message(status.message());
+  SetStatus(status, &reply);
   std::string answer;
   Pack(&answer, reply.SerializeAsString());
   return answer + body;

@@ -10,8 +10,7 @@ namespace {
 // Pushes as they travel: for each rank, its four arrays one after another.
 class Parcels {
  public:
-  explicit Parcels(const RowLayout& layout)
-      : inputs_(layout.inputs.size()), width_(layout.weight_width()) {}
+  explicit Parcels(const RowLayout& layout) : layout_(layout) {}
 
   char* data() { return reinterpret_cast<char*>(words_.data()); }
   std::span<const size_t> sizes() const { return sizes_; }
@@ -20,7 +19,7 @@ class Parcels {
   void Expect(std::span<const size_t> counts) {
     counts_.assign(counts.begin(), counts.end());
     sizes_.clear();
-    const size_t record = sizeof(uint64_t) + inputs_ * sizeof(double) + (width_ + 1) * 4;
+    const size_t record = PushView::RecordBytes(layout_);
     for (const size_t count : counts) sizes_.push_back(RoundUp(count * record, sizeof(uint64_t)));
     words_.resize(std::max(words_.size(), Total(sizes_) / sizeof(uint64_t)));
   }
@@ -44,17 +43,13 @@ class Parcels {
     const char* parcel = data();
     for (size_t i = 0; i < views_.size(); parcel += sizes_[i++]) {
       ArrayReader arrays({parcel, sizes_[i]});
-      views_[i].keys = arrays.Take<uint64_t>(counts_[i]);
-      views_[i].inputs = arrays.Take<double>(counts_[i] * inputs_);
-      views_[i].gradients = arrays.Take<float>(counts_[i] * width_);
-      views_[i].features = arrays.Take<uint32_t>(counts_[i]);
+      views_[i] = PushView::Take(layout_, counts_[i], &arrays);
     }
     return views_;
   }
 
  private:
-  const size_t inputs_;
-  const size_t width_;
+  const RowLayout& layout_;
   std::vector<size_t> counts_;
   std::vector<size_t> sizes_;
   std::vector<uint64_t> words_;

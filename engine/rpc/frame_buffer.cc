@@ -23,6 +23,11 @@ struct Prefix {
 
 }  // namespace
 
+size_t FrameBytes(size_t header_bytes, size_t body_bytes) {
+  return Prefix{0, 0, static_cast<uint32_t>(header_bytes), static_cast<uint32_t>(body_bytes)}
+      .frame_bytes();
+}
+
 void FrameBuffer::Reserve(size_t more) {
   if (begin_ == end_) Clear();
   if (end_ + more <= capacity_) return;

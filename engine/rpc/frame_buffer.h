@@ -11,6 +11,8 @@
 
 namespace psctl {
 
+size_t FrameBytes(size_t header_bytes, size_t body_bytes);
+
 // A queue of bytes that keeps its memory, and holds frames on their way in or out.
 class FrameBuffer {
  public:

@@ -2,10 +2,12 @@
 
 #include <sodium.h>
 
+#include "engine/rpc/secret.h"
+
 namespace psctl {
 namespace {
 
-constexpr size_t kNonceBytes = 32;
+constexpr size_t kNonceBytes = kRandomSecretBytes;
 constexpr std::string_view kRefusal = "refused";
 
 const unsigned char* Unsigned(std::string_view text) {
@@ -13,13 +15,6 @@ const unsigned char* Unsigned(std::string_view text) {
 }
 
 }  // namespace
-
-std::string RandomSecret() {
-  PSCTL_CHECK(sodium_init() >= 0);
-  std::string bytes(kNonceBytes, '\0');
-  randombytes_buf(bytes.data(), bytes.size());
-  return bytes;
-}
 
 Handshake::Handshake(Role role, std::string_view secret, Lane lane)
     : role_(role), secret_(secret), nonce_(RandomSecret()), lane_(lane) {}

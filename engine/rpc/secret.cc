@@ -14,6 +14,13 @@ const unsigned char* Bytes(const std::string& text) {
 
 }  // namespace
 
+std::string RandomSecret() {
+  PSCTL_CHECK(sodium_init() >= 0);
+  std::string bytes(kRandomSecretBytes, '\0');
+  randombytes_buf(bytes.data(), bytes.size());
+  return bytes;
+}
+
 Result<std::optional<std::string>> ReadSecret(FileSystem& files,
                                               const std::optional<std::string>& file,
                                               const std::optional<std::string>& text,

@@ -9,6 +9,10 @@
 namespace psctl {
 
 inline constexpr size_t kMinSecretBytes = 16;
+inline constexpr size_t kRandomSecretBytes = 32;
+
+// Bytes that nobody can guess.
+std::string RandomSecret();
 
 // The contents of `file`, or else `text` from `variable`, without the space around them. None if
 // both are absent. Every fault is kInvalidArgument, and never shows the secret.

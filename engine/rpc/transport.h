@@ -108,7 +108,4 @@ class Transport {
 // TCP through libuv. REQUIRES: the process ignores SIGPIPE.
 std::unique_ptr<Transport> NewTcpTransport(std::string secret);
 
-// A secret for peers that all live in this process.
-std::string RandomSecret();
-
 }  // namespace psctl

@@ -3,8 +3,8 @@
 
 #include "engine/base/bytes.h"
 #include "engine/base/text.h"
+#include "engine/serving/protocols.h"
 #include "engine/serving/tensor.h"
-#include "engine/serving/workspace.h"
 
 namespace psctl {
 namespace {

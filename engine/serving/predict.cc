@@ -1,6 +1,6 @@
 // POST /predict.
 #include "engine/base/text.h"
-#include "engine/serving/workspace.h"
+#include "engine/serving/protocols.h"
 
 namespace psctl {
 namespace {
@@ -86,12 +86,6 @@ std::string FormatScores(std::span<const double> scores, const std::vector<std::
 }
 
 }  // namespace
-
-void WorkspaceDeleter::operator()(Workspace* workspace) const { delete workspace; }
-
-WorkspacePointer NewWorkspace(const Model& model, size_t max_rows) {
-  return WorkspacePointer(new Workspace(model, max_rows));
-}
 
 Result<Answer> Predict(const HttpRequest& request, Workspace& workspace) {
   PSCTL_ASSIGN(const auto body, ParseJsonObject(request.body, workspace.parser));

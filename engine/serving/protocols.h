@@ -3,19 +3,9 @@
 
 #include "engine/export/model.h"
 #include "engine/http/http_server.h"
+#include "engine/serving/workspace.h"
 
 namespace psctl {
-
-// All that answering one request with one model needs, kept for its memory. For one thread at a
-// time.
-struct Workspace;
-struct WorkspaceDeleter {
-  void operator()(Workspace* workspace) const;
-};
-using WorkspacePointer = std::unique_ptr<Workspace, WorkspaceDeleter>;
-
-// `model` must outlive the result.
-WorkspacePointer NewWorkspace(const Model& model, size_t max_rows);
 
 struct Answer {
   HttpResponse response;

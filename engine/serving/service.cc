@@ -62,15 +62,15 @@ class Service::Served {
 
   const Model& model() const { return *model_; }
 
-  WorkspacePointer Take(size_t max_rows) {
+  std::unique_ptr<Workspace> Take(size_t max_rows) {
     const std::lock_guard lock(mutex_);
-    if (idle_.empty()) return NewWorkspace(*model_, max_rows);
-    WorkspacePointer workspace = std::move(idle_.back());
+    if (idle_.empty()) return std::make_unique<Workspace>(*model_, max_rows);
+    std::unique_ptr<Workspace> workspace = std::move(idle_.back());
     idle_.pop_back();
     return workspace;
   }
 
-  void Return(WorkspacePointer workspace) {
+  void Return(std::unique_ptr<Workspace> workspace) {
     const std::lock_guard lock(mutex_);
     idle_.push_back(std::move(workspace));
   }
@@ -78,7 +78,7 @@ class Service::Served {
  private:
   const std::shared_ptr<const Model> model_;
   std::mutex mutex_;
-  std::vector<WorkspacePointer> idle_;
+  std::vector<std::unique_ptr<Workspace>> idle_;
 };
 
 Service::Service(const Clock& clock, Options options, const Follower::Stats& updates)
@@ -175,7 +175,7 @@ HttpResponse Service::Score(const HttpRequest& request, const Route& route, Serv
   const double started = clock_.Now();
   FlushSubnormalsToZero();
   turns_.acquire();
-  WorkspacePointer workspace = model.Take(options_.max_rows);
+  std::unique_ptr<Workspace> workspace = model.Take(options_.max_rows);
   auto answer = route.kind == Route::kPredict ? Predict(request, *workspace)
                                               : Infer(request, options_.model_name, *workspace);
   model.Return(std::move(workspace));

@@ -2,10 +2,11 @@
 
 #include "engine/export/model.h"
 #include "engine/serving/json.h"
-#include "engine/serving/protocols.h"
 
 namespace psctl {
 
+// All that answering one request with one model needs, kept for its memory. For one thread at a
+// time. The model must outlive it.
 struct Workspace {
   Workspace(const Model& served, size_t most_rows)
       : model(served),

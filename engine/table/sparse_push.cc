@@ -10,6 +10,20 @@ void AppendTo(std::span<const T> values, std::vector<T>* to) {
 
 }  // namespace
 
+PushView PushView::Take(const RowLayout& layout, size_t count, ArrayReader* arrays) {
+  PushView push;
+  push.keys = arrays->Take<uint64_t>(count);
+  push.inputs = arrays->Take<double>(push.keys.size() * layout.inputs.size());
+  push.gradients = arrays->Take<float>(push.keys.size() * layout.weight_width());
+  push.features = arrays->Take<uint32_t>(push.keys.size());
+  return push;
+}
+
+size_t PushView::RecordBytes(const RowLayout& layout) {
+  return sizeof(uint64_t) + layout.inputs.size() * sizeof(double) +
+         layout.weight_width() * sizeof(float) + sizeof(uint32_t);
+}
+
 void SparsePush::Clear() {
   keys_.clear();
   features_.clear();

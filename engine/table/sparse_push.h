@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/base/bytes.h"
 #include "engine/base/key_numbering.h"
 #include "engine/plugin/row_layout.h"
 #include "engine/table/sharding.h"
@@ -14,6 +15,10 @@ namespace psctl {
 
 // One record for each of some distinct keys. psctl_push describes the arrays.
 struct PushView {
+  // The arrays travel widest first: keys, inputs, gradients, features.
+  static PushView Take(const RowLayout& layout, size_t count, ArrayReader* arrays);
+  static size_t RecordBytes(const RowLayout& layout);
+
   PushView Record(const RowLayout& layout, size_t i) const {
     return {keys.subspan(i, 1), features.subspan(i, 1),
             inputs.subspan(i * layout.inputs.size(), layout.inputs.size()),

@@ -120,8 +120,7 @@ Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
       !fault.empty() && !options.to) {
     return InvalidArgument(
         "--skip: the gate holds {} back, because {}; skip that pass too, or publish it all the "
-        "same "
-        "with --to {}",
+        "same with --to {}",
         target.directory, fault, target.manifest.passes());
   }
   PSCTL_TRY(target.Verify(files));

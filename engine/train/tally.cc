@@ -6,6 +6,7 @@
 #include "engine/base/packing.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
+#include "engine/checkpoint/stored_files.h"
 
 namespace psctl {
 namespace {
@@ -96,7 +97,8 @@ Status Tally::WriteDump() {
   if (dump_path_.empty()) return {};
   if (dump_ == nullptr) {
     PSCTL_TRY(MakeDirectories(files_, DirName(dump_path_)));
-    PSCTL_ASSIGN(dump_, files_.OpenOutput(dump_path_ + ".tmp", FileSystem::Mode::kReplace));
+    PSCTL_ASSIGN(dump_, files_.OpenOutput(dump_path_ + std::string(kUnfinished),
+                                          FileSystem::Mode::kReplace));
     PSCTL_TRY(dump_->Append(DumpHeader(job_)));
   }
   return dump_->Append(std::exchange(dump_text_, {}));
@@ -173,7 +175,7 @@ Result<std::vector<Report>> Tally::Finish(const Report& common) {
   if (group_.rank() > 0) return std::vector<Report>();
   if (dump_ != nullptr) {
     PSCTL_TRY(dump_->Sync());
-    PSCTL_TRY(files_.Rename(dump_path_ + ".tmp", dump_path_));
+    PSCTL_TRY(files_.Rename(dump_path_ + std::string(kUnfinished), dump_path_));
     PSCTL_TRY(files_.SyncDirectory(DirName(dump_path_)));
   }
   std::vector<Report> reports(job_.heads.size(), common);

@@ -1,0 +1,20 @@
+// A Status in the `code` and `message` of a Reply, a Call or a Notice.
+#pragma once
+
+#include "engine/rpc/transport.h"
+
+namespace psctl {
+
+// Cuts a message that would not fit a frame's header.
+template <typename Message>
+void SetStatus(const Status& status, Message* message) {
+  message->set_code(static_cast<uint32_t>(status.code()));
+  message->set_message(status.message().substr(0, kMaxHeaderBytes / 2));
+}
+
+template <typename Message>
+Status StatusOf(const Message& message) {
+  return {static_cast<Status::Code>(message.code()), message.message()};
+}
+
+}  // namespace psctl
