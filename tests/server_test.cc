@@ -30,7 +30,7 @@ struct Servers {
   }
 
   Director Start() {
-    EXPECT_TRUE(IsOk(MakeDirectories(files, "/checkpoints/saved")));
+    EXPECT_TRUE(IsOk(MakeDirectories(files, "/checkpoints/saved.tmp")));
     for (size_t i = 0; i < job.cluster.servers; ++i) {
       hosted.push_back(
           Must(HostedServer::Start(*transport, logger, {"127.0.0.1", 0},
@@ -43,8 +43,8 @@ struct Servers {
   // The saved bytes of the files whose names start with `prefix`.
   Tree Saved(const std::string& prefix) {
     proto::Manifest manifest = NewManifest(job, shapes);
-    EXPECT_TRUE(IsOk(director.Save("saved", &manifest)));
-    Tree tree = ReadTree("/checkpoints/saved", files);
+    EXPECT_TRUE(IsOk(director.Save("saved.tmp", &manifest)));
+    Tree tree = ReadTree("/checkpoints/saved.tmp", files);
     std::erase_if(tree, [&](const auto& file) { return !file.first.starts_with(prefix); });
     EXPECT_FALSE(tree.empty());
     return tree;
@@ -318,9 +318,17 @@ TEST(Servers, NeverSaveAValueThatIsNotFinite) {
     (part.starts_with("table") ? step.tables[0].gradients : dense.weights)[0] = 1e30;
     ASSERT_OK(worker->Push(0, step, dense));
     proto::Manifest manifest = NewManifest(servers.job, servers.shapes);
-    EXPECT_THAT(servers.director.Save("saved", &manifest).message(),
+    EXPECT_THAT(servers.director.Save("saved.tmp", &manifest).message(),
                 HasSubstr("cannot save " + part + ": training diverged"));
   }
+}
+
+TEST(Servers, NeverWriteIntoAFinishedCheckpoint) {
+  Servers servers(OnePhaseJob());
+  ASSERT_OK(MakeDirectories(servers.files, "/checkpoints/pass-00000001"));
+  proto::Manifest manifest = NewManifest(servers.job, servers.shapes);
+  EXPECT_FALSE(servers.director.Save("pass-00000001", &manifest).ok());
+  EXPECT_TRUE(ReadTree("/checkpoints/pass-00000001", servers.files).empty());
 }
 
 TEST(Servers, ASyncStepFailsWhenAWorkerLeaves) {
