@@ -10,6 +10,8 @@
 #include "engine/table/sparse_table.h"
 #include "tests/support/expect.h"
 #include "tests/support/jobs.h"
+#include "tests/support/memory_file_system.h"
+#include "tests/support/table_probe.h"
 
 namespace psctl::test {
 namespace {
@@ -130,6 +132,43 @@ TEST(FastPath, UsesAreThoseOfEachSlot) {
     EXPECT_EQ(fast, plain);
     EXPECT_EQ(part.keys().size(), features.size());
   }
+}
+
+TEST(FastPath, ReadingAheadShowsTheRowsOfEachShard) {
+  // Such wide rows make several blocks of one shard.
+  const Job job = Must(ParseJob(R"(
+    data = {label = "y"}
+    features = [{columns = "a", kind = "sparse"}]
+    tables.ids = {dim = 512, accessor = {plugin = "ctr", embedx_threshold = 0.0}}
+    phases = [{}])"));
+  SparseTable table(job.tables[0].accessor);
+  for (uint64_t key = 0; table.size() < 1000; ++key) {
+    if (key < 300 || ShardOf(key) == 7) PushOne(table, key, 1, 0);
+  }
+  MemoryFileSystem files;
+  const std::string path = "/" + TableFileName("ids", 0);
+  proto::StoredTable stored = StoreTable(job.tables[0]);
+  *stored.add_parts() = Must(SaveTable(files, path, table));
+  const auto open = [&] { return Must(TableReader::Open(files, "/", stored)); };
+
+  for (const Partition partition : {Partition{0, 1}, Partition{1, 3}}) {
+    TableValues plain = AllRows(table);
+    std::erase_if(plain, [&](const auto& row) { return !partition.OwnsShard(ShardOf(row.first)); });
+    TableValues fast;
+    ASSERT_OK(open().ReadShare(
+        partition, [&](const psctl_rows& rows) { return AddRows(table.layout(), rows, &fast); }));
+    EXPECT_TRUE(fast == plain);
+  }
+
+  int visits = 0;
+  const auto refuse = [&](const psctl_rows&) { return Failed("visit {}", ++visits); };
+  EXPECT_EQ(open().ReadShare({}, refuse).message(), "visit 1");
+
+  std::string bytes = Must(ReadFile(files, path, SIZE_MAX / 2));
+  bytes.back() ^= 2;
+  ASSERT_OK(WriteFileAtomically(files, path, bytes));
+  EXPECT_THAT(open().ReadShare({}, [](const psctl_rows&) { return Status(); }).message(),
+              ::testing::HasSubstr("wrong checksum"));
 }
 
 }  // namespace

@@ -91,10 +91,10 @@ Result<RecordReader> RecordReader::Open(FileSystem& files, const std::string& pa
   return reader;
 }
 
-Result<std::string_view> RecordReader::Read() {
+Result<std::string_view> RecordReader::Read(std::vector<uint64_t>* buffer) {
   if (done()) return Damaged("a record is missing");
-  payload_.resize(length_ / sizeof(uint64_t) + 1);
-  char* data = reinterpret_cast<char*>(payload_.data());
+  buffer->resize(length_ / sizeof(uint64_t) + 1);
+  char* data = reinterpret_cast<char*>(buffer->data());
   const std::string_view payload(data, length_);
   PSCTL_TRY(ReadExactly(data, length_));
   if (Hash(payload, tag_) != checksum_) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/base/file_system.h"
 
@@ -61,7 +62,10 @@ class RecordReader {
   uint32_t tag() const { return tag_; }
 
   // Returns the next record's verified payload, aligned to 8 bytes and valid until the next call.
-  Result<std::string_view> Read();
+  Result<std::string_view> Read() { return Read(&payload_); }
+
+  // The same, but the payload lies in `buffer`, and so outlasts the next call.
+  Result<std::string_view> Read(std::vector<uint64_t>* buffer);
 
   // Passes the next record without reading it. REQUIRES: !done()
   Status Skip();

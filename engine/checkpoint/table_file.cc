@@ -1,6 +1,7 @@
 #include "engine/checkpoint/table_file.h"
 
 #include <algorithm>
+#include <future>
 
 #include "engine/base/cpu.h"
 #include "engine/base/path.h"
@@ -11,6 +12,7 @@ namespace psctl {
 namespace {
 
 constexpr size_t kBlockBytes = 512 << 10;
+constexpr size_t kBlocksAhead = 16;
 constexpr uint8_t kHasTail = 1;
 
 // A record is this, then the keys, the heads, the tails that exist, and a byte of flags a row.
@@ -96,8 +98,11 @@ Result<TableReader> TableReader::Open(FileSystem& files, const std::string& dire
   return reader;
 }
 
-Result<psctl_rows> TableReader::ReadBlock(RecordReader& part) {
-  PSCTL_ASSIGN(const std::string_view record, part.Read());
+Result<bool> TableReader::ReadBlock(size_t shard, Block* block) {
+  RecordReader& part = parts_[Partition::OwnerOfShard(shard, parts_.size())];
+  while (!part.done() && part.tag() < shard) PSCTL_TRY(part.Skip());
+  if (part.done() || part.tag() != shard) return false;
+  PSCTL_ASSIGN(const std::string_view record, part.Read(&block->record));
   ArrayReader arrays(record);
   const auto header = arrays.Take<BlockHeader>(1);
   if (header.empty()) return part.Damaged("a block of rows is empty");
@@ -108,30 +113,49 @@ Result<psctl_rows> TableReader::ReadBlock(RecordReader& part) {
   if (!arrays.complete() || std::count(flags.begin(), flags.end(), kHasTail) != header[0].tails) {
     return part.Damaged("a block of rows has the wrong size");
   }
-  heads_.resize(keys.size());
-  tails_.resize(keys.size());
+  block->heads.resize(keys.size());
+  block->tails.resize(keys.size());
   char* tail = const_cast<char*>(tails.data());
   for (size_t i = 0; i < keys.size(); ++i) {
-    heads_[i] = const_cast<char*>(heads.data()) + i * layout_.head_stride();
-    tails_[i] = flags[i] == kHasTail ? std::exchange(tail, tail + layout_.tail_stride()) : nullptr;
+    block->heads[i] = const_cast<char*>(heads.data()) + i * layout_.head_stride();
+    block->tails[i] =
+        flags[i] == kHasTail ? std::exchange(tail, tail + layout_.tail_stride()) : nullptr;
   }
-  return MakeRows(keys.size(), keys.data(), heads_.data(), tails_.data());
+  block->rows = MakeRows(keys.size(), keys.data(), block->heads.data(), block->tails.data());
+  return true;
 }
 
 Status TableReader::ReadShard(size_t shard, const std::function<Status(const psctl_rows&)>& visit) {
-  RecordReader& part = parts_[Partition::OwnerOfShard(shard, parts_.size())];
-  while (!part.done() && part.tag() < shard) PSCTL_TRY(part.Skip());
-  while (!part.done() && part.tag() == shard) {
-    PSCTL_ASSIGN(const psctl_rows rows, ReadBlock(part));
-    PSCTL_TRY(visit(rows));
+  while (true) {
+    PSCTL_ASSIGN(const bool found, ReadBlock(shard, &block_));
+    if (!found) return {};
+    PSCTL_TRY(visit(block_.rows));
   }
-  return {};
 }
 
 Status TableReader::ReadShare(Partition partition,
                               const std::function<Status(const psctl_rows&)>& visit) {
-  for (size_t shard = 0; shard < kShards; ++shard) {
-    if (partition.OwnsShard(shard)) PSCTL_TRY(ReadShard(shard, visit));
+  size_t shard = 0;
+  const auto fill = [&](std::span<Block> blocks) -> Result<std::span<Block>> {
+    size_t count = 0;
+    while (shard < kShards && count < blocks.size()) {
+      bool found = false;
+      if (partition.OwnsShard(shard)) {
+        PSCTL_ASSIGN(found, ReadBlock(shard, &blocks[count]));
+      }
+      ++(found ? count : shard);
+    }
+    return blocks.first(count);
+  };
+  std::vector<Block> shown(kBlocksAhead);
+  std::vector<Block> ahead(kBlocksAhead);
+  PSCTL_ASSIGN(std::span<Block> blocks, fill(shown));
+  while (!blocks.empty()) {
+    // An early return waits for it, in its destructor.
+    auto next = std::async(std::launch::async, fill, std::span(ahead));
+    for (const Block& block : blocks) PSCTL_TRY(visit(block.rows));
+    PSCTL_ASSIGN(blocks, next.get());
+    shown.swap(ahead);
   }
   return Finish();
 }

@@ -26,20 +26,29 @@ class TableReader {
   // Shows the rows of a shard, in blocks. REQUIRES: shards are asked for in ascending order.
   Status ReadShard(size_t shard, const std::function<Status(const psctl_rows&)>& visit);
 
-  // Shows the rows of every shard that `partition` owns, and finishes.
+  // Shows the rows of every shard that `partition` owns, and finishes. `visit` runs on the caller's
+  // thread, while another reads ahead.
   Status ReadShare(Partition partition, const std::function<Status(const psctl_rows&)>& visit);
 
   // Checks the files against the manifest, without reading the rows that were not asked for.
   Status Finish();
 
  private:
+  struct Block {
+    psctl_rows rows = {};  // Points into the others.
+    std::vector<uint64_t> record;
+    std::vector<void*> heads;
+    std::vector<void*> tails;
+  };
+
   TableReader() = default;
-  Result<psctl_rows> ReadBlock(RecordReader& part);
+
+  // Reads the shard's next block. Returns false if it has no more.
+  Result<bool> ReadBlock(size_t shard, Block* block);
 
   RowLayout layout_;
   std::vector<RecordReader> parts_;
-  std::vector<void*> heads_;
-  std::vector<void*> tails_;
+  Block block_;
 };
 
 // Adds a block of stored rows to a table, upgrading them if their layout is older.
