@@ -225,7 +225,7 @@ TEST(Objective, PenalisesThenClips) {
                &gradients);
     const std::vector<float>& sparse = pooled.step.tables[0].gradients;
     gradients.weights.insert(gradients.weights.end(), sparse.begin(), sparse.end());
-    return gradients.weights;
+    return std::vector<float>(gradients.weights.begin(), gradients.weights.end());
   };
   // The norm of the mean over two rows is 1.5.
   ExpectClose(regularize("phases.0.clip_norm=2"), {2, 0, 0, 0, 1, 0, 2});

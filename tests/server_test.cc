@@ -315,7 +315,7 @@ TEST(Servers, NeverSaveAValueThatIsNotFinite) {
     step.tables[0].gradients.resize(step.tables[0].keys().size() * 5);
     DenseValues dense = servers.shapes[0].Zeros();
     // Only the optimizer's sum of squares overflows.
-    (part.starts_with("table") ? step.tables[0].gradients : dense.weights)[0] = 1e30;
+    (part.starts_with("table") ? step.tables[0].gradients[0] : dense.weights[0]) = 1e30;
     ASSERT_OK(worker->Push(0, step, dense));
     proto::Manifest manifest = NewManifest(servers.job, servers.shapes);
     EXPECT_THAT(servers.director.Save("saved.tmp", &manifest).message(),

@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "engine/base/aligned.h"
 #include "engine/device/device.h"
 
 namespace psctl {
@@ -9,8 +10,8 @@ class HostDevice final : public Device {
  public:
   explicit HostDevice(Precision precision) : precision_(precision) {}
 
-  void* Allocate(size_t bytes) override { return operator new(bytes); }
-  void Free(void* memory) override { operator delete(memory); }
+  void* Allocate(size_t bytes) override { return operator new(bytes, kCacheLine); }
+  void Free(void* memory) override { operator delete(memory, kCacheLine); }
 
   void Upload(const void* from, size_t bytes, void* to) override {
     if (bytes > 0) std::memcpy(to, from, bytes);

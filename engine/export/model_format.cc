@@ -19,13 +19,13 @@ constexpr uint32_t kSummaryTag = 1;
 // A table's records are tagged with their shard, plus this if they hold deleted keys.
 constexpr uint32_t kDeletionsTag = kShards;
 
-template <typename T>
-void Append(std::span<const T> more, std::vector<T>* values) {
+template <typename T, typename Allocator>
+void Append(std::span<const T> more, std::vector<T, Allocator>* values) {
   values->insert(values->end(), more.begin(), more.end());
 }
 
-template <typename T>
-void AppendRecord(std::string_view record, std::vector<T>* values) {
+template <typename T, typename Allocator>
+void AppendRecord(std::string_view record, std::vector<T, Allocator>* values) {
   Append(ArrayReader(record).Take<T>(record.size() / sizeof(T)), values);
 }
 

@@ -70,7 +70,6 @@ class CpuNet final : public Net {
     float* dense = phase_.trains_dense ? gradients->weights.data() : nullptr;
     const bool tables = phase_.TrainsAnyTable();
     dterms_.assign(rows, 0);
-    dshared_.clear();
     for (size_t head = 0; head < towers_.size(); ++head) {
       for (size_t row = 0; row < rows; ++row) {
         column_[row] = output_gradients[row * towers_.size() + head];
@@ -118,11 +117,12 @@ class CpuNet final : public Net {
     if (dense != nullptr) {
       LinearWeightGradients(shape.output, rows, towers_[head].top, column_.data(), dense);
     }
-    dtop_.resize(rows * shape.output.inputs());
-    LinearInputGradient(shape.output, weights, rows, column_.data(), dtop_.data());
-    const std::span<float> dshared = towers_[head].layers.Backward(weights, dtop_, dense, true);
+    AlignedFloats& dtop = dtops_[head == 0 ? 0 : 1];
+    dtop.resize(rows * shape.output.inputs());
+    LinearInputGradient(shape.output, weights, rows, column_.data(), dtop.data());
+    const std::span<float> dshared = towers_[head].layers.Backward(weights, dtop, dense, true);
     if (head == 0) {
-      dshared_.assign(dshared.begin(), dshared.end());
+      dshared_ = dshared;
     } else {
       AddTo(dshared, dshared_.data());
     }
@@ -138,13 +138,13 @@ class CpuNet final : public Net {
   Mlp hidden_;
   std::vector<Tower> towers_;
 
-  std::vector<float> input_;
+  AlignedFloats input_;
   std::span<const float> terms_;
   std::vector<float> column_;  // One head's logits, or their gradients.
   std::vector<float> outputs_;
   std::vector<float> dterms_;
-  std::vector<float> dtop_;
-  std::vector<float> dshared_;
+  std::array<AlignedFloats, 2> dtops_;  // For the first head, and for each of the others.
+  std::span<float> dshared_;            // Lies in the first head's buffers.
 };
 
 }  // namespace

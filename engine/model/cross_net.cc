@@ -41,7 +41,7 @@ void CrossNet::Backward(const float* weights, std::span<float> dy, float* gradie
   dx0_.assign(dy.size(), 0);
   dgate_.resize(dy.size());
   dx_.resize(dy.size());
-  const auto back = [&](const LinearShape& linear, const float* x, const std::vector<float>& dout,
+  const auto back = [&](const LinearShape& linear, const float* x, const AlignedFloats& dout,
                         float* din) {
     if (gradients != nullptr) LinearWeightGradients(linear, rows_, x, dout.data(), gradients);
     LinearInputGradient(linear, weights, rows_, dout.data(), din);

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/base/aligned.h"
 #include "engine/model/net_shape.h"
 
 namespace psctl {
@@ -24,19 +25,19 @@ class CrossNet {
 
  private:
   struct State {
-    std::vector<float> narrow;  // down(x)
-    std::vector<float> gate;    // up(down(x))
-    std::vector<float> output;
+    AlignedFloats narrow;  // down(x)
+    AlignedFloats gate;    // up(down(x))
+    AlignedFloats output;
   };
 
   const std::vector<CrossShape>& layers_;
   size_t rows_ = 0;
   const float* x0_ = nullptr;
   std::vector<State> states_;
-  std::vector<float> dx0_;
-  std::vector<float> dgate_;
-  std::vector<float> dnarrow_;
-  std::vector<float> dx_;
+  AlignedFloats dx0_;
+  AlignedFloats dgate_;
+  AlignedFloats dnarrow_;
+  AlignedFloats dx_;
 };
 
 }  // namespace psctl

@@ -57,7 +57,7 @@ std::span<float> Mlp::Backward(const float* weights, std::span<float> dy, float*
                             gradients);
     }
     if (i == 0 && !wants_input) return {};
-    std::vector<float>& dx = deltas_[i % 2];
+    AlignedFloats& dx = deltas_[i % 2];
     dx.resize(std::max(dx.size(), rows_ * layer.inputs()));
     LinearInputGradient(layer, weights, rows_, dy.data(), dx.data());
     dy = std::span(dx).first(rows_ * layer.inputs());

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/base/aligned.h"
 #include "engine/model/net_shape.h"
 
 namespace psctl {
@@ -38,8 +39,8 @@ class Mlp {
   size_t rows_ = 0;
   const float* input_ = nullptr;
   float kept_scale_ = 1;
-  std::vector<std::vector<float>> outputs_;
-  std::array<std::vector<float>, 2> deltas_;  // A layer reads one and writes the other.
+  std::vector<AlignedFloats> outputs_;
+  std::array<AlignedFloats, 2> deltas_;  // A layer reads one and writes the other.
 };
 
 }  // namespace psctl

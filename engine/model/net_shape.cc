@@ -149,7 +149,7 @@ Result<std::vector<NetShape>> NetShape::OfAll(const Job& job) {
 }
 
 DenseValues NetShape::Zeros() const {
-  return {std::vector<float>(weight_count), std::vector<double>(summary_size)};
+  return {AlignedFloats(weight_count), std::vector<double>(summary_size)};
 }
 
 DenseValues NetShape::InitialValues(const Job& job, size_t phase) const {

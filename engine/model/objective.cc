@@ -34,13 +34,13 @@ void Clip(const Phase& phase, Step* step, DenseValues* gradients) {
     }
   };
   double squares = 0;
-  for_each_part([&squares](const std::vector<float>& part) {
+  for_each_part([&squares](std::span<const float> part) {
     for (const double g : part) squares += g * g;
   });
   const double norm = std::sqrt(squares) / static_cast<double>(step->batch.count);
   if (norm <= *phase.clip_norm) return;
   const auto factor = static_cast<float>(*phase.clip_norm / norm);
-  for_each_part([factor](std::vector<float>& part) {
+  for_each_part([factor](std::span<float> part) {
     for (float& g : part) g *= factor;
   });
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/base/aligned.h"
 #include "engine/base/key_numbering.h"
 #include "engine/data/rows.h"
 #include "engine/table/sparse_push.h"
@@ -89,7 +90,7 @@ struct DenseValues {
   // REQUIRES: they have the same sizes.
   void Add(const DenseValues& other);
 
-  std::vector<float> weights;
+  AlignedFloats weights;
   std::vector<double> summary;  // The data_norm statistics.
 };
 

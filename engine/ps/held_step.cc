@@ -19,7 +19,7 @@ Status HeldStep::HoldRows(size_t worker, size_t table, const PushView& push) {
 
 void HeldStep::HoldWeights(size_t worker, size_t phase, size_t first, std::span<const float> sums) {
   const DenseTable& net = store_.net(phase);
-  std::vector<float>& held = workers_[worker].dense.weights;
+  AlignedFloats& held = workers_[worker].dense.weights;
   held.resize(net.end() - net.begin());
   std::copy(sums.begin(), sums.end(), held.data() + (first - net.begin()));
 }

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/base/aligned.h"
 #include "engine/base/cpu.h"
 #include "engine/device/multiply.h"
 
@@ -20,9 +21,9 @@ constexpr size_t kSteps = 100;
 
 double RowsPerSecond(const std::vector<size_t>& widths, bool recurs) {
   const size_t widest = std::max(kRows, std::ranges::max(widths));
-  const std::vector<float> a(widest * widest, 0.5F);
-  const std::vector<float> b(a.size(), 0.25F);
-  std::vector<float> c(a.size());
+  const AlignedFloats a(widest * widest, 0.5F);
+  const AlignedFloats b(a.size(), 0.25F);
+  AlignedFloats c(a.size());
   std::chrono::steady_clock::time_point started;
   for (size_t step = 0; step <= kSteps; ++step) {
     if (step == 1) started = std::chrono::steady_clock::now();  // The first generates the code.

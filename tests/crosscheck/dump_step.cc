@@ -25,7 +25,7 @@ Json Matrix(const T* values, size_t rows, size_t columns) {
   return matrix;
 }
 
-Json Tensors(const NetShape& shape, const std::vector<float>& values) {
+Json Tensors(const NetShape& shape, std::span<const float> values) {
   Json tensors;
   for (const Tensor& tensor : shape.tensors) {
     tensors[tensor.name] = Matrix(&values[tensor.offset], tensor.rows, tensor.columns);

@@ -29,7 +29,7 @@ void RunStep(Net& net, const Job& job, const NetShape& shape, const DenseValues&
   const size_t first = step.first_of_all * job.heads.size();
   add("served", first, Must(net.Forward(step, values)));
   // What an earlier step has left must not count.
-  DenseValues gradients = {std::vector(shape.weight_count, 9.0F),
+  DenseValues gradients = {AlignedFloats(shape.weight_count, 9.0F),
                            std::vector(shape.summary_size, 9.0)};
   add("outputs", first, Must(net.Forward(step, values, &gradients)));
   ASSERT_OK(net.Backward(values, &step, &gradients));
