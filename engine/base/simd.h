@@ -1,6 +1,7 @@
-// Comparisons of 16 bytes at once, which every x86-64 processor has and compilers do not find.
+// Operations on 16 bytes at once, which every x86-64 processor has and compilers do not find.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #if defined(__SSE2__)
@@ -34,6 +35,23 @@ inline uint32_t MatchWordsOrZero(const uint32_t* words, uint32_t mask, uint32_t 
   for (int i = 0; i < 4; ++i)
     matches |= uint32_t{words[i] == 0 || (words[i] & mask) == wanted} << i;
   return matches;
+#endif
+}
+
+// to[j][i] = from[i][j], for 4 by 4 values.
+inline void TransposeFour(std::array<const float*, 4> from, std::array<float*, 4> to) {
+#if defined(__SSE2__)
+  __m128 a = _mm_loadu_ps(from[0]);
+  __m128 b = _mm_loadu_ps(from[1]);
+  __m128 c = _mm_loadu_ps(from[2]);
+  __m128 d = _mm_loadu_ps(from[3]);
+  _MM_TRANSPOSE4_PS(a, b, c, d);
+  _mm_storeu_ps(to[0], a);
+  _mm_storeu_ps(to[1], b);
+  _mm_storeu_ps(to[2], c);
+  _mm_storeu_ps(to[3], d);
+#else
+  for (int i = 0; i < 16; ++i) to[i % 4][i / 4] = from[i / 4][i % 4];
 #endif
 }
 

@@ -9,8 +9,8 @@ namespace psctl {
 namespace {
 
 // The comparison lets a NaN through, so that divergence shows in the loss.
-PSCTL_VECTORIZED void AddBias(const float* __restrict bias, size_t rows, size_t width, bool relu,
-                              float* __restrict y) {
+PSCTL_VECTORIZED void AddToRows(const float* __restrict bias, size_t rows, size_t width, bool relu,
+                                float* __restrict y) {
   for (; rows > 0; --rows, y += width) {
     for (size_t i = 0; i < width; ++i) {
       const float sum = y[i] + bias[i];
@@ -39,8 +39,13 @@ void LinearForward(const LinearShape& layer, const float* weights, Activation ac
             y,
             training,
             training ? layer.precision : Precision::kFp32});
+  AddBias(layer, weights, activation, rows, y);
+}
+
+void AddBias(const LinearShape& layer, const float* weights, Activation activation, size_t rows,
+             float* y) {
   if (layer.bias.size() == 0) return;
-  AddBias(weights + layer.bias.offset, rows, layer.outputs(), activation == Activation::kRelu, y);
+  AddToRows(weights + layer.bias.offset, rows, layer.outputs(), activation == Activation::kRelu, y);
 }
 
 void LinearWeightGradients(const LinearShape& layer, size_t rows, const float* x, const float* dy,

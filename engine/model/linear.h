@@ -12,6 +12,10 @@ enum class Activation { kNone, kRelu };
 void LinearForward(const LinearShape& layer, const float* weights, Activation activation,
                    size_t rows, const float* x, float* y, bool training = false);
 
+// Its second half: y = activation(y + b).
+void AddBias(const LinearShape& layer, const float* weights, Activation activation, size_t rows,
+             float* y);
+
 // For the next two, `dy` is the gradient before the activation.
 
 // Writes the gradients of W and b, summed over the rows.

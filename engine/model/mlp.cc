@@ -35,32 +35,42 @@ PSCTL_VECTORIZED void ReluBackward(const float* __restrict y, float kept_scale,
 
 const float* Mlp::Forward(const float* weights, size_t rows, const float* x, const Dropout& dropout,
                           bool training) {
-  rows_ = rows;
-  input_ = x;
+  if (layers_.empty()) return x;
   kept_scale_ = 1 / (1 - dropout.rate);
+  levels_[0].pattern.Fill(rows, layers_[0].inputs());
+  levels_[0].values = x;
   for (size_t i = 0; i < layers_.size(); ++i) {
-    outputs_[i].resize(rows * layers_[i].outputs());
-    LinearForward(layers_[i], weights, Activation::kRelu, rows, x, outputs_[i].data(), training);
-    if (dropout.rate > 0) Drop(dropout, layers_[i], rows, outputs_[i].data());
-    x = outputs_[i].data();
+    const LinearShape& layer = layers_[i];
+    Level& y = levels_[i + 1];
+    y.plain.resize(rows * layer.outputs());
+    // A score must not depend on the other rows of its batch, even in its last digit.
+    if (!training) {
+      LinearForward(layer, weights, Activation::kRelu, rows, x, y.plain.data());
+      x = y.plain.data();
+      continue;
+    }
+    linear_.Forward(layer, weights, levels_[i].packed(), y.plain.data());
+    if (dropout.rate > 0) Drop(dropout, layer, rows, y.plain.data());
+    y.pattern.Fit(y.plain.data(), rows, layer.outputs());
+    y.values = y.pattern.Pack(y.plain, &y.buffer).data();
   }
-  return x;
+  return levels_.back().plain.data();
 }
 
 std::span<float> Mlp::Backward(const float* weights, std::span<float> dy, float* gradients,
                                bool wants_input) {
+  if (layers_.empty()) return dy;
+  // No gradient passes a unit that did not fire, so each has the pattern of its layer's output.
+  dy = levels_.back().pattern.Pack(dy, &deltas_[layers_.size() % 2]);
   for (size_t i = layers_.size(); i-- > 0;) {
-    const LinearShape& layer = layers_[i];
-    ReluBackward(outputs_[i].data(), kept_scale_, dy);
-    if (gradients != nullptr) {
-      LinearWeightGradients(layer, rows_, i > 0 ? outputs_[i - 1].data() : input_, dy.data(),
-                            gradients);
-    }
+    const Level& x = levels_[i];
+    const Level& y = levels_[i + 1];
+    ReluBackward(y.values, kept_scale_, dy);
+    const Packed packed = {y.pattern, dy.data()};
+    if (gradients != nullptr) linear_.WeightGradients(layers_[i], x.packed(), packed, gradients);
     if (i == 0 && !wants_input) return {};
-    AlignedFloats& dx = deltas_[i % 2];
-    dx.resize(std::max(dx.size(), rows_ * layer.inputs()));
-    LinearInputGradient(layer, weights, rows_, dy.data(), dx.data());
-    dy = std::span(dx).first(rows_ * layer.inputs());
+    dy = {AtLeast(x.pattern.packed_size(), &deltas_[i % 2]), x.pattern.packed_size()};
+    linear_.InputGradient(layers_[i], weights, x.pattern, packed, dy.data());
   }
   return dy;
 }

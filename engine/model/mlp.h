@@ -4,8 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/base/aligned.h"
-#include "engine/model/net_shape.h"
+#include "engine/model/packed_linear.h"
 
 namespace psctl {
 
@@ -23,7 +22,8 @@ struct Dropout {
 class Mlp {
  public:
   // `layers` must outlive this.
-  explicit Mlp(const std::vector<LinearShape>& layers) : layers_(layers), outputs_(layers.size()) {}
+  explicit Mlp(const std::vector<LinearShape>& layers)
+      : layers_(layers), levels_(layers.size() + 1) {}
 
   // `x` must stay as it is until Backward. The result is valid until the next Forward.
   const float* Forward(const float* weights, size_t rows, const float* x, const Dropout& dropout,
@@ -31,15 +31,25 @@ class Mlp {
 
   // Spoils `dy`. Writes the layers' gradients unless `gradients` is null. If `wants_input`, returns
   // the input's gradient, which may be changed, and is valid until the next call.
+  // REQUIRES: the last Forward was for training.
   std::span<float> Backward(const float* weights, std::span<float> dy, float* gradients,
                             bool wants_input);
 
  private:
+  // The input, or the output of a layer.
+  struct Level {
+    Packed packed() const { return {pattern, values}; }
+
+    Pattern pattern;
+    const float* values = nullptr;  // Packed to it.
+    AlignedFloats plain;
+    AlignedFloats buffer;
+  };
+
   const std::vector<LinearShape>& layers_;
-  size_t rows_ = 0;
-  const float* input_ = nullptr;
+  PackedLinear linear_;
   float kept_scale_ = 1;
-  std::vector<AlignedFloats> outputs_;
+  std::vector<Level> levels_;
   std::array<AlignedFloats, 2> deltas_;  // A layer reads one and writes the other.
 };
 
