@@ -5,6 +5,7 @@
 #include "engine/base/text.h"
 #include "engine/data/cell_splitter.h"
 #include "engine/data/cell_values.h"
+#include "engine/data/row_builder.h"
 #include "engine/model/step.h"
 #include "engine/plugin/finite.h"
 #include "engine/table/sparse_table.h"
@@ -43,14 +44,46 @@ TEST(FastPath, SmallNumbersAreReadAsAnyOthers) {
       const std::string text = DrawText(random, "0123456789/:. NA\xb0\xff", 5);
       double number = 0;
       const bool valid = values.IsMissing(text) || ParseNumber(text, '.', &number);
-      const std::optional<float> small = values.SmallDense(text, DenseFeature::Transform::kLog1p);
-      if (!small) continue;
+      float small = 0;
+      if (!values.SmallDense(text, DenseFeature::Transform::kLog1p, &small)) continue;
       ++short_cuts;
       ASSERT_TRUE(valid) << text;
-      ASSERT_EQ(*small, static_cast<float>(std::log1p(number))) << text;
+      ASSERT_EQ(small, static_cast<float>(std::log1p(number))) << text;
     }
     EXPECT_EQ(short_cuts > 10'000, missing.size() == 1);
   }
+}
+
+TEST(FastPath, PlainIdsHaveTheKeysOfAnyOthers) {
+  const Job job = Must(ParseJob(R"(
+    data = {label = "y"}
+    features = [{columns = ["a", "b"], kind = "sparse"},
+                {columns = "c", kind = "sparse", separator = "|"},
+                {columns = ["d", "e"], kind = "sparse"}]
+    phases = [{}])"));
+  const RowBuilder builder(job, Purpose::kScoring);
+  const std::vector<size_t> positions = {0, 1, 2, 3, 4};
+  Rows fast(job);
+  Rows plain(job);
+  Random random(1);
+  for (int round = 0; round < 5000; ++round) {
+    std::array<std::string, 5> texts;
+    std::vector<std::string_view> cells;
+    std::vector<Field> fields;
+    for (std::string& text : texts) {
+      text = DrawText(random, "001.,| NA", 5);
+      cells.push_back(text);
+      fields.push_back({{Token{Trim(text), {}}}, true});
+    }
+    ASSERT_OK(builder.Add(cells, positions, &fast));
+    ASSERT_OK(builder.Add(fields, &plain));
+  }
+  EXPECT_TRUE(fast.keys == plain.keys && fast.offsets == plain.offsets);
+
+  const CellValues values(job.data);
+  for (const char* id : {"7", "7.0", "7,0", "7.000"})
+    EXPECT_EQ(values.WithoutZeroFraction(id), "7");
+  for (const char* id : {"0", "70", "700", "7.10"}) EXPECT_EQ(values.WithoutZeroFraction(id), id);
 }
 
 TEST(FastPath, RowsAreCopiedExactly) {

@@ -129,20 +129,18 @@ Status CellValues::Number(const Token& token, double* number) const {
   return {};
 }
 
-std::optional<float> CellValues::SmallDense(std::string_view text,
-                                            DenseFeature::Transform transform) const {
+bool CellValues::SmallDense(std::string_view text, DenseFeature::Transform transform,
+                            float* value) const {
   const size_t small = ParseSmall(text);
-  if (small >= kSmallLogs || digits_may_be_missing_) return std::nullopt;
-  return transform == DenseFeature::Transform::kLog1p ? small_logs_[small]
-                                                      : static_cast<float>(small);
+  if (small >= kSmallLogs || digits_may_be_missing_) return false;
+  *value =
+      transform == DenseFeature::Transform::kLog1p ? small_logs_[small] : static_cast<float>(small);
+  return true;
 }
 
 Status CellValues::Dense(const Token& token, DenseFeature::Transform transform,
                          float* value) const {
-  if (const auto small = token.value ? std::nullopt : SmallDense(token.text, transform)) {
-    *value = *small;
-    return {};
-  }
+  if (!token.value && SmallDense(token.text, transform, value)) return {};
   double number = 0;
   if (!IsMissing(token)) PSCTL_TRY(Number(token, &number));
   *value =

@@ -41,9 +41,10 @@ class CellValues {
   // REQUIRES: !IsMissing(token)
   Status Number(const Token& token, double* number) const;
 
-  // The second is a short cut to the first for small whole numbers and empty texts, or gives none.
+  // The second is a short cut to the first for small whole numbers and empty texts, or returns
+  // false. An optional float would come back through memory, and stall its reader.
   Status Dense(const Token& token, DenseFeature::Transform transform, float* value) const;
-  std::optional<float> SmallDense(std::string_view text, DenseFeature::Transform transform) const;
+  bool SmallDense(std::string_view text, DenseFeature::Transform transform, float* value) const;
 
   Status TargetValue(const Token& token, const Target& target, float* value) const;
 
@@ -52,7 +53,11 @@ class CellValues {
 
   // Tools that meet a gap in a column of whole numbers write 260 as 260.0. This undoes that.
   std::string_view WithoutZeroFraction(std::string_view id) const {
-    return id.ends_with('0') ? WithoutFractionOfZeros(id) : id;
+    if (id.size() < 2) return id;
+    // One branch for the last two bytes, since too many ids end in a zero for that to be predicted.
+    // Neither decimal mark is above '0'.
+    const bool may_have = ((id.back() ^ '0') | (id[id.size() - 2] > '0' ? 1 : 0)) == 0;
+    return may_have ? WithoutFractionOfZeros(id) : id;
   }
 
  private:

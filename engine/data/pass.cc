@@ -45,7 +45,10 @@ void Pass::Clear() {
 
 Rows* Pass::Tail() {
   const size_t chunk = size_ / kChunkRows;
-  if (chunk == chunks_.size()) chunks_.emplace_back(job_);
+  if (chunk == chunks_.size()) {
+    chunks_.emplace_back(job_);
+    if (chunk > 0) chunks_[chunk].ReserveLike(chunks_[chunk - 1]);
+  }
   return &chunks_[chunk];
 }
 

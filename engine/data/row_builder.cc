@@ -111,40 +111,48 @@ class RowBuilder::Builder {
     for (const DenseFeature& feature : job_.dense) {
       if (!AddPlainNumber(feature)) PSCTL_TRY(AddDense(feature));
     }
-    for (size_t slot = 0; slot < job_.slots.size(); ++slot) {
-      if (!AddPlainId(slot)) PSCTL_TRY(AddSlot(job_.slots[slot], plan_.seeds_[slot]));
-      const auto end = static_cast<uint32_t>(rows_.keys.size());
-      rows_.offsets.push_back(end);
+    for (size_t slot = AddPlainIds(0); slot < job_.slots.size(); slot = AddPlainIds(slot + 1)) {
+      PSCTL_TRY(AddSlot(job_.slots[slot], plan_.seeds_[slot]));
+      rows_.offsets.push_back(static_cast<uint32_t>(rows_.keys.size()));
     }
     return {};
   }
 
-  // These two take the usual cell of CSV or TSV, which is one value and cannot fail. Otherwise they
-  // do nothing, and return false.
+  // Takes the usual cell of CSV or TSV, which is one value and cannot fail, or returns false.
   bool AddPlainNumber(const DenseFeature& feature) {
     if constexpr (std::is_same_v<Source, Cells>) {
       if (feature.width != 1 || !feature.separator.empty()) return false;
-      const std::optional<float> value =
-          values_.SmallDense(source_.Untrimmed(plan_.uses_[use_]), feature.transform);
-      if (!value) return false;
-      rows_.dense.push_back(*value);
+      float value = 0;
+      const std::string_view cell = source_.Untrimmed(plan_.uses_[use_]);
+      if (!values_.SmallDense(cell, feature.transform, &value)) return false;
+      rows_.dense.push_back(value);
       ++use_;
       return true;
     }
     return false;
   }
 
-  bool AddPlainId(size_t slot) {
+  // The same for as many slots as it can, from `slot` on. Returns the first that is left.
+  size_t AddPlainIds(size_t slot) {
     if constexpr (std::is_same_v<Source, Cells>) {
-      const std::optional<uint64_t>& seed = plan_.plain_seeds_[slot];
-      if (!seed || rows_.keys.size() >= key_limit_) return false;
-      const std::string_view id = source_.At(plan_.uses_[use_++]);
-      if (values_.IsMissing(id)) return true;
-      const uint64_t key = Hash(values_.WithoutZeroFraction(id), *seed);
-      rows_.keys.push_back(key);
-      return true;
+      const size_t count = std::min(plan_.plain_runs_[slot], key_limit_ - rows_.keys.size());
+      size_t keys = rows_.keys.size();
+      rows_.keys.resize(keys + count);
+      rows_.offsets.resize(rows_.offsets.size() + count);
+      uint32_t* offset = rows_.offsets.data() + rows_.offsets.size() - count;
+      const Cells cells = source_;
+      for (const size_t column : std::span(plan_.uses_).subspan(use_, count)) {
+        const std::string_view id = cells.At(column);
+        if (!values_.IsMissing(id)) {
+          rows_.keys[keys++] = Hash(values_.WithoutZeroFraction(id), plan_.seeds_[slot][0]);
+        }
+        *offset++ = static_cast<uint32_t>(keys);
+        ++slot;
+      }
+      rows_.keys.resize(keys);
+      use_ += count;
     }
-    return false;
+    return slot;
   }
 
   // Visits the values of the next column in use.
@@ -269,10 +277,13 @@ RowBuilder::RowBuilder(const Job& job, Purpose purpose)
       seeds.push_back(Hash(source.id_space.value_or("")));
     }
     seeds.push_back(Hash(slot.cross_space));
-    const IdSource& first = slot.sources[0];
-    const bool plain = slot.sources.size() == 1 && first.id_space && first.separator.empty() &&
-                       first.buckets == IdSource::Buckets::kNone && !weighted;
-    plain_seeds_.push_back(plain ? std::optional(seeds[0]) : std::nullopt);
+  }
+  plain_runs_.resize(job.slots.size() + 1);
+  for (size_t slot = job.slots.size(); slot-- > 0 && !weighted;) {
+    const std::vector<IdSource>& sources = job.slots[slot].sources;
+    const bool plain = sources.size() == 1 && sources[0].id_space && sources[0].separator.empty() &&
+                       sources[0].buckets == IdSource::Buckets::kNone;
+    if (plain) plain_runs_[slot] = plain_runs_[slot + 1] + 1;
   }
 }
 

@@ -71,8 +71,8 @@ class RowBuilder {
   // For each slot: the hash of each source's id space, then that of a cross's own.
   std::vector<std::vector<uint64_t>> seeds_;
 
-  // For each slot that has one hashed id in a cell, without a weight.
-  std::vector<std::optional<uint64_t>> plain_seeds_;
+  // How many slots in a row, from each on, have one hashed id in a cell, without a weight.
+  std::vector<size_t> plain_runs_;
 };
 
 }  // namespace psctl

@@ -19,6 +19,13 @@ void Rows::Clear() {
   DropUnfinishedRow();
 }
 
+void Rows::ReserveLike(const Rows& other) {
+  dense.reserve(other.dense.size());
+  offsets.reserve(other.offsets.size());
+  keys.reserve(other.keys.size() + other.keys.size() / 16);
+  key_weights.reserve(weighted ? keys.capacity() : 0);
+}
+
 void Rows::DropUnfinishedRow() {
   dense.resize(count * dense_width);
   targets.resize(count * target_width);

@@ -22,6 +22,9 @@ struct Rows {
   // Keeps the memory.
   void Clear();
 
+  // Makes room for a little more than `other` holds. Growing to that would touch twice the memory.
+  void ReserveLike(const Rows& other);
+
   // Drops what has been added of a row that is not counted yet.
   void DropUnfinishedRow();
 

@@ -4,6 +4,8 @@
 #include <array>
 #include <dnnl.hpp>
 
+#include "engine/base/aligned.h"
+#include "engine/base/bytes.h"
 #include "engine/base/cpu.h"
 #include "engine/base/half.h"
 #include "engine/base/status.h"
@@ -19,7 +21,7 @@ constexpr size_t kLargeProduct = 1 << 24;
 
 // With a shorter side, each factor is used too rarely to pay for its rounding.
 constexpr size_t kLeastBf16Side = 32;
-constexpr size_t kPadding = 32;
+constexpr size_t kPadding = 32;  // A cache line of them.
 
 using Type = dnnl::memory::data_type;
 
@@ -58,12 +60,12 @@ void MultiplyWithOwnCode(const Product& product, Type type, std::array<const voi
 }
 
 void MultiplyInBf16(const Product& product) {
-  thread_local std::vector<uint16_t> rounded;
+  thread_local std::vector<uint16_t, LineAllocator<uint16_t>> rounded;
   const size_t a_count = product.m * product.k;
   const size_t b_count = product.k * product.n;
-  rounded.resize(std::max(rounded.size(), a_count + b_count + 2 * kPadding));
+  rounded.resize(std::max(rounded.size(), a_count + b_count + 3 * kPadding));
   uint16_t* a = rounded.data();
-  uint16_t* b = a + a_count + kPadding;
+  uint16_t* b = a + RoundUp(a_count, kPadding) + kPadding;
   RoundAll(product.a.data, a_count, a);
   RoundAll(product.b.data, b_count, b);
   MultiplyWithOwnCode(product, Type::bf16, {a, b});

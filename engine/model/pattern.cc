@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kLeastSide = 128;
 
 // A stray costs as much as this many values of a busy column.
-constexpr size_t kStrayCost = 6;
+constexpr size_t kStrayCost = 8;
 
 // Busy columns come in whole vectors, which also keeps oneDNN from making code for every count.
 constexpr size_t kLanes = 16;
