@@ -6,6 +6,7 @@
 #include <cstring>
 #include <iterator>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace psctl {
@@ -22,6 +23,19 @@ template <typename Range>
 std::string_view AsBytes(const Range& values) {
   return {reinterpret_cast<const char*>(std::data(values)),
           std::size(values) * sizeof(*std::data(values))};
+}
+
+// A string's bytes, for C libraries.
+inline unsigned char* Unsigned(std::string& text) {
+  return reinterpret_cast<unsigned char*>(text.data());
+}
+inline const unsigned char* Unsigned(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+template <typename Range, typename Vector>
+void AppendAll(const Range& more, Vector* values) {
+  values->insert(values->end(), more.begin(), more.end());
 }
 
 // Reads a value from any address, aligned or not.

@@ -20,13 +20,8 @@ constexpr uint32_t kSummaryTag = 1;
 constexpr uint32_t kDeletionsTag = kShards;
 
 template <typename T, typename Allocator>
-void Append(std::span<const T> more, std::vector<T, Allocator>* values) {
-  values->insert(values->end(), more.begin(), more.end());
-}
-
-template <typename T, typename Allocator>
 void AppendRecord(std::string_view record, std::vector<T, Allocator>* values) {
-  Append(ArrayReader(record).Take<T>(record.size() / sizeof(T)), values);
+  AppendAll(ArrayReader(record).Take<T>(record.size() / sizeof(T)), values);
 }
 
 Status AddInPieces(RecordWriter& writer, uint32_t tag, std::string_view bytes) {
@@ -193,8 +188,8 @@ Status ModelTableReader::ReadShard(size_t shard, ShardRows* rows) {
     PSCTL_ASSIGN(const std::string_view record, part.Read());
     ArrayReader arrays(record);
     const size_t count = record.size() / (sizeof(uint64_t) + width * sizeof(float));
-    Append(arrays.Take<uint64_t>(count), deletions ? &rows->deleted : &rows->keys);
-    Append(arrays.Take<float>(count * width), &rows->values);
+    AppendAll(arrays.Take<uint64_t>(count), deletions ? &rows->deleted : &rows->keys);
+    AppendAll(arrays.Take<float>(count * width), &rows->values);
     if (!arrays.complete()) return part.Damaged("a block has the wrong size");
   }
   return {};

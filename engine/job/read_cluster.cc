@@ -44,10 +44,7 @@ void ReadCluster(Section section, Job* job) {
     section.Fail(cluster.servers > 1 ? "servers" : "addresses", "collective mode has no servers");
   }
   cluster.deadline_seconds = section.Number("deadline_seconds", kDefaultDeadline, 1, 1e6);
-  if (section.OptionalString("secret_file")) {
-    section.ResolvePaths("secret_file");
-    cluster.secret_file = section.OptionalString("secret_file");
-  }
+  cluster.secret_file = section.OptionalPath("secret_file");
   section.Finish();
 }
 

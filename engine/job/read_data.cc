@@ -38,9 +38,7 @@ void ReadFormat(Section& section, DataSpec* data) {
 }
 
 FileList ReadFileList(Section& section, std::string_view key, const DataSpec& data) {
-  section.Strings(key, {});
-  section.ResolvePaths(key);
-  FileList list = {section.Strings(key, {}), section.Place(key)};
+  FileList list = {section.Paths(key), section.Place(key)};
   for (const std::string& pattern : list.patterns) {
     if (IsUrl(pattern) && data.command.empty()) {
       section.Fail(
@@ -55,9 +53,7 @@ void ReadFiles(Section& section, DataSpec* data) {
   if (data->command.empty()) {
     section.Refuse("command_directory", "there is no data.command");
   } else {
-    section.String("command_directory", section.Directory("command"));
-    section.ResolvePaths("command_directory");
-    data->command_directory = section.String("command_directory", "");
+    data->command_directory = section.Path("command_directory", section.Directory("command"));
   }
   data->train = ReadFileList(section, "train", *data);
   data->eval = ReadFileList(section, "eval", *data);

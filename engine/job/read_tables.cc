@@ -12,8 +12,9 @@ constexpr size_t kMaxTables = 1024;
 
 std::optional<PluginChoice> ReadPlugin(Section& section, PluginKind kind, std::string_view fallback,
                                        const PluginLoader& plugins, const Job& job) {
-  if (PluginLoader::IsPath(section.String("plugin", fallback))) section.ResolvePaths("plugin");
-  auto plugin = plugins.Load(section.String("plugin", fallback), kind);
+  const std::string name = section.String("plugin", fallback);
+  auto plugin =
+      plugins.Load(PluginLoader::IsPath(name) ? section.Path("plugin", name) : name, kind);
   if (!plugin.ok()) section.Fail("plugin", plugin.status().message());
   if (!section.ok()) return std::nullopt;
 

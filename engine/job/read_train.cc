@@ -100,11 +100,8 @@ void ReadTrain(Section& section, Job* job) {
   train.passes_per_day = section.OptionalInteger("passes_per_day", 1, kMaxCount);
   train.schedule = ReadSchedule(section);
   ReadEvaluation(section, job);
-  if (section.OptionalString("init_from")) {
-    section.ResolvePaths("init_from");
-    train.init_from = section.OptionalString("init_from");
-    train.init_from_place = section.Place("init_from");
-  }
+  train.init_from = section.OptionalPath("init_from");
+  if (train.init_from) train.init_from_place = section.Place("init_from");
 }
 
 void ReadPhaseChoices(Section& train, Job* job) {

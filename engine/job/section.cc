@@ -227,6 +227,22 @@ void Section::ResolvePaths(std::string_view key) {
   for (Value& item : value->items) resolve(&item);
 }
 
+std::string Section::Path(std::string_view key, std::string_view fallback) {
+  String(key, fallback);
+  ResolvePaths(key);
+  return String(key, fallback);
+}
+
+std::optional<std::string> Section::OptionalPath(std::string_view key) {
+  return OptionalString(key) ? std::optional(Path(key, "")) : std::nullopt;
+}
+
+std::vector<std::string> Section::Paths(std::string_view key) {
+  Strings(key, {});
+  ResolvePaths(key);
+  return Strings(key, {});
+}
+
 void Section::Rewrite(std::string_view key, const std::vector<std::string>& strings) {
   Value* list = table_->Find(key);
   if (list->type == Type::kArray) list->items = ArrayOf(strings, Value::String).items;

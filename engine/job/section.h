@@ -93,9 +93,10 @@ class Section {
   // REQUIRES: Has(key)
   std::vector<double> Numbers(std::string_view key);
 
-  // Makes a string, or each string of a list, an absolute path, unless it is a URL. REQUIRES: it
-  // has been read.
-  void ResolvePaths(std::string_view key);
+  // As String, OptionalString and Strings, but each that is not a URL is made an absolute path.
+  std::string Path(std::string_view key, std::string_view fallback);
+  std::optional<std::string> OptionalPath(std::string_view key);
+  std::vector<std::string> Paths(std::string_view key);
 
   // Replaces a list of strings in the resolved job.
   void Rewrite(std::string_view key, const std::vector<std::string>& strings);
@@ -128,6 +129,7 @@ class Section {
   bool CheckRange(std::string_view key, int64_t value, int64_t min, int64_t max);
   size_t ChoiceIndex(std::string_view key, std::optional<std::string_view> fallback,
                      const std::vector<std::string>& names);
+  void ResolvePaths(std::string_view key);  // REQUIRES: it has been read.
   std::string PathOf(std::string_view key) const;
 
   Value* table_;

@@ -27,7 +27,7 @@ class CpuNet final : public Net {
         shallow_(job, phase, shape),
         cross_(shape.cross),
         hidden_(shape.hidden) {
-    for (const HeadShape& head : shape.heads) towers_.push_back({Mlp(head.hidden), nullptr});
+    for (const HeadShape& head : shape.heads) towers_.push_back({Mlp(head.hidden), nullptr, {}});
   }
 
   Result<std::span<const float>> Forward(const Step& step, const DenseValues& values,
@@ -92,6 +92,7 @@ class CpuNet final : public Net {
   struct Tower {
     Mlp layers;
     const float* top;  // The input of the head's output layer.
+    AlignedFloats dtop;
   };
 
   bool shallow() const { return phase_.model.HasLinearTerm(); }
@@ -117,7 +118,7 @@ class CpuNet final : public Net {
     if (dense != nullptr) {
       LinearWeightGradients(shape.output, rows, towers_[head].top, column_.data(), dense);
     }
-    AlignedFloats& dtop = dtops_[head == 0 ? 0 : 1];
+    AlignedFloats& dtop = towers_[head].dtop;
     dtop.resize(rows * shape.output.inputs());
     LinearInputGradient(shape.output, weights, rows, column_.data(), dtop.data());
     const std::span<float> dshared = towers_[head].layers.Backward(weights, dtop, dense, true);
@@ -143,8 +144,7 @@ class CpuNet final : public Net {
   std::vector<float> column_;  // One head's logits, or their gradients.
   std::vector<float> outputs_;
   std::vector<float> dterms_;
-  std::array<AlignedFloats, 2> dtops_;  // For the first head, and for each of the others.
-  std::span<float> dshared_;            // Lies in the first head's buffers.
+  std::span<float> dshared_;  // Lies in the first head's buffers.
 };
 
 }  // namespace

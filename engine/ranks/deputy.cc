@@ -95,7 +95,7 @@ Deputy::~Deputy() = default;
 Director Deputy::NewDirector() { return Director(std::make_unique<Stores>(*this)); }
 
 Status Deputy::Dismiss() {
-  if (group_->rank() == 0) return group_->Scatter(Group::Messages(group_->size())).status();
+  if (group_->rank() == 0) return group_->Scatter({}).status();
   thread_.join();
   return {};
 }

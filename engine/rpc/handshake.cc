@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "engine/base/bytes.h"
 #include "engine/rpc/secret.h"
 
 namespace psctl {
@@ -9,10 +10,6 @@ namespace {
 
 constexpr size_t kNonceBytes = kRandomSecretBytes;
 constexpr std::string_view kRefusal = "refused";
-
-const unsigned char* Unsigned(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
 
 }  // namespace
 
@@ -27,7 +24,7 @@ std::string Handshake::Proof(Role prover) const {
   crypto_auth_hmacsha256_state state;
   crypto_auth_hmacsha256_init(&state, Unsigned(secret_), secret_.size());
   crypto_auth_hmacsha256_update(&state, Unsigned(message), message.size());
-  crypto_auth_hmacsha256_final(&state, reinterpret_cast<unsigned char*>(proof.data()));
+  crypto_auth_hmacsha256_final(&state, Unsigned(proof));
   return proof;
 }
 

@@ -2,15 +2,12 @@
 
 #include <sodium.h>
 
+#include "engine/base/bytes.h"
+
 namespace psctl {
 namespace {
 
 constexpr size_t kMaxSecretBytes = 4096;
-
-unsigned char* Bytes(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
-const unsigned char* Bytes(const std::string& text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
 
 }  // namespace
 
@@ -44,14 +41,15 @@ Result<std::optional<std::string>> ReadSecret(FileSystem& files,
 SecretRecipient::SecretRecipient()
     : public_key_(crypto_box_PUBLICKEYBYTES, '\0'), private_key_(crypto_box_SECRETKEYBYTES, '\0') {
   PSCTL_CHECK(sodium_init() >= 0);
-  crypto_box_keypair(Bytes(public_key_), Bytes(private_key_));
+  crypto_box_keypair(Unsigned(public_key_), Unsigned(private_key_));
 }
 
 Result<std::string> SecretRecipient::Seal(const std::string& secret,
                                           const std::string& public_key) {
   std::string sealed(secret.size() + crypto_box_SEALBYTES, '\0');
   if (public_key.size() != crypto_box_PUBLICKEYBYTES ||
-      crypto_box_seal(Bytes(sealed), Bytes(secret), secret.size(), Bytes(public_key)) != 0) {
+      crypto_box_seal(Unsigned(sealed), Unsigned(secret), secret.size(), Unsigned(public_key)) !=
+          0) {
     return Failed("another process sent a bad key");
   }
   return sealed;
@@ -60,8 +58,8 @@ Result<std::string> SecretRecipient::Seal(const std::string& secret,
 Result<std::string> SecretRecipient::Open(const std::string& sealed) const {
   std::string secret(std::max<size_t>(sealed.size(), crypto_box_SEALBYTES) - crypto_box_SEALBYTES,
                      '\0');
-  if (crypto_box_seal_open(Bytes(secret), Bytes(sealed), sealed.size(), Bytes(public_key_),
-                           Bytes(private_key_)) != 0) {
+  if (crypto_box_seal_open(Unsigned(secret), Unsigned(sealed), sealed.size(), Unsigned(public_key_),
+                           Unsigned(private_key_)) != 0) {
     return Failed("the job's secret did not arrive whole");
   }
   return secret;

@@ -1,14 +1,6 @@
 #include "engine/table/sparse_push.h"
 
 namespace psctl {
-namespace {
-
-template <typename T>
-void AppendTo(std::span<const T> values, std::vector<T>* to) {
-  to->insert(to->end(), values.begin(), values.end());
-}
-
-}  // namespace
 
 PushView PushView::Take(const RowLayout& layout, size_t count, ArrayReader* arrays) {
   PushView push;
@@ -32,10 +24,10 @@ void SparsePush::Clear() {
 }
 
 void SparsePush::Append(const PushView& push) {
-  AppendTo(push.keys, &keys_);
-  AppendTo(push.features, &features_);
-  AppendTo(push.inputs, &inputs_);
-  AppendTo(push.gradients, &gradients_);
+  AppendAll(push.keys, &keys_);
+  AppendAll(push.features, &features_);
+  AppendAll(push.inputs, &inputs_);
+  AppendAll(push.gradients, &gradients_);
 }
 
 void SparsePush::Merge(const RowLayout& layout, std::span<const PushView> pushes, Partition owner) {
