@@ -120,7 +120,8 @@ case ${1:-} in
     PSCTL_CHAOS_TRIALS=${2:-75} build/tests/psctl_tests --gtest_filter='Chaos.*'
     ;;
   sanitize)
-    run_tests build-asan -DPSCTL_SANITIZE=address,undefined
+    LSAN_OPTIONS=suppressions=$PWD/tests/lsan.supp:print_suppressions=0 \
+      run_tests build-asan -DPSCTL_SANITIZE=address,undefined
     TSAN_OPTIONS=suppressions=$PWD/tests/tsan.supp run_tests build-tsan -DPSCTL_SANITIZE=thread
     ;;
   fuzz)

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/lsan_interface.h>
+#endif
+
 #include "engine/base/module.h"
 #include "engine/collective/patience.h"
 
@@ -50,6 +54,10 @@ struct MpiWorld::Line {
 template <typename Function, typename... Arguments>
 Status MpiWorld::Call(Function function, Arguments... arguments) {
   const std::lock_guard lock(mutex_);
+#if defined(__SANITIZE_ADDRESS__)
+  // Open MPI never frees some memory, from modules that it unloads before a trace could name them.
+  const __lsan::ScopedDisabler not_ours;
+#endif
   const int code = function(arguments...);
   return code == 0 ? Status() : Failed("MPI failed with error {}", code);
 }
