@@ -31,12 +31,21 @@ TEST(Job, AFaultNamesFileLineAndSetting) {
   EXPECT_EQ(Fault(Replace(job, "counts = true", "counts = 1")),
             "job.toml:32: phases.join.counts: expected true or false, not 1");
   EXPECT_EQ(Fault(Replace(job, "\"mean\"", "\"maen\"")),
-            "job.toml:18: features.2.pooling: \"maen\" is not a choice; did you mean \"mean\"?");
+            "job.toml:18: features.2.pooling: expected one of sum, mean, not \"maen\"");
   EXPECT_THAT(Fault(Replace(job, "dim = 4", "dim = = 4")),
               HasSubstr("job.toml:21: not valid TOML"));
   EXPECT_THAT(Fault(""), HasSubstr("data.label: this setting is required"));
   EXPECT_THAT(Fault(Replace(OnePhaseJob(), "[[phases]]", "[phases]")),
               HasSubstr("write [[phases]]"));
+}
+
+TEST(Job, TooFewPassesGetAdviceThatHelps) {
+  const auto warning = [](const Settings& settings, uint64_t examples) {
+    return Must(ParseJob(TwoPhaseJob(), settings)).LagWarning(0, 2, examples).value_or("");
+  };
+  EXPECT_THAT(warning({}, 5000), HasSubstr("set train.pass_rows to 500 or less"));
+  EXPECT_THAT(warning({"train.max_passes=2"}, 5000), HasSubstr("raise train.max_passes"));
+  EXPECT_THAT(warning({}, 2), ::testing::EndsWith("will score badly"));
 }
 
 TEST(Job, RefusesWhatItWouldNotHonour) {
@@ -60,12 +69,12 @@ TEST(Job, RefusesWhatItWouldNotHonour) {
       {"features.2.kind=cross", "a cross has 2 to 8 columns"},
       {"train.batch_size=-1", "must be at least 1"},
       {"train.batch_size=6.5", "expected a whole number, not 6.5"},
-      {"train.mode=gossip", "\"gossip\" is not a choice"},
+      {"train.device=gpu", "expected one of cpu, cuda, not \"gpu\""},
       {"train.push_every=2", "in sync and collective mode"},
       {"cluster.addresses=host", "is not HOST:PORT"},
       {"updater={}", "only serves other trainers"},
       {"train.epochs=2", "train.allow_label_leak"},
-      {"train.served_phase=jion", "did you mean \"join\"?"},
+      {"train.served_phase=jion", "expected one of join, update,"},
       {"train.eval_every_passes=1", "without data.eval"},
       {"features.0.pooling=mean", "only to sparse features"},
       {"features.0.separator=x", "its width is above 1"},
@@ -74,7 +83,7 @@ TEST(Job, RefusesWhatItWouldNotHonour) {
       {"features.1.columns=[\"a\", \"a\"]", "listed twice"},
       {"features.1.columns=C{9..1}", "a range must ascend"},
       {"features.1.columns=C{1..999}x{1..999}", "at most 65535 columns"},
-      {"features.1.table=idz", "did you mean \"ids\"?"},
+      {"features.1.table=idz", "expected one of ids, not \"idz\""},
       {"data.columns=[\"clicked\", \"prize\"]", "data.columns has no \"price\"; did you mean"},
       {"tables.more.dim=2", "several tables (ids, more)"},
       {"tables.ids.accessor.plugin=sparse", "no table's accessor pulls counts"},

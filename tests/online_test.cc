@@ -168,7 +168,7 @@ TEST_F(Online, MistakesAreNamed) {
            {"data.train=nowhere", "nowhere is not a directory"},
            {"train.pass_rows=5", "online.splits_per_pass"},
            {"train.passes_per_day=5", "midnight"},
-           {"publish.after_phase=jion", "\"join\""},
+           {"publish.after_phase=jion", "one of join, update"},
            {"publish.recovery_passes=2", "set min_rows"},
            {"publish={min_copc=2, max_copc=1}", "publish.max_copc"}}) {
     ExpectFailure(TrainCommand("run", {setting}), 2, {part});

@@ -51,15 +51,20 @@ bool Job::LagsBehindTable(size_t phase) const {
 std::optional<std::string> Job::LagWarning(size_t phase, uint64_t passes, uint64_t examples) const {
   constexpr uint64_t kMinPasses = 4;
   if (passes >= kMinPasses || !LagsBehindTable(phase)) return std::nullopt;
+  std::string advice;
+  if (train.max_passes == passes) {
+    advice = "; raise train.max_passes";
+  } else if (!online && examples >= kMinPasses) {
+    advice =
+        fmt::format("; set train.pass_rows to {} or less", std::max<uint64_t>(examples / 10, 1));
+  }
   return fmt::format(
       "phase \"{}\" learns from the tables as they were before each pass, and {}, so its net "
       "will score badly{}",
       phases[phase].name,
       passes == 1 ? "with one pass it has only seen empty tables"
                   : fmt::format("{} passes are too few for that", passes),
-      online ? ""
-             : fmt::format("; set train.pass_rows to {} or less",
-                           std::max<uint64_t>(examples / 10, 1)));
+      advice);
 }
 
 }  // namespace psctl

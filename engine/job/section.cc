@@ -170,7 +170,11 @@ size_t Section::ChoiceIndex(std::string_view key, std::optional<std::string_view
   const std::string name = String(key, fallback);
   const auto found = std::find(names.begin(), names.end(), name);
   if (found != names.end()) return found - names.begin();
-  Fail(key, fmt::format("{} is not a choice; {}", Quote(name), Suggest(name, names)));
+  // The nearest may be the opposite, as "cpu" is of "gpu", so a few are all named.
+  constexpr size_t kFew = 8;
+  Fail(key, names.size() <= kFew
+                ? fmt::format("expected one of {}, not {}", Join(names, ", "), Quote(name))
+                : fmt::format("{} is not a choice; {}", Quote(name), Suggest(name, names)));
   return 0;
 }
 
