@@ -240,28 +240,41 @@ void SparseTable::Expect(size_t shard, size_t rows) {
 }
 
 Status SparseTable::Restore(const psctl_rows& rows) {
-  constexpr size_t kRowsAhead = 8;
-  const size_t head_bytes = layout().head_bytes;
-  const size_t tail_bytes = layout().tail_bytes;
-  const size_t row_charge = RowBytes(false);
-  const size_t tail_charge = layout().tail_stride();
-  for (size_t i = 0; i < rows.count; ++i) {
-    const uint64_t later = Mix(rows.keys[std::min(i + kRowsAhead, rows.count - 1)]);
-    shards_[ShardOfHash(later)].PrefetchIndex(later);
-    const uint64_t hash = Mix(rows.keys[i]);
-    const auto [row, added] = shards_[ShardOfHash(hash)].FindOrAdd(rows.keys[i], hash, arena_);
-    size_t charge = added ? row_charge : 0;
-    CopyRow(row->head(), rows.heads[i], head_bytes);
-    if (rows.tails[i] != nullptr) {
-      if (row->tail == Row::kNoTail) {
-        row->tail = NewTail();
-        charge += tail_charge;
-      }
-      CopyRow(tails_.At(row->tail), rows.tails[i], tail_bytes);
+  for (size_t first = 0, count = 0; first < rows.count; first += count) {
+    // Stored rows come shard by shard.
+    const size_t shard = ShardOf(rows.keys[first]);
+    const size_t most = std::min(kGroupKeys, rows.count - first);
+    for (count = 0; count < most; ++count) {
+      hashes_[count] = Mix(rows.keys[first + count]);
+      if (ShardOfHash(hashes_[count]) != shard) break;
     }
-    Charge(ShardOfHash(hash), charge);
+    RestoreGroup(shard, MakeRows(count, rows.keys + first, rows.heads + first, rows.tails + first));
   }
   return MakeRoom();
+}
+
+void SparseTable::RestoreGroup(size_t number, const psctl_rows& rows) {
+  Shard& shard = shards_[number];
+  for (size_t i = 0; i < rows.count; ++i) shard.PrefetchIndex(hashes_[i]);
+  const size_t rows_before = shard.size();
+  for (size_t i = 0; i < rows.count; ++i) {
+    heads_of_group_[i] = shard.FindOrAdd(rows.keys[i], hashes_[i], arena_).first->head();
+  }
+  const size_t head_bytes = layout().head_bytes;
+  const size_t tail_bytes = layout().tail_bytes;
+  size_t new_tails = 0;
+  for (size_t i = 0; i < rows.count; ++i) {
+    CopyRow(heads_of_group_[i], rows.heads[i], head_bytes);
+    if (rows.tails[i] == nullptr) continue;
+    Row* row = Row::OfHead(heads_of_group_[i]);
+    if (row->tail == Row::kNoTail) {
+      row->tail = NewTail();
+      ++new_tails;
+    }
+    CopyRow(tails_.At(row->tail), rows.tails[i], tail_bytes);
+  }
+  Charge(number,
+         (shard.size() - rows_before) * RowBytes(false) + new_tails * layout().tail_stride());
 }
 
 Status SparseTable::Upgrade(std::span<const uint64_t> keys, const psctl_old_rows& old) {

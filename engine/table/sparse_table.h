@@ -74,6 +74,7 @@ class SparseTable {
   // Looks up at most kGroupKeys keys. The result is valid until the next call.
   psctl_rows Locate(std::span<const uint64_t> keys);
   psctl_rows LocateForAdding(std::span<const uint64_t> keys);
+  void RestoreGroup(size_t number, const psctl_rows& rows);  // Of that shard, with hashes_ set.
   void* AddHead(uint64_t key, size_t i);
   void* AddTail(size_t i);
   void* TailOf(const Row& row) const;
