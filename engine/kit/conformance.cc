@@ -259,13 +259,17 @@ Status Trial::Training() {
   });
 }
 
-// Numbers in this range are so rare in a row that one which is mapped is a pointer. Below it lie no
-// heaps, but AddressSanitizer maps nearly everything.
+// Numbers in this range are so rare in a row that one which is mapped is a pointer.
 bool HoldsAddress(std::string_view bytes) {
+#if defined(__SANITIZE_ADDRESS__)
+  constexpr int kLowBits = 45;  // Its shadow memory fills the addresses below.
+#else
+  constexpr int kLowBits = 40;
+#endif
   const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   for (size_t i = 0; i + sizeof(uint64_t) <= bytes.size(); i += sizeof(uint64_t)) {
     const auto word = Load<uint64_t>(&bytes[i]);
-    if (word >> 45 == 0 || word >> 48 != 0) continue;
+    if (word >> kLowBits == 0 || word >> 48 != 0) continue;
     unsigned char resident = 0;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): that is the question.
     if (mincore(reinterpret_cast<void*>(word / page * page), 1, &resident) == 0) return true;

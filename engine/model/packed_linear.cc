@@ -96,8 +96,9 @@ void Transpose(size_t rows, size_t columns, From from, To to) {
 
 void PackedLinear::Forward(const LinearShape& layer, const float* weights, Packed x, float* y) {
   const size_t rows = x.pattern.rows();
-  if (x.pattern.full())
+  if (x.pattern.full()) {
     return LinearForward(layer, weights, Activation::kRelu, rows, x.values, y, true);
+  }
   const float* w = weights + layer.weights.offset;
   const Indices busy = x.pattern.busy();
   const float* block = PickRows(w, layer.outputs(), busy, &block_);

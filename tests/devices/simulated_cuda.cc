@@ -91,7 +91,9 @@ bool PointsOffTheGpu([[maybe_unused]] Body body) {
 #if __has_builtin(__builtin_clear_padding)
   __builtin_clear_padding(&body);
   for (const uintptr_t word : std::bit_cast<std::array<uintptr_t, sizeof body / 8>>(body)) {
-    if (word >> 45 == 0) continue;  // No heap lies there, and AddressSanitizer maps it all.
+#if defined(__SANITIZE_ADDRESS__)
+    if (word >> 45 == 0) continue;  // Its shadow memory fills those addresses.
+#endif
     unsigned char resident = 0;
     const bool mapped = mincore(std::bit_cast<void*>(word & ~uintptr_t{4095}), 1, &resident) == 0;
     if (mapped && PlaceOf(word, 0) != current_gpu) return true;
