@@ -81,8 +81,9 @@ TEST(FastPath, PlainIdsHaveTheKeysOfAnyOthers) {
   EXPECT_TRUE(fast.keys == plain.keys && fast.offsets == plain.offsets);
 
   const CellValues values(job.data);
-  for (const char* id : {"7", "7.0", "7,0", "7.000"})
+  for (const char* id : {"7", "7.0", "7,0", "7.000"}) {
     EXPECT_EQ(values.WithoutZeroFraction(id), "7");
+  }
   for (const char* id : {"0", "70", "700", "7.10"}) EXPECT_EQ(values.WithoutZeroFraction(id), id);
 }
 
