@@ -28,11 +28,4 @@ struct LineAllocator {
 
 using AlignedFloats = std::vector<float, LineAllocator<float>>;
 
-// Room for `count` values in a buffer whose uses vary in size. It never shrinks, since growing back
-// would clear it.
-inline float* AtLeast(size_t count, AlignedFloats* buffer) {
-  if (buffer->size() < count) buffer->resize(count);
-  return buffer->data();
-}
-
 }  // namespace psctl

@@ -38,6 +38,14 @@ void AppendAll(const Range& more, Vector* values) {
   values->insert(values->end(), more.begin(), more.end());
 }
 
+// Room for `count` values in a buffer whose uses vary in size. It never shrinks, since growing back
+// would clear it.
+template <typename Vector>
+auto* AtLeast(size_t count, Vector* buffer) {
+  if (buffer->size() < count) buffer->resize(count);
+  return buffer->data();
+}
+
 // Reads a value from any address, aligned or not.
 template <typename T>
 T Load(const void* from) {

@@ -2,13 +2,15 @@
 
 #include <bit>
 
+#include "engine/base/bytes.h"
+
 namespace psctl {
 
 void KeyNumbering::Reset(size_t max_keys) {
   const size_t slots = std::bit_ceil(2 * max_keys + 2);
   slots_.assign(slots, kAbsent);
   shift_ = 64 - std::countr_zero(slots);
-  keys_.resize(std::max(keys_.size(), max_keys + 1));
+  AtLeast(max_keys + 1, &keys_);
   size_ = 0;
 }
 

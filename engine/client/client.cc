@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/base/bytes.h"
 #include "engine/base/cpu.h"
 #include "engine/base/packing.h"
 #include "engine/base/text.h"
@@ -195,7 +196,7 @@ Status Client::FinishInit() {
     added->set_offset(floats_.size());
     added->set_rows(1);
     added->set_columns(values.size());
-    floats_.insert(floats_.end(), values.begin(), values.end());
+    AppendAll(values, &floats_);
     floats_.resize(Padded(floats_.size()));
   }
   PSCTL_TRY(Settle(Prepare(setup)));

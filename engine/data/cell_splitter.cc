@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "engine/base/bytes.h"
 #include "engine/base/simd.h"
 #include "engine/base/text.h"
 
@@ -58,8 +59,7 @@ void CellSplitter::SplitPlain(std::string_view line, char delimiter) {
   size_t count = 0;
   size_t start = 0;
   for (size_t first = 0; first <= line.size(); first += kScanBytes) {
-    cells_.resize(std::max(cells_.size(), count + kScanBytes));
-    std::string_view* cells = cells_.data();
+    std::string_view* cells = AtLeast(count + kScanBytes, &cells_);
     for (uint64_t ends = FindEnds(line.substr(first), delimiter); ends != 0; ends &= ends - 1) {
       const size_t end = first + std::countr_zero(ends);
       cells[count++] = {line.data() + start, end - start};

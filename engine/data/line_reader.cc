@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "engine/base/bytes.h"
 #include "engine/base/hash.h"
 #include "engine/base/text.h"
 
@@ -34,7 +35,7 @@ Result<bool> LineReader::Refill() {
   line_ = {};
   // Reads grow with the file, so that a small one needs only a small buffer.
   const size_t wanted = std::clamp<uint64_t>(buffer_offset_ + end_, kFirstReadBytes, kReadBytes);
-  buffer_.resize(std::max(buffer_.size(), end_ - begin_ + wanted));
+  AtLeast(end_ - begin_ + wanted, &buffer_);
   std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
   buffer_offset_ += begin_;
   end_ -= std::exchange(begin_, 0);

@@ -1,5 +1,6 @@
 #include "engine/data/online_reader.h"
 
+#include "engine/base/bytes.h"
 #include "engine/base/packing.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
@@ -21,7 +22,7 @@ Status OnlineReader::Resume(int64_t minute, const std::vector<Period>& skipped) 
   const OnlineSpec& online = *job_.online;
   minute_ = std::max(minute, online.start.value_or(0));
   skipped_ = online.skip;
-  skipped_.insert(skipped_.end(), skipped.begin(), skipped.end());
+  AppendAll(skipped, &skipped_);
   if (minute_ % kDayMinutes % online.split_minutes == 0) return {};
   return InvalidArgument(
       "the run goes on at {}, where no split begins with online.split_minutes = {}",

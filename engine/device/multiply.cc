@@ -51,7 +51,7 @@ void MultiplyWithOwnCode(const Product& product, Type type, std::array<const voi
       {Describe(m, k, a.transposed, type), Describe(k, n, b.transposed, type),
        Describe(m, n, false, Type::f32)},
       attributes, engine);
-  scratch.resize(std::max(scratch.size(), plan.scratchpad_desc().get_size()));
+  AtLeast(plan.scratchpad_desc().get_size(), &scratch);
   dnnl::matmul(plan).execute(
       stream, {{DNNL_ARG_SRC, {plan.src_desc(), engine, const_cast<void*>(factors[0])}},
                {DNNL_ARG_WEIGHTS, {plan.weights_desc(), engine, const_cast<void*>(factors[1])}},
@@ -63,8 +63,7 @@ void MultiplyInBf16(const Product& product) {
   thread_local std::vector<uint16_t, LineAllocator<uint16_t>> rounded;
   const size_t a_count = product.m * product.k;
   const size_t b_count = product.k * product.n;
-  rounded.resize(std::max(rounded.size(), a_count + b_count + 3 * kPadding));
-  uint16_t* a = rounded.data();
+  uint16_t* a = AtLeast(a_count + b_count + 3 * kPadding, &rounded);
   uint16_t* b = a + RoundUp(a_count, kPadding) + kPadding;
   RoundAll(product.a.data, a_count, a);
   RoundAll(product.b.data, b_count, b);

@@ -132,7 +132,7 @@ class Forward : Nodes {
       probabilities.push_back(given ? Mul(probabilities[*given], own) : own);
       if (given) conditionals.push_back(own);
     }
-    probabilities.insert(probabilities.end(), conditionals.begin(), conditionals.end());
+    AppendAll(conditionals, &probabilities);
     const Names names = OutputNames(job_);
     for (size_t i = 0; i < names.size(); ++i) Output(names[i], probabilities[i]);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/base/bytes.h"
 #include "engine/base/cpu.h"
 #include "engine/table/sparse_table.h"
 
@@ -51,7 +52,7 @@ Status Selection::Add(const psctl_rows& rows) {
       continue;
     }
     entries_.push_back({rows.keys[i], values_.size(), wanted_[i]});
-    values_.insert(values_.end(), row.begin(), row.end());
+    AppendAll(row, &values_);
   }
   return {};
 }

@@ -15,7 +15,7 @@ void ShardRows::Reset(size_t row_width) {
 
 void ShardRows::Add(uint64_t key, std::span<const float> row) {
   keys.push_back(key);
-  values.insert(values.end(), row.begin(), row.end());
+  AppendAll(row, &values);
 }
 
 void ShardRows::Filter(std::span<const uint8_t> keep) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "engine/base/bytes.h"
 #include "engine/base/text.h"
 #include "engine/job/value.h"
 
@@ -86,7 +87,7 @@ Result<std::string> DescribePlugins(const PluginLoader& plugins,
   for (const PluginKind kind : {PluginKind::kAccessor, PluginKind::kOptimizer}) {
     if (!names.empty()) break;
     PSCTL_ASSIGN(const std::vector<std::string> bundled, plugins.BundledNames(kind));
-    chosen.insert(chosen.end(), bundled.begin(), bundled.end());
+    AppendAll(bundled, &chosen);
   }
   Json list = Json::array();
   std::vector<std::string> texts;

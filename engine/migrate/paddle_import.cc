@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/base/bytes.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/checkpoint/run_directory.h"
@@ -169,7 +170,7 @@ Result<std::vector<TableImport>> PlanImports(FileSystem& files, const Job& job,
   std::vector<PaddleTable> sources;
   for (const std::string& directory : options.directories) {
     PSCTL_ASSIGN(const std::vector<PaddleTable> found, FindPaddleTables(files, directory));
-    sources.insert(sources.end(), found.begin(), found.end());
+    AppendAll(found, &sources);
   }
   PSCTL_ASSIGN(const std::vector<size_t> indexes, ChooseTables(job, sources, options.tables));
   std::vector<TableImport> imports;

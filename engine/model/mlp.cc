@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/base/bytes.h"
 #include "engine/base/cpu.h"
 #include "engine/device/kernels.h"
 #include "engine/model/linear.h"

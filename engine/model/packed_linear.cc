@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/base/bytes.h"
 #include "engine/base/cpu.h"
 #include "engine/base/simd.h"
 #include "engine/device/multiply.h"

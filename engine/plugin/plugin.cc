@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "engine/base/bytes.h"
 #include "engine/base/path.h"
 #include "engine/base/random.h"
 #include "engine/base/text.h"
@@ -182,7 +183,7 @@ Result<std::shared_ptr<const Plugin>> PluginLoader::Load(const std::string& name
     if (std::find(names.begin(), names.end(), name) != names.end()) {
       path = JoinPath(FolderOf(each), name).append(kSuffix);
     }
-    known.insert(known.end(), names.begin(), names.end());
+    AppendAll(names, &known);
   }
   if (path.empty()) {
     return InvalidArgument("no bundled {} is named {}, and a path needs a slash or .so; {}",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/base/bytes.h"
 #include "engine/base/cpu.h"
 #include "engine/ps/errands.h"
 #include "engine/ps/wire_status.h"
@@ -192,7 +193,7 @@ Status Server::PullRows(std::string_view body) {
   const size_t floats = keys.size() * job().tables[request_.target()].pull_width();
   if (!arrays.complete() || floats * sizeof(float) > kMaxBodyBytes) return Malformed();
   stats_.pulled_keys += keys.size();
-  pulled_.resize(std::max(pulled_.size(), floats));
+  AtLeast(floats, &pulled_);
   reply_body_ = AsBytes(std::span(pulled_).first(floats));
   return now_->store.table(request_.target()).Pull(keys, pulled_.data());
 }

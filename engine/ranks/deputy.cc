@@ -1,5 +1,6 @@
 #include "engine/ranks/deputy.h"
 
+#include "engine/base/bytes.h"
 #include "engine/base/packing.h"
 #include "engine/ps/errands.h"
 #include "engine/ps/wire_status.h"
@@ -50,8 +51,8 @@ class Deputy::Stores final : public Director::Stores {
     for (std::string_view body : bodies_) {
       DenseValues share;
       PSCTL_TRY(Unpack(&body, &share.weights, &share.summary));
-      values->weights.insert(values->weights.end(), share.weights.begin(), share.weights.end());
-      values->summary.insert(values->summary.end(), share.summary.begin(), share.summary.end());
+      AppendAll(share.weights, &values->weights);
+      AppendAll(share.summary, &values->summary);
     }
     bodies_.clear();
     return {};

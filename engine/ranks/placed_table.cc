@@ -21,7 +21,7 @@ class Parcels {
     sizes_.clear();
     const size_t record = PushView::RecordBytes(layout_);
     for (const size_t count : counts) sizes_.push_back(RoundUp(count * record, sizeof(uint64_t)));
-    words_.resize(std::max(words_.size(), Total(sizes_) / sizeof(uint64_t)));
+    AtLeast(Total(sizes_) / sizeof(uint64_t), &words_);
   }
 
   // REQUIRES: Expect was given their sizes.
@@ -136,7 +136,7 @@ class Split final : public Strategy {
   Status Pull(std::span<TableStep* const> parts) override {
     keys_.clear();
     for (const TableStep* part : parts) {
-      keys_.insert(keys_.end(), part->keys().begin(), part->keys().end());
+      AppendAll(part->keys(), &keys_);
     }
     PSCTL_TRY(ranks_.GatherCounts(keys_.size(), &counts_));
     all_keys_.resize(Total(counts_));

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "engine/base/bytes.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/data/census.h"
@@ -202,7 +203,7 @@ Result<std::string> CheckJob(const ReaderWorld& world, const Job& job,
   PSCTL_ASSIGN(const Inheritance inherited,
                CheckWarmStart(world.files, job, plan, !options.max_rows));
   std::vector<std::string> warnings = plan.warnings;
-  warnings.insert(warnings.end(), inherited.warnings.begin(), inherited.warnings.end());
+  AppendAll(inherited.warnings, &warnings);
   const uint64_t max_rows = options.max_rows.value_or(UINT64_MAX);
   PSCTL_ASSIGN(const Survey train,
                Read(world, job, job.data.train, plan.train, Census::Detail::kDistinct, max_rows));
