@@ -16,9 +16,10 @@ pkg_check_modules(simdjson REQUIRED IMPORTED_TARGET simdjson)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 
 # Each folder is a library, and may use only those in earlier layers.
-set(layers "base" "plugin rpc http metrics" "job collective" "features table plugin_tools device"
-           "formats model membership" "input init" "checkpoint" "migrate saved_model"
-           "inference store" "export serving ps ranks" "cluster client" "report" "publish" "train")
+set(layers "base" "plugin rpc http metrics settings" "blocks collective" "job"
+           "features table plugin_tools device" "formats batch membership" "input init graph" "ops"
+           "model" "checkpoint" "migrate saved_model" "inference store" "export serving ps ranks"
+           "cluster client" "report" "publish" "train")
 
 # The client library is made of these too, and exports its C functions alone.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -80,7 +81,8 @@ psctl_library(plugin USES base LINKS psctl_plugin_header)
 psctl_library(rpc USES base LINKS PkgConfig::uv PkgConfig::sodium protobuf::libprotobuf-lite)
 psctl_library(http USES base LINKS PkgConfig::microhttpd)
 psctl_library(metrics USES base)
-psctl_library(job USES plugin LINKS PkgConfig::toml)
+psctl_library(settings USES base LINKS PkgConfig::toml)
+psctl_library(job USES plugin settings)
 psctl_library(collective USES base)
 psctl_library(features USES job LINKS FastFloat::fast_float)
 psctl_library(formats USES features LINKS ZLIB::ZLIB PkgConfig::zstd PkgConfig::simdjson)
@@ -89,7 +91,8 @@ psctl_library(table USES plugin)
 psctl_library(plugin_tools USES job LINKS nlohmann_json::nlohmann_json)
 # Whichever compiler builds psctl, the OpenMP that it tells to use one thread must be oneDNN's.
 psctl_library(device USES collective LINKS ${DNNL_LIBRARY} gomp)
-psctl_library(model USES features table device metrics)
+psctl_library(batch USES features table)
+psctl_library(model USES batch device metrics)
 psctl_library(init USES formats)
 psctl_library(checkpoint USES input model LINKS protobuf::libprotobuf-lite)
 psctl_library(migrate USES checkpoint LINKS FastFloat::fast_float)
@@ -110,7 +113,7 @@ psctl_library(train USES publish ranks)
 # These are linked without the rest of their folders, by psctl_devices or by the client library, so
 # that those need no oneDNN.
 set_source_files_properties(job/job.cc device/multiply.cc model/data_norm.cc model/net_shape.cc
-  model/step.cc ps/channel.cc ps/row_traffic.cc membership/membership_client.cc
+  batch/step.cc settings/parse_toml.cc ps/channel.cc ps/row_traffic.cc membership/membership_client.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/client/exports.map)

@@ -132,7 +132,7 @@ proto::Manifest NewManifest(const Job& job, const std::vector<NetShape>& shapes)
     net->set_phase(job.phases[phase].name);
     *net->mutable_optimizer() = StorePlugin(job.phases[phase].optimizer->choice());
     net->set_weights(shapes[phase].weight_count);
-    net->set_summary_size(shapes[phase].summary_size);
+    net->set_norm_stats_size(shapes[phase].norm_stats_size);
     StoreTensors(shapes[phase], net->mutable_tensors());
   }
   return manifest;

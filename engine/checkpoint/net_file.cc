@@ -43,12 +43,12 @@ Status ReadParts(FileSystem& files, const std::string& directory, const proto::S
   return Corruption("{}: damaged: net \"{}\" is incomplete", directory, stored.phase());
 }
 
-Result<size_t> TakeSummary(RecordReader& part, std::span<double> summary) {
+Result<size_t> TakeNormStats(RecordReader& part, std::span<double> norm_stats) {
   PSCTL_ASSIGN(const std::string_view record, part.Read());
   ArrayReader arrays(record);
-  TakeInto(arrays, summary);
+  TakeInto(arrays, norm_stats);
   if (!arrays.complete()) return Misfit(part);
-  return summary.size();
+  return norm_stats.size();
 }
 
 }  // namespace
@@ -65,9 +65,9 @@ Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, De
     record.assign(AsBytes(net.BlockWeights(first))).append(AsBytes(net.BlockState(first)));
     PSCTL_TRY(writer.Add(static_cast<uint32_t>(first / kBlockWeights), record));
   }
-  if (partition.SummarySize(net.summary().size()) > 0) {
-    if (!AllFinite(net.summary())) return NotFinite();
-    PSCTL_TRY(writer.Add(kStatisticsTag, AsBytes(net.summary())));
+  if (partition.NormStatsSize(net.norm_stats().size()) > 0) {
+    if (!AllFinite(net.norm_stats())) return NotFinite();
+    PSCTL_TRY(writer.Add(kStatisticsTag, AsBytes(net.norm_stats())));
   }
   return Seal(writer);
 }
@@ -75,13 +75,13 @@ Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, De
 Status LoadNet(FileSystem& files, const std::string& directory, const proto::StoredNet& stored,
                DenseTable* net) {
   const auto take = [net](RecordReader& part) -> Result<size_t> {
-    const bool summary = part.tag() == kStatisticsTag;
+    const bool norm_stats = part.tag() == kStatisticsTag;
     const size_t first = part.tag() * kBlockWeights;
-    if (summary ? net->summary().empty() : first < net->begin() || first >= net->end()) {
+    if (norm_stats ? net->norm_stats().empty() : first < net->begin() || first >= net->end()) {
       PSCTL_TRY(part.Skip());
       return size_t{0};
     }
-    if (summary) return TakeSummary(part, net->summary());
+    if (norm_stats) return TakeNormStats(part, net->norm_stats());
     PSCTL_ASSIGN(const std::string_view record, part.Read());
     ArrayReader arrays(record);
     TakeInto(arrays, net->BlockWeights(first));
@@ -89,7 +89,7 @@ Status LoadNet(FileSystem& files, const std::string& directory, const proto::Sto
     if (!arrays.complete()) return Misfit(part);
     return net->BlockWeights(first).size();
   };
-  return ReadParts(files, directory, stored, net->end() - net->begin() + net->summary().size(),
+  return ReadParts(files, directory, stored, net->end() - net->begin() + net->norm_stats().size(),
                    take);
 }
 
@@ -97,7 +97,7 @@ Result<DenseValues> ReadNetValues(FileSystem& files, const std::string& director
                                   const proto::StoredNet& stored, const NetShape& shape) {
   DenseValues values = shape.Zeros();
   const auto take = [&](RecordReader& part) -> Result<size_t> {
-    if (part.tag() == kStatisticsTag) return TakeSummary(part, values.summary);
+    if (part.tag() == kStatisticsTag) return TakeNormStats(part, values.norm_stats);
     const size_t first = part.tag() * kBlockWeights;
     if (first >= shape.weight_count) return Misfit(part);
     const size_t count = std::min(kBlockWeights, shape.weight_count - first);
@@ -106,7 +106,7 @@ Result<DenseValues> ReadNetValues(FileSystem& files, const std::string& director
     std::memcpy(&values.weights[first], record.data(), count * sizeof(float));
     return count;
   };
-  PSCTL_TRY(ReadParts(files, directory, stored, shape.weight_count + shape.summary_size, take));
+  PSCTL_TRY(ReadParts(files, directory, stored, shape.weight_count + shape.norm_stats_size, take));
   return values;
 }
 

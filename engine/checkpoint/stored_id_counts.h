@@ -1,8 +1,8 @@
 // Training's shares of unknown ids, as checkpoints and models hold them.
 #pragma once
 
+#include "engine/batch/unknown_ids.h"
 #include "engine/checkpoint/manifest.pb.h"
-#include "engine/model/unknown_ids.h"
 
 namespace psctl {
 

@@ -210,7 +210,7 @@ class Forward : Nodes {
   std::string Normalize(const std::string& x) {
     if (!phase_.data_norm) return x;
     DataNorm norm;
-    norm.Prepare(source_.net.summary);
+    norm.Prepare(source_.net.norm_stats);
     return Mul(Op("Sub", {x, Constant(norm.means())}), Constant(norm.scales()));
   }
 

@@ -49,9 +49,9 @@ class TextWriter final : public ModelWriter {
 
   Result<uint64_t> Finish() override {
     PSCTL_ASSIGN(const auto file, model_->Add("net.txt"));
-    if (!source_.net.summary.empty()) {
+    if (!source_.net.norm_stats.empty()) {
       DataNorm norm;
-      norm.Prepare(source_.net.summary);
+      norm.Prepare(source_.net.norm_stats);
       PSCTL_TRY(WriteTensor("data_norm.mean", norm.means(), norm.means().size(), *file));
       PSCTL_TRY(WriteTensor("data_norm.scale", norm.scales(), norm.scales().size(), *file));
     }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "engine/batch/unknown_ids.h"
 #include "engine/model/net.h"
 #include "engine/model/objective.h"
-#include "engine/model/unknown_ids.h"
 
 namespace psctl {
 

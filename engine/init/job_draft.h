@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/init/column_guess.h"
-#include "engine/job/value.h"
+#include "engine/settings/value.h"
 
 namespace psctl {
 

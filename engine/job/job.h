@@ -11,8 +11,8 @@
 #include "engine/base/precision.h"
 #include "engine/job/number_fit.h"
 #include "engine/job/timetable.h"
-#include "engine/job/value.h"
 #include "engine/plugin/accessor.h"
+#include "engine/settings/value.h"
 
 namespace psctl {
 

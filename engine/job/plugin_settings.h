@@ -1,8 +1,8 @@
 // The settings that a plugin declares, read and checked like a job's own.
 #pragma once
 
-#include "engine/job/section.h"
 #include "engine/plugin/plugin.h"
+#include "engine/settings/section.h"
 
 namespace psctl {
 

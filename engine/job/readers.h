@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/job/job.h"
-#include "engine/job/section.h"
+#include "engine/settings/section.h"
 
 namespace psctl {
 

@@ -63,7 +63,7 @@ std::string Listed(const char* title, std::vector<std::string> names) {
 }  // namespace
 
 NetTransfer::NetTransfer(const Net& from, const Net& to, const std::vector<size_t>& shared_counts) {
-  if (from.shape.summary_size > 0 && to.shape.summary_size == 0) {
+  if (from.shape.norm_stats_size > 0 && to.shape.norm_stats_size == 0) {
     description_ = "starts anew, because the earlier net had data_norm";
     return;
   }
@@ -229,7 +229,7 @@ void NetTransfer::Apply(const DenseValues& from, DenseValues* to) const {
   for (const Copy& copy : copies_) {
     for (size_t i = 0; i < copy.to.rows; ++i) {
       const size_t row = source(copy.rows, i);
-      const float factor = WeightFactor(copy, i, !from.summary.empty());
+      const float factor = WeightFactor(copy, i, !from.norm_stats.empty());
       for (size_t j = 0; j < copy.to.columns && row != kInitial; ++j) {
         const size_t column = source(copy.columns, j);
         float& weight = to->weights[copy.to.offset + i * copy.to.columns + j];
@@ -245,13 +245,14 @@ void NetTransfer::Apply(const DenseValues& from, DenseValues* to) const {
     to->weights[scale.to] = (scale.from ? from.weights[*scale.from] : 1) / row_scale_.scalar;
   }
   // The statistics are three arrays, each as wide as the input: counts, sums and sums of squares.
-  const size_t width = from.summary.size() / 3;
-  for (size_t i = 0; i < to->summary.size() && width > 0; ++i) {
+  const size_t width = from.norm_stats.size() / 3;
+  for (size_t i = 0; i < to->norm_stats.size() && width > 0; ++i) {
     const size_t column = inputs_[i % inputs_.size()];
     if (column >= kZero) continue;
     const size_t power = i / inputs_.size();
-    to->summary[i] = from.summary[power * width + column] *
-                     std::pow(double{InputFactor(i % inputs_.size())}, static_cast<double>(power));
+    to->norm_stats[i] =
+        from.norm_stats[power * width + column] *
+        std::pow(double{InputFactor(i % inputs_.size())}, static_cast<double>(power));
   }
 }
 

@@ -39,7 +39,7 @@ class CpuNet final : public Net {
     Pool(job_, phase_, shape_, step, input_.data());
     if (shallow()) shallow_.Forward(step, input_.data());
     if (phase_.data_norm) {
-      norm_.Forward(values.summary, input_, training ? gradients->summary.data() : nullptr);
+      norm_.Forward(values.norm_stats, input_, training ? gradients->norm_stats.data() : nullptr);
     }
     if (shallow()) terms_ = shallow_.AddSide(weights, input_.data());
 

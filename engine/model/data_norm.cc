@@ -41,10 +41,10 @@ PSCTL_VECTORIZED void ScaleColumns(const float* __restrict scales, size_t width,
 
 }  // namespace
 
-void DataNorm::Initialize(std::span<double> summary) {
-  const size_t width = summary.size() / 3;
-  std::fill(summary.begin(), summary.end(), kPriorRows);
-  std::fill_n(summary.data() + width, width, 0);
+void DataNorm::Initialize(std::span<double> norm_stats) {
+  const size_t width = norm_stats.size() / 3;
+  std::fill(norm_stats.begin(), norm_stats.end(), kPriorRows);
+  std::fill_n(norm_stats.data() + width, width, 0);
 }
 
 void DataNorm::AddRows(size_t rows, std::span<double> increments) {
@@ -53,22 +53,22 @@ void DataNorm::AddRows(size_t rows, std::span<double> increments) {
   for (double& squares : increments.last(width)) squares += static_cast<double>(rows) * kEpsilon;
 }
 
-void DataNorm::Prepare(std::span<const double> summary) {
-  const size_t width = summary.size() / 3;
+void DataNorm::Prepare(std::span<const double> norm_stats) {
+  const size_t width = norm_stats.size() / 3;
   means_.resize(width);
   scales_.resize(width);
   for (size_t i = 0; i < width; ++i) {
-    means_[i] = static_cast<float>(summary[width + i] / summary[i]);
-    scales_[i] = static_cast<float>(std::sqrt(summary[i] / summary[2 * width + i]));
+    means_[i] = static_cast<float>(norm_stats[width + i] / norm_stats[i]);
+    scales_[i] = static_cast<float>(std::sqrt(norm_stats[i] / norm_stats[2 * width + i]));
   }
 }
 
-void DataNorm::Forward(std::span<const double> summary, std::span<float> x, double* increments) {
-  Prepare(summary);
+void DataNorm::Forward(std::span<const double> norm_stats, std::span<float> x, double* increments) {
+  Prepare(norm_stats);
   const size_t width = means_.size();
   if (increments != nullptr) {
-    std::fill_n(increments, summary.size(), 0);
-    AddRows(x.size() / width, {increments, summary.size()});
+    std::fill_n(increments, norm_stats.size(), 0);
+    AddRows(x.size() / width, {increments, norm_stats.size()});
     Accumulate(x, means_.data(), width, increments + width, increments + 2 * width);
   }
   Normalize(means_.data(), scales_.data(), width, x);

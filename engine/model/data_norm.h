@@ -12,22 +12,22 @@ namespace psctl {
 // deviations Q. The output is (x - S/N) * sqrt(N/Q).
 class DataNorm {
  public:
-  static size_t SummarySize(size_t width) { return 3 * width; }
+  static size_t NormStatsSize(size_t width) { return 3 * width; }
 
   // Sets statistics under which the layer changes nothing.
-  static void Initialize(std::span<double> summary);
+  static void Initialize(std::span<double> norm_stats);
 
   // Gives a batch's increments what does not depend on its values: N, and a little for Q.
   static void AddRows(size_t rows, std::span<double> increments);
 
   // Works out each column's S/N and sqrt(N/Q). Forward does so itself.
-  void Prepare(std::span<const double> summary);
+  void Prepare(std::span<const double> norm_stats);
   const std::vector<float>& means() const { return means_; }
   const std::vector<float>& scales() const { return scales_; }
 
   // Normalises the rows of `x` in place. If `increments` is not null, it gets what these rows add
   // to the statistics.
-  void Forward(std::span<const double> summary, std::span<float> x, double* increments);
+  void Forward(std::span<const double> norm_stats, std::span<float> x, double* increments);
 
   // Turns the gradient of the last Forward's output into that of its input.
   void Backward(std::span<float> gradient) const;

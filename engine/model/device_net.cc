@@ -41,7 +41,7 @@ class DeviceNet final : public Net {
     dropout_ = {nullptr, 0, training ? phase_.model.dropout : 0, 0, step.number, step.first_of_all};
     batch_.Pool(step, input_.Room(rows() * shape_.input_width));
     if (shallow()) batch_.AddTerms(input_.data(), Zero(terms_, rows()));
-    if (phase_.data_norm) Normalize(values.summary, training ? &gradients->summary : nullptr);
+    if (phase_.data_norm) Normalize(values.norm_stats, training ? &gradients->norm_stats : nullptr);
     if (shallow()) {
       device_.Launch({rows(), 1},
                      kernel::AddColumns{input_.data(), shape_.input_width, side_columns_.data(),
@@ -55,7 +55,7 @@ class DeviceNet final : public Net {
     for (size_t head = 0; head < towers_.size(); ++head) PSCTL_TRY(ForwardHead(head));
     device_.Download(outputs_.data(), host_outputs_.size() * sizeof(float), host_outputs_.data());
     PSCTL_TRY(device_.Wait());
-    if (training && phase_.data_norm) DataNorm::AddRows(rows(), gradients->summary);
+    if (training && phase_.data_norm) DataNorm::AddRows(rows(), gradients->norm_stats);
     return std::span<const float>(host_outputs_);
   }
 
@@ -123,9 +123,9 @@ class DeviceNet final : public Net {
     device_.Launch({1, count}, kernel::MultiplyAdd{from, nullptr, to, to});
   }
 
-  void Normalize(std::span<const double> summary, std::vector<double>* increments) {
+  void Normalize(std::span<const double> norm_stats, std::vector<double>* increments) {
     const size_t width = shape_.input_width;
-    norm_.Prepare(summary);
+    norm_.Prepare(norm_stats);
     const float* means = means_.Upload(norm_.means());
     if (increments != nullptr) {
       const size_t pieces = CountPieces(rows());

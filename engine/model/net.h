@@ -3,8 +3,8 @@
 #include <memory>
 #include <span>
 
+#include "engine/batch/step.h"
 #include "engine/model/net_shape.h"
-#include "engine/model/step.h"
 
 namespace psctl {
 

@@ -75,7 +75,7 @@ void LayOutInput(const Job& job, const Phase& phase, NetShape* shape) {
   shape->input_width = column + job.DenseWidth();
   while (column < shape->input_width) shape->side_columns.push_back(column++);
   if (!phase.model.HasLinearTerm()) shape->side_columns.clear();
-  shape->summary_size = phase.data_norm ? DataNorm::SummarySize(shape->input_width) : 0;
+  shape->norm_stats_size = phase.data_norm ? DataNorm::NormStatsSize(shape->input_width) : 0;
 }
 
 float InitialValue(const Tensor& tensor, Random& random) {
@@ -149,7 +149,7 @@ Result<std::vector<NetShape>> NetShape::OfAll(const Job& job) {
 }
 
 DenseValues NetShape::Zeros() const {
-  return {AlignedFloats(weight_count), std::vector<double>(summary_size)};
+  return {AlignedFloats(weight_count), std::vector<double>(norm_stats_size)};
 }
 
 DenseValues NetShape::InitialValues(const Job& job, size_t phase) const {
@@ -162,7 +162,7 @@ DenseValues NetShape::InitialValues(const Job& job, size_t phase) const {
   // Training adds the opposite to this logit, so that it too starts from even odds.
   values.weights[heads[0].output.bias.offset] =
       static_cast<float>(std::log(job.data.negative_sample_rate));
-  DataNorm::Initialize(values.summary);
+  DataNorm::Initialize(values.norm_stats);
   return values;
 }
 

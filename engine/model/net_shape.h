@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/batch/step.h"
 #include "engine/job/job.h"
-#include "engine/model/step.h"
 #include "engine/table/sharding.h"
 
 namespace psctl {
@@ -88,7 +88,7 @@ struct NetShape {
   std::vector<size_t> scalar_columns;  // For each slot. Its vector follows.
   size_t dense_offset = 0;
   size_t input_width = 0;
-  size_t summary_size = 0;
+  size_t norm_stats_size = 0;
 
   // The linear term weighs the inputs that are not embeddings: counts and dense features.
   std::vector<size_t> side_columns;

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "engine/batch/step.h"
 #include "engine/device/loss.h"
 #include "engine/model/net_shape.h"
-#include "engine/model/step.h"
 
 namespace psctl {
 

@@ -1,8 +1,8 @@
 // The layer between a step's pulled rows and a net's input.
 #pragma once
 
+#include "engine/batch/step.h"
 #include "engine/model/net_shape.h"
-#include "engine/model/step.h"
 
 namespace psctl {
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/batch/step.h"
 #include "engine/model/net_shape.h"
-#include "engine/model/step.h"
 
 namespace psctl {
 

@@ -6,7 +6,7 @@
 
 #include "engine/base/bytes.h"
 #include "engine/base/text.h"
-#include "engine/job/value.h"
+#include "engine/settings/value.h"
 
 namespace psctl {
 namespace {

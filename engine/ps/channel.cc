@@ -106,32 +106,32 @@ void Channel::SendWeights(Request request, size_t total, size_t first,
 
 void Channel::PullDense(Request request, DenseValues* values) {
   PullWeights(request, values->weights.size(), 0, values->weights);
-  request.set_op(Request::PULL_SUMMARY);
-  CutIntoFrames<double>(Partition::kSummaryOwner, 0, values->summary.size(),
+  request.set_op(Request::PULL_NORM_STATS);
+  CutIntoFrames<double>(Partition::kNormStatsOwner, 0, values->norm_stats.size(),
                         [&](size_t server, size_t first, size_t count) {
                           PullFrame(server, request, first,
-                                    std::span(values->summary).subspan(first, count));
+                                    std::span(values->norm_stats).subspan(first, count));
                         });
 }
 
-void Channel::SendDense(Request request, Request::Op summary_op, const DenseValues& values) {
+void Channel::SendDense(Request request, Request::Op norm_stats_op, const DenseValues& values) {
   SendWeights(request, values.weights.size(), 0, values.weights);
-  request.set_op(summary_op);
-  CutIntoFrames<double>(Partition::kSummaryOwner, 0, values.summary.size(),
+  request.set_op(norm_stats_op);
+  CutIntoFrames<double>(Partition::kNormStatsOwner, 0, values.norm_stats.size(),
                         [&](size_t server, size_t first, size_t count) {
                           SendFrame(server, request, first,
-                                    std::span(values.summary).subspan(first, count));
+                                    std::span(values.norm_stats).subspan(first, count));
                         });
 }
 
 void Channel::PushDense(Request request, const DenseValues& gradients) {
   request.set_op(Request::PUSH_WEIGHTS);
-  SendDense(std::move(request), Request::PUSH_SUMMARY, gradients);
+  SendDense(std::move(request), Request::PUSH_NORM_STATS, gradients);
 }
 
 void Channel::SetDense(Request request, const DenseValues& values) {
   request.set_op(Request::SET_WEIGHTS);
-  SendDense(std::move(request), Request::SET_SUMMARY, values);
+  SendDense(std::move(request), Request::SET_NORM_STATS, values);
 }
 
 Status Channel::Flush() {

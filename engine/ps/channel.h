@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/batch/step.h"
 #include "engine/membership/cluster.h"
-#include "engine/model/step.h"
 #include "engine/rpc/transport.h"
 #include "engine/store/protocol.pb.h"
 
@@ -78,7 +78,8 @@ class Channel final : private Receiver {
   void PullFrame(size_t server, proto::Request& request, size_t first, std::span<T> values);
   template <typename T>
   void SendFrame(size_t server, proto::Request& request, size_t first, std::span<const T> values);
-  void SendDense(proto::Request request, proto::Request::Op summary_op, const DenseValues& values);
+  void SendDense(proto::Request request, proto::Request::Op norm_stats_op,
+                 const DenseValues& values);
 
   Status OnFrame(Link* link, const Frame& frame) override;
   void OnClose(Link* link, const Status& reason) override;

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "engine/model/parameters.h"
+#include "engine/batch/parameters.h"
 #include "engine/ps/channel.h"
 #include "engine/store/admin_client.h"
 

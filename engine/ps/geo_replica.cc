@@ -50,7 +50,7 @@ class GeoReplica final : public Parameters {
     } else if (dense != nullptr) {
       DenseTable& net = *nets_[phase];
       std::ranges::copy(net.weights(), dense->weights.begin());
-      std::ranges::copy(net.summary(), dense->summary.begin());
+      std::ranges::copy(net.norm_stats(), dense->norm_stats.begin());
     }
     return {};
   }
@@ -65,9 +65,9 @@ class GeoReplica final : public Parameters {
       if (Trains(phase, i)) PSCTL_TRY(tables_[i].Train(step.tables[i], moment));
     }
     if (!spec.trains_dense) return {};
-    nets_[phase]->UpdateSummary(0, gradients.summary);
-    for (size_t i = 0; i < gradients.summary.size(); ++i) {
-      changes_.summary[i] += gradients.summary[i];
+    nets_[phase]->UpdateNormStats(0, gradients.norm_stats);
+    for (size_t i = 0; i < gradients.norm_stats.size(); ++i) {
+      changes_.norm_stats[i] += gradients.norm_stats[i];
     }
     return nets_[phase]->Update(0, gradients.weights, step.batch.count, moment);
   }
@@ -100,13 +100,14 @@ class GeoReplica final : public Parameters {
 
   void Adopt(size_t phase, const DenseValues& values) {
     if (nets_[phase] == nullptr) {
-      nets_[phase] = std::make_unique<DenseTable>(
-          job_.phases[phase].optimizer, values.weights.size(), values.summary.size(), Partition());
+      nets_[phase] =
+          std::make_unique<DenseTable>(job_.phases[phase].optimizer, values.weights.size(),
+                                       values.norm_stats.size(), Partition());
     }
     std::ranges::copy(values.weights, nets_[phase]->weights().begin());
-    std::ranges::copy(values.summary, nets_[phase]->summary().begin());
+    std::ranges::copy(values.norm_stats, nets_[phase]->norm_stats().begin());
     changes_.weights = values.weights;
-    changes_.summary.assign(values.summary.size(), 0);
+    changes_.norm_stats.assign(values.norm_stats.size(), 0);
   }
 
   void Send() {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/model/parameters.h"
+#include "engine/batch/parameters.h"
 #include "engine/ps/worker_channel.h"
 
 namespace psctl {

@@ -17,9 +17,10 @@ using Request = proto::Request;
 constexpr size_t kMaxWorkers = 1 << 16;
 
 bool IsWorkers(Request::Op op) {
-  return op == Request::PUSH_ROWS || op == Request::PUSH_WEIGHTS || op == Request::PUSH_SUMMARY ||
-         op == Request::END_STEP || op == Request::PACE || op == Request::END_PHASE_RUN ||
-         op == Request::PUSH_ROW_STATES || op == Request::PUSH_NET_STATE;
+  return op == Request::PUSH_ROWS || op == Request::PUSH_WEIGHTS ||
+         op == Request::PUSH_NORM_STATS || op == Request::END_STEP || op == Request::PACE ||
+         op == Request::END_PHASE_RUN || op == Request::PUSH_ROW_STATES ||
+         op == Request::PUSH_NET_STATE;
 }
 
 }  // namespace
@@ -133,10 +134,10 @@ Status Server::Handle(Link* link, Peer& peer, std::string_view body) {
     case Request::PUSH_WEIGHTS:
     case Request::SET_WEIGHTS:
       return HandleWeights(peer, body);
-    case Request::PULL_SUMMARY:
-    case Request::PUSH_SUMMARY:
-    case Request::SET_SUMMARY:
-      return HandleSummary(peer, body);
+    case Request::PULL_NORM_STATS:
+    case Request::PUSH_NORM_STATS:
+    case Request::SET_NORM_STATS:
+      return HandleNormStats(peer, body);
     case Request::PULL_ROW_STATES:
     case Request::PUSH_ROW_STATES:
     case Request::PULL_NET_STATE:
@@ -257,28 +258,29 @@ Status Server::HandleWeights(const Peer& peer, std::string_view body) {
   return {};
 }
 
-Status Server::HandleSummary(const Peer& peer, std::string_view body) {
+Status Server::HandleNormStats(const Peer& peer, std::string_view body) {
   if (request_.target() >= job().phases.size()) return Malformed();
   DenseTable& net = now_->store.net(request_.target());
   const size_t first = request_.first();
-  if (first > net.summary().size() ||
-      request_.count() > std::min(net.summary().size() - first, kMaxBodyBytes / sizeof(double))) {
+  if (first > net.norm_stats().size() ||
+      request_.count() >
+          std::min(net.norm_stats().size() - first, kMaxBodyBytes / sizeof(double))) {
     return Malformed();
   }
-  const std::span<double> summary = net.summary().subspan(first, request_.count());
-  if (request_.op() == Request::PULL_SUMMARY) {
-    reply_body_ = AsBytes(summary);
+  const std::span<double> norm_stats = net.norm_stats().subspan(first, request_.count());
+  if (request_.op() == Request::PULL_NORM_STATS) {
+    reply_body_ = AsBytes(norm_stats);
     return {};
   }
   ArrayReader arrays(body);
-  const auto values = arrays.Take<double>(summary.size());
+  const auto values = arrays.Take<double>(norm_stats.size());
   if (!arrays.complete()) return Malformed();
-  if (request_.op() == Request::SET_SUMMARY) {
-    std::copy(values.begin(), values.end(), summary.begin());
+  if (request_.op() == Request::SET_NORM_STATS) {
+    std::copy(values.begin(), values.end(), norm_stats.begin());
   } else if (now_->setup.sync()) {
-    now_->held.HoldSummary(peer.worker.value_or(0), request_.target(), first, values);
+    now_->held.HoldNormStats(peer.worker.value_or(0), request_.target(), first, values);
   } else {
-    net.UpdateSummary(first, values);
+    net.UpdateNormStats(first, values);
   }
   return {};
 }

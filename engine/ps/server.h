@@ -76,7 +76,7 @@ class Server final : public Receiver {
   Status PullRows(std::string_view body);
   Status PushRows(const Peer& peer, std::string_view body);
   Status HandleWeights(const Peer& peer, std::string_view body);
-  Status HandleSummary(const Peer& peer, std::string_view body);
+  Status HandleNormStats(const Peer& peer, std::string_view body);
   Status EndStep(Peer& peer);
   Status Pace(Peer& peer);
   Status HandleRelay(Link* link, Peer& peer, std::string_view body);

@@ -3,10 +3,10 @@
 #include <mutex>
 #include <vector>
 
+#include "engine/batch/step.h"
 #include "engine/collective/group.h"
 #include "engine/input/pass.h"
 #include "engine/metrics/metrics.h"
-#include "engine/model/step.h"
 
 namespace psctl {
 

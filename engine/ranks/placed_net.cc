@@ -6,7 +6,7 @@ namespace psctl {
 
 PlacedNet::PlacedNet(const Job& job, size_t phase, const NetShape& whole, DenseTable& table,
                      Collective& ranks)
-    : table_(table), ranks_(ranks), summary_sizes_(ranks.size()) {
+    : table_(table), ranks_(ranks), norm_stats_sizes_(ranks.size()) {
   const NetShape own = NetShape::ShareOf(job, phase, {ranks.rank(), ranks.size()});
   split_ = own.HasSplitLayers();
   bool follows_split = true;
@@ -16,7 +16,7 @@ PlacedNet::PlacedNet(const Job& job, size_t phase, const NetShape& whole, DenseT
     if (!is_split) unsplit_.back().count += tensor.size();
   }
   if (!split_) return;
-  summary_sizes_[Partition::kSummaryOwner] = whole.summary_size * sizeof(double);
+  norm_stats_sizes_[Partition::kNormStatsOwner] = whole.norm_stats_size * sizeof(double);
   for (Side* side : {&weights_.share, &weights_.blocks, &gradients_.share, &gradients_.blocks}) {
     side->sizes.resize(ranks.size());
   }
@@ -72,21 +72,21 @@ Status PlacedNet::Fetch(DenseValues* values) {
   const std::span<const float> held = table_.weights();
   if (!split_) {
     values->weights.assign(held.begin(), held.end());
-    values->summary.assign(table_.summary().begin(), table_.summary().end());
+    values->norm_stats.assign(table_.norm_stats().begin(), table_.norm_stats().end());
     return {};
   }
   PSCTL_TRY(Move(held.data(), weights_.blocks, values->weights.data(), weights_.share));
-  if (values->summary.empty()) return {};
-  return ranks_.AllGather(table_.summary().data(), values->summary.data(), summary_sizes_);
+  if (values->norm_stats.empty()) return {};
+  return ranks_.AllGather(table_.norm_stats().data(), values->norm_stats.data(), norm_stats_sizes_);
 }
 
 Status PlacedNet::Update(DenseValues* sums, size_t examples, const psctl_step& step) {
-  totals_ = sums->summary;
+  totals_ = sums->norm_stats;
   totals_.push_back(static_cast<double>(examples));
   PSCTL_TRY(ranks_.AllReduce(std::span(totals_)));
   const auto all_examples = static_cast<size_t>(totals_.back());
   if (all_examples == 0) return {};
-  table_.UpdateSummary(0, std::span(totals_).first(table_.summary().size()));
+  table_.UpdateNormStats(0, std::span(totals_).first(table_.norm_stats().size()));
 
   for (const auto [first, count] : unsplit_) {
     PSCTL_TRY(ranks_.AllReduce(std::span(sums->weights).subspan(first, count)));

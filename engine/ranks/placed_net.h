@@ -54,7 +54,7 @@ class PlacedNet {
   std::vector<Stretch> unsplit_;  // Of this rank's share.
   Route weights_;
   Route gradients_;
-  std::vector<size_t> summary_sizes_;
+  std::vector<size_t> norm_stats_sizes_;
 
   std::vector<double> totals_;
   std::vector<float> block_sums_;

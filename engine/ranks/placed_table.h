@@ -3,8 +3,8 @@
 #include <memory>
 #include <span>
 
+#include "engine/batch/step.h"
 #include "engine/collective/collective.h"
-#include "engine/model/step.h"
 #include "engine/table/sparse_table.h"
 
 namespace psctl {

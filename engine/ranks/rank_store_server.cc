@@ -13,12 +13,12 @@ namespace {
 
 // A partition's share of a net of `total` weights, from those that begin at `first`.
 void PackShare(std::span<const float> weights, size_t first, size_t total,
-               std::span<const double> summary, Partition partition, std::string* out) {
+               std::span<const double> norm_stats, Partition partition, std::string* out) {
   weights = weights.first(partition.WeightsEnd(total) - first)
                 .subspan(partition.WeightsBegin(total) - first);
-  summary = summary.first(partition.SummarySize(summary.size()));
+  norm_stats = norm_stats.first(partition.NormStatsSize(norm_stats.size()));
   Pack(out, std::vector(weights.begin(), weights.end()),
-       std::vector(summary.begin(), summary.end()));
+       std::vector(norm_stats.begin(), norm_stats.end()));
 }
 
 }  // namespace
@@ -38,7 +38,7 @@ class RankStoreServer::Stores final : public AdminClient::Stores {
     for (size_t rank = 0; rank < orders.size(); ++rank) {
       const Partition held =
           Store::HeldOfNet(store_server_.job_, request.target(), {rank, orders.size()});
-      PackShare(values.weights, 0, values.weights.size(), values.summary, held, &orders[rank]);
+      PackShare(values.weights, 0, values.weights.size(), values.norm_stats, held, &orders[rank]);
     }
     return Ask(std::move(orders)).status();
   }
@@ -50,9 +50,9 @@ class RankStoreServer::Stores final : public AdminClient::Stores {
     *values = {};
     for (std::string_view body : bodies_) {
       DenseValues share;
-      PSCTL_TRY(Unpack(&body, &share.weights, &share.summary));
+      PSCTL_TRY(Unpack(&body, &share.weights, &share.norm_stats));
       AppendAll(share.weights, &values->weights);
-      AppendAll(share.summary, &values->summary);
+      AppendAll(share.norm_stats, &values->norm_stats);
     }
     bodies_.clear();
     return {};
@@ -144,15 +144,15 @@ Status RankStoreServer::Execute(const Request& request, std::string_view body, p
   }
   DenseTable& net = store_->net(request.target());
   if (request.op() == Request::PULL_WEIGHTS) {
-    PackShare(net.weights(), net.begin(), net.total(), net.summary(), partition, reply_body);
+    PackShare(net.weights(), net.begin(), net.total(), net.norm_stats(), partition, reply_body);
     return {};
   }
   DenseValues values;
-  PSCTL_TRY(Unpack(&body, &values.weights, &values.summary));
+  PSCTL_TRY(Unpack(&body, &values.weights, &values.norm_stats));
   PSCTL_CHECK(values.weights.size() == net.weights().size() &&
-              values.summary.size() == net.summary().size());
+              values.norm_stats.size() == net.norm_stats().size());
   std::ranges::copy(values.weights, net.weights().begin());
-  std::ranges::copy(values.summary, net.summary().begin());
+  std::ranges::copy(values.norm_stats, net.norm_stats().begin());
   return {};
 }
 

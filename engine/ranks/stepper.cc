@@ -76,7 +76,7 @@ Status Stepper::PushNet(size_t phase, const psctl_step& moment) {
   }
   if (first) {
     sums_.weights.assign(slots_[0].gradients->weights.size(), 0);
-    sums_.summary.assign(slots_[0].gradients->summary.size(), 0);
+    sums_.norm_stats.assign(slots_[0].gradients->norm_stats.size(), 0);
   }
   return nets_[phase].Update(&sums_, examples, moment);
 }

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/model/parameters.h"
+#include "engine/batch/parameters.h"
 #include "engine/ranks/barrier.h"
 #include "engine/ranks/placed_net.h"
 #include "engine/ranks/placed_table.h"

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "engine/batch/unknown_ids.h"
 #include "engine/metrics/grouped.h"
 #include "engine/metrics/metrics.h"
-#include "engine/model/unknown_ids.h"
 
 namespace psctl {
 

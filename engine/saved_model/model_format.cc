@@ -15,7 +15,7 @@ constexpr size_t kRecordBytes = 1 << 20;
 
 // Of a net's records.
 constexpr uint32_t kWeightsTag = 0;
-constexpr uint32_t kSummaryTag = 1;
+constexpr uint32_t kNormStatsTag = 1;
 
 // A table's records are tagged with their shard, plus this if they hold deleted keys.
 constexpr uint32_t kDeletionsTag = kShards;
@@ -93,12 +93,12 @@ Result<Job> JobOfModel(const proto::ModelManifest& manifest, const std::string& 
 
 Result<proto::StoredFile> WriteModelNet(FileSystem& files, const std::string& path,
                                         const DenseValues& net) {
-  if (!AllFinite(net.weights) || !AllFinite(net.summary)) {
+  if (!AllFinite(net.weights) || !AllFinite(net.norm_stats)) {
     return Diverged("training diverged: a value is not finite; lower the learning rate");
   }
   PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, kModelNetFile));
   PSCTL_TRY(AddInPieces(writer, kWeightsTag, AsBytes(net.weights)));
-  PSCTL_TRY(AddInPieces(writer, kSummaryTag, AsBytes(net.summary)));
+  PSCTL_TRY(AddInPieces(writer, kNormStatsTag, AsBytes(net.norm_stats)));
   return Seal(writer);
 }
 
@@ -204,11 +204,12 @@ Result<DenseValues> StoredModel::ReadNet(FileSystem& files) const {
   PSCTL_ASSIGN(RecordReader reader, TakeFile(files, NetPath(), kModelNetFile, manifest.net()));
   DenseValues values;
   while (!reader.done()) {
-    const bool summary = reader.tag() == kSummaryTag;
+    const bool norm_stats = reader.tag() == kNormStatsTag;
     PSCTL_ASSIGN(const std::string_view record, reader.Read());
-    summary ? AppendRecord(record, &values.summary) : AppendRecord(record, &values.weights);
+    norm_stats ? AppendRecord(record, &values.norm_stats) : AppendRecord(record, &values.weights);
   }
-  if (values.weights.size() != shape.weight_count || values.summary.size() != shape.summary_size) {
+  if (values.weights.size() != shape.weight_count ||
+      values.norm_stats.size() != shape.norm_stats_size) {
     return reader.Damaged("the net has the wrong size");
   }
   return values;

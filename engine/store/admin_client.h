@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "engine/batch/step.h"
 #include "engine/checkpoint/checkpoint.h"
-#include "engine/model/step.h"
 #include "engine/saved_model/model.pb.h"
 #include "engine/store/protocol.pb.h"
 

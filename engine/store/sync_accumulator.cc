@@ -25,10 +25,10 @@ void SyncAccumulator::HoldWeights(size_t worker, size_t phase, size_t first,
   std::copy(sums.begin(), sums.end(), held.data() + (first - net.begin()));
 }
 
-void SyncAccumulator::HoldSummary(size_t worker, size_t phase, size_t first,
-                                  std::span<const double> increments) {
-  std::vector<double>& held = workers_[worker].dense.summary;
-  held.resize(store_.net(phase).summary().size());
+void SyncAccumulator::HoldNormStats(size_t worker, size_t phase, size_t first,
+                                    std::span<const double> increments) {
+  std::vector<double>& held = workers_[worker].dense.norm_stats;
+  held.resize(store_.net(phase).norm_stats().size());
   std::copy(increments.begin(), increments.end(), held.data() + first);
 }
 
@@ -47,10 +47,10 @@ Status SyncAccumulator::ApplyDense(size_t phase, const psctl_step& step, size_t 
   DenseTable& net = store_.net(phase);
   DenseValues* total = nullptr;
   for (Held& held : workers_) {
-    const auto& [weights, summary] = held.dense;
-    if (weights.empty() && summary.empty()) continue;
+    const auto& [weights, norm_stats] = held.dense;
+    if (weights.empty() && norm_stats.empty()) continue;
     if (examples == 0 || weights.size() != net.end() - net.begin() ||
-        summary.size() != net.summary().size()) {
+        norm_stats.size() != net.norm_stats().size()) {
       return Failed("a worker's push does not fit the step");
     }
     if (total == nullptr) {
@@ -60,7 +60,7 @@ Status SyncAccumulator::ApplyDense(size_t phase, const psctl_step& step, size_t 
     total->Add(held.dense);
   }
   if (total == nullptr) return {};
-  net.UpdateSummary(0, total->summary);
+  net.UpdateNormStats(0, total->norm_stats);
   return net.Update(net.begin(), total->weights, examples, step);
 }
 
@@ -72,7 +72,7 @@ Status SyncAccumulator::Apply(size_t phase, const psctl_step& step, size_t examp
   for (Held& held : workers_) {
     for (SparsePush& push : held.tables) push.Clear();
     held.dense.weights.clear();
-    held.dense.summary.clear();
+    held.dense.norm_stats.clear();
   }
   return status;
 }

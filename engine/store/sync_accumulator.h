@@ -17,7 +17,7 @@ class SyncAccumulator {
 
   // REQUIRES: the range is within the store's share of the phase's net.
   void HoldWeights(size_t worker, size_t phase, size_t first, std::span<const float> sums);
-  void HoldSummary(size_t worker, size_t phase, size_t first, std::span<const double> increments);
+  void HoldNormStats(size_t worker, size_t phase, size_t first, std::span<const double> increments);
 
   // `examples` is the step's total. Afterwards nothing is held.
   Status Apply(size_t phase, const psctl_step& step, size_t examples);

@@ -3,9 +3,9 @@
 #include <functional>
 #include <memory>
 
+#include "engine/batch/parameters.h"
 #include "engine/collective/collective.h"
 #include "engine/collective/group.h"
-#include "engine/model/parameters.h"
 #include "engine/store/admin_client.h"
 
 namespace psctl {

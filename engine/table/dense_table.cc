@@ -15,13 +15,13 @@ PSCTL_VECTORIZED void Scale(const float* from, size_t count, float factor, float
 }  // namespace
 
 DenseTable::DenseTable(std::shared_ptr<const Optimizer> optimizer, size_t weight_count,
-                       size_t summary_size, Partition partition)
+                       size_t norm_stats_size, Partition partition)
     : optimizer_(std::move(optimizer)),
       total_(weight_count),
       begin_(partition.WeightsBegin(weight_count)),
       block_state_(optimizer_->StateWidth(kBlockWeights)),
       weights_(partition.WeightsEnd(weight_count) - begin_),
-      summary_(partition.SummarySize(summary_size)) {
+      norm_stats_(partition.NormStatsSize(norm_stats_size)) {
   const size_t rest = weights_.size() % kBlockWeights;
   states_.resize(weights_.size() / kBlockWeights * block_state_ +
                  (rest > 0 ? optimizer_->StateWidth(rest) : 0));
@@ -57,10 +57,10 @@ Status DenseTable::Update(size_t first, std::span<const float> sums, size_t exam
   return {};
 }
 
-void DenseTable::UpdateSummary(size_t first, std::span<const double> increments) {
+void DenseTable::UpdateNormStats(size_t first, std::span<const double> increments) {
   constexpr double kDecay = 0.9999999;
   for (size_t i = 0; i < increments.size(); ++i) {
-    summary_[first + i] = kDecay * summary_[first + i] + increments[i];
+    norm_stats_[first + i] = kDecay * norm_stats_[first + i] + increments[i];
   }
 }
 

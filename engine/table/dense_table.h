@@ -15,8 +15,8 @@ namespace psctl {
 class DenseTable {
  public:
   // Everything begins as zeros, but for what the optimizer puts in its state.
-  DenseTable(std::shared_ptr<const Optimizer> optimizer, size_t weight_count, size_t summary_size,
-             Partition partition);
+  DenseTable(std::shared_ptr<const Optimizer> optimizer, size_t weight_count,
+             size_t norm_stats_size, Partition partition);
 
   size_t total() const { return total_; }  // Of the whole net.
   size_t begin() const { return begin_; }
@@ -40,15 +40,15 @@ class DenseTable {
   std::span<float> states() { return states_; }
 
   // Empty unless this server owns them.
-  std::span<double> summary() { return summary_; }
+  std::span<double> norm_stats() { return norm_stats_; }
 
   // Takes one step along the mean gradient. `sums` add up the gradients of `examples` examples.
   // REQUIRES: HoldsBlocks(first, sums.size()), and examples > 0
   Status Update(size_t first, std::span<const float> sums, size_t examples, const psctl_step& step);
 
   // Decays the statistics a little, and adds a step's increments to them.
-  // REQUIRES: the range is within summary().
-  void UpdateSummary(size_t first, std::span<const double> increments);
+  // REQUIRES: the range is within norm_stats().
+  void UpdateNormStats(size_t first, std::span<const double> increments);
 
  private:
   const std::shared_ptr<const Optimizer> optimizer_;
@@ -57,7 +57,7 @@ class DenseTable {
   const size_t block_state_;  // The floats of state for a whole block.
   std::vector<float> weights_;
   std::vector<float> states_;
-  std::vector<double> summary_;
+  std::vector<double> norm_stats_;
 };
 
 }  // namespace psctl

@@ -44,8 +44,10 @@ struct Partition {
   }
 
   // A net's data_norm statistics are not divided.
-  static constexpr size_t kSummaryOwner = 0;
-  constexpr size_t SummarySize(size_t whole) const { return index == kSummaryOwner ? whole : 0; }
+  static constexpr size_t kNormStatsOwner = 0;
+  constexpr size_t NormStatsSize(size_t whole) const {
+    return index == kNormStatsOwner ? whole : 0;
+  }
 
   // Its rows or columns of a split layer, and possibly none.
   constexpr size_t SliceBegin(size_t width) const { return width * index / count; }

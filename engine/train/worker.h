@@ -5,12 +5,12 @@
 #include <memory>
 #include <vector>
 
+#include "engine/batch/parameters.h"
 #include "engine/collective/collective.h"
 #include "engine/device/device.h"
 #include "engine/input/pass.h"
 #include "engine/model/net.h"
 #include "engine/model/objective.h"
-#include "engine/model/parameters.h"
 #include "engine/report/head_metrics.h"
 
 namespace psctl {

@@ -4,7 +4,7 @@
 
 #include "engine/base/path.h"
 #include "engine/base/text.h"
-#include "engine/job/section.h"
+#include "engine/settings/section.h"
 #include "tests/support/command_line.h"
 #include "tests/support/page.h"
 

@@ -70,7 +70,7 @@ DenseValues Randomize(const Job& job, const NetShape& shape, Step* step) {
   }
   DenseValues values = shape.InitialValues(job, 0);
   for (float& weight : values.weights) weight += 0.1F * (random.Uniform() - 0.5F);
-  for (double& statistic : values.summary) statistic += 5000 * random.Uniform();
+  for (double& statistic : values.norm_stats) statistic += 5000 * random.Uniform();
   return values;
 }
 
@@ -102,7 +102,7 @@ Status Dump(const std::string& path, const std::vector<std::string>& overrides) 
   json["job"] = FormatDocument(job.resolved);
   json["weights"] = Tensors(shape, values.weights);
   json["gradients"] = Tensors(shape, gradients.weights);
-  json["data_norm"] = Matrix(values.summary.data(), 3, values.summary.size() / 3);
+  json["data_norm"] = Matrix(values.norm_stats.data(), 3, values.norm_stats.size() / 3);
   for (size_t index = 0; index < job.tables.size(); ++index) {
     const TableSpec& table = job.tables[index];
     const TableStep& part = step.tables[index];

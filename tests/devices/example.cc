@@ -112,7 +112,7 @@ DenseValues RandomValues(const Job& job, const NetShape& shape) {
   Random random(3);
   DenseValues values = shape.InitialValues(job, 0);
   for (float& weight : values.weights) weight += 0.1F * (random.Uniform() - 0.5F);
-  for (double& statistic : values.summary) statistic += 5000 * random.Uniform();
+  for (double& statistic : values.norm_stats) statistic += 5000 * random.Uniform();
   return values;
 }
 

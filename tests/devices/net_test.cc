@@ -30,10 +30,10 @@ void RunStep(Net& net, const Job& job, const NetShape& shape, const DenseValues&
   add("served", first, Must(net.Forward(step, values)));
   // What an earlier step has left must not count.
   DenseValues gradients = {AlignedFloats(shape.weight_count, 9.0F),
-                           std::vector(shape.summary_size, 9.0)};
+                           std::vector(shape.norm_stats_size, 9.0)};
   add("outputs", first, Must(net.Forward(step, values, &gradients)));
   ASSERT_OK(net.Backward(values, &step, &gradients));
-  add("summary", 0, gradients.summary);
+  add("norm_stats", 0, gradients.norm_stats);
   for (const Tensor& tensor : shape.tensors) {
     for (size_t i = 0; phase.trains_dense && i < tensor.size(); ++i) {
       (*outcome)[tensor.name][tensor.PositionInWhole(i)] += gradients.weights[tensor.offset + i];
@@ -151,7 +151,7 @@ Outcome Backend::OnRanks(const Job& job, const std::vector<size_t>& rank_rows) c
   std::vector<Outcome> outcomes(count);
   OnEachRank(count, [&](size_t rank) {
     const NetShape shape = NetShape::ShareOf(job, 0, {rank, count});
-    DenseValues values = {{}, all.summary};
+    DenseValues values = {{}, all.norm_stats};
     for (size_t t = 0; t < shape.tensors.size(); ++t) {
       for (size_t i = 0; i < shape.tensors[t].size(); ++i) {
         values.weights.push_back(

@@ -3,10 +3,10 @@
 
 #include "engine/base/random.h"
 #include "engine/base/text.h"
+#include "engine/batch/step.h"
 #include "engine/features/cell_values.h"
 #include "engine/features/row_builder.h"
 #include "engine/formats/cell_splitter.h"
-#include "engine/model/step.h"
 #include "engine/plugin/finite.h"
 #include "engine/table/sparse_table.h"
 #include "tests/support/expect.h"

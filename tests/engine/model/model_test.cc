@@ -78,15 +78,15 @@ TEST(Pooling, AWholeBatchMayLackASlot) {
 
 TEST(DataNorm, WorkedExample) {
   DenseTable table(MakeOptimizer("sgd"), 0, 6, {});
-  table.UpdateSummary(0, std::vector<double>{10, 10, 20, 0, 40, 2.5});
+  table.UpdateNormStats(0, std::vector<double>{10, 10, 20, 0, 40, 2.5});
   std::vector<float> x = {1, 0.5, 5, -1.5, 0, 2};
   std::vector<double> increments(6);
   DataNorm norm;
-  norm.Forward(table.summary(), x, increments.data());
+  norm.Forward(table.norm_stats(), x, increments.data());
   ExpectClose(x, {-0.5, 1, 1.5, -3, -1, 4});
   ExpectClose(increments, {3, 3, 6, 1, 14.0003, 6.5003}, 1e-9);
-  table.UpdateSummary(0, increments);
-  ExpectClose(table.summary(), {12.999999, 12.999999, 25.999998, 1, 54.000296, 9.00029975}, 1e-9,
+  table.UpdateNormStats(0, increments);
+  ExpectClose(table.norm_stats(), {12.999999, 12.999999, 25.999998, 1, 54.000296, 9.00029975}, 1e-9,
               0);
   std::vector<float> gradient = {1, 1};
   norm.Backward(gradient);
@@ -94,10 +94,10 @@ TEST(DataNorm, WorkedExample) {
 }
 
 TEST(DataNorm, StartsAsTheIdentity) {
-  std::vector<double> summary(6);
-  DataNorm::Initialize(summary);
+  std::vector<double> norm_stats(6);
+  DataNorm::Initialize(norm_stats);
   std::vector<float> x = {3, -4};
-  DataNorm().Forward(summary, x, nullptr);
+  DataNorm().Forward(norm_stats, x, nullptr);
   ExpectClose(x, {3, -4});
 }
 
@@ -116,7 +116,7 @@ void ExpectTrueGradients(const Settings& settings) {
   }
   DenseValues values = shape.InitialValues(job, 0);
   for (float& weight : values.weights) weight += 0.1F * (random.Uniform() - 0.5F);
-  for (double& statistic : values.summary) statistic += 5000 * random.Uniform();
+  for (double& statistic : values.norm_stats) statistic += 5000 * random.Uniform();
 
   const auto net = NewCpuNet(job, 0, shape);
   DenseValues gradients = shape.Zeros();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/model/step.h"
+#include "engine/batch/step.h"
 
 namespace psctl {
 

@@ -1,4 +1,4 @@
-#include "engine/job/section.h"
+#include "engine/settings/section.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "engine/model/step.h"
+#include "engine/batch/step.h"
 
 #include <algorithm>
 #include <cmath>
@@ -115,7 +115,7 @@ void Step::MergeInputs(const Job& job, const Phase& phase) {
 
 void DenseValues::Add(const DenseValues& other) {
   AddTo(other.weights, weights.data());
-  for (size_t i = 0; i < summary.size(); ++i) summary[i] += other.summary[i];
+  for (size_t i = 0; i < norm_stats.size(); ++i) norm_stats[i] += other.norm_stats[i];
 }
 
 }  // namespace psctl

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/model/step.h"
+#include "engine/batch/step.h"
 
 namespace psctl {
 

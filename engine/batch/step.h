@@ -91,7 +91,7 @@ struct DenseValues {
   void Add(const DenseValues& other);
 
   AlignedFloats weights;
-  std::vector<double> summary;  // The data_norm statistics.
+  std::vector<double> norm_stats;  // The data_norm statistics.
 };
 
 }  // namespace psctl

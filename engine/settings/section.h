@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/job/value.h"
+#include "engine/settings/value.h"
 
 namespace psctl {
 

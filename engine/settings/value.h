@@ -1,5 +1,5 @@
-// TOML values that remember where they came from. toml++ is used in value.cc alone: its nodes lose
-// their place when copied, convert between types silently, and forget the order of keys.
+// TOML values that remember where they came from. toml++ is used in parse_toml.cc alone: its nodes
+// lose their place when copied, convert between types silently, and forget the order of keys.
 #pragma once
 
 #include <cstdint>

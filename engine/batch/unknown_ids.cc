@@ -1,4 +1,4 @@
-#include "engine/model/unknown_ids.h"
+#include "engine/batch/unknown_ids.h"
 
 #include <algorithm>
 
