@@ -9,7 +9,7 @@
 namespace psctl {
 
 struct Address {
-  // "host:port", or "[::1]:port". The port may not be 0. A failure is kInvalidArgument.
+  // Parses "host:port" or "[::1]:port". Fails with kInvalidArgument on anything else, or on port 0.
   static Result<Address> Parse(std::string_view text);
 
   std::string ToString() const;

@@ -1,5 +1,5 @@
-// Arrays that begin on a cache line. Matrix products read and write 64 bytes at a time, and on
-// Intel's processors lose up to a quarter of their speed if those straddle two lines.
+// Arrays that are aligned to a cache line. Matrix products read and write 64 bytes at a time, and
+// on Intel processors they lose up to a quarter of their speed if each access straddles two lines.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// Raw arrays as bytes, for frames and files.
+// Helpers that treat arrays as raw bytes, for network frames and files.
 #pragma once
 
 #include <algorithm>
@@ -25,7 +25,7 @@ std::string_view AsBytes(const Range& values) {
           std::size(values) * sizeof(*std::data(values))};
 }
 
-// A string's bytes, for C libraries.
+// Returns a string's data as unsigned char, the type that C libraries take.
 inline unsigned char* Unsigned(std::string& text) {
   return reinterpret_cast<unsigned char*>(text.data());
 }
@@ -38,8 +38,8 @@ void AppendAll(const Range& more, Vector* values) {
   values->insert(values->end(), more.begin(), more.end());
 }
 
-// Room for `count` values in a buffer whose uses vary in size. It never shrinks, since growing back
-// would clear it.
+// Grows a reusable buffer to at least `count` values, and returns its data. The buffer never
+// shrinks, because growing it again would spend time on zero-filling.
 template <typename Vector>
 auto* AtLeast(size_t count, Vector* buffer) {
   if (buffer->size() < count) buffer->resize(count);
@@ -54,13 +54,13 @@ T Load(const void* from) {
   return value;
 }
 
-// Cuts consecutive arrays from the front of a block of bytes, without copying.
+// Reads consecutive arrays from the front of a block of bytes, without copying.
 class ArrayReader {
  public:
   explicit ArrayReader(std::string_view bytes) : rest_(bytes) {}
 
-  // Returns the next `count` values, or none if the block is too short.
-  // REQUIRES: the position is aligned for T; so put the widest types first.
+  // Returns the next `count` values, or an empty span if too few bytes remain.
+  // REQUIRES: the position is aligned for T. Storing the widest types first ensures that.
   template <typename T>
   std::span<const T> Take(size_t count) {
     if (count > rest_.size() / sizeof(T)) {
@@ -72,7 +72,7 @@ class ArrayReader {
     return values;
   }
 
-  // Whether the arrays taken were exactly the block.
+  // Whether every Take succeeded and no bytes are left over.
   bool complete() const { return !short_ && rest_.empty(); }
 
  private:
@@ -80,7 +80,7 @@ class ArrayReader {
   bool short_ = false;
 };
 
-// As memcpy, without a call for the few dozen bytes of a row.
+// Like memcpy, but inlined for 16 to 64 bytes, the usual size of a row.
 inline void CopyRow(void* to, const void* from, size_t bytes) {
   constexpr size_t kStep = 16;
   const auto copy = [=](size_t at) {

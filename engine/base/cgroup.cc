@@ -45,8 +45,8 @@ class CgroupFinder {
       : groups_(ReadKernelFile(files, "/proc/self/cgroup")),
         mounts_(ReadKernelFile(files, "/proc/self/mountinfo")) {}
 
-  // Returns the directory of the group, and those of its ancestors that are mounted. `controller`
-  // names a hierarchy of v1, or is empty for that of v2.
+  // Returns the directories of this process's group and of its mounted ancestors. `controller`
+  // names a cgroup v1 hierarchy, or is empty for cgroup v2.
   std::vector<std::string> Directories(std::string_view controller) const {
     std::vector<std::string> directories;
     const std::optional<std::string> group = GroupPath(controller);
@@ -85,11 +85,12 @@ class CgroupFinder {
   const std::string mounts_;
 };
 
-// In these two, what is not a number, such as "max" or "-1", is no limit.
+// Lowers the memory limit to `bytes`. Text such as "max" or "-1" means no limit.
 void LimitMemory(std::string_view bytes, CgroupLimits* limits) {
   limits->memory_bytes = std::min(limits->memory_bytes, ParseUnsigned(bytes).value_or(UINT64_MAX));
 }
 
+// Lowers the core limit to quota / period, rounded up. A quota of "max" or "-1" means no limit.
 void LimitCores(std::string_view quota_text, std::string_view period_text, CgroupLimits* limits) {
   const uint64_t quota = ParseUnsigned(quota_text).value_or(0);
   const uint64_t period = ParseUnsigned(period_text).value_or(0);
@@ -109,7 +110,7 @@ CgroupLimits ReadCgroupLimits(FileSystem& files) {
   }
   for (const std::string& group : finder.Directories("memory")) {
     LimitMemory(ReadFirstLine(files, JoinPath(group, "memory.limit_in_bytes")), &limits);
-    // This covers the ancestors that a container cannot see.
+    // The inherited limit in memory.stat includes ancestors that a container cannot see.
     constexpr std::string_view kInherited = "hierarchical_memory_limit ";
     const std::string statistics = ReadKernelFile(files, JoinPath(group, "memory.stat"));
     for (const std::string_view line : Split(statistics, '\n')) {

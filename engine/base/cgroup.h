@@ -14,9 +14,9 @@ struct CgroupLimits {
 };
 
 // Returns the lowest limits of this process's groups and their ancestors, in cgroup v1 and v2.
-// Sandboxes often hide these files, so one that cannot be read sets no limit.
+// Sandboxes often hide the cgroup files, so an unreadable file counts as no limit.
 //
-// libuv's functions for this look at neither ancestors nor, in version 1.44, the CPU quota.
+// libuv has similar functions, but they ignore ancestors and, in version 1.44, the CPU quota.
 CgroupLimits ReadCgroupLimits(FileSystem& files);
 
 }  // namespace psctl

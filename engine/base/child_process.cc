@@ -20,7 +20,8 @@
 namespace psctl {
 namespace {
 
-// Memory that both processes see. The child may have scribbled on it, so the parent trusts nothing.
+// Memory shared by the parent and the child. A faulty child may corrupt it, so the parent must not
+// assume that the contents are valid.
 struct Mailbox {
   template <size_t kSize>
   struct Text {
@@ -69,7 +70,7 @@ Result<std::string> RunInChild(const std::function<Result<std::string>(const Act
   if (memory == MAP_FAILED) return CannotStart();
   const auto unmap = [](Mailbox* mapped) { munmap(mapped, sizeof(Mailbox)); };
   const std::unique_ptr<Mailbox, decltype(unmap)> mailbox(static_cast<Mailbox*>(memory));
-  // If the caller's parent ignored it, the child's status would be thrown away.
+  // An ignored SIGCHLD is inherited, and would make the kernel discard the child's exit status.
   std::signal(SIGCHLD, SIG_DFL);
   static_cast<void>(std::fflush(nullptr));
   const pid_t child = fork();

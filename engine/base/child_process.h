@@ -1,4 +1,4 @@
-// Runs code that may crash or hang in a copy of this process.
+// Runs code that may crash or hang in a forked child process.
 #pragma once
 
 #include <array>
@@ -13,11 +13,12 @@ namespace psctl {
 
 inline constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 
-// Says what the child is doing, for the message if it dies: "in pull".
+// The child calls this to record what it is doing, such as "in pull". If the child dies, the error
+// message includes the latest text.
 using Activity = std::function<void(std::string_view)>;
 
-// Returns what `work` returns. If the child dies, exits or takes longer than `seconds`, the result
-// is kFailed and says so. What it prints goes to standard error.
+// Runs `work` in a child process and returns its result. Fails with kFailed if the child crashes,
+// exits early or takes longer than `seconds`. The child's standard output goes to standard error.
 // REQUIRES: this process has one thread.
 Result<std::string> RunInChild(const std::function<Result<std::string>(const Activity&)>& work,
                                double seconds);

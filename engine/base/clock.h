@@ -13,7 +13,7 @@ class Clock {
   // Seconds since an arbitrary start. Never goes back.
   virtual double Now() const = 0;
 
-  // Seconds since 1970, for stamping what people look at.
+  // Seconds since 1970, for timestamps that are shown to users.
   virtual double UnixTime() const = 0;
 
   virtual void Sleep(double seconds) const = 0;

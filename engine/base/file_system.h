@@ -1,5 +1,5 @@
-// All file access goes through FileSystem, so that tests can fill the disk or cut the power.
-// Every failure names the path.
+// All file access goes through FileSystem, so that tests can simulate a full disk or a power cut.
+// Every error message includes the path.
 #pragma once
 
 #include <cstdint>
@@ -20,11 +20,11 @@ struct FileInfo {
 
   Kind kind = Kind::kMissing;
   uint64_t bytes = 0;
-  int64_t modified = 0;  // Nanoseconds since 1970. Only a file has it.
+  int64_t modified = 0;  // Nanoseconds since 1970. Set only for kFile.
   uint32_t permissions = 0;
 };
 
-// Reads a file from its start. For one thread at a time.
+// Reads a file from its start. Not thread-safe.
 class InputFile {
  public:
   virtual ~InputFile() = default;
@@ -32,19 +32,20 @@ class InputFile {
   // Returns the number of bytes read, which is less than `size` only at the end of the file.
   virtual Result<size_t> Read(char* to, size_t size) = 0;
 
-  // Skipping past the end is not an error; the next Read returns 0.
-  // By default it reads the bytes.
+  // Skipping past the end is not an error; the next Read returns 0. The default implementation
+  // reads the bytes and discards them.
   virtual Status Skip(uint64_t bytes);
 
-  // As Read, from any place, without moving on. By default it fails, as a pipe would.
+  // Like Read, but starts at `offset` and leaves the read position unchanged. The default
+  // implementation fails, as a pipe would.
   virtual Result<size_t> ReadAt(uint64_t offset, char* to, size_t size);
 
-  // Describes the file that was opened as it is now, even if its name has gone. By default it is a
-  // stream.
+  // Returns the current state of the open file, even if it has been renamed or deleted. The default
+  // implementation reports a stream.
   virtual Result<FileInfo> Stat() { return FileInfo{FileInfo::Kind::kStream}; }
 };
 
-// Writes at the end of a file, without buffering. For one thread at a time.
+// Writes at the end of a file, without buffering. Not thread-safe.
 class OutputFile {
  public:
   virtual ~OutputFile() = default;
@@ -52,15 +53,16 @@ class OutputFile {
   // After a failure, any prefix of `bytes` may have been written.
   virtual Status Append(std::string_view bytes) = 0;
 
-  // Drops all but the first `bytes`, which needs no free space. REQUIRES: the mode is kAppend.
+  // Shortens the file to `bytes`. This works even on a full disk. REQUIRES: the mode is kAppend.
   virtual Status Truncate(uint64_t bytes) = 0;
 
   // Makes the contents survive a power cut. The file's name also needs SyncDirectory.
   virtual Status Sync() = 0;
 };
 
-// Holds a lock until it is destroyed or the process ends. Read and write the file through this
-// object: on SMB, locks are mandatory, and shut out even the holder's other descriptors.
+// A file that stays locked until this object is destroyed or the process ends. Read and write the
+// file only through this object: on SMB, locks are mandatory, and block even the lock holder's
+// other file descriptors.
 class LockedFile : public InputFile, public OutputFile {
  public:
   // Whether the path that was locked still leads to this file. Thread-safe.
@@ -78,10 +80,10 @@ class FileSystem {
 
   virtual Result<std::unique_ptr<InputFile>> OpenStandardInput() = 0;
 
-  // Starts a program, without a shell, and reads its standard output. At the end, a read fails as
-  // kBadData in place of returning 0, unless the program exits with 0. While a read waits, it
-  // returns kStopped once `cancelled` says so. Destroying the file ends the program and its
-  // children.
+  // Starts a program, without a shell, and returns its standard output as a file. If the program
+  // does not exit with status 0, the read at the end of its output fails with kBadData instead of
+  // returning 0. A waiting read fails with kStopped once `cancelled` returns true. Destroying the
+  // file terminates the program and its children.
   virtual Result<std::unique_ptr<InputFile>> OpenCommand(const std::vector<std::string>& arguments,
                                                          const std::string& directory,
                                                          std::function<bool()> cancelled) = 0;
@@ -89,17 +91,18 @@ class FileSystem {
   // Creates the file if it is missing.
   virtual Result<std::unique_ptr<OutputFile>> OpenOutput(const std::string& path, Mode mode) = 0;
 
-  // Follows links. A file is missing only if the system says that there is none; any other trouble
-  // is a failure. In the same way, only absence makes the other calls fail as kNotFound.
+  // Follows symbolic links. Reports kMissing only if the system says that the path does not exist;
+  // any other error is a failure. Likewise, the other methods fail with kNotFound only if a path
+  // does not exist.
   virtual Result<FileInfo> Stat(const std::string& path) = 0;
 
   // The names in a directory, sorted by byte.
   virtual Result<std::vector<std::string>> List(const std::string& directory) = 0;
 
-  // The absolute path, free of links and dots, of something that exists.
+  // Returns the absolute form of an existing path, with symbolic links, "." and ".." resolved.
   virtual Result<std::string> RealPath(const std::string& path) = 0;
 
-  // REQUIRES: the parent exists. Succeeds if the directory does too.
+  // Succeeds if the directory already exists. REQUIRES: its parent exists.
   virtual Status MakeDirectory(const std::string& path) = 0;
 
   // Removes a file or an empty directory.
@@ -118,19 +121,20 @@ class FileSystem {
 
 std::unique_ptr<FileSystem> NewPosixFileSystem();
 
-// Copies `start` and then the rest of `from` to a nameless file in TMPDIR, which offers ReadAt.
+// Copies `start` and then the rest of `from` to an unlinked file in TMPDIR. Unlike a pipe, the
+// result supports ReadAt.
 Result<std::unique_ptr<InputFile>> CopyToTemporaryFile(std::string_view start, InputFile& from);
 
 Result<bool> Exists(FileSystem& files, const std::string& path);
 Result<bool> IsDirectory(FileSystem& files, const std::string& path);
 
-// As FileSystem::List, but what is missing or is not a directory has no names.
+// Like FileSystem::List, but returns an empty list if the path is missing or is not a directory.
 Result<std::vector<std::string>> ListIfPresent(FileSystem& files, const std::string& directory);
 
-// As FileSystem::RealPath, but what is missing gives an empty path.
+// Like FileSystem::RealPath, but returns an empty string if the path is missing.
 Result<std::string> RealPathIfPresent(FileSystem& files, const std::string& path);
 
-// Refuses a file longer than `max_bytes`.
+// Returns a file's contents. Fails with kBadData if the file is longer than `max_bytes`.
 Result<std::string> ReadFile(FileSystem& files, const std::string& path, size_t max_bytes);
 
 // After a crash, `path` holds either its old contents or all of `contents`.
@@ -139,8 +143,8 @@ Status WriteFileAtomically(FileSystem& files, const std::string& path, std::stri
 // Makes a directory and its missing parents, durably.
 Status MakeDirectories(FileSystem& files, const std::string& path);
 
-// Removes the files in a directory that `is_ours` claims, and the directory if that empties it. It
-// may be missing.
+// Removes the files in `directory` for which `is_ours` returns true, and then the directory itself
+// if it is empty. A missing directory is not an error.
 Status RemoveMatching(FileSystem& files, const std::string& directory,
                       bool (*is_ours)(std::string_view name));
 

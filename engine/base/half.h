@@ -1,4 +1,4 @@
-// Floats of 16 bits: IEEE 754's, and bfloat16.
+// Conversions for 16-bit floats: IEEE 754 half precision, and bfloat16.
 #pragma once
 
 #include <algorithm>
@@ -24,13 +24,13 @@ inline float FromHalf(uint16_t bits) {
 inline uint16_t ToHalf(double value) {
   const double size = std::abs(value);
   const int exponent = std::max(std::ilogb(size), -14);
-  // With its leading 1, the fraction carries into the exponent, as it should.
+  // `fraction` includes the implicit leading 1, which the addition carries into the exponent field.
   const auto fraction = static_cast<int>(std::nearbyint(std::ldexp(size, 10 - exponent)));
   return static_cast<uint16_t>((std::signbit(value) ? 0x8000 : 0) + ((exponent + 14) << 10) +
                                fraction);
 }
 
-// Rounds to the nearest. A NaN stays one, unless its payload is extreme.
+// Rounds to the nearest. A NaN stays a NaN, unless rounding clears or overflows its payload.
 inline uint16_t ToBfloat16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   return static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);

@@ -1,6 +1,6 @@
 #include "engine/base/hash.h"
 
-// Inlining spares short ids a call into the shared library.
+// Inlining xxHash avoids a call into the shared library, which is costly for short ids.
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 

@@ -1,4 +1,5 @@
-// Hashes. Stored keys, shards and checksums depend on them, so their values never change.
+// Hash functions. Stored keys, shards and checksums depend on their results, which must never
+// change.
 #pragma once
 
 #include <cstdint>

@@ -8,7 +8,7 @@
 
 namespace psctl {
 
-// Numbers distinct keys 0, 1, 2... in order of first appearance. No key is reserved.
+// Numbers distinct keys 0, 1, 2... in order of first appearance. Every 64-bit value is a valid key.
 // Const methods may run concurrently.
 class KeyNumbering {
  public:
@@ -16,18 +16,18 @@ class KeyNumbering {
 
   KeyNumbering() { Reset(0); }
 
-  // Forgets all keys, keeps its memory, and makes room for `max_keys` of them.
+  // Removes all keys and makes room for `max_keys` keys, reusing the allocated memory.
   // REQUIRES: max_keys < kAbsent
   void Reset(size_t max_keys);
 
-  // The same, but it keeps its keys. REQUIRES: max_keys >= size()
+  // Makes room for `max_keys` keys, keeping the current keys. REQUIRES: max_keys >= size()
   void Reserve(size_t max_keys);
 
   // Returns the key's number, which is the former size() if the key is new.
   // REQUIRES: the key is known, or size() < max_keys
   uint32_t Add(uint64_t key) { return Enter(key, Home(key), &size_); }
 
-  // The same for many, and faster.
+  // Adds each key and writes its number to `numbers`. Faster than calling Add in a loop.
   void AddAll(std::span<const uint64_t> keys, uint32_t* numbers);
 
   // Returns the key's number, or kAbsent.
@@ -43,12 +43,14 @@ class KeyNumbering {
   std::span<const uint64_t> keys() const { return {keys_.data(), size_}; }
 
  private:
-  // Ready-made ids may differ in their high bits alone, so those are folded in before multiplying.
+  // Returns the first slot to probe. Keys that are not hashes may differ only in their high bits,
+  // so the high half is folded into the low half before multiplying.
   size_t Home(uint64_t key) const { return ((key ^ (key >> 32)) * 0x9e3779b97f4a7c15) >> shift_; }
   size_t After(size_t slot) const { return (slot + 1) & (slots_.size() - 1); }
 
-  // No branch depends on whether the key is new, which a processor cannot predict: a free slot
-  // stands for the next number, which has this key.
+  // Finds or inserts `key`. To avoid an unpredictable branch on whether the key is new, the key is
+  // first stored under the next unused number, and an empty slot is read as that number. The probe
+  // loop then stops at an empty slot just as it does at a match.
   uint32_t Enter(uint64_t key, size_t slot, uint32_t* size) {
     const uint32_t next = *size;
     keys_[next] = key;
@@ -59,7 +61,7 @@ class KeyNumbering {
   }
 
   std::vector<uint32_t> slots_;
-  std::vector<uint64_t> keys_;  // With room for one more.
+  std::vector<uint64_t> keys_;  // Has a spare element, which Enter writes even for a known key.
   uint32_t size_ = 0;
   int shift_ = 0;
 };

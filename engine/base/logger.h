@@ -4,8 +4,8 @@
 
 namespace psctl {
 
-// Where the engine tells the user what it is doing. Implementations are thread-safe, and add the
-// line break.
+// Receives the engine's messages for the user. Implementations are thread-safe, and append the line
+// break.
 class Logger {
  public:
   virtual ~Logger() = default;
@@ -16,7 +16,7 @@ class Logger {
   // Whether ShowStatus can redraw a line in place, as on a terminal.
   virtual bool interactive() const = 0;
 
-  // Shows `line` below all others until the next call; an empty one removes it.
+  // Shows `line` below all other output until the next call. An empty `line` removes the status.
   // REQUIRES: interactive()
   virtual void ShowStatus(std::string_view line) = 0;
 };

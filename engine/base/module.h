@@ -6,8 +6,8 @@
 
 namespace psctl {
 
-// Loads one of psctl's own modules for good, and returns the address of a function in it. A failure
-// has the loader's words.
+// Loads one of psctl's own shared modules, and returns the address of its function `entry`. The
+// module is never unloaded. On failure, the message is that of dlerror().
 Result<void*> LoadModule(const std::string& path, const char* entry);
 
 }  // namespace psctl

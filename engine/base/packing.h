@@ -11,7 +11,8 @@
 
 namespace psctl {
 
-// Each argument is a plain value, or a vector or string of such values.
+// Appends `items` to `*out`. Each item is a trivially copyable value, or a vector or string of such
+// values.
 template <typename... Items>
 void Pack(std::string* out, const Items&... items) {
   const auto pack = [out]<typename Item>(const Item& item) {
@@ -25,7 +26,8 @@ void Pack(std::string* out, const Items&... items) {
   (pack(items), ...);
 }
 
-// Takes what Pack wrote from the front of `*in`.
+// Reads items that Pack wrote from the front of `*in`, and advances it. Fails if `*in` is too
+// short.
 template <typename... Items>
 Status Unpack(std::string_view* in, Items*... items) {
   const auto take = [in](void* to, size_t bytes) {

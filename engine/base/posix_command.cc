@@ -56,7 +56,8 @@ class CommandOutput final : public InputFile {
       if (count > 0) total += count;
       ended_ = count == 0;
     }
-    // What came before a failure is delivered first, so that the message has the right line.
+    // Return all output before reporting a failed exit, so that the error has the right line
+    // number.
     if (total == 0 && ended_) PSCTL_TRY(CheckExit());
     return total;
   }
@@ -104,8 +105,9 @@ int Spawn(const std::vector<std::string>& arguments, const std::string& director
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addchdir_np(&actions, directory.c_str());
 
-  // Its own group keeps Ctrl-C from looking like a failed reader, and lets us end a whole pipeline.
-  // Signals that psctl ignores get their default back.
+  // The child gets its own process group, so that Ctrl-C does not kill it and look like a reader
+  // failure, and so that one signal can end a whole pipeline. Signals that psctl ignores are reset
+  // to their default action.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t all;

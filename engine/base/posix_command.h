@@ -4,7 +4,7 @@
 
 namespace psctl {
 
-// The POSIX file system's OpenCommand.
+// Implements FileSystem::OpenCommand for the POSIX file system.
 Result<std::unique_ptr<InputFile>> SpawnReader(const std::vector<std::string>& arguments,
                                                const std::string& directory,
                                                std::function<bool()> cancelled);

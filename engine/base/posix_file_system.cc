@@ -92,7 +92,7 @@ class PosixFile final : public LockedFile {
       if (count < 0 && errno != EINTR) return SystemError(path_, "write");
       if (count > 0) bytes.remove_prefix(count);
     }
-    // The disk can then work beside the writer, and a later Sync has little left to wait for.
+    // Start writeback early, so that it overlaps with further writes and a later Sync is short.
     if (unsent_bytes_ >= kWriteBehindBytes) {
       unsent_bytes_ = 0;
       sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
@@ -121,7 +121,7 @@ class PosixFile final : public LockedFile {
   // flock, unlike fcntl, also excludes a second holder in this process.
   Status Lock() {
     if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return {};
-    // Linux's SMB client reports another's lock as EACCES.
+    // Linux's SMB client reports EACCES when another process holds the lock.
     const bool taken = errno == EWOULDBLOCK || errno == EACCES;
     return taken ? Unavailable("{}: locked", path_) : SystemError(path_, "lock");
   }

@@ -2,7 +2,8 @@
 
 namespace psctl {
 
-// What the factors of a matrix product are rounded to. Sums and all else are fp32.
+// The precision to which the inputs of a matrix product are rounded. Accumulation and all other
+// arithmetic use fp32.
 enum class Precision { kFp32, kTf32, kBf16 };
 
 }  // namespace psctl

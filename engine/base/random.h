@@ -6,8 +6,8 @@
 
 namespace psctl {
 
-// A sequence that depends only on the numbers it was made from. The standard distributions are
-// avoided because they differ between libraries.
+// A pseudo-random generator whose output depends only on its constructor's arguments. The standard
+// distributions are avoided because their results differ between standard libraries.
 class Random {
  public:
   // `stream` and `item` select unrelated sequences under one seed.

@@ -13,13 +13,13 @@ constexpr size_t kBufferBytes = 1 << 20;
 struct FileHeader {
   std::array<char, 8> magic;
   uint32_t version;
-  uint32_t inverted_version;  // Tells a damaged version from a later one.
+  uint32_t inverted_version;  // Distinguishes a corrupt version number from a later version.
 };
 
 struct RecordHeader {
   uint32_t length;
   uint32_t tag;
-  uint64_t checksum;  // Of the payload, seeded with the tag.
+  uint64_t checksum;  // Hash of the payload, seeded with the tag.
 };
 
 template <typename Header>

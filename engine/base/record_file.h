@@ -17,11 +17,12 @@ inline constexpr size_t kMaxRecordBytes = size_t{256} << 20;
 
 struct FileType {
   std::string_view magic;  // Eight bytes.
-  uint32_t version;        // Writers use this one; readers accept 1 up to it.
+  uint32_t version;        // Writers use this version; readers accept 1 up to this version.
   std::string_view name;   // For messages.
 };
 
-// Identifies a whole file, so that a manifest can tell if one was cut short or swapped.
+// The size and digest of a whole file. A manifest stores them to detect a truncated or replaced
+// file.
 struct FileSeal {
   uint64_t bytes = 0;
   uint64_t digest = 0;
@@ -36,7 +37,7 @@ class RecordWriter {
   // REQUIRES: payload.size() <= kMaxRecordBytes
   Status Add(uint32_t tag, std::string_view payload);
 
-  // Writes what is buffered and syncs the file. Without it, the file is incomplete.
+  // Flushes the buffer and syncs the file. The file is incomplete until this succeeds.
   Result<FileSeal> Finish();
 
  private:
@@ -47,15 +48,16 @@ class RecordWriter {
   FileSeal seal_;
 };
 
-// Damage of any kind, a missing file included, is kCorruption. A version from a later release is
-// kFailed.
+// Reads a record file. Any damage, including a missing file, fails with kCorruption. A format
+// version from a later release fails with kFailed.
 class RecordReader {
  public:
-  // If `expected` is given, the file must be the one that it was taken from.
+  // If `expected` is given, the file must match that seal. The size is checked here, and the digest
+  // on reaching the end of the file.
   static Result<RecordReader> Open(FileSystem& files, const std::string& path, FileType type,
                                    std::optional<FileSeal> expected = std::nullopt);
 
-  // Whether all records have been passed.
+  // Whether all records have been read or skipped.
   bool done() const { return !has_record_; }
 
   // The tag of the next record. REQUIRES: !done()
@@ -64,10 +66,10 @@ class RecordReader {
   // Returns the next record's verified payload, aligned to 8 bytes and valid until the next call.
   Result<std::string_view> Read() { return Read(&payload_); }
 
-  // The same, but the payload lies in `buffer`, and so outlasts the next call.
+  // Like Read(), but stores the payload in `buffer`, so that it stays valid after the next call.
   Result<std::string_view> Read(std::vector<uint64_t>* buffer);
 
-  // Passes the next record without reading it. REQUIRES: !done()
+  // Skips the next record without reading its payload. REQUIRES: !done()
   Status Skip();
 
   // A kCorruption status that names this file.
@@ -82,7 +84,7 @@ class RecordReader {
   std::string path_;
   std::optional<FileSeal> expected_;
   uint64_t file_bytes_ = 0;
-  FileSeal seen_;  // Up to the end of the next record.
+  FileSeal seen_;  // The seal of the file up to the end of the next record.
   bool has_record_ = false;
   uint32_t tag_ = 0;
   uint32_t length_ = 0;

@@ -1,4 +1,5 @@
-// Operations on 16 bytes at once, which every x86-64 processor has and compilers do not find.
+// Operations on 16 bytes at once. They use SSE2, which every x86-64 processor has, and are written
+// by hand because compilers do not vectorize them.
 #pragma once
 
 #include <array>
@@ -22,7 +23,7 @@ inline uint32_t MatchBytes(const char* bytes, char wanted) {
 #endif
 }
 
-// Bit i is set if words[i] is 0, or is `wanted` in the bits of `mask`, for 4 words.
+// Tests 4 words. Bit i of the result is set if words[i] == 0 or (words[i] & mask) == wanted.
 inline uint32_t MatchWordsOrZero(const uint32_t* words, uint32_t mask, uint32_t wanted) {
 #if defined(__SSE2__)
   const __m128i all = _mm_loadu_si128(reinterpret_cast<const __m128i*>(words));

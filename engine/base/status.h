@@ -12,7 +12,7 @@ namespace psctl {
 
 class [[nodiscard]] Status {
  public:
-  // The numbers travel between processes; never change one.
+  // These numbers are sent between processes, so they must never change.
   enum class Code {
     kOk = 0,
     kInvalidArgument = 1,  // Bad usage or a bad job.
@@ -23,8 +23,8 @@ class [[nodiscard]] Status {
     kUnavailable = 6,  // A peer is gone, or a resource is held by another process.
     kFailed = 7,
     kStopped = 8,    // The user asked to stop.
-    kBadRow = 9,     // As kBadData, but the rows after this one can still be read.
-    kDiverged = 10,  // Training has made values that are not finite, or absurd.
+    kBadRow = 9,     // Like kBadData, but the following rows can still be read.
+    kDiverged = 10,  // Training produced non-finite or implausibly large values.
   };
 
   Status() = default;
@@ -107,8 +107,8 @@ class [[nodiscard]] Result {
     if (!(name).ok()) return name;       \
   } while (false)
 
-// Moves the value of `expression`, a Result, into `target`, or returns its failure. It is several
-// statements, because `target` may be a declaration.
+// Moves the value of `expression`, a Result, into `target`, or returns its failure. The macro
+// expands to several statements, because `target` may be a declaration.
 #define PSCTL_ASSIGN(target, expression) \
   PSCTL_ASSIGN_AS(PSCTL_JOIN(psctl_result, __COUNTER__), target, expression)
 #define PSCTL_ASSIGN_AS(name, target, expression) \

@@ -51,8 +51,8 @@ bool IsUnsignedNumber(std::string_view text) {
   return ParseUnsigned(text).has_value();
 }
 
-// Whether a spreadsheet could take a cell for a formula. It looks past apostrophes, so that a text
-// which has one already cannot be confused with a text that CsvCell gives one.
+// Whether a spreadsheet could treat a cell as a formula. Leading apostrophes are skipped, so that
+// CsvCell escapes "'=1" too, and its output differs from the escaped form of "=1".
 bool LooksLikeFormula(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of("' \t\r\n"), text.size()));
   if (text.starts_with('-') || text.starts_with('+')) return !IsUnsignedNumber(text.substr(1));
@@ -63,7 +63,7 @@ bool LooksLikeFormula(std::string_view text) {
                      [text](std::string_view sign) { return text.starts_with(sign); });
 }
 
-// Some spreadsheets also cut a line at each semicolon or tab that is not in quotes.
+// Whether a formula follows a semicolon or tab. Some spreadsheets split unquoted cells there.
 bool HasInnerFormula(std::string_view text) {
   for (size_t cut = text.find_first_of(";\t"); cut != kNowhere;) {
     const size_t begin = cut + 1;

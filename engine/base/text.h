@@ -18,7 +18,7 @@ inline constexpr size_t kNowhere = std::string_view::npos;
   return text;
 }
 
-// Changes ASCII letters alone.
+// Converts ASCII letters to lower case, and leaves all other bytes unchanged.
 std::string Lowercase(std::string_view text);
 
 // Compares without regard to ASCII letter case.
@@ -29,10 +29,11 @@ std::vector<std::string_view> Split(std::string_view text, char separator);
 
 std::string Join(const std::vector<std::string>& pieces, std::string_view separator);
 
-// Accepts decimal digits alone.
+// Parses decimal digits, with no sign or spaces. Returns nullopt for other text, or on overflow.
 std::optional<uint64_t> ParseUnsigned(std::string_view text);
 
-// The length of the UTF-8 character that `text` begins with, or 0 if it begins with none.
+// Returns the byte length of the first UTF-8 character, or 0 if `text` is empty or starts with
+// invalid UTF-8.
 size_t CharacterLength(std::string_view text);
 
 bool IsUtf8(std::string_view text);
@@ -41,23 +42,25 @@ bool IsAscii(std::string_view text);
 // Whether `text` is one or more ASCII letters, digits, '_' and '-'.
 bool IsPlainName(std::string_view text);
 
-// Escapes control characters and bytes that are not UTF-8, so that a user's text stays on one
-// line and cannot drive a terminal.
+// Escapes control characters and bytes that are not UTF-8, so that a user's text stays on one line
+// and cannot send escape sequences to a terminal.
 std::string Printable(std::string_view text);
 
-// A user's text for a message: printable, in quotes, and cut short if it is long.
+// Formats a user's text for a message: escaped, in quotes, and truncated if it is long.
 std::string Quote(std::string_view text);
 
-// A user's text as one cell of CSV, quoted if it must be.
+// Formats a user's text as one CSV cell, quoted if necessary. Text that a spreadsheet would treat
+// as a formula gets a leading apostrophe.
 std::string CsvCell(std::string_view text);
 
 // A user's text as a JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD.
 std::string JsonString(std::string_view text);
 
-// Ends a message about an unknown name with the nearest valid one. REQUIRES: !valid.empty()
+// Returns the end of an error message about an unknown `name`, which suggests the closest valid
+// name. REQUIRES: !valid.empty()
 std::string Suggest(std::string_view name, const std::vector<std::string>& valid);
 
-// "1.5 GiB"
+// Formats a size like "1.5 GiB".
 std::string HumanBytes(double bytes);
 
 }  // namespace psctl

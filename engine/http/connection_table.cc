@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kDeadlineCheckInterval(250);
 
-// A client that works well sends its request within this.
+// A well-behaved client sends its request within this time.
 constexpr double kPromptSeconds = 1;
 
 }  // namespace
@@ -42,8 +42,9 @@ void ConnectionTable::Close(Connection& connection) {
   --open_;
 }
 
-// Connections that are not trusted go first, the oldest of them foremost. But while they are few
-// and new, they are likely to be health checks or new clients whose requests are on their way.
+// Prefers to evict the oldest untrusted connection. But if untrusted connections are few and
+// recent, they are probably health checks or new clients that are about to send a request, so the
+// oldest connection of any kind is evicted instead.
 ConnectionTable::Connection* ConnectionTable::ChooseToClose() {
   Connection* oldest = nullptr;
   Connection* oldest_untrusted = nullptr;
@@ -134,7 +135,7 @@ bool ConnectionTable::SetBodyBytes(Connection& connection, size_t bytes) {
   bytes -= std::min(bytes, kFreeBodyBytes);
   const std::lock_guard lock(mutex_);
   Charge(connection, 0);
-  // The thread of a closed connection is about to end, and to free the body.
+  // A closed connection's thread is about to exit and free the body, so there is nothing to count.
   if (connection.state_ == State::kClosed) return true;
   while (charged_bytes_ + bytes > limits_.body_bytes) {
     Connection* slow = FindSlowUpload(std::min(connection.since_, clock_.Now() - kPromptSeconds));

@@ -12,29 +12,31 @@ namespace psctl {
 
 // Why a server closed a connection that its client had kept open.
 enum class CloseCause {
-  kTooSlow,             // A request or its answer missed its deadline.
-  kTooManyConnections,  // A new connection needed its place.
-  kTooManyBytes,        // Its upload was slow, and another needed the memory.
+  kTooSlow,             // A request or its response missed its deadline.
+  kTooManyConnections,  // It was evicted to admit a new connection.
+  kTooManyBytes,        // Its upload was slow, and another upload needed the memory.
 };
 
-// Holds an HTTP server's connections to their deadlines, and chooses which to close when
-// connections or memory run short. To close one, it shuts the socket down, which wakes the thread
-// that serves it. It never closes one whose request is being handled. Thread-safe.
+// Enforces the timeouts of an HTTP server's connections, and chooses which to evict when there are
+// too many connections or request bodies use too much memory. It closes a connection by shutting
+// the socket down, which wakes the connection's thread. It never closes a connection whose request
+// is being handled. Thread-safe.
 class ConnectionTable {
  public:
   static constexpr double kIdleSeconds = 75;  // Load balancers usually hang up after 60.
 
-  // A request may pause for kGraceSeconds, and may take that long in all, plus a second for each
-  // kMinBytesPerSecond of its body. The latter also holds for an answer.
+  // A request times out if it stalls for kGraceSeconds, or if in total it takes longer than
+  // kGraceSeconds + body size / kMinBytesPerSecond. The total limit also applies to a response.
   static constexpr double kGraceSeconds = 10;
   static constexpr double kMinBytesPerSecond = 64 << 10;
 
-  // So much of each body is outside the limit, so that large requests cannot shut out small ones.
+  // This many bytes of each body do not count towards Limits::body_bytes, so that large requests
+  // cannot lock out small requests.
   static constexpr size_t kFreeBodyBytes = 64 << 10;
 
   struct Limits {
     size_t connections;
-    size_t body_bytes;  // Of all requests together.
+    size_t body_bytes;  // The total over all requests.
   };
 
   class Connection {
@@ -55,22 +57,24 @@ class ConnectionTable {
   // `clock` must outlive the table. `on_close` is called with the table's lock held.
   ConnectionTable(const Clock& clock, Limits limits, std::function<void(CloseCause)> on_close);
 
-  // At the limit, this closes another connection. The socket must stay open until Remove.
+  // Registers a connection, evicting another if the table is full. The socket must stay open until
+  // Remove.
   Connection& Add(int socket);
   void Remove(Connection& connection);
 
-  // The steps of a request, in order.
+  // The server calls these methods, in this order, as a request progresses.
   void BeginRequest(Connection& connection);
   void CountReceived(Connection& connection, size_t bytes);
   void BeginHandling(Connection& connection);
   void BeginSending(Connection& connection, size_t bytes);
   void EndRequest(Connection& connection);
 
-  // Notes that the client does real work, so that it gives way after those that have done none.
+  // Marks the client as one that sends real requests. Untrusted connections are evicted first.
   void Trust(Connection& connection);
 
-  // Sets the size of the body that is kept for the connection. To make room, it closes slow uploads
-  // that began earlier. Returns false, and counts no body, if that is not enough.
+  // Records how many bytes of request body the connection has buffered. If that exceeds the memory
+  // limit, closes slow uploads that began earlier. If there is still no room, records 0 bytes and
+  // returns false.
   bool SetBodyBytes(Connection& connection, size_t bytes);
 
  private:

@@ -19,8 +19,8 @@ constexpr int kBacklog = 1024;
 constexpr size_t kConnectionBytes = 128 << 10;  // For the headers, and for each read.
 constexpr size_t kDoublingBodyBytes = 256 << 10;
 
-// Most clients send their whole body before they look for an answer, and would miss one that came
-// with a closed connection. So this much of a refused body is read and dropped.
+// Most clients send their whole body before they read the response, and would miss it if the
+// connection were closed early. So up to this many bytes of a rejected body are read and discarded.
 constexpr uint64_t kMaxDroppedBytes = 256 << 20;
 
 // Returns a socket for each of the host's addresses that this machine has.
@@ -56,8 +56,8 @@ Result<std::vector<int>> Listen(const Address& address) {
   return sockets;
 }
 
-// Connections that are being closed may double the count for a moment, and the process has other
-// files to open.
+// Allows a third of the file descriptor limit: connections that are being closed may briefly double
+// the count, and the process also opens other files.
 unsigned ConnectionLimit() {
   rlimit files = {};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -90,13 +90,14 @@ struct HttpServer::Exchange {
 
   ConnectionTable::Connection& entry;
   HttpRequest request;
-  std::optional<HttpResponse> response;  // Early, if the request is refused.
-  uint64_t length = 0;                   // Of the body, if the headers give it.
+  std::optional<HttpResponse> response;  // Set early if the request is rejected.
+  uint64_t length = 0;                   // Content-Length, or 0 if there is none.
   uint64_t dropped_bytes = 0;
 };
 
 struct HttpServer::Callbacks {
-  // The library closes the socket only after the second call.
+  // Called when a connection opens and when it closes. libmicrohttpd closes the socket only after
+  // the second call.
   static void OnConnection(void* self, MHD_Connection* connection, void** entry,
                            MHD_ConnectionNotificationCode event) {
     ConnectionTable& table = static_cast<HttpServer*>(self)->connections_;
@@ -107,7 +108,7 @@ struct HttpServer::Callbacks {
     }
   }
 
-  // Returns the first `state` for OnRequest.
+  // Called when the request line arrives. Returns the initial `state` for OnRequest.
   static void* OnFirstLine(void* self, const char* /*target*/, MHD_Connection* connection) {
     static_cast<HttpServer*>(self)->connections_.BeginRequest(EntryOf(connection));
     return nullptr;
@@ -186,7 +187,7 @@ void HttpServer::StopAccepting() {
   if (closing_.exchange(true)) return;
   for (Listener& listener : listeners_) {
     listener.socket = MHD_quiesce_daemon(listener.daemon);
-    // The daemon's thread may still poll it, so it cannot be closed yet.
+    // The daemon's thread may still be polling the socket, so it cannot be closed yet.
     shutdown(listener.socket, SHUT_RDWR);
   }
 }
@@ -205,18 +206,18 @@ bool HttpServer::Begin(Exchange& exchange) {
   if (exchange.response) {
     return request.Header("Expect") || length > kMaxDroppedBytes ? Answer(exchange) : true;
   }
-  // Anyone may GET a health check, so only other requests show that a client is welcome.
+  // Anyone may GET a health check, so only other methods mark the client as trusted.
   if (request.method != "GET") connections_.Trust(exchange.entry);
   return true;
 }
 
-// Returns false if there is no room.
+// Appends to the request's body. Returns false if memory is short.
 bool HttpServer::Store(Exchange& exchange, std::string_view bytes) {
   std::string& body = exchange.request.body;
   if (!connections_.SetBodyBytes(exchange.entry, body.size() + bytes.size())) return false;
   try {
-    // A large body takes its whole length in one step. Doubling would leave each smaller copy in
-    // this thread's heap, and pages that are only reserved cost nothing.
+    // Reserve a large body's full length at once. Growing by doubling would leave each smaller
+    // buffer in this thread's heap, whereas untouched reserved pages cost nothing.
     if (body.size() + bytes.size() > kDoublingBodyBytes) body.reserve(exchange.length);
     body += bytes;
     return true;

@@ -21,9 +21,9 @@ struct HttpRequest {
   bool IsClientGone() const;
 
   MHD_Connection* connection = nullptr;
-  std::string_view method;  // HEAD comes as GET.
+  std::string_view method;  // A HEAD request is reported as GET.
   std::string_view path;
-  std::string body;  // That of a GET is dropped.
+  std::string body;  // Always empty for a GET.
 };
 
 struct HttpResponse {
@@ -33,36 +33,40 @@ struct HttpResponse {
   std::vector<std::pair<const char*, std::string>> headers = {};
 };
 
-// It is called from many threads at once.
+// The application's side of an HttpServer. Its methods are called from many threads at once.
 class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
-  // May answer before the body is read.
+  // Called once the headers have arrived. Returning a response rejects the request without
+  // buffering its body.
   virtual std::optional<HttpResponse> Screen(const HttpRequest& /*request*/) {
     return std::nullopt;
   }
 
   virtual HttpResponse Handle(const HttpRequest& request) = 0;
 
-  // Puts one of the server's own refusals into words.
+  // Formats the response for a request that the server itself rejects, such as one that is too
+  // large.
   virtual HttpResponse Refuse(const HttpRequest& /*request*/, int status,
                               const std::string& cause) {
     return {status, cause + "\n", "text/plain"};
   }
 
-  // Learns that the server has closed a connection. It must not block, or call the server.
+  // Called when the server closes a connection. It must not block, or call the server.
   virtual void OnClose(CloseCause /*cause*/) {}
 };
 
-// HTTP/1.1 on libmicrohttpd. Each connection has a thread, so a slow client delays no other.
-// Requests have deadlines, and at the limits, idle and slow clients give way to new ones.
+// An HTTP/1.1 server on libmicrohttpd. Each connection has a thread, so a slow client delays no
+// other. Requests have timeouts, and when a limit is reached, idle and slow connections are closed
+// to make room for new clients.
 class HttpServer {
  public:
-  static constexpr unsigned kMaxConnections = 1024;  // Fewer if the process may open few files.
+  static constexpr unsigned kMaxConnections = 1024;  // Lower if RLIMIT_NOFILE is low.
   static constexpr size_t kMaxBodyBytes = size_t{1} << 30;
 
-  // All bodies together may have this many bytes, or twice the limit for one if that is more.
+  // The memory limit for all request bodies together. It is raised to twice `max_body_bytes` if
+  // that is larger.
   static constexpr size_t kBytesOfAllBodies = 128 << 20;
 
   // `handler` must outlive the server.
@@ -72,10 +76,10 @@ class HttpServer {
   // Closes all connections, also in the middle of a request.
   ~HttpServer();
 
-  // Refuses new connections, and closes each of the others after its next answer.
+  // Refuses new connections, and closes each open connection after its next response.
   void StopAccepting();
 
-  // From their first line until their answer has been sent.
+  // The number of requests whose headers have arrived and whose response has not been fully sent.
   size_t requests_in_flight() const { return in_flight_; }
 
  private:
@@ -89,7 +93,7 @@ class HttpServer {
 
   HttpServer(size_t max_connections, size_t max_body_bytes, HttpHandler& handler);
 
-  // These return false to close the connection.
+  // Begin, Receive and Answer return false to close the connection.
   bool Begin(Exchange& exchange);
   bool Receive(Exchange& exchange, std::string_view bytes);
   bool Answer(Exchange& exchange);

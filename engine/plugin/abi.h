@@ -1,4 +1,5 @@
-// Reading the growable structs that a plugin hands out.
+// Helpers to read a plugin's structs. Each struct begins with its own size, because later versions
+// of the interface may append fields.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +11,7 @@
 
 namespace psctl {
 
-// Copies as much of a struct as both sides know; the rest is zero.
+// Copies the fields that both the plugin and this build know, and zeroes the remaining fields.
 template <typename T>
 T CopyStruct(const void* from) {
   T copy = {};
@@ -18,7 +19,8 @@ T CopyStruct(const void* from) {
   return copy;
 }
 
-// Copies an array whose elements may be of another version's size. A null one reads as zeros.
+// Copies an array whose element size may be that of another interface version. If `first` is null,
+// returns `count` zeroed structs.
 template <typename T>
 std::vector<T> CopyStructs(const T* first, size_t count) {
   std::vector<T> copies;

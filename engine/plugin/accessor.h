@@ -8,12 +8,13 @@
 
 namespace psctl {
 
-// An accessor plugin with its settings and optimizers. Immutable, so threads share it.
-// psctl/plugin.h describes each call; here the optional ones have their defaults.
+// An accessor plugin with its settings and optimizers. Immutable, so threads may share it.
+// psctl/plugin.h describes each call. If the plugin omits an optional function, the method here
+// applies the default behavior, unless it says REQUIRES.
 class Accessor {
  public:
-  // kInvalidArgument if the plugin refuses the settings or the dim, kFailed if its layout is
-  // unsound.
+  // Fails with kInvalidArgument if the plugin rejects the settings or `dim`, and with kFailed if
+  // the row layout that it declares is invalid.
   static Result<std::shared_ptr<const Accessor>> Create(
       PluginChoice choice, size_t dim, std::shared_ptr<const Optimizer> scalar_optimizer,
       std::shared_ptr<const Optimizer> vector_optimizer);
@@ -30,11 +31,12 @@ class Accessor {
   Status Pull(const psctl_rows& rows, float* out) const;
   Status Push(const psctl_rows& rows, const psctl_push& push) const;
 
-  // REQUIRES: functions() has it.
+  // REQUIRES: functions().add_differences != nullptr
   Status AddDifferences(const psctl_rows& rows, const psctl_push& push) const;
 
-  // These two write one flag for each row.
+  // Writes one flag per row to `keep`, which is 0 if the row should be deleted.
   Status EndDay(const psctl_rows& rows, const psctl_step& step, uint8_t* keep) const;
+  // Writes one flag per row to `chosen`, which is 0 if the export should leave the row out.
   Status Select(const psctl_rows& rows, psctl_export_kind kind, uint8_t* chosen) const;
 
   Status Published(const psctl_rows& rows, psctl_export_kind kind) const;
@@ -49,7 +51,7 @@ class Accessor {
   // REQUIRES: can_upgrade()
   Status Upgrade(const psctl_old_rows& old, const psctl_rows& rows) const;
 
-  // For the calls that have no method here.
+  // The plugin's raw function table and instance, for calls that have no wrapper method here.
   const psctl_accessor& functions() const { return choice_.plugin->accessor(); }
   const void* self() const { return self_; }
 

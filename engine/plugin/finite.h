@@ -11,20 +11,22 @@ struct NonFinite {
 };
 std::optional<NonFinite> FindNonFinite(const RowLayout& layout, const psctl_rows& rows);
 
-// Fails, as divergence, naming the key and the field, if a floating-point field of a row is not
+// Fails with kDiverged, naming the key and the field, if a floating-point field of a row is not
 // finite.
 Status CheckFinite(const RowLayout& layout, const psctl_rows& rows);
 
-// A quick look at heads or tails that lie side by side.
+// A fast, conservative check for non-finite values in a contiguous array of row heads or tails.
 class FiniteScreen {
  public:
   FiniteScreen(const RowLayout& layout, bool tails);
 
-  // If so, all are finite. If not, one is at least very large. REQUIRES: `parts` are whole strides.
+  // True means that all values are finite. False means that some value is non-finite or very large.
+  // REQUIRES: parts.size() is a multiple of the head or tail stride.
   bool Passes(std::string_view parts) const;
 
  private:
-  // For each byte of many parts: the bits of an exponent that lie in a float's last byte, or 0.
+  // One mask per byte, repeated for many heads or tails. For the most significant byte of a float,
+  // the mask selects the exponent bits. For any other byte it is 0.
   std::vector<uint8_t> masks_;
 };
 

@@ -36,7 +36,8 @@ Optimizer::Optimizer(PluginChoice choice, void* self)
 
 Optimizer::~Optimizer() { functions().destroy(self_); }
 
-// An accessor may hand on a table's dim of 0, which an optimizer is promised never to see.
+// An accessor may pass a width of 0, if the table's dim is 0. Optimizer plugins are promised a
+// positive width, so these wrappers do not call the plugin in that case.
 uint32_t Optimizer::StateWidth(size_t width) const {
   return width > 0 ? functions().state_width(self_, static_cast<uint32_t>(width)) : 0;
 }

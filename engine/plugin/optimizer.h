@@ -17,18 +17,20 @@ class Optimizer {
 
   const PluginChoice& choice() const { return choice_; }
 
-  // As an accessor gets it: with every function, and with messages that name this plugin.
+  // The optimizer as it is passed to an accessor. No function pointer is null, and error messages
+  // name this plugin.
   const psctl_bound_optimizer& bound() const { return bound_; }
 
   uint32_t StateWidth(size_t width) const;
 
-  // These two work on one row.
-  // REQUIRES: `state` is StateWidth(width) floats, zeroed before Init.
+  // Initializes the optimizer state of one row. REQUIRES: `state` is StateWidth(width) zeroed
+  // floats.
   void Init(size_t width, float* state) const;
+  // Applies `gradient` to the `width` weights of one row. REQUIRES: Init has prepared `state`.
   Status Update(const psctl_step& step, size_t width, float* weights, float* state,
                 const float* gradient, float show = 1) const;
 
-  // The same for many.
+  // Batch versions of Init and Update.
   void InitAll(uint32_t width, size_t count, float* const* states) const;
   Status UpdateAll(const psctl_update& update) const;
 

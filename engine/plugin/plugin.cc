@@ -36,7 +36,8 @@ Status ExplainMissingEntry(void* handle) {
       "psctl/plugin.h");
 }
 
-// Null if there is none. A default must be a value that a job could give, as the resolved job does.
+// Returns what is wrong with a setting's declaration, or null if it is valid. The default must be a
+// value that a job file could give, because the resolved job file spells out every default.
 const char* FaultOf(const psctl_setting& setting) {
   if (!IsPlainName(setting.name)) return "its name must be letters, digits, _ and -";
   const double fallback = setting.default_number;
@@ -65,7 +66,8 @@ Result<std::shared_ptr<const Plugin>> Plugin::Open(const std::string& path) {
   const std::string located = path.find('/') != std::string::npos ? path : "./" + path;
   void* handle = dlopen(located.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
-    // The cause begins with a file, which may be a library that the plugin needs.
+    // dlerror() starts with a file name. Drop it if it is the plugin's own, but keep it if it names
+    // a library that the plugin needs.
     std::string_view cause = dlerror();
     if (cause.starts_with(located + ": ")) cause.remove_prefix(located.size() + 2);
     return InvalidArgument("{}: cannot load the plugin: {}", path, cause);

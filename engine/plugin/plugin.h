@@ -33,14 +33,15 @@ class Plugin {
   std::string help() const { return description_.help != nullptr ? description_.help : ""; }
   uint32_t layout_version() const { return description_.layout_version; }
 
-  // None of their strings is null.
+  // The settings that the plugin declares. Their string pointers are never null.
   const std::vector<psctl_setting>& settings() const { return settings_; }
 
-  // The table of the other kind is all null.
+  // The plugin's function tables. The table that does not match kind() has only null pointers.
   const psctl_accessor& accessor() const { return accessor_; }
   const psctl_optimizer& optimizer() const { return optimizer_; }
 
-  // Turns what the plugin's function `call` returned into a status that names both.
+  // Converts `error`, the result of the plugin's function `call`, to a Status. A null `error` is
+  // success; otherwise the message names the plugin and the function.
   Status Check(const char* call, const char* error) const;
 
  private:
@@ -58,7 +59,7 @@ class Plugin {
 
 // A plugin with a value for each of its settings.
 struct PluginChoice {
-  // Takes the defaults.
+  // Gives every setting its default value.
   explicit PluginChoice(std::shared_ptr<const Plugin> chosen);
 
   // The result points into this object and into `text_pointers`.
@@ -72,17 +73,18 @@ struct PluginChoice {
 // Finds plugins by bundled name or by path.
 class PluginLoader {
  public:
-  // `bundled` holds accessors/ and optimizers/. `files` must outlive the loader.
+  // `bundled` is the folder that contains accessors/ and optimizers/. `files` must outlive the
+  // loader.
   PluginLoader(FileSystem& files, std::string bundled)
       : files_(files), bundled_(std::move(bundled)) {}
 
   // Whether `name` is a path: it has a slash, or ends in ".so".
   static bool IsPath(std::string_view name);
 
-  // Sorted.
+  // Returns the sorted names of the bundled plugins of one kind.
   Result<std::vector<std::string>> BundledNames(PluginKind kind) const;
 
-  // Without `kind`, either will do.
+  // Loads a plugin by bundled name or by path. If `kind` is given, the plugin must be of that kind.
   Result<std::shared_ptr<const Plugin>> Load(const std::string& name,
                                              std::optional<PluginKind> kind) const;
 
@@ -93,7 +95,8 @@ class PluginLoader {
   const std::string bundled_;
 };
 
-// The moment of a call, with its random source.
+// Builds the psctl_step that plugin calls receive: the step number, the day and a seeded random
+// source.
 psctl_step MakeStep(uint64_t seed, uint64_t number, uint32_t day, double rate_scale = 1);
 
 }  // namespace psctl

@@ -15,7 +15,7 @@ namespace psctl {
 struct RowField {
   std::string name;
   uint32_t type = 0;   // A psctl_field_type.
-  uint32_t flags = 0;  // Of psctl_field_flag.
+  uint32_t flags = 0;  // A bit mask of psctl_field_flag values.
   size_t offset = 0;
   size_t count = 0;
 
@@ -50,10 +50,10 @@ struct RowLayout {
   size_t head_stride() const { return RoundUp(head_bytes, 8); }
   size_t tail_stride() const { return RoundUp(tail_bytes, 4); }
 
-  // Null if there is none.
+  // Returns the field with this name, or null.
   const RowField* Find(std::string_view field) const;
 
-  // Checks the limits, and that each field has a name of its own and lies inside its part.
+  // Checks the size limits, and that each field has a unique name and lies inside the head or tail.
   Status Validate() const;
 };
 
@@ -62,8 +62,9 @@ using FieldValue = std::variant<float, double, int64_t, uint64_t>;
 // Element `i` of a field. `part` is the head or tail that holds it.
 FieldValue ReadField(const RowField& field, const void* part, size_t i);
 
-// Rounds to the nearest value of a floating-point field. Returns false, and writes nothing, if the
-// field cannot hold `value`: it is too large, or an integer field would change it.
+// Writes element `i` of a field, rounding to the nearest value if the field is floating-point.
+// Returns false, and writes nothing, if `value` is out of range, or if the field is an integer and
+// cannot hold `value` exactly.
 bool WriteField(const RowField& field, void* part, size_t i, FieldValue value);
 
 }  // namespace psctl

@@ -14,7 +14,7 @@ bool FindStateField(const RowLayout& layout, const char* name, size_t floats, Ro
   return true;
 }
 
-// Null if row `i` has no place for the field.
+// Returns the field's address in row `i`, or null if the row has no storage for it.
 char* PlaceOfField(const RowField& field, const psctl_rows& rows, size_t i) {
   void* part = field.in_tail() ? rows.tails[i] : rows.heads[i];
   return part != nullptr && field.count > 0 ? static_cast<char*>(part) + field.offset : nullptr;
@@ -40,7 +40,7 @@ void StateFields::Init(float* state) const {
 }
 
 void StateFields::Read(const psctl_rows& rows, size_t i, float* state) const {
-  if (rows.tails[i] == nullptr) Init(state);  // Otherwise both parts have a place.
+  if (rows.tails[i] == nullptr) Init(state);  // A row with a tail stores both fields.
   for (const RowField* field : {&scalar_, &vector_}) {
     if (const char* place = PlaceOfField(*field, rows, i)) {
       std::memcpy(state, place, field->bytes());

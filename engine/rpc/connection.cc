@@ -11,7 +11,8 @@
 namespace psctl {
 namespace {
 
-// So that a link whose other end has vanished is closed in the end, and none is dropped for idling.
+// TCP keepalive eventually closes a connection whose peer has vanished, and stops the network from
+// dropping an idle connection.
 constexpr unsigned kKeepAliveSeconds = 60;
 
 template <typename HandleOrRequest>
@@ -82,14 +83,14 @@ void Connection::SetReading(bool reading) {
     if (bytes < 0) return Owner(stream).Close(UvStatus(static_cast<int>(bytes)));
     Owner(stream).incoming_.Received(bytes);
     Owner(stream).Deliver();
-    Owner(stream).Flush();  // Its replies need not wait for the work that other peers bring.
+    Owner(stream).Flush();  // Send the replies before handling other peers' requests.
   };
   if (const int code = uv_read_start(stream(), on_room, on_read); code < 0) Close(UvStatus(code));
 }
 
 void Connection::Deliver() {
   while (!close_reason_) {
-    // Only one side may hold back, or both could wait for the other to read.
+    // Only the listener applies backpressure. If both sides did, they could deadlock.
     SetReading(dials() || queued_.size() + writing_.size() < kMaxQueuedBytes);
     if (!reading_) return;
     auto frame = incoming_.TakeFrame(admitted_ ? SIZE_MAX : Handshake::kMaxFrameBytes);
@@ -134,7 +135,8 @@ void Connection::Refuse(const Status& reason) {
   Close(reason);
 }
 
-// At once, so that a refusal leaves before the socket closes. A new socket has room for so little.
+// Writes synchronously, so that a refusal is sent before the socket closes. The message is small
+// enough to fit in a new socket's send buffer.
 void Connection::SendHandshake(std::string_view message) {
   if (message.empty()) return;
   FrameBuffer frame;

@@ -15,16 +15,17 @@ Status UvStatus(int code);
 
 class EventLoop;
 
-// One TCP socket of a loop. It is started by one of Accept, Adopt and Connect.
+// One TCP socket in an event loop. Start it with exactly one of Accept, Adopt and Connect.
 class Connection final : public Link {
  public:
-  // A listener drops a peer that has not proved the secret by then.
+  // A listener closes a connection whose peer has not authenticated within this time.
   static constexpr uint64_t kHandshakeMilliseconds = 30'000;
 
-  // A listener takes no more frames from a peer while it has this much left to write to it.
+  // Backpressure: a listener stops reading from a peer while this many bytes await sending to it.
   static constexpr size_t kMaxQueuedBytes = 2 * kMaxBodyBytes;
 
-  // A socket of the data lane, on its way to that lane's thread. Its peer awaits the answer.
+  // An authenticated data-lane socket that is being handed over to the data lane's thread. `answer`
+  // is the last handshake message, which that thread must still send to the peer.
   struct Admitted {
     int socket;
     Handshake handshake;
@@ -41,7 +42,7 @@ class Connection final : public Link {
 
   char* Send(const google::protobuf::MessageLite& header, size_t body_bytes) override;
 
-  // The loop destroys the connection later, after telling the receiver.
+  // Closes asynchronously: the loop later calls the receiver's OnClose and destroys the connection.
   void Close(const Status& reason) override;
 
   void Flush();
@@ -68,7 +69,7 @@ class Connection final : public Link {
   uv_write_t write_ = {};
   FrameBuffer incoming_;
   FrameBuffer queued_;
-  FrameBuffer writing_;  // libuv holds these bytes until its callback.
+  FrameBuffer writing_;  // Must stay unchanged until libuv's write callback runs.
   bool admitted_ = false;
   bool reading_ = false;
   bool unflushed_ = false;

@@ -16,7 +16,7 @@ Result<std::unique_ptr<EventLoop>> EventLoop::Create() {
   const auto on_tick = [](uv_timer_t* timer) {
     auto* self = static_cast<EventLoop*>(timer->data);
     ++self->ticks_;
-    self->Wake();  // A turn of the loop may begin with its timers, and would then go on to wait.
+    self->Wake();  // libuv may run timers before it polls, and RunOnce would then block again.
   };
   uv_timer_start(&loop->tick_, on_tick, kTick, kTick);
   PSCTL_TRY(UvStatus(uv_async_init(loop->get(), &loop->wake_, nullptr)).At(kPlace));

@@ -13,8 +13,8 @@ namespace psctl {
 
 class EventLoop {
  public:
-  // Of peers that have not proved the secret. One more displaces the oldest, so strangers can
-  // neither fill the memory nor keep others out.
+  // The limit on unauthenticated connections ("strangers"). A new connection beyond the limit
+  // closes the oldest, so strangers can neither exhaust memory nor lock out legitimate peers.
   static constexpr size_t kMaxStrangers = 1024;
 
   static Result<std::unique_ptr<EventLoop>> Create();
@@ -31,7 +31,7 @@ class EventLoop {
 
   Connection& Add(Handshake handshake, Receiver* receiver);
 
-  // For a connection to report on itself.
+  // A Connection calls these methods to tell the loop that its state has changed.
   void NoteStranger(Connection* connection);
   void NoteKnown(Connection* connection) { std::erase(strangers_, connection); }
   void NoteUnflushed(Connection* connection) { unflushed_.push_back(connection); }
@@ -40,10 +40,10 @@ class EventLoop {
   // Waits for events and handles them.
   void RunOnce() { uv_run(&loop_, UV_RUN_ONCE); }
 
-  // Any thread may call this, until Shutdown.
+  // Makes RunOnce return. Any thread may call this, until Shutdown.
   void Wake() { uv_async_send(&wake_); }
 
-  // Flushes every connection. The loop does so itself before it waits.
+  // Starts writing every connection's queued frames. The loop also does this before each wait.
   void Flush();
 
   // Closes every connection and every other handle, and runs their last callbacks.

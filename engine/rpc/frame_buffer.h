@@ -1,6 +1,6 @@
-// Frames as bytes. Each is a 16-byte prefix (the magic "PSCT", then the protocol version, the
-// header's length and the body's length as 32-bit numbers), the header and the body, both padded
-// with zeros to a multiple of 8.
+// The wire format of a frame is a 16-byte prefix, the header and the body. The prefix is the magic
+// "PSCT", then three 32-bit numbers: the protocol version, the header's length and the body's
+// length. The header and the body are each padded with zeros to a multiple of 8 bytes.
 #pragma once
 
 #include <memory>
@@ -13,7 +13,7 @@ namespace psctl {
 
 size_t FrameBytes(size_t header_bytes, size_t body_bytes);
 
-// A queue of bytes that keeps its memory, and holds frames on their way in or out.
+// A byte queue for incoming or outgoing frames. It reuses its memory and never shrinks.
 class FrameBuffer {
  public:
   struct Room {
@@ -24,12 +24,13 @@ class FrameBuffer {
   // Appends a frame whose contents the caller fills in.
   Room AddFrame(size_t header_bytes, size_t body_bytes);
 
-  // Returns room for at least that many bytes from the network. Follow with Received.
+  // Returns space to receive at least `least` bytes. Call Received with the number of bytes read.
   std::span<char> ReceiveRoom(size_t least = 64 << 10);
   void Received(size_t bytes) { end_ += bytes; }
 
-  // Removes the first frame, if all of it is here; it is valid until the buffer next grows.
-  // Fails as soon as the prefix is wrong or promises more than `max_bytes`, or than the limits.
+  // Removes and returns the first frame, or returns nullopt if it is incomplete. The frame is valid
+  // until the next AddFrame or ReceiveRoom. Fails as soon as the prefix is invalid, or declares a
+  // size above `max_bytes`, kMaxHeaderBytes or kMaxBodyBytes.
   Result<std::optional<Frame>> TakeFrame(size_t max_bytes = SIZE_MAX);
 
   std::span<char> bytes() { return {data_.get() + begin_, size()}; }
@@ -43,7 +44,7 @@ class FrameBuffer {
   size_t capacity_ = 0;
   size_t begin_ = 0;
   size_t end_ = 0;
-  size_t missing_ = 0;  // From the first frame, when its prefix has been seen.
+  size_t missing_ = 0;  // Bytes of the first frame still to arrive, once its prefix is known.
 };
 
 }  // namespace psctl

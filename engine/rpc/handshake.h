@@ -21,10 +21,11 @@ class Handshake {
   // `secret` must outlive the handshake. A listener learns the lane from its peer.
   Handshake(Role role, std::string_view secret, Lane lane = Lane::kControl);
 
-  // What to send before anything has arrived, if not empty.
+  // The message that this side sends first. It is empty for a dialer, which waits for the listener.
   std::string Opening() const { return role_ == Role::kListener ? nonce_ : ""; }
 
-  // Takes the peer's next message. Send `answer` if it is not empty, also after a failure.
+  // Processes the peer's next message. The caller must send `answer` if it is not empty, even after
+  // a failure.
   Status Take(std::string_view message, std::string* answer);
 
   bool done() const { return done_; }

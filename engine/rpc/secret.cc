@@ -10,8 +10,8 @@ namespace {
 
 constexpr size_t kMaxSecretBytes = 4096;
 
-// Only the file's own mode counts. Kubernetes mounts a secret as a file of mode 0644, behind links,
-// in a directory of mode 1777.
+// Checks the permissions of the file only, not of its directory: Kubernetes mounts a secret as a
+// file of mode 0644, behind symbolic links, in a directory of mode 1777.
 Result<std::string> ReadSecretFile(FileSystem& files, const std::string& path) {
   PSCTL_ASSIGN(const FileInfo info, files.Stat(path));
   if (info.kind != FileInfo::Kind::kDirectory && (info.permissions & S_IWOTH) != 0) {

@@ -11,18 +11,20 @@ namespace psctl {
 inline constexpr size_t kMinSecretBytes = 16;
 inline constexpr size_t kRandomSecretBytes = 32;
 
-// Bytes that nobody can guess.
+// Returns kRandomSecretBytes cryptographically random bytes.
 std::string RandomSecret();
 
-// The contents of `file`, or else `text` from `variable`, without the space around them. None if
-// both are absent. A file that anyone may write is refused. Every fault is kInvalidArgument, and
-// never shows the secret.
+// Returns the secret, with surrounding white space removed. It comes from `file` if that is given,
+// and otherwise from `text`, the value of the environment variable `variable`. Returns nullopt if
+// neither is given. A world-writable file or a short secret is rejected. Every failure is
+// kInvalidArgument, and its message never contains the secret.
 Result<std::optional<std::string>> ReadSecret(FileSystem& files,
                                               const std::optional<std::string>& file,
                                               const std::optional<std::string>& text,
                                               const char* variable = "PSCTL_SECRET");
 
-// Lets a process receive a secret over a channel that others may overhear.
+// A key pair that lets a process receive a secret over a channel that others may read. The sender
+// calls Seal with public_key(), and the recipient decrypts the result with Open.
 class SecretRecipient {
  public:
   SecretRecipient();

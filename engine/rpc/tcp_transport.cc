@@ -21,7 +21,7 @@ namespace {
 constexpr int kBacklog = 1024;
 constexpr size_t kMaxConnections = 65'536;  // In each lane.
 
-// `flags` are those of getaddrinfo. The result is not empty.
+// Resolves `address` with getaddrinfo and `flags`. On success the result is not empty.
 Result<std::vector<sockaddr_storage>> LookUp(const Address& address, int flags = 0) {
   addrinfo hints = {};
   hints.ai_flags = flags;
@@ -47,7 +47,8 @@ Result<std::vector<sockaddr_storage>> LookUp(const Address& address, int flags =
 // IPv4 and IPv6 keep the port in the same place.
 in_port_t& PortOf(sockaddr_storage& name) { return reinterpret_cast<sockaddr_in&>(name).sin_port; }
 
-// The control lane's thread accepts all peers, and hands those of the data lane over.
+// The control lane's thread accepts all connections. After the handshake, it passes data-lane
+// connections to the data lane's thread.
 class TcpListener final : public Listener {
  public:
   TcpListener(std::string_view secret, Receiver* data, Receiver* control) : secret_(secret) {
@@ -93,7 +94,8 @@ class TcpListener final : public Listener {
     std::thread thread;
   };
 
-  // These two return libuv's code. The first passes over addresses that this machine does not have.
+  // Listens on each address, skipping any that this machine does not have. Returns a libuv error
+  // code, or 0.
   int ListenOnEach(const std::vector<sockaddr_storage>& names) {
     const bool any_port = address_.port == 0;
     bool listens = false;
@@ -109,6 +111,7 @@ class TcpListener final : public Listener {
     return listens ? 0 : code;
   }
 
+  // Returns a libuv error code, or 0.
   int ListenOn(sockaddr_storage name) {
     PortOf(name) = htons(address_.port);
     uv_tcp_t& socket = sockets_.emplace_back();
@@ -117,7 +120,7 @@ class TcpListener final : public Listener {
     auto* generic = reinterpret_cast<sockaddr*>(&name);
     int length = sizeof name;
     if (code == 0) code = uv_tcp_bind(&socket, generic, 0);
-    // A port that is taken shows here, not in the bind.
+    // libuv reports a port that is in use from uv_listen, not from uv_tcp_bind.
     if (code == 0) code = uv_listen(reinterpret_cast<uv_stream_t*>(&socket), kBacklog, OnPeer);
     if (code == 0) code = uv_tcp_getsockname(&socket, generic, &length);
     if (code == 0) address_.port = ntohs(PortOf(name));
@@ -155,7 +158,7 @@ class TcpListener final : public Listener {
 
   const std::string_view secret_;
   Address address_;
-  std::deque<uv_tcp_t> sockets_;  // The loop closes them. It needs them to stay in place.
+  std::deque<uv_tcp_t> sockets_;  // The loop closes these. A deque keeps their addresses stable.
   Thread data_;
   Thread control_;
   std::atomic<bool> stopping_ = false;

@@ -17,14 +17,15 @@ namespace psctl {
 inline constexpr size_t kMaxHeaderBytes = 1 << 20;
 inline constexpr size_t kMaxBodyBytes = 4 << 20;
 
-// How often loops wake by themselves. Deadlines count these ticks rather than read a clock, so a
-// process that was suspended does not blame its peers for the time that it missed.
+// The interval at which event loops wake up when idle. Timeouts count these ticks instead of
+// reading a clock, so that a process that was suspended does not time out its peers on resuming.
 inline constexpr double kTickSeconds = 0.05;
 
-// As a host to listen on.
+// The host to pass to Listen in order to listen on every interface.
 inline constexpr const char* kAllInterfaces = "::";
 
-// A listener serves each on a thread of its own, so that work never delays a heartbeat.
+// The class of traffic that a connection carries. A listener serves each lane on its own thread, so
+// that data requests never delay a heartbeat.
 enum class Lane : char { kData = 'd', kControl = 'c' };
 
 struct Frame {
@@ -32,17 +33,18 @@ struct Frame {
   std::string_view body;  // Aligned to 8 bytes.
 };
 
-// One end of a connection. It belongs to its listener or dialer, is used from that one's thread,
-// and is valid until its receiver's OnClose returns.
+// One end of a connection. The listener or dialer that created it owns it, and it may be used only
+// on that owner's thread. It is valid until its receiver's OnClose returns.
 class Link {
  public:
   virtual ~Link() = default;
 
-  // Queues a frame and returns room for its body, aligned to 8 bytes. Fill it before any other
-  // call to the transport. REQUIRES: the sizes are within the limits above.
+  // Queues a frame and returns the buffer for its body, aligned to 8 bytes. Fill the buffer before
+  // any other call to the transport.
+  // REQUIRES: the sizes are at most kMaxHeaderBytes and kMaxBodyBytes.
   virtual char* Send(const google::protobuf::MessageLite& header, size_t body_bytes) = 0;
 
-  // What is queued is lost. OnClose follows later.
+  // Closes the link and discards queued frames. The receiver's OnClose is called later.
   virtual void Close(const Status& reason) = 0;
 };
 
@@ -53,13 +55,14 @@ class Receiver {
   // `frame` is valid during the call. A failure closes the link.
   virtual Status OnFrame(Link* link, const Frame& frame) = 0;
 
-  // Called once for each link that was dialled, or whose peer was admitted. The reason is kFailed
-  // if the peer has another secret or protocol, and kUnavailable if the network is at fault.
+  // Called once for each outgoing link, and for each incoming link that has authenticated. The
+  // reason is kFailed if the peer has a different secret or protocol, and kUnavailable after a
+  // network error.
   virtual void OnClose(Link* link, const Status& reason) = 0;
 
-  // A listener calls the first for each of its receivers, and the second for that of the control
-  // lane, when it turns a peer away.
+  // A listener calls this on each of its receivers every kTickSeconds.
   virtual void OnTick() {}
+  // A listener calls this on its control lane's receiver when a peer fails the handshake.
   virtual void OnRefused(const Status& /*reason*/) {}
 };
 
@@ -71,15 +74,15 @@ class Listener {
   virtual Address address() const = 0;
 };
 
-// Makes connections. It has no thread: receivers are called from inside its methods, and from its
-// destructor. For one thread at a time.
+// Makes outgoing connections. It has no thread of its own: receivers are called from inside its
+// methods and its destructor. Not thread-safe, except for Wake.
 class Dialer {
  public:
   virtual ~Dialer() = default;
 
-  // Starts to connect, and never gives up on a peer that is merely silent. Frames wait until both
-  // sides have proved the secret. `receiver` must outlive the dialer. It never waits, so the host
-  // must be numeric, as Transport::Resolve gives it; a link to any other closes at once.
+  // Starts to connect, without blocking and without a timeout. Frames are queued until both sides
+  // have authenticated. `receiver` must outlive the dialer. The host must be a numeric address,
+  // such as Transport::Resolve returns; a link to a host name closes at once.
   virtual Link* Dial(const Address& address, Lane lane, Receiver* receiver) = 0;
 
   // Starts to write what is queued, without waiting.
@@ -89,14 +92,14 @@ class Dialer {
   // passed.
   virtual void Wait() = 0;
 
-  // Makes the present or next Wait return. Any thread may call this.
+  // Makes the current or next Wait return. Any thread may call this.
   virtual void Wake() = 0;
 
   // How many ticks have passed inside Wait.
   virtual uint64_t ticks() const = 0;
 };
 
-// Implementations are thread-safe, and must outlive what they make.
+// Implementations are thread-safe, and must outlive the listeners and dialers that they create.
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -105,8 +108,8 @@ class Transport {
   // block for as long as the name service takes. A failure is kUnavailable.
   virtual Result<std::vector<Address>> Resolve(const Address& address) = 0;
 
-  // Listens on each of the host's addresses that this machine has. kAllInterfaces means those of
-  // IPv4 and IPv6. Port 0 picks a free one. The receivers must outlive the listener.
+  // Listens on each of the host's addresses that this machine has. kAllInterfaces covers both IPv4
+  // and IPv6. Port 0 picks a free port. The receivers must outlive the listener.
   virtual Result<std::unique_ptr<Listener>> Listen(const Address& address, Receiver* data,
                                                    Receiver* control) = 0;
 

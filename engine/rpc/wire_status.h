@@ -1,11 +1,11 @@
-// A Status in the `code` and `message` of a Reply, a Call or a Notice.
+// Converts a Status to and from the `code` and `message` fields of a Reply, a Call or a Notice.
 #pragma once
 
 #include "engine/rpc/transport.h"
 
 namespace psctl {
 
-// Cuts a message that would not fit a frame's header.
+// Truncates the status message so that it fits in a frame's header.
 template <typename Message>
 void SetStatus(const Status& status, Message* message) {
   message->set_code(static_cast<uint32_t>(status.code()));
