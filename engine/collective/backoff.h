@@ -7,8 +7,8 @@
 
 namespace psctl {
 
-// Paces a loop that polls a library for a result. It only yields at first, and then sleeps for a
-// small share of the time that it has waited.
+// Paces a loop that polls a library for a result. Pause only yields at first, and later sleeps for
+// a small fraction of the time waited so far.
 class Backoff {
  public:
   double waited() const { return clock_.Now() - started_; }
@@ -20,8 +20,8 @@ class Backoff {
   }
 
  private:
-  // Most exchanges are over before a sleeper would wake. But a core that looks busy for longer is
-  // of no use to the thread that reads the next pass.
+  // Most exchanges finish sooner than a sleeping thread could wake. Spinning for longer would take
+  // a core from the thread that reads the next pass.
   static constexpr double kBusySeconds = 0.0005;
 
   const SystemClock clock_ = {};

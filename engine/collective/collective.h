@@ -1,5 +1,5 @@
-// Sums and exchanges of arrays among ranks. Collective mode is written over this alone, and Open
-// MPI and NCCL stand behind it.
+// Collective operations on arrays. Collective mode uses only this interface, which Open MPI and
+// NCCL implement.
 #pragma once
 
 #include <functional>
@@ -15,9 +15,9 @@ namespace psctl {
 // its result. For one thread at a time. After a failure, only the destructor may be called.
 class Collective {
  public:
-  using Sizes = std::span<const size_t>;  // In bytes, for parts that lie one after another.
+  using Sizes = std::span<const size_t>;  // The sizes in bytes of consecutive parts of an array.
 
-  // A wait asks it again and again, and ends with its failure.
+  // Polled during every wait. If it returns a failure, the wait ends with that failure.
   using Check = std::function<Status()>;
 
   struct Operation {
@@ -35,14 +35,15 @@ class Collective {
   virtual size_t rank() const = 0;
   virtual size_t size() const = 0;
 
-  // Arrays may lie in host memory, and for NCCL also on its GPU.
+  // Arrays may be in host memory or, for NCCL, also in the memory of its GPU.
   virtual Status Run(const Operation& operation) = 0;
 
   // Replaces each value with its sum over the ranks.
   Status AllReduce(std::span<float> values);
   Status AllReduce(std::span<double> values);
 
-  // `parts` has one for each rank, which gets the sum of all ranks' parts for it.
+  // `parts` has one part for each rank. Rank r receives, in `own`, the sum of part r over all
+  // ranks.
   Status ReduceScatter(const float* parts, Sizes sizes, float* own) {
     return Run({Operation::Kind::kReduceScatter, parts, sizes, own, sizes.subspan(rank(), 1)});
   }
@@ -55,8 +56,11 @@ class Collective {
     return Run({Operation::Kind::kAllToAll, out, out_sizes, in, in_sizes});
   }
 
-  // These two tell the ranks how much is to come. Each gets a count from every rank.
+  // Sends `own` to every rank, and fills `all` with each rank's count. Ranks use this to learn how
+  // much data an AllGather will bring.
   Status GatherCounts(size_t own, std::vector<size_t>* all);
+  // Sends to_each[r] to rank r, and fills `from_each` with the count from each rank. Ranks use this
+  // to learn how much data an AllToAll will bring.
   Status ExchangeCounts(std::span<const size_t> to_each, std::vector<size_t>* from_each);
 
  private:
@@ -69,7 +73,7 @@ inline size_t Total(std::span<const size_t> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), size_t{0});
 }
 
-// For host memory.
+// The Collective of a job with a single rank. It supports only host memory.
 class CollectiveOfOne final : public Collective {
  public:
   size_t rank() const override { return 0; }

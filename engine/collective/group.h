@@ -20,9 +20,9 @@ class Group {
   virtual size_t rank() const = 0;
   virtual size_t size() const = 0;
 
-  // Sends each member its message, of any size, and returns each one's for this member. So none
-  // returns before all have called. It returns kStopped soon after `cancelled`, which may be null,
-  // says so. After a failure, only the destructor may be called.
+  // Sends to_each[r], of any size, to member r, and returns the message from each member. No call
+  // returns before all members have called. Fails with kStopped soon after `cancelled`, which may
+  // be null, returns true. After a failure, only the destructor may be called.
   virtual Result<Messages> Exchange(Messages to_each, const Cancelled& cancelled) = 0;
 
   Status Barrier() { return Exchange(Messages(size()), nullptr).status(); }
@@ -31,10 +31,11 @@ class Group {
   Result<std::string> Broadcast(size_t from, const std::string& message,
                                 const Cancelled& cancelled = nullptr);
 
-  // Returns this member's of member 0's messages. The others pass none.
+  // Member 0 passes one message for each member, and the others pass an empty vector. Each member
+  // gets its own message.
   Result<std::string> Scatter(Messages to_each, const Cancelled& cancelled = nullptr);
 
-  // Member 0 gets everyone's message, and the others none at all.
+  // Returns every member's message on member 0, and an empty vector on the other members.
   Result<Messages> Gather(std::string message);
 
   Result<Messages> AllGather(const std::string& message) {

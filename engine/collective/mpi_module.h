@@ -1,16 +1,19 @@
-// What psctl asks of lib/psctl/modules/mpi.so. Both are built together, so this may change freely.
+// The interface of lib/psctl/modules/mpi.so. The module and psctl are built together, so the
+// interface may change freely.
 #pragma once
 
 #include "engine/collective/collective.h"
 
 namespace psctl {
 
-// Each function returns MPI's error code, which is 0 for success. One thread may call at a time.
-// Only `start` and `finish` wait; what the others are given must last until their request is done.
+// Each function returns MPI's error code, which is 0 for success. Only one thread may call at a
+// time. Only `start` and `finish` block; the arguments of the other functions must stay valid until
+// their request completes.
 struct MpiModule {
   using Handle = void*;  // A communicator or a request.
 
-  // Parts of an array. They count values for a sum, and bytes otherwise.
+  // An array divided into parts. Counts and offsets are in values for a sum, and otherwise in
+  // bytes.
   struct Parts {
     char* data;
     const int* counts;
@@ -23,7 +26,7 @@ struct MpiModule {
                Handle* request);
   int (*send)(const char* bytes, int count, int to, Handle* request);
 
-  // Takes a message of at most `*count` bytes, if one has come; otherwise `*from` is -1.
+  // Receives a message of at most `*count` bytes. If no message has arrived, sets `*from` to -1.
   int (*receive)(char* bytes, int* count, int* from);
 
   int (*test)(Handle* request, int* done);

@@ -21,7 +21,7 @@ size_t ValueBytes(Kind kind) {
 
 }  // namespace
 
-// A copy of one side of an operation.
+// A copy of the send buffer or the receive buffer of an operation.
 class MpiWorld::Staging {
  public:
   Result<MpiModule::Parts> Prepare(Collective::Sizes sizes, size_t value_bytes) {
@@ -29,7 +29,7 @@ class MpiWorld::Staging {
     if (total / value_bytes > INT32_MAX) {
       return Failed("a step would move {} bytes at once, which is too much for MPI", total);
     }
-    // MPI takes a null array for a special place.
+    // Allocate at least one byte, because MPI gives a null buffer a special meaning.
     if (bytes_.size() <= total) bytes_.resize(total + 1);
     counts_.clear();
     for (const size_t size : sizes) counts_.push_back(static_cast<int>(size / value_bytes));
@@ -55,7 +55,7 @@ template <typename Function, typename... Arguments>
 Status MpiWorld::Call(Function function, Arguments... arguments) {
   const std::lock_guard lock(mutex_);
 #if defined(__SANITIZE_ADDRESS__)
-  // Open MPI never frees some memory, from modules that it unloads before a trace could name them.
+  // Open MPI leaks memory from modules that it unloads before a leak report could name them.
   const __lsan::ScopedDisabler not_ours;
 #endif
   const int code = function(arguments...);
@@ -104,7 +104,8 @@ class MpiWorld::Communicator final : public Collective {
   Status failure_;
 };
 
-// Messages go in rounds, so that none of MPI's counts overflows and the copies stay small.
+// Sends messages in pieces over several rounds, so that MPI's int counts cannot overflow and the
+// staging buffers stay small.
 class MpiWorld::MessageGroup final : public Group {
  public:
   Status Open(MpiWorld& world, const Collective::Check& check) {
@@ -132,12 +133,13 @@ class MpiWorld::MessageGroup final : public Group {
  private:
   struct Heading {
     size_t length;
-    size_t longest;  // Of its sender's messages.
+    size_t longest;  // The length of the sender's longest message to any rank.
   };
 
   size_t PieceBytes() const { return (size_t{4} << 20) / size(); }
 
-  // Returns the length of the longest message between any two ranks.
+  // Exchanges the piece of each message that starts at offset `sent`. Returns the length of the
+  // longest message between any two ranks.
   Result<size_t> ExchangePieces(const Messages& to_each, size_t sent, Messages* received) {
     const auto piece_of = [&](size_t length) {
       return std::min(length - std::min(length, sent), PieceBytes());

@@ -10,24 +10,25 @@
 
 namespace psctl {
 
-// The ranks that mpirun started. A process may start it once. It is thread-safe, and no wait blocks
-// inside MPI, so each can be given up.
+// The ranks that mpirun started. A process may call Start only once. Thread-safe. Waits poll
+// instead of blocking inside MPI, so every wait can be cancelled.
 class MpiWorld {
  public:
-  // `path` is the module's.
+  // `path` is the path of the MPI module.
   static Result<std::unique_ptr<MpiWorld>> Start(const std::string& path);
   ~MpiWorld();
 
   size_t rank() const { return rank_; }
   size_t size() const { return size_; }
 
-  // All ranks make these in the same order, from one thread, and they must not outlive the world. A
-  // collective moves less than 2 GiB at a time, and a group has no limit.
+  // All ranks must create collectives and groups in the same order, from one thread. The results
+  // must not outlive the world. A collective moves less than 2 GiB per operation; a group has no
+  // limit.
   Result<std::unique_ptr<Collective>> NewCollective(Collective::Check check);
   Result<std::unique_ptr<Group>> NewGroup(const Collective::Check& check = nullptr);
 
-  // Notes are short enough to arrive without any more work by their sender. Longer ones are cut.
-  // Neither call waits.
+  // A note is a point-to-point message that is short enough for MPI to deliver without further
+  // calls by the sender. Send truncates longer text. Neither Send nor Receive blocks.
   static constexpr size_t kMaxNoteBytes = 3000;
   struct Note {
     size_t from;
@@ -36,7 +37,8 @@ class MpiWorld {
   Status Send(size_t to, std::string_view text);
   Result<std::optional<Note>> Receive();
 
-  // All ranks call it, as their last use of MPI. If one exits without, mpirun ends the others.
+  // Every rank must call this as its last use of MPI. If a rank exits without calling it, mpirun
+  // kills the other ranks.
   Status Finish();
 
  private:
@@ -44,7 +46,8 @@ class MpiWorld {
   class MessageGroup;
   class Staging;
 
-  // MPI may go on using the memory of a request that was given up, so that belongs to the world.
+  // A communicator and its buffers. The world owns them, because MPI may keep using the memory of a
+  // cancelled request.
   struct Line;
   struct Sending {
     std::string text;

@@ -12,7 +12,8 @@
 namespace psctl {
 namespace {
 
-// Most counts are small, and a logarithm costs as much as the rest of a cell's parsing.
+// The size of the table of logarithms. Most counts are small, and computing a logarithm costs as
+// much as the rest of parsing a cell.
 constexpr size_t kSmallLogs = 4096;
 
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
@@ -24,8 +25,8 @@ std::string_view WithoutSign(std::string_view text) {
   return text.substr(text.starts_with('-') || text.starts_with('+') ? 1 : 0);
 }
 
-// The value of up to four digits, 0 for an empty text, and kSmallLogs or more for any other. No
-// branch depends on the length, which a processor cannot predict.
+// Returns the value of up to four digits, 0 for an empty text, and kSmallLogs or more for any other
+// text. It avoids branching on the number of digits, which is unpredictable.
 size_t ParseSmall(std::string_view text) {
   if (text.size() > 4) return kSmallLogs;
   const size_t size = std::max<size_t>(text.size(), 1);
@@ -34,14 +35,15 @@ size_t ParseSmall(std::string_view text) {
   for (size_t i = 0; i < 4; ++i) {
     word |= uint32_t{static_cast<uint8_t>(digits[std::min(i, size - 1)])} << (8 * i);
   }
-  // Each byte becomes a digit's value, with leading zeros; one past 9 then reaches its top bit.
+  // Convert each byte to its digit's value, and pad with leading zeros. Adding 0x76 then sets the
+  // top bit of any byte above 9.
   word = (word ^ 0x30303030) << (8 * (4 - size));
   if ((((word + 0x76767676) | word) & 0x80808080) != 0) return kSmallLogs;
   word = (word * 10 + (word >> 8)) & 0x00ff00ff;
   return (word & 0xff) * 100 + (word >> 16);
 }
 
-// "1,234" may be just over one, or over a thousand.
+// Whether the comma is ambiguous: "1,234" may mean 1.234 or 1234.
 bool MayBeThousands(std::string_view text) {
   text = WithoutSign(text);
   const size_t comma = text.find(',');
@@ -51,8 +53,8 @@ bool MayBeThousands(std::string_view text) {
 
 constexpr double kFirstInexactWholeNumber = 0x1p53;
 
-// Whether a program printed this for a floating-point number, as in 1e+05 or 1.2345678E7. With
-// neither a decimal mark nor a signed exponent, it is likelier to be hexadecimal.
+// Whether `text` is a floating-point number in scientific notation, such as 1e+05 or 1.2345678E7.
+// Text with neither a decimal mark nor a signed exponent is more likely a hexadecimal id.
 bool IsScientific(std::string_view text) {
   if (text.starts_with('-')) text.remove_prefix(1);
   const size_t e = text.find_first_of("eE");
@@ -63,7 +65,7 @@ bool IsScientific(std::string_view text) {
   return (text[1] == '.' || text[1] == ',') && (e == 2 || IsDigits(text.substr(2, e - 2)));
 }
 
-// The words that databases and forms have for a label, besides true and false.
+// Parses the words other than true and false that databases and forms use for a boolean label.
 std::optional<double> ParseYesOrNo(std::string_view text) {
   const std::string word = Lowercase(text);
   if (word == "yes" || word == "y" || word == "t") return 1;
@@ -212,7 +214,7 @@ Status CellValues::Respell(std::string_view* id, std::string* storage) const {
   }
   if (number == 0 && written[0] == '-') *id = "0";
   if (!scientific) return {};
-  std::array<char, 400> digits;  // The smallest double has 324 zeros.
+  std::array<char, 400> digits;  // The smallest double has 324 decimal places.
   char* end =
       std::to_chars(digits.begin(), digits.end(), number + 0.0, std::chars_format::fixed).ptr;
   std::replace(digits.data(), end, '.', data_.decimal.value_or('.'));
@@ -273,7 +275,7 @@ Status CellValues::Key(const Token& token, const IdSource& source, uint64_t seed
     *key = Hash(id, seed);
     return {};
   }
-  // Languages without unsigned numbers write the upper half of the ids as negative.
+  // Languages without unsigned integers write ids of 2^63 and above as negative numbers.
   const bool negative = id.starts_with('-');
   const std::optional<uint64_t> size = ParseUnsigned(id.substr(negative ? 1 : 0));
   if (!size || (negative && *size > uint64_t{1} << 63)) {

@@ -20,20 +20,21 @@ struct Token {
   std::optional<double> value;
 };
 
-// These read a number whose decimal mark is `decimal`, and return false for anything else. The
-// second also refuses what is not finite or too large.
+// Parses a number whose decimal mark is `decimal`. Returns false if `text` is not a number.
 bool ParseAnyNumber(std::string_view text, char decimal, double* number);
+// Like ParseAnyNumber, but also rejects NaN and magnitudes above CellValues::kMaxMagnitude.
 bool ParseNumber(std::string_view text, char decimal, double* number);
 
-// Whether `text` is how some program writes a NaN.
+// Whether `text` is a common spelling of NaN.
 inline bool IsNan(std::string_view text) {
   return text == "nan" || text == "NaN" || text == "NAN" || text == "-nan";
 }
 
-// What the text of a value means, by a job's settings. Failures are kBadRow. Immutable.
+// Interprets the text of a value according to a job's data settings. Failures are kBadRow.
+// Immutable.
 class CellValues {
  public:
-  // Larger numbers have no square as floats.
+  // The square of a much larger number would overflow a float.
   static constexpr double kMaxMagnitude = 1e19;
 
   // `data` must outlive this.
@@ -48,33 +49,37 @@ class CellValues {
   }
   bool IsMissing(const Token& token) const { return !token.value && IsMissing(token.text); }
 
-  // A time counts as its seconds since 1970. REQUIRES: !IsMissing(token)
+  // Parses a token as a number. A time becomes seconds since 1970. REQUIRES: !IsMissing(token)
   Status Number(const Token& token, double* number) const;
 
-  // `format` is as in IdSource. REQUIRES: !IsMissing(token)
+  // Parses a token as a time. `format` is an IdSource::time_format. REQUIRES: !IsMissing(token)
   Status Time(const Token& token, const std::string& format, Instant* time) const;
 
-  // A short cut for a whole number of up to four digits, or an empty text, which gives 0. Returns
-  // false for any other. An optional would come back through memory, and stall its reader.
+  // A fast path for small whole numbers of up to four digits; an empty text gives 0. If it returns
+  // false, use Number instead. The result is an output parameter, because an optional would be
+  // returned through memory and stall the caller.
   bool SmallNumber(std::string_view text, size_t* number) const;
 
-  // sign(x) ln(1 + |x|). REQUIRES, for the second: SmallNumber gave the number.
+  // Returns sign(x) ln(1 + |x|).
   static float Log(double x);
+  // Log by table lookup. REQUIRES: `number` came from a successful SmallNumber.
   float SmallLog(size_t number) const { return small_logs_[number]; }
 
   Status TargetValue(const Token& token, const Target& target, double* value) const;
 
-  // `seed` is the hash of the source's id space. REQUIRES: the token has a text, and the source is
-  // not of fitted bins.
+  // Returns the key of a bucket of numbers. `seed` is the hash of the source's id space.
   static uint64_t BucketKey(int64_t bucket, uint64_t seed);
+  // Computes a token's key. `seed` is the hash of the source's id space.
+  // REQUIRES: the token has a text, and the source does not use fitted bins.
   Status Key(const Token& token, const IdSource& source, uint64_t seed, uint64_t* key) const;
 
-  // Changes an id to the one spelling that its value has, whichever program wrote it. The result
-  // may lie in `storage`. Every id of every format and request goes through this.
+  // Rewrites an id in its canonical spelling, so that a value has the same key whichever program
+  // wrote it. The result may point into `storage`. The same rules apply to every format and to
+  // requests.
   Status Respell(std::string_view* id, std::string* storage) const;
 
-  // A short cut: if this is true, the cell is one id, has a value, and needs no respelling. It has
-  // one branch that depends on the text, since that is all a processor can afford to predict.
+  // A fast path: true means that the cell is a single id, is not missing, and needs no respelling.
+  // The tests are combined without branching, because branches on the text are unpredictable.
   // REQUIRES: !cell.empty()
   bool IsPlainId(std::string_view cell) const {
     const size_t last = cell.size() - 1;
@@ -87,11 +92,12 @@ class CellValues {
            0;
   }
 
-  // Tools that meet a gap in a column of whole numbers write 260 as 260.0. This undoes that.
+  // Turns "260.0" into "260". Some tools write a column of integers as floats if it has missing
+  // values.
   std::string_view WithoutZeroFraction(std::string_view id) const {
     if (id.size() < 2) return id;
-    // One branch for the last two bytes, since too many ids end in a zero for that to be predicted.
-    // Neither decimal mark is above '0'.
+    // Test the last two bytes in one branch: so many ids end in '0' that testing the last byte
+    // alone would be unpredictable. Both decimal marks sort below '0'.
     const bool may_have = ((id.back() ^ '0') | (id[id.size() - 2] > '0' ? 1 : 0)) == 0;
     return may_have ? WithoutFractionOfZeros(id) : id;
   }
@@ -105,9 +111,10 @@ class CellValues {
   std::vector<std::string> missing_;
   std::vector<float> small_logs_;
   size_t longest_missing_ = 0;
-  std::array<bool, 256> begins_missing_ = {};  // By a text's first byte.
+  std::array<bool, 256> begins_missing_ = {};  // Indexed by a text's first byte.
 
-  // By a cell's first byte: the longest that could be missing, a truth value, a list or negative.
+  // Indexed by a cell's first byte: the greatest length at which the cell could be a missing value,
+  // a boolean, a list or a negative number.
   std::array<size_t, 256> suspect_sizes_ = {};
   bool digits_may_be_missing_ = false;
 };

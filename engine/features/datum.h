@@ -11,8 +11,8 @@ struct Instant {
   int32_t nanoseconds = 0;
 };
 
-// One value of a request, or of a format that has types. An empty text is no value, and so is NaN.
-// A truth value is the text "true" or "false".
+// One value from a request, or from a typed file format. An empty text or a NaN is a missing value.
+// A boolean is the text "true" or "false".
 using Datum = std::variant<std::string_view, int64_t, uint64_t, double, float, Instant>;
 
 }  // namespace psctl

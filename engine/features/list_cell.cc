@@ -37,7 +37,7 @@ void AppendUtf8(uint32_t code, std::string* text) {
   for (int i = tail - 1; i >= 0; --i) *text += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
 }
 
-// Takes what follows a backslash, in Python or JSON.
+// Consumes the Python or JSON escape sequence after a backslash, and appends its value to `text`.
 bool TakeEscape(std::string_view* rest, std::string* text) {
   constexpr std::string_view kLetters = "nrtbf\\/'\"";
   constexpr std::string_view kMeanings = "\n\r\t\b\f\\/'\"";
@@ -87,7 +87,7 @@ bool ListCell::TakeWord(std::string_view* rest, char decimal) {
   if (word.starts_with("np.") && word.ends_with('_')) word = word.substr(3, word.size() - 4);
   const bool is_truth = EqualsIgnoringCase(word, "true") || EqualsIgnoringCase(word, "false");
   if (double number = 0; !is_truth && !ParseAnyNumber(word, '.', &number)) return false;
-  if (word.ends_with('.')) word.remove_suffix(1);  // NumPy writes 1.0 so.
+  if (word.ends_with('.')) word.remove_suffix(1);  // NumPy writes 1.0 as "1.".
   for (const char c : word) texts_ += c == '.' ? decimal : c;
   return true;
 }

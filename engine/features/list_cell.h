@@ -16,13 +16,14 @@ class ListCell {
     return cell.size() >= 2 && (cell.front() == '[' || cell.front() == '(' || cell.front() == '{');
   }
 
-  // Returns false if the cell is no such list, as "[deleted]" is not. A feature with a `separator`
-  // is known to hold lists. It may have round or curly brackets too, and bare words with that
-  // separator between them. Numbers get `decimal` as their mark. Fails, as kBadRow, if the list was
-  // abridged when it was printed.
+  // Parses the cell into items(). Returns false if it is not a list; "[deleted]" is not, for
+  // example. A non-empty `separator` means that the feature is known to hold lists, so round or
+  // curly brackets are accepted too, and so are unquoted words between separators, except in round
+  // brackets. Numbers are rewritten with `decimal` as their decimal mark. Fails with kBadRow if the
+  // list was printed abridged, with "...".
   Result<bool> Parse(std::string_view cell, std::string_view separator, char decimal);
 
-  // An item without a value is empty. They are valid until the next Parse, while the cell is.
+  // A missing item is empty. The items are valid until the next Parse, and only while the cell is.
   const std::vector<std::string_view>& items() const { return items_; }
 
  private:
@@ -31,7 +32,7 @@ class ListCell {
   bool TakeWord(std::string_view* rest, char decimal);
 
   std::vector<std::string_view> items_;
-  std::string texts_;  // Reserved beforehand, so that the items stay in place.
+  std::string texts_;  // Reserved in advance, so that appending never invalidates items_.
   bool abridged_ = false;
 };
 

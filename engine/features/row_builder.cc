@@ -12,8 +12,8 @@
 namespace psctl {
 namespace {
 
-// A cell is a list if it is written as one, or else if a separator cuts it into values. A column
-// that is wanted whole has no separator at all, not even an empty one.
+// How a cell is split into values. A cell written as a list is parsed as a list; any other cell is
+// split at the separator, unless that is empty. nullopt means that the cell is never split.
 using Separator = std::optional<std::string_view>;
 
 template <typename Visit>
@@ -37,7 +37,7 @@ Status ForEachInCell(std::string_view cell, Separator separator, const CellValue
   return visit(Token{cell, {}});
 }
 
-// A row of a table, without lists other than those written into cells.
+// A table row given as cells. Any lists are written inside a cell's text.
 struct Cells {
   template <typename Visit>
   Status ForEach(size_t column, Separator separator, const CellValues& values, Visit visit) const {
@@ -137,7 +137,7 @@ class RowBuilder::Builder {
     return rows_.keys.size() <= key_limit_ ? Status() : TooManyKeys();
   }
 
-  // `number` is NaN for no value. In the formats with values, what is left out is 0.
+  // `number` is NaN for a missing value. In formats like libsvm, an omitted value means 0.
   void AddNumber(const DenseFeature& feature, size_t position, double number) {
     if (std::isnan(number) && job_.data.HasValues()) number = 0;
     rows_.numbers.push_back(number);
@@ -152,7 +152,8 @@ class RowBuilder::Builder {
                                                                  : static_cast<float>(number);
   }
 
-  // Takes the usual cell of a table, which is one small number and cannot fail, or returns false.
+  // A fast path for the usual table cell, a single small number. Returns false, having consumed
+  // nothing, if the cell needs AddDense.
   bool AddPlainNumber(const DenseFeature& feature) {
     if constexpr (std::is_same_v<Source, Cells>) {
       size_t small = 0;
@@ -183,10 +184,11 @@ class RowBuilder::Builder {
     }
   }
 
-  // The same for as many slots as it can, from `slot` on. Returns the first that is left.
+  // A fast path for consecutive slots, from `slot` on, whose cell is a single plain id. Returns the
+  // first slot that it did not handle.
   size_t AddPlainIds(size_t slot) {
     if constexpr (std::is_same_v<Source, Cells>) {
-      constexpr size_t kMostAtOnce = 64;  // So that a run that ends early has cost little.
+      constexpr size_t kMostAtOnce = 64;  // Limits the wasted resizing if the loop stops early.
       const size_t count = std::min(plan_.plain_runs_[slot], kMostAtOnce);
       const size_t first = slot;
       size_t keys = rows_.keys.size();
@@ -210,7 +212,7 @@ class RowBuilder::Builder {
     return slot;
   }
 
-  // Visits the values of the next column in use.
+  // Consumes the next entry of uses_, and visits that column's values.
   template <typename Visit>
   Status Take(Separator separator, Visit visit) {
     return source_.ForEach(plan_.uses_[use_++], separator, values_, visit);
@@ -224,7 +226,7 @@ class RowBuilder::Builder {
     });
   }
 
-  // With both marks in one column, one of them must be between thousands.
+  // Rejects a column that mixes "." and ",", since one of them must be a thousands separator.
   Status CheckDecimalMark(const Token& token) {
     const size_t at = decimal_marks_.empty() ? kNowhere : token.text.find_first_of(".,");
     if (at == kNowhere || ListCell::MayBe(SourceText())) return {};
@@ -237,13 +239,13 @@ class RowBuilder::Builder {
         Quote(token.text), mark);
   }
 
-  // The whole cell of the column that was taken last, if this is a row of cells.
+  // Returns the whole cell of the column last consumed, or "" if the source is not Cells.
   std::string_view SourceText() const {
     if constexpr (std::is_same_v<Source, Cells>) return source_.At(plan_.uses_[use_ - 1]);
     return {};
   }
 
-  // A table's list becomes what a cell would hold for it.
+  // If the next text column is a list in a table format, stores it as a JSON list and returns true.
   bool AddListText() {
     if constexpr (std::is_same_v<Source, Fields>) {
       const Field& field = source_.fields[plan_.uses_[use_]];
@@ -292,7 +294,7 @@ class RowBuilder::Builder {
     double weight = 1;
     if (source.HoldsIds()) {
       weight = token.value.value_or(1);
-      // Vowpal Wabbit drops such a feature, so it must not be counted as shown.
+      // Vowpal Wabbit drops a feature of weight 0, so it must not count as a show.
       if (weight == 0 && job_.data.format == DataSpec::Format::kVw && job_.data.canonical) {
         return {};
       }
@@ -318,8 +320,9 @@ class RowBuilder::Builder {
     return Take(source.separator, [&](const Token& token) { return AddKey(token, source, seed); });
   }
 
-  // A cross is built at the end of the row's keys: what it has so far, then the next column's keys,
-  // then their products, which replace both.
+  // A cross is built in place at the end of the row's keys. For each further column, its keys are
+  // appended after the partial cross, then all their pairwise combinations, and then both inputs
+  // are erased.
   Status AddSlot(const Slot& slot, const std::vector<uint64_t>& seeds) {
     const size_t begin = rows_.keys.size();
     PSCTL_TRY(AddKeys(slot.sources[0], seeds[0]));

@@ -12,16 +12,17 @@ namespace psctl {
 
 // Which of a row's columns are read, besides its features.
 enum class Purpose {
-  kTraining,        // Targets and texts.
-  kProfiling,       // Those, and Rows::numbers. Dense features need not have been fitted yet.
-  kScoring,         // Neither.
-  kScoringWithIds,  // Texts, which in a model's job are the row id alone.
+  kTraining,        // Targets and text columns.
+  kProfiling,       // As kTraining, and fills Rows::numbers. Dense features may be unfitted.
+  kScoring,         // Neither targets nor text columns.
+  kScoringWithIds,  // Text columns; in an exported model's job, just the row id.
 };
 
 // A column's values in a request, or in a format that has lists.
 struct Field {
   std::vector<Token> tokens;
-  bool is_cell = false;  // There is one token, which a feature's separator cuts as it does in CSV.
+  // If true, there is one token, which is split at the feature's separator like a CSV cell.
+  bool is_cell = false;
 };
 
 // Turns the text of a row into features, the same way wherever the text came from. Immutable.
@@ -29,7 +30,8 @@ class RowBuilder {
  public:
   static constexpr size_t kMaxKeysPerRow = 65'536;
 
-  // `job` must outlive the builder. Its dense features may be fitted until the first row is added.
+  // `job` must outlive the builder. The job's dense features may still be fitted after
+  // construction, until the first row is added.
   RowBuilder(const Job& job, Purpose purpose);
 
   const Job& job() const { return job_; }
@@ -42,10 +44,15 @@ class RowBuilder {
   // The distinct columns that a row needs.
   const std::vector<std::string>& columns() const { return columns_; }
 
-  // Whether a net sees columns()[i].
+  // Whether columns()[i] is an input of the net.
   bool IsFeature(size_t i) const;
 
-  // These add one row. A failure is kBadRow, names the column, and leaves `rows` as it was.
+  // Each Add appends one row to `rows`. On failure it leaves `rows` unchanged and names the column;
+  // the code is kBadRow, except as noted.
+  //
+  // In this overload, the value of columns()[i] is cells[positions[i]]. `decimal_marks` is either
+  // empty, or records the decimal mark seen so far in each column, with 0 for none. A number with
+  // the other mark then fails with kBadData.
 
   // columns()[i] is cells[positions[i]]. Unless `decimal_marks` is empty, it has the mark that each
   // column's numbers have had so far, or 0. A number with the other mark is then kBadData.
@@ -58,7 +65,8 @@ class RowBuilder {
   // columns()[i] is fields[i].
   Status Add(std::span<const Field> fields, Rows* rows) const;
 
-  // The key of one value of a slot. That of a cross is its columns' values joined by "*".
+  // Returns the key of one value of a slot. For a cross, `value` is the columns' values joined by
+  // "*".
   Result<uint64_t> Key(size_t slot, std::string_view value) const;
 
  private:
@@ -74,14 +82,16 @@ class RowBuilder {
   std::vector<size_t> uses_;
   size_t first_feature_use_ = 0;
 
-  // For each slot: the hash of each source's id space, then that of a cross's own.
+  // For each slot: the hash of each source's id space, followed by the hash of the cross's id
+  // space.
   std::vector<std::vector<uint64_t>> seeds_;
 
   // For each dense feature, the key of each of its bins.
   std::vector<std::vector<uint64_t>> bin_keys_;
   size_t first_bin_slot_ = 0;
 
-  // How many slots in a row, from each on, have one hashed id in a cell, without a weight.
+  // For each slot: the number of consecutive slots, starting there, whose cell is one hashed,
+  // unweighted id.
   std::vector<size_t> plain_runs_;
 };
 

@@ -20,24 +20,26 @@ struct Rows {
         text_width(job.texts.size()),
         weighted(job.HasKeyWeights()) {}
 
-  // Keeps the memory.
+  // Removes all rows, but keeps the allocated memory.
   void Clear();
 
-  // Makes room for a little more than `other` holds. Growing to that would touch twice the memory.
+  // Reserves slightly more than `other` holds. Growing to that size by doubling would touch twice
+  // the memory.
   void ReserveLike(const Rows& other);
 
-  // Drops what has been added of a row that is not counted yet.
+  // Discards the values of a partly added row, which `count` does not include yet.
   void DropUnfinishedRow();
 
-  // Copies all but the texts, which nets never need. REQUIRES: `from` is of the same job.
+  // Appends a row of `from` without its texts, which nets never need.
+  // REQUIRES: `from` was built for the same job.
   void AddRow(const Rows& from, size_t row);
 
-  // These two copy the texts too, and the second no features. REQUIRES: all rows here were added
-  // in the same way.
+  // Appends a row of `from` with its texts. REQUIRES: every row here was added by AddWholeRow.
   void AddWholeRow(const Rows& from, size_t row);
+  // Appends only a row's targets and texts. REQUIRES: every row here was added by AddLabels.
   void AddLabels(const Rows& from, size_t row);
 
-  // For another trainer of the job.
+  // Serialize and deserialize the rows, to send them to another trainer of the job.
   void PackInto(std::string* out) const;
   Status UnpackFrom(std::string_view* in);
 
@@ -50,7 +52,7 @@ struct Rows {
 
   float Target(size_t row, size_t target) const { return targets[row * target_width + target]; }
 
-  // The same as a double. An accessor's input is not rounded to a float on the way.
+  // Like Target, but in double precision, so that an accessor's input is not rounded to a float.
   double ExactTarget(size_t row, size_t target) const {
     return exact_width > 0 ? exact_targets[row * exact_width + target] : Target(row, target);
   }
@@ -66,7 +68,8 @@ struct Rows {
   size_t dense_width;
   size_t slot_count;
   size_t target_width;
-  size_t exact_width;  // As target_width if an accessor reads more than labels, and otherwise 0.
+  // target_width if an accessor's inputs include a target that is not a label; otherwise 0.
+  size_t exact_width;
   size_t text_width;
   bool weighted;
 
@@ -80,9 +83,9 @@ struct Rows {
   std::string texts;
   std::vector<size_t> text_offsets = {0};
 
-  // The dense features as they were read, with NaN for no value. Rows that were read for
-  // Purpose::kProfiling have [count][dense_width]. Otherwise this is the builder's scratch space.
-  // Copies and other trainers never get them.
+  // The dense features before transformation, with NaN for a missing value. For rows read with
+  // Purpose::kProfiling, the shape is [count][dense_width]; otherwise this is the builder's scratch
+  // space. It is neither copied by the Add methods nor packed.
   std::vector<double> numbers;
 
  private:
@@ -99,7 +102,8 @@ struct Rows {
   void AddTexts(const Rows& from, size_t row);
 };
 
-// Whether a head's label is positive in a row, with those of the heads that it is given.
+// Whether a head's label is positive in a row. A head that is conditional on another head (`given`)
+// is positive only if that head is positive too.
 inline bool IsPositive(const Job& job, size_t head, const Rows& rows, size_t row) {
   const Head& spec = job.heads[head];
   return rows.Target(row, spec.target) != 0 &&

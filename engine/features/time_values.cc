@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kDaySeconds = 86'400;
 
-// Takes pieces from the front of a text. After a piece that is not there, ok() is false.
+// Consumes a text from the front. ok() becomes false once an expected piece is missing or invalid.
 class TimeScanner {
  public:
   explicit TimeScanner(std::string_view text) : rest_(text) {}
@@ -61,7 +61,7 @@ void AddTimeOfDay(TimeScanner& scanner, Instant* time) {
 }
 
 std::tm Calendar(Instant time) {
-  // A Parquet file can hold times whose year no int could.
+  // Clamp the time, because a Parquet file can hold times whose year would overflow an int.
   constexpr int64_t kFarthest = int64_t{1} << 55;
   const std::time_t seconds = std::clamp(time.seconds, -kFarthest, kFarthest);
   std::tm calendar = {};

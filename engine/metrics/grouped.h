@@ -9,14 +9,14 @@
 
 namespace psctl {
 
-// Means of the exact AUC within each group that has both classes.
+// The exact AUC of each group, averaged over the groups that have both classes.
 struct GroupAuc {
   uint64_t groups = 0;
   std::optional<double> mean;
-  std::optional<double> weighted;  // By the groups' examples.
+  std::optional<double> weighted;  // Each group counts by its total example weight.
 };
 
-// Examples by group, such as a user or a slice. It keeps each one, in 24 bytes.
+// Collects examples by group, such as a user or a slice. It stores every example, at 24 bytes each.
 class GroupedExamples {
  public:
   void Add(uint64_t group, float logit, bool positive, float weight) {
@@ -35,7 +35,7 @@ class GroupedExamples {
     bool positive;
   };
 
-  // Calls visit(begin, end) for each group, whose examples ascend by logit.
+  // Calls visit(begin, end) for each group, with its examples sorted by ascending logit.
   template <typename Visit>
   void Walk(Visit visit);
 

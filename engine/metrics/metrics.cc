@@ -30,7 +30,7 @@ double Metrics::Add(float logit, bool positive, double weight) {
   Bucket& bucket = PageAt(index / kPageBuckets)[index % kPageBuckets];
   (positive ? bucket.positives : bucket.negatives) += weight;
 
-  // In this form, neither overflows nor loses a tiny value.
+  // This form of the sigmoid and the loss cannot overflow, and keeps tiny values accurate.
   const double odds = std::exp(-std::abs(double{logit}));
   const double predicted = (logit < 0 ? odds : 1) / (1 + odds);
   const double loss = std::max(positive ? -logit : logit, 0.0F) + std::log1p(odds);
@@ -115,8 +115,9 @@ std::optional<double> Metrics::Auc() const {
   return ordered_pairs / (negatives * sums_.positives);
 }
 
-// Groups neighbouring predictions until a group's click rate is known within 5%, and averages how
-// far those rates are from the predictions. A group that spans 0.01 before then is dropped.
+// Groups neighbouring predictions until a group's click rate has a relative standard error below
+// 5%, and averages the relative gap between the groups' actual and predicted rates. A group whose
+// predictions span 0.01 before it reaches that precision is dropped.
 std::optional<double> Metrics::BucketError() const {
   constexpr double kMaxSpan = 0.01;
   constexpr double kMaxRelativeError = 0.05;

@@ -13,7 +13,7 @@ namespace psctl {
 
 double Sigmoid(double logit);
 
-// What is empty is undefined: AUC with one class, anything with no examples.
+// A score is nullopt where it is undefined: AUC with only one class, or any score with no examples.
 struct Scores {
   uint64_t examples = 0;
   std::optional<double> auc;
@@ -26,27 +26,28 @@ struct Scores {
   std::optional<double> bucket_error;
 };
 
-// Sums over examples, from which scores are computed. Each worker keeps its own; merge them first
-// and compute once, because an average of AUCs is no AUC.
+// Accumulates the sums from which scores are computed. Each worker keeps its own Metrics. Merge
+// them first and compute once, because averaging AUCs does not give the overall AUC.
 class Metrics {
  public:
-  // Returns the example's log loss, without its weight. REQUIRES: `logit` is finite.
+  // Adds an example and returns its unweighted log loss. REQUIRES: `logit` is finite.
   double Add(float logit, bool positive, double weight = 1);
 
-  // A hint that this will soon be added, which would otherwise wait for memory.
+  // Prefetches the bucket for `logit`, so that a later Add does not stall on a cache miss.
   void Expect(float logit) const;
 
   void Merge(const Metrics& other);
 
-  // The same across processes: the second merges what the first wrote, from the front of `*in`.
+  // Appends these sums to `*out`, for another process to merge.
   void PackInto(std::string* out) const;
+  // Merges sums that PackInto wrote, consuming them from the front of `*in`.
   Status MergePacked(std::string_view* in);
 
   Scores Compute() const;
 
  private:
-  // The buckets are uniform in the logit, so that tiny probabilities stay apart. Pages of them are
-  // allocated when first hit.
+  // The histogram's buckets are uniform in the logit, so that tiny probabilities fall in different
+  // buckets. Each page of buckets is allocated on first use.
   static constexpr double kLogitLimit = 32;
   static constexpr size_t kPages = 1024;
   static constexpr size_t kPageBuckets = 1024;
@@ -58,7 +59,7 @@ class Metrics {
   };
   using Page = std::array<Bucket, kPageBuckets>;
 
-  // All but the first are weighted.
+  // Every sum except `examples` is weighted.
   struct Sums {
     void Add(const Sums& other);
 
@@ -74,7 +75,7 @@ class Metrics {
   static size_t BucketOf(float logit);
   Page& PageAt(size_t page);
 
-  // Calls visit(logit, bucket) for those that are not empty, lowest first.
+  // Calls visit(logit, bucket) for each non-empty bucket, by ascending logit.
   template <typename Visit>
   void ForEachBucket(Visit visit) const;
 

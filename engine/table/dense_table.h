@@ -9,16 +9,16 @@
 
 namespace psctl {
 
-// One server's share of a net's weights, with their optimizer state, and the net's data_norm
-// statistics if it is their owner. Positions count from the start of the whole net. For one thread
-// at a time.
+// One server's share of a net's weights, with their optimizer state. One server also holds the
+// net's data_norm statistics. Weight positions count from the start of the whole net. Not
+// thread-safe.
 class DenseTable {
  public:
-  // Everything begins as zeros, but for what the optimizer puts in its state.
+  // All values start as zeros, except for state that the optimizer initializes.
   DenseTable(std::shared_ptr<const Optimizer> optimizer, size_t weight_count,
              size_t norm_stats_size, Partition partition);
 
-  size_t total() const { return total_; }  // Of the whole net.
+  size_t total() const { return total_; }  // The number of weights in the whole net.
   size_t begin() const { return begin_; }
   size_t end() const { return begin_ + weights_.size(); }
 
@@ -32,14 +32,15 @@ class DenseTable {
     return std::span(weights_).subspan(first - begin_, count);
   }
 
-  // Of the block that starts at `first`. REQUIRES: it is in this share.
+  // The weights, or the optimizer state, of the block that starts at `first`.
+  // REQUIRES: the block is in this share.
   std::span<float> BlockWeights(size_t first);
   std::span<float> BlockState(size_t first);
 
   // The optimizer's state for all blocks of this share, in order.
   std::span<float> states() { return states_; }
 
-  // Empty unless this server owns them.
+  // The data_norm statistics. Empty unless this server owns them.
   std::span<double> norm_stats() { return norm_stats_; }
 
   // Takes one step along the mean gradient. `sums` add up the gradients of `examples` examples.
@@ -54,7 +55,7 @@ class DenseTable {
   const std::shared_ptr<const Optimizer> optimizer_;
   const size_t total_;
   const size_t begin_;
-  const size_t block_state_;  // The floats of state for a whole block.
+  const size_t block_state_;  // The number of state floats for a full block.
   std::vector<float> weights_;
   std::vector<float> states_;
   std::vector<double> norm_stats_;

@@ -7,26 +7,29 @@
 
 namespace psctl {
 
-// Turns rows of another layout into an accessor's own, by the names of their fields, as
-// psctl/plugin.h describes. What has no match starts as in a new row. For one thread at a time.
+// Converts rows of another layout to an accessor's layout by matching field names, as
+// psctl/plugin.h describes. A field without a match starts as it would in a new row. Not
+// thread-safe.
 class RowConverter {
  public:
-  // Whether the optimizers are those that wrote the states.
+  // Whether each optimizer is the same as the one that wrote the old rows' state.
   struct SameOptimizers {
     bool scalar;
     bool vector;
   };
 
-  // Fails, as kInvalidArgument, unless both have the weights, and `to` has room for its optimizers'
-  // states. REQUIRES: their dims are equal.
+  // Fails with kInvalidArgument unless both layouts have the weight fields, and `to` has fields for
+  // its optimizers' state. REQUIRES: both layouts have the same dim.
   static Result<RowConverter> Create(const RowLayout& from, const Accessor& to,
                                      SameOptimizers same);
 
-  // Fails if a value does not fit its new field. REQUIRES: `table` has the accessor.
+  // Converts `rows` and adds them to `table`. Fails if a value does not fit its new field.
+  // REQUIRES: `table` uses the accessor that was passed to Create.
   Status Add(const psctl_rows& rows, SparseTable* table);
 
-  // The fields that start anew, and those that are lost.
+  // The names of the new layout's fields that are initialized instead of copied.
   const std::vector<std::string>& fresh() const { return fresh_; }
+  // The names of the old layout's fields that the new layout lacks.
   const std::vector<std::string>& dropped() const { return dropped_; }
 
  private:
@@ -43,7 +46,8 @@ class RowConverter {
   std::vector<std::string> fresh_;
   std::vector<std::string> dropped_;
 
-  // What is not copied is the same in every row, so these are prepared once.
+  // Templates for a converted row. The fields that are not copied are the same in every row, so
+  // they are initialized only once.
   std::string new_head_;
   std::string new_tail_;
   std::string head_;

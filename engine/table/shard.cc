@@ -10,7 +10,7 @@
 namespace psctl {
 namespace {
 
-// Small, because every shard of every table has one that is partly empty.
+// Kept small, because every shard of every table has one partly empty chunk.
 constexpr size_t kChunkBytes = 8 << 10;
 
 // Tiny, because a small table has only a few rows in each shard.
@@ -18,7 +18,8 @@ constexpr size_t kFirstSlots = 6;
 
 }  // namespace
 
-// Shards fill at the same pace. Unequal sizes keep them from all growing in one request.
+// Shards fill at the same rate. Giving them different index sizes keeps them from all rehashing in
+// the same request.
 Shard::Shard(size_t number, size_t head_stride)
     : staggered_slots_(32 + number % 16),
       row_bytes_(sizeof(Row) + head_stride),

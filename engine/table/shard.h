@@ -15,7 +15,7 @@
 
 namespace psctl {
 
-// The front of a stored row. The accessor's head follows it.
+// The header of a stored row. The accessor's head follows it in memory.
 struct Row {
   static constexpr uint32_t kNoTail = UINT32_MAX;
 
@@ -26,29 +26,30 @@ struct Row {
   static Row* OfHead(void* head) { return static_cast<Row*>(head) - 1; }
 };
 
-// The rows of one logical shard, in the order of their creation, and an open-addressed index over
-// them. An entry of the index is 32 bits: the row's handle plus one, and above it as many bits of
-// the hash as fit. So each key is stored once, and a probe rarely touches a wrong row.
+// The rows of one logical shard, in creation order, and an open-addressed index over them. An index
+// entry is 32 bits: the low bits are the row's handle plus one, and the remaining bits are a tag
+// taken from the hash. So each key is stored only once, and a probe rarely reads the wrong row.
 //
 // `hash` is always Mix(key).
 class Shard {
  public:
   Shard(size_t number, size_t head_stride);
 
-  // The mean memory of shards that have `rows` rows on average.
+  // Estimates the mean memory per shard, if shards have `rows` rows on average.
   static double EstimateBytes(size_t head_stride, double rows);
 
   uint32_t size() const { return rows_.size(); }
   Row* At(uint32_t handle) const { return reinterpret_cast<Row*>(rows_.At(handle)); }
 
-  // A lookup misses the cache twice. For many keys, call each of these for all before the next.
+  // A lookup has two cache misses: the index, then the row. To overlap the misses of many keys,
+  // call PrefetchIndex for all of them, then Guess for all of them, and only then read the rows.
   [[gnu::always_inline]] void PrefetchIndex(uint64_t hash) const {
     const size_t home = Home(hash);
     Prefetch(&index_[home], std::min<size_t>(8, index_.size() - home) * sizeof(uint32_t));
   }
 
-  // Returns the row that is nearly always the key's if the key has one, and null only if it has
-  // not.
+  // Returns the first row whose tag matches, without reading the row. That is nearly always the
+  // key's row, if the key has one. Null means that the key is certainly absent.
   Row* Guess(uint64_t hash) const {
     return Probe(hash, [](const Row* /*row*/) { return true; }).second;
   }
@@ -57,8 +58,8 @@ class Shard {
     return Probe(hash, [key](const Row* row) { return row->key == key; }).second;
   }
 
-  // The key's row, and whether it is new. A new one has no tail, and its head is arbitrary. Other
-  // rows stay where they are.
+  // Returns the key's row, and whether it was just added. A new row has no tail, and its head is
+  // uninitialized. Adding a row does not move the other rows.
   std::pair<Row*, bool> FindOrAdd(uint64_t key, uint64_t hash, Arena& arena) {
     if (IsFull(size(), index_.size())) Reserve(size_t{size()} + 1);
     const auto [slot, found] = Probe(hash, [key](const Row* row) { return row->key == key; });
@@ -70,23 +71,23 @@ class Shard {
 
   void ZeroHead(Row* row) const { std::memset(row->head(), 0, row_bytes_ - sizeof(Row)); }
 
-  // Grows the index at once, as far as that many rows would.
+  // Grows the index in one step to the size that `rows` rows need.
   void Reserve(size_t rows);
 
-  // Drops the rows whose flag is 0, and moves the others up in order.
+  // Removes the rows whose flag is 0, and compacts the remaining rows, keeping their order.
   void Filter(std::span<const uint8_t> keep);
 
  private:
   static bool IsFull(size_t rows, size_t slots) { return rows * 4 >= slots * 3; }
 
-  // The top bits of the hash chose the shard; the next 32 choose the slot, and the low ones the
-  // tag.
+  // Returns the first slot to probe. The top 10 bits of the hash select the shard, the next 32
+  // select the slot, and the low bits form the tag.
   size_t Home(uint64_t hash) const { return (((hash >> 22) & UINT32_MAX) * index_.size()) >> 32; }
   uint32_t Tag(uint64_t hash) const { return static_cast<uint32_t>(hash << handle_bits_); }
   size_t NextSlot(size_t slot) const { return slot + 1 == index_.size() ? 0 : slot + 1; }
 
-  // Passes up to seven slots that are full and have other tags. How many is anyone's guess, so no
-  // branch depends on it.
+  // Skips up to seven occupied slots whose tags differ from `tag`. Their number is unpredictable,
+  // so it is computed without branching.
   size_t Skip(size_t slot, uint32_t tag) const {
     if (slot + 8 > index_.size()) return slot;
     const uint32_t mask = UINT32_MAX << handle_bits_;
@@ -95,7 +96,7 @@ class Shard {
     return slot + std::countr_zero(stops | 0x80);
   }
 
-  // Returns the slot at which it ends, and the row there unless that is free.
+  // Returns the slot where probing stopped and the accepted row, or null if that slot is empty.
   template <typename Accept>
   std::pair<size_t, Row*> Probe(uint64_t hash, Accept accept) const {
     const uint32_t tag = Tag(hash);
@@ -113,7 +114,7 @@ class Shard {
 
   std::vector<uint32_t> index_;
   int handle_bits_ = 0;
-  uint32_t staggered_slots_;  // The index doubles up to this size, and then grows by halves.
+  uint32_t staggered_slots_;  // The index doubles up to this size, then grows by 50% at a time.
   size_t row_bytes_;
   Slab rows_;
 };

@@ -1,5 +1,5 @@
-// Where keys and dense weights live. Checkpoints depend on the shards and the blocks, but not on
-// which server holds them.
+// Assigns keys to shards and dense weights to blocks, and both to servers. Checkpoints depend on
+// the shards and the blocks, but not on which server holds them.
 #pragma once
 
 #include <cstddef>
@@ -23,18 +23,19 @@ constexpr size_t BlockCount(size_t weights) {
   return (weights + kBlockWeights - 1) / kBlockWeights;
 }
 
-// One server's or rank's share of everything.
+// Identifies one server's or rank's share of the model: share `index` of `count`.
 struct Partition {
   size_t index = 0;
   size_t count = 1;
 
   static constexpr size_t OwnerOfShard(size_t shard, size_t servers) {
-    // Far faster than in 64 bits.
+    // 32-bit division is much faster than 64-bit division.
     return static_cast<uint32_t>(shard) % static_cast<uint32_t>(servers);
   }
   constexpr bool OwnsShard(size_t shard) const { return OwnerOfShard(shard, count) == index; }
 
-  // Its weights of a net are [WeightsBegin, WeightsEnd): whole blocks, and possibly none.
+  // This share holds a net's weights [WeightsBegin, WeightsEnd). The range is made of whole blocks,
+  // and may be empty.
   constexpr size_t WeightsBegin(size_t weights) const {
     const size_t begin = BlockCount(weights) * index / count * kBlockWeights;
     return begin < weights ? begin : weights;
@@ -43,13 +44,13 @@ struct Partition {
     return Partition{index + 1, count}.WeightsBegin(weights);
   }
 
-  // A net's data_norm statistics are not divided.
+  // A net's data_norm statistics are not partitioned; this share holds them all.
   static constexpr size_t kNormStatsOwner = 0;
   constexpr size_t NormStatsSize(size_t whole) const {
     return index == kNormStatsOwner ? whole : 0;
   }
 
-  // Its rows or columns of a split layer, and possibly none.
+  // This share's range of the rows or columns of a split layer. The range may be empty.
   constexpr size_t SliceBegin(size_t width) const { return width * index / count; }
   constexpr size_t SliceSize(size_t width) const {
     return Partition{index + 1, count}.SliceBegin(width) - SliceBegin(width);

@@ -20,14 +20,15 @@ char* Arena::Allocate(size_t bytes) {
   constexpr size_t kMappingBytes = size_t{32} << 20;
   constexpr size_t kCacheLineBytes = 64;
   bytes = RoundUp(bytes, 8);
-  // Large chunks begin on a cache line, whatever small ones came before. Mappings end on one.
+  // Align large chunks to a cache line. A mapping ends on a cache line, so the size of the free
+  // space gives the padding.
   if (bytes >= 16 * kCacheLineBytes) free_ = free_.subspan(free_.size() % kCacheLineBytes);
   if (bytes > free_.size()) {
     const bool first = mappings_.empty();
     const size_t size = RoundUp(bytes, first ? kFirstMappingBytes : kMappingBytes);
     void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) throw std::bad_alloc();
-    // Lookups land anywhere in a large table, so with small pages most would also miss the TLB.
+    // Lookups in a large table are random, so with small pages most would also miss the TLB.
     madvise(memory, size, first ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
     free_ = mappings_.emplace_back(static_cast<char*>(memory), size);
   }

@@ -13,9 +13,11 @@
 
 namespace psctl {
 
-// One record for each of some distinct keys. psctl_push describes the arrays.
+// A non-owning view of a push, with one record for each distinct key. psctl_push describes the
+// arrays.
 struct PushView {
-  // The arrays travel widest first: keys, inputs, gradients, features.
+  // Reads `count` records. The arrays are sent widest type first: keys, inputs, gradients,
+  // features.
   static PushView Take(const RowLayout& layout, size_t count, ArrayReader* arrays);
   static size_t RecordBytes(const RowLayout& layout);
 
@@ -36,18 +38,19 @@ inline double MergeInput(uint32_t merge, double a, double b) {
   return merge == PSCTL_MERGE_MIN ? std::min(a, b) : std::max(a, b);
 }
 
-// Records that it owns. It keeps its memory when cleared.
+// A push that owns its records. Clear keeps the allocated memory.
 class SparsePush {
  public:
   PushView view() const { return {keys_, features_, inputs_, gradients_}; }
 
   void Clear();
 
-  // Keys may then repeat, which only Merge allows.
+  // Appends records without merging them. The result may repeat keys, so it is valid only as an
+  // input to Merge.
   void Append(const PushView& push);
 
-  // Becomes the merge of `pushes`, taken in order, so that the result is reproducible. It leaves
-  // out the keys that `owner` does not own.
+  // Replaces the contents with the merge of `pushes`, combined in order so that the result is
+  // reproducible. Keys that `owner` does not own are left out.
   void Merge(const RowLayout& layout, std::span<const PushView> pushes, Partition owner = {});
 
  private:

@@ -85,7 +85,7 @@ psctl_rows SparseTable::LocateForAdding(std::span<const uint64_t> keys) {
 
 void* SparseTable::AddHead(uint64_t key, size_t i) {
   const size_t shard = ShardOfHash(hashes_[i]);
-  // Looking again keeps the index sound even if a caller repeats a key.
+  // FindOrAdd searches again, so that a repeated key cannot get two index entries.
   const auto [row, added] = shards_[shard].FindOrAdd(key, hashes_[i], arena_);
   if (added) {
     shards_[shard].ZeroHead(row);
@@ -200,7 +200,8 @@ Status SparseTable::EndDay(const psctl_step& step) {
   return {};
 }
 
-// It follows from the rows alone, so that a resumed run evicts what an unbroken one does.
+// The bytes that a row counts towards the limit. This ignores what is actually allocated, so that a
+// resumed run evicts the same rows as an uninterrupted run.
 size_t SparseTable::RowBytes(bool with_tail) const {
   // An index that has just grown is half full.
   constexpr size_t kIndexBytes = 2 * sizeof(uint32_t);
@@ -215,7 +216,7 @@ void SparseTable::Charge(size_t shard, size_t bytes) {
 }
 
 Status SparseTable::MakeRoom() {
-  // Ranking a shard is slow, so it frees room for many rows at once.
+  // Scoring a whole shard is slow, so evict enough to make room for many new rows.
   const uint64_t target = max_shard_bytes_ - max_shard_bytes_ / 16;
   for (; !overfull_.empty(); overfull_.pop_back()) {
     const size_t shard = overfull_.back();
@@ -248,7 +249,7 @@ void SparseTable::Expect(size_t shard, size_t rows) {
 
 Status SparseTable::Restore(const psctl_rows& rows) {
   for (size_t first = 0, count = 0; first < rows.count; first += count) {
-    // Stored rows come shard by shard.
+    // Stored rows are ordered by shard, so restore each run of rows from one shard as a group.
     const size_t shard = ShardOf(rows.keys[first]);
     const size_t most = std::min(kGroupKeys, rows.count - first);
     for (count = 0; count < most; ++count) {

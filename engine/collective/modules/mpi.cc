@@ -1,4 +1,4 @@
-// The only code that sees MPI, so that psctl starts without it.
+// The only code that links MPI. It is a loadable module, so that psctl can start without MPI.
 #include <mpi.h>
 
 #include <type_traits>
