@@ -11,7 +11,8 @@
 namespace psctl {
 namespace {
 
-// The position of the quote that closes a cell, or kNowhere. Inside, a quote follows `escape`.
+// Returns the position of the quote that closes a cell, or kNowhere. Quotes that are escaped with
+// `escape` are skipped.
 size_t ClosingQuote(std::string_view inside, char escape) {
   if (escape == '"') {
     size_t at = inside.find('"');
@@ -23,7 +24,7 @@ size_t ClosingQuote(std::string_view inside, char escape) {
   return at;
 }
 
-// Spaces around a quoted cell mean nothing, unless they begin the delimiter.
+// Skips spaces around a quoted cell, except for a space that starts the delimiter.
 std::string_view SkipSpaces(std::string_view text, std::string_view delimiter) {
   while (text.starts_with(' ') && !text.starts_with(delimiter)) text.remove_prefix(1);
   return text;
@@ -49,12 +50,13 @@ size_t CountPlainCells(std::string_view line, std::string_view delimiter) {
 constexpr size_t kLookAheadBytes = 64 << 10;
 constexpr size_t kScanBytes = 64;
 
-// A bit for each of the first kScanBytes, which is set where a cell ends.
+// Returns a bit mask over the first kScanBytes of `text`, with a bit set wherever a cell ends.
 uint64_t FindEnds(std::string_view text, char delimiter) {
   std::array<char, kScanBytes> last;
   const char* block = text.data();
   if (text.size() < kScanBytes) {
-    // Bytes past the end must not be delimiters, and a NUL may be one.
+    // Pad with a byte that differs from the delimiter. Zeros would not do, since the delimiter may
+    // be NUL.
     last.fill(static_cast<char>(~delimiter));
     last[text.copy(last.data(), kScanBytes - 1)] = delimiter;
     block = last.data();
@@ -144,7 +146,8 @@ Result<char> CellSplitter::ChooseEscape(LineReader& lines, std::string_view deli
   const Outcome standard = outcome(lines.line(), '"');
   if (outcome(lines.line(), '\\') <= standard) return '"';
   if (standard == Outcome::kBad) return '\\';
-  // The line is whole for Spark, but RFC 4180 reads on. Only the next lines tell which is meant.
+  // With Spark's escape the record ends on this line, but under RFC 4180 a quoted cell is still
+  // open. Look ahead to see which reading fits.
   PSCTL_ASSIGN(const std::string_view ahead, lines.Peek(kLookAheadBytes));
   const size_t ended_cells = ended_cells_;
   const size_t text_bytes = text_.size();
@@ -187,7 +190,8 @@ Status CellSplitter::Split(LineReader& lines, std::string_view delimiter, size_t
   for (bool open = false;;) {
     PSCTL_ASSIGN(dialect.escape, ChooseEscape(lines, delimiter, expected_cells, open));
     if (!Unquote(lines.line(), dialect, &open)) {
-      // Skipping this would also skip, uncounted, whatever rows the quote has swallowed.
+      // A record that spans lines is not a skippable bad row: skipping it would silently drop any
+      // rows inside the stray quote.
       return {lines.number() == first ? Status::Code::kBadRow : Status::Code::kBadData,
               lines.Place(first) +
                   ": text follows the closing quote of a cell; inside quotes, write \" as \"\""};

@@ -9,22 +9,23 @@
 
 namespace psctl {
 
-// Cuts CSV and TSV records into cells. Quoting follows RFC 4180, or Spark's \" in a record that
-// only makes sense so. A quote inside an unquoted cell is text. TSV writers rarely quote, so there
-// a cell counts as quoted only if it is closed properly on the same line, or if the line is short
-// of cells without the next.
+// Splits CSV and TSV records into cells. Quoting follows RFC 4180, but Spark's \" escape is
+// accepted in a record that parses only that way. A quote inside an unquoted cell is ordinary text.
+// TSV writers rarely quote, so a TSV cell counts as quoted only if its quote is properly closed on
+// the same line, or if the line alone has too few cells.
 class CellSplitter {
  public:
-  // Splits the reader's line. While a quoted cell is open, takes more lines.
+  // Splits the reader's current line, and reads further lines while a quoted cell is open.
   Status Split(LineReader& lines, std::string_view delimiter, size_t expected_cells);
 
-  // How many of the further lines that the last split took had the expected cells by themselves.
+  // How many continuation lines of the last Split had the expected number of cells on their own.
+  // Such lines suggest that a stray quote has merged several rows.
   size_t lines_like_rows() const { return lines_like_rows_; }
 
-  // Splits one line alone; an open quote runs to its end.
+  // Splits a single line. An unclosed quote extends to the end of the line.
   void SplitLine(std::string_view line, std::string_view delimiter);
 
-  // Whether `text` is quoted soundly so far, and ends inside a quoted cell.
+  // Whether `text` has valid quoting so far, and ends inside a quoted cell.
   bool EndsInQuotes(std::string_view text, std::string_view delimiter);
 
   // Valid until the next split, and until the line reader moves.
@@ -34,7 +35,7 @@ class CellSplitter {
   struct Dialect {
     std::string_view delimiter;
     bool quotes_are_rare = false;
-    char escape = '"';  // What stands before a quote inside quotes.
+    char escape = '"';  // The character that escapes a quote inside a quoted cell.
   };
 
   void SplitPlain(std::string_view line, char delimiter);
@@ -43,20 +44,22 @@ class CellSplitter {
   // Returns false if text follows a closing quote.
   bool Unquote(std::string_view line, const Dialect& dialect, bool* open);
 
-  // What becomes of the record if it goes on with `text`, from worst to best. Changes nothing.
+  // The result of a trial parse, ordered from worst to best.
   enum class Outcome { kBad, kOpen, kFits };
+  // Reports the outcome of continuing the record with `text`, without changing the splitter's
+  // state.
   Outcome Try(std::string_view text, char ending, const Dialect& dialect, size_t expected_cells,
               bool open);
 
-  // The escape with which to read the reader's line.
+  // Returns the escape character, a quote or a backslash, with which to parse the current line.
   Result<char> ChooseEscape(LineReader& lines, std::string_view delimiter, size_t expected_cells,
                             bool open);
 
-  std::vector<std::string_view> cells_;  // With room for more.
+  std::vector<std::string_view> cells_;  // Only the first count_ are in use.
   size_t count_ = 0;
-  size_t ended_cells_ = 0;  // In text_.
+  size_t ended_cells_ = 0;  // The number of complete cells in text_.
   size_t lines_like_rows_ = 0;
-  std::string text_;  // Unquoted cells, each ended by a NUL, which no line holds.
+  std::string text_;  // The unquoted cells, separated by NUL, which no line contains.
 };
 
 }  // namespace psctl

@@ -22,14 +22,15 @@ Names CellsOfLine(std::string_view line, std::string_view delimiter) {
   Names cells;
   for (const std::string_view cell : splitter.cells()) {
     cells.emplace_back(Trim(cell));
-    if (cells.size() > kMaxCells) break;  // One too many is enough to tell.
+    if (cells.size() > kMaxCells) break;  // Enough to detect that the limit is exceeded.
   }
   return cells;
 }
 
 constexpr const char* kNotUtf8Hint = " (the line is not UTF-8; set data.encoding)";
 
-// The end of a message, if the line seems to be in another format than the job says.
+// Returns a hint to append to an error message if the line seems to be in a different format than
+// the job says, and otherwise "".
 std::string LineHint(std::string_view line, const DataSpec& data) {
   const DataSpec::Format format = data.format;
   if (!IsUtf8(line)) return kNotUtf8Hint;
@@ -137,8 +138,8 @@ Result<ColumnLayout> UseListedColumns(const Job& job, const WantedColumns& wante
   }
   Names required = data.columns;
   std::erase_if(required, [&](const auto& name) { return wanted.optional.contains(name); });
-  // A quoted cell may go on in the next line, so where no count fits, take the likeliest delimiter
-  // and let the row be refused when it is read.
+  // A quoted cell may continue on the next line. So if no delimiter gives an expected cell count,
+  // choose the most likely delimiter, and let a bad row be rejected when it is read.
   std::string likeliest = Delimiters(data)[0];
   size_t most_cells = 1;
   const Names* names = &data.columns;
@@ -161,7 +162,7 @@ Result<ColumnLayout> UseListedColumns(const Job& job, const WantedColumns& wante
   PSCTL_TRY(match.fault.At("data.columns"));
   match.layout.has_header = data.header.value_or(false);
   match.layout.lacks_labels = names == &unlabelled;
-  // Some writers end every cell with the delimiter, the last one too.
+  // Some writers put a delimiter after the last cell too.
   if (most_cells == data.columns.size() + 1 && lines.line().ends_with(likeliest)) {
     ++match.layout.cell_count;
   }

@@ -76,7 +76,7 @@ class DelimitedReader final : public TextRowReader {
     }
   }
 
-  // REQUIRES: the reader is on the line that the layout was found from.
+  // REQUIRES: the reader is still on the line from which the layout was inferred.
   bool HasLabelColumn() {
     const Job& job = builder_.job();
     if (job.heads.empty()) return true;
@@ -87,15 +87,17 @@ class DelimitedReader final : public TextRowReader {
     });
   }
 
-  // Spreadsheets save empty rows as delimiters alone. But in a file without labels, that is also
-  // how a row without any value looks, and dropping it would shift every later score.
+  // Whether to skip the record as blank. Spreadsheets save an empty row as just delimiters. But in
+  // a file without labels, a real row whose values are all missing looks the same, and skipping it
+  // would misalign every later score.
   bool IsFiller() const {
     const std::span<const std::string_view> cells = splitter_.cells();
     return (has_labels_ || cells.size() != layout_.cell_count) &&
            std::all_of(cells.begin(), cells.end(), IsBlank);
   }
 
-  // One column's name is looked for first, which is cheap and nearly always settles it.
+  // Whether the record is a second header. Looking for one column's name first is cheap, and rules
+  // out nearly every row.
   bool IsAnotherHeader() {
     const std::vector<std::string>& wanted = builder_.columns();
     const std::string_view name = Trim(wanted.back());
@@ -116,7 +118,8 @@ class DelimitedReader final : public TextRowReader {
       return BadRow("expected {} cells, as {} has, but found {}", layout_.cell_count,
                     layout_.has_header ? "the header" : "data.columns", cells.size());
     }
-    // A row of several lines is rare, and only its last is still at hand.
+    // The ASCII shortcut sees only the last line, so the rare row that spans lines is always
+    // checked.
     const bool may_be_other = data_.canonical && (spans_lines || !IsAscii(lines().line()));
     for (size_t i = 0; may_be_other && i < layout_.positions.size(); ++i) {
       if (layout_.positions[i] >= cells.size()) continue;
@@ -128,7 +131,8 @@ class DelimitedReader final : public TextRowReader {
     return builder_.Add(padded_cells_, layout_.positions, rows, decimal_marks_);
   }
 
-  // Two stray quotes make one valid cell of all that lies between them.
+  // Two stray quotes turn all the rows between them into one valid cell, so warn if that seems to
+  // have happened.
   void WarnOfSwallowedRows(uint64_t first) {
     const size_t like_rows = splitter_.lines_like_rows();
     if (logger_ == nullptr || like_rows < 2 || like_rows + 1 < lines().number() - first) return;
@@ -141,7 +145,7 @@ class DelimitedReader final : public TextRowReader {
   const RowBuilder& builder_;
   const DataSpec& data_;
   const WantedColumns wanted_;
-  Logger* logger_;  // Null once it has had a warning.
+  Logger* logger_;  // Set to null after the first warning.
   CellSplitter splitter_;
   ColumnLayout layout_;
   std::string header_;

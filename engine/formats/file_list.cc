@@ -18,13 +18,14 @@ bool EndsInAny(std::string_view name, std::initializer_list<std::string_view> en
   return std::ranges::any_of(endings, [&](auto ending) { return lowercase.ends_with(ending); });
 }
 
-// What copying tools, log shippers and editors call a file that they are writing, or a spare copy.
+// Whether the name is one that copying tools, log shippers and editors give to a backup, or to a
+// file that they are still writing.
 bool IsUnfinished(std::string_view name) {
   return EndsInAny(name, {".tmp", ".temp", ".partial", ".inprogress", ".in-progress", ".pending",
                           "._copying_", ".filepart", ".crdownload", ".gstmp", ".swp", ".bak", "~"});
 }
 
-// What writers put beside their files to describe them.
+// Whether the name is that of a metadata or checksum file that writers put beside their data.
 bool IsSidecar(std::string_view name) {
   return EqualsIgnoringCase(name, "manifest") ||
          EndsInAny(name, {"manifest.json", ".manifest", "metadata.json", ".crc", ".md5", ".sha1",
@@ -33,7 +34,8 @@ bool IsSidecar(std::string_view name) {
 
 bool IsLeftover(std::string_view name) { return IsUnfinished(name) || IsSidecar(name); }
 
-// Matches part by part, so that brackets in the name of a parent directory stay plain text.
+// Matches one path component at a time, so that brackets in the name of an existing parent
+// directory are taken literally.
 Result<Paths> Expand(FileSystem& files, const std::string& pattern) {
   Paths paths = {pattern.starts_with('/') ? "/" : "."};
   for (const std::string_view part : Split(pattern, '/')) {

@@ -13,28 +13,29 @@ struct DataFile {
   uint64_t bytes = 0;      // 0 if unknown.
   bool is_stream = false;  // A pipe, which can be read only once.
 
-  // As in FileInfo, or 0. With it, a PassReader refuses a file that has changed since it was
-  // listed.
+  // The modification time as in FileInfo, or 0 if unknown. If it is known, a PassReader rejects a
+  // file that has changed since it was listed.
   int64_t modified = 0;
 };
 
 inline constexpr std::string_view kStandardInput = "-";
 
-// Lists the files that paths, directories and patterns (*, ? and [...]) name: in the order given,
-// and sorted by name within each. A name that exists is never taken as a pattern. In a directory,
-// names that begin with "." or "_" are passed over, as Hadoop's markers do. So are writers'
-// leftovers, such as "part.csv.tmp" and "manifest.json", unless a pattern asks for them. An entry
-// that names no file is kInvalidArgument, unless data.command may know it.
+// Expands paths, directories and glob patterns (*, ? and [...]) into files. The entries keep their
+// order, and each entry's files are sorted by name. A name that exists is never treated as a
+// pattern. Inside a directory, names that begin with "." or "_", such as Hadoop's markers, are
+// skipped. Temporary and metadata files, such as "part.csv.tmp" and "manifest.json", are skipped
+// too, unless a pattern asks for them. An entry that matches no file fails with kInvalidArgument,
+// unless data.command is set; then the entry is returned as it is, for the command to interpret.
 Result<std::vector<DataFile>> ListFiles(FileSystem& files, const std::vector<std::string>& patterns,
                                         const DataSpec& data = {});
 
-// Appends the files in a directory, of which there may be none, as ListFiles would list them. The
-// paths of files that a writer has left unfinished go to `unfinished`.
+// Appends the files under a directory, as ListFiles would list them. An empty directory is not an
+// error. The paths of files that a writer has not finished are appended to `unfinished`.
 Status AddFilesBelow(FileSystem& files, const std::string& directory, std::vector<DataFile>* out,
                      std::vector<std::string>* unfinished);
 
-// The columns that Hive's and Spark's folders give every row below them, as "day=3/part-0" gives
-// "day" the value "3". The outermost come first.
+// Returns the partition columns that Hive and Spark encode in folder names, outermost first. For
+// example, "day=3/part-0" gives the column "day" the value "3".
 std::vector<std::pair<std::string, std::string>> PartitionValues(std::string_view path);
 
 }  // namespace psctl

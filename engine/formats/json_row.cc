@@ -42,7 +42,8 @@ simdjson::error_code ParseJson(std::string_view* text, std::string* storage,
 }
 
 std::string DescribeJsonError(simdjson::error_code code) {
-  // Versions of simdjson differ in their names for this.
+  // The error code for an oversized integer differs between simdjson versions, so also match the
+  // text.
   std::string message = simdjson::error_message(code);
   if (code != simdjson::NUMBER_ERROR && message.find("64 bits") == kNowhere) return message;
   return "a number is malformed, or a whole number passes 64 bits; give it as a string";
@@ -75,7 +76,7 @@ JsonRow::JsonRow(RowFields& fields) : fields_(fields) {
 }
 
 std::optional<size_t> JsonRow::FindColumn(size_t position, std::string_view name) {
-  // This outlives a request, which must not be able to make it large.
+  // The cache outlives a request, so limit how large a request can make it.
   constexpr size_t kMostKept = 1024;
   if (position >= kMostKept || name.size() > kMostKept) return fields_.FindColumn(name);
   if (position >= last_members_.size()) last_members_.resize(position + 1);
@@ -93,7 +94,7 @@ Status JsonRow::Collect(size_t column, JsonValue value) {
     if (!datum) {
       return fields_.Fault(column, "expected a string, a number, null or a list of those");
     }
-    // One past the limit is enough to be refused.
+    // Keeping one value beyond the limit is enough for the row to be rejected.
     if (collected_.size() <= RowBuilder::kMaxKeysPerRow) collected_.push_back(*datum);
     return Status();
   };
@@ -104,7 +105,8 @@ Status JsonRow::Collect(size_t column, JsonValue value) {
   return {};
 }
 
-// Returns whether the path leads anywhere. It does if it ends early at a null or an empty list.
+// Collects the values at `path`, and returns whether the path exists. A path that ends early at a
+// null or an empty list counts as existing.
 Result<bool> JsonRow::CollectAt(size_t column, simdjson::dom::object object,
                                 std::string_view path) {
   for (const simdjson::dom::key_value_pair member : object) {

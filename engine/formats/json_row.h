@@ -9,27 +9,27 @@ namespace psctl {
 
 using JsonValue = simdjson::dom::element;
 
-// Parses JSON, in which Python's NaN may stand for null, and its Infinity for "inf". If so, `*text`
-// becomes the text with that change, which lies in `storage`. The document lives in `parser`, until
-// its next use. Like `new`, it may throw std::bad_alloc.
+// Parses JSON, also accepting Python's NaN as null and Infinity as "inf". If either word had to be
+// replaced, `*text` is set to the rewritten text, which is kept in `storage`. The document is valid
+// until `parser` is next used. May throw std::bad_alloc.
 simdjson::error_code ParseJson(std::string_view* text, std::string* storage,
                                simdjson::dom::parser& parser, JsonValue* document);
 
 // Says what is wrong with a text that did not parse.
 std::string DescribeJsonError(simdjson::error_code code);
 
-// None for an array or an object.
+// Converts a scalar. Returns nullopt for an array or an object.
 std::optional<Datum> ToDatum(JsonValue value);
 
-// Gives the columns of a row the members of an object. A column such as "user.age" may be a member
-// of a member, and "items.id" one of each object in a list. For one thread at a time.
+// Fills a row's columns from the members of a JSON object. A column such as "user.age" may name a
+// nested member, and "items.id" a member of each object in a list. Not thread-safe.
 class JsonRow {
  public:
   // `fields` must outlive this.
   explicit JsonRow(RowFields& fields);
 
-  // Begins a row in the fields, and sets those that the object has. Returns how many that is. A
-  // failure is kBadRow.
+  // Starts a new row in the RowFields, sets the columns that the object has, and returns their
+  // number. Failures are kBadRow.
   Result<size_t> Set(simdjson::dom::object row);
 
  private:
@@ -41,7 +41,8 @@ class JsonRow {
   RowFields& fields_;
   std::vector<size_t> dotted_;  // The columns with a dot in their names.
 
-  // Rows nearly always have their members in the same order, so the last row's are tried first.
+  // Caches the column for each member position, since rows nearly always have their members in the
+  // same order.
   std::vector<std::pair<std::string, std::optional<size_t>>> last_members_;
 
   std::vector<Datum> collected_;

@@ -34,7 +34,7 @@ Result<LineReader> LineReader::Open(std::unique_ptr<InputFile> stored, const std
 Result<bool> LineReader::Refill() {
   dropped_line_ = mark();
   line_ = {};
-  // Reads grow with the file, so that a small one needs only a small buffer.
+  // The read size grows with the amount read, so that a small file needs only a small buffer.
   const size_t wanted = std::clamp<uint64_t>(buffer_offset_ + end_, kFirstReadBytes, kReadBytes);
   AtLeast(end_ - begin_ + wanted, &buffer_);
   std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
@@ -48,7 +48,7 @@ Result<bool> LineReader::Refill() {
 }
 
 Result<bool> LineReader::Next() {
-  size_t length = 0;  // Of the text known to hold no ending.
+  size_t length = 0;  // How much unread text is known to have no line ending.
   bool ended = false;
   while (!ended) {
     const std::string_view unread(buffer_.data() + begin_, end_ - begin_);
@@ -78,7 +78,7 @@ Result<bool> LineReader::Next() {
 
 Result<std::string_view> LineReader::Peek(size_t bytes) {
   for (bool more = true; more && end_ - begin_ < bytes;) {
-    // Refill keeps only what is unread, so the line counts as unread meanwhile.
+    // Refill keeps only unread text, so temporarily count the current line as unread.
     const size_t length = line_.size();
     const auto taken = static_cast<size_t>(buffer_.data() + begin_ - line_.data());
     begin_ -= taken;

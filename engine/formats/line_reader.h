@@ -8,17 +8,18 @@
 
 namespace psctl {
 
-// The last line that was read from a file: enough to go on after it, and to notice if the text
-// before that point has been edited.
+// Identifies the last line that was read from a file. It is enough to resume after that line, and
+// to notice an edit that has moved or changed the line.
 struct LineMark {
   uint64_t number = 0;  // 0 before the first line.
-  uint64_t offset = 0;  // Of the line's start, in decoded bytes.
+  uint64_t offset = 0;  // The start of the line, in decoded bytes.
   uint64_t hash = 0;
 
   bool operator==(const LineMark&) const = default;
 };
 
-// Streams the lines of a text file. They end in LF or CRLF, or in CR if its first block has no LF.
+// Streams the lines of a text file. Lines end in LF or CRLF, or in CR if the file's first block has
+// no LF.
 class LineReader {
  public:
   static constexpr size_t kMaxLineBytes = 16 << 20;
@@ -29,22 +30,24 @@ class LineReader {
 
   const std::string& name() const { return path_; }
 
-  // The file's first line at least, unless that is very long, and the file from there on.
-  // REQUIRES: Next has not been called.
+  // start() is the text that has been buffered so far, which includes the whole first line unless
+  // that is very long. after_start() reads the rest of the file. REQUIRES: Next has not been
+  // called.
   std::string_view start() const { return {buffer_.data(), end_}; }
   InputFile& after_start() { return *file_; }
 
-  // Moves to the next line; false at the end of the file. One with a NUL byte is kBadRow.
+  // Moves to the next line, or returns false at the end of the file. A line that contains a NUL
+  // byte fails with kBadRow.
   Result<bool> Next();
 
-  // The text after the line, up to `bytes` of it. The reader stays where it is, but earlier results
-  // of line() become invalid. REQUIRES: the last call of Next gave a line.
+  // Returns up to `bytes` of the text after the current line, without advancing. Invalidates
+  // earlier results of line(). REQUIRES: the last call of Next returned a line.
   Result<std::string_view> Peek(size_t bytes);
 
   // The character that ends lines.
   char ending() const { return ending_; }
 
-  // Without its ending. Valid until the next move.
+  // The current line, without its line ending. Valid until the reader advances.
   std::string_view line() const { return line_; }
   uint64_t number() const { return number_; }
 
@@ -53,7 +56,7 @@ class LineReader {
 
   LineMark mark() const;
 
-  // About how much of the file, as it is stored, lies before the next line.
+  // Estimates how many stored (possibly compressed) bytes precede the next line.
   uint64_t stored_bytes_read() const;
 
   // Moves to the marked line, and fails if it is not there. REQUIRES: mark.number >= number()
@@ -65,20 +68,21 @@ class LineReader {
  private:
   LineReader() = default;
 
-  // Reads more text behind what is unread; false if there is none.
+  // Appends more text to the unread part of the buffer. Returns false at the end of the file.
   Result<bool> Refill();
 
   std::unique_ptr<TextFile> file_;
   std::string path_;
   std::vector<char> buffer_;
-  size_t begin_ = 0;  // Of the unread text.
+  size_t begin_ = 0;  // The start of the unread text.
   size_t end_ = 0;
   uint64_t buffer_offset_ = 0;
   char ending_ = '\n';
   std::string_view line_;
   uint64_t number_ = 0;
   bool ended_ = true;
-  std::optional<LineMark> dropped_line_;  // Once the last line has left the buffer.
+  // The last line's mark, once that line has left the buffer.
+  std::optional<LineMark> dropped_line_;
 };
 
 }  // namespace psctl

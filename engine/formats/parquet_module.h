@@ -1,5 +1,5 @@
-// What psctl asks of lib/psctl/modules/parquet.so, which alone links Apache Arrow. Both are built
-// together, so this may change freely.
+// The interface of lib/psctl/modules/parquet.so, the only code that links Apache Arrow. The module
+// and psctl are built together, so the interface may change freely.
 #pragma once
 
 #include <deque>
@@ -13,8 +13,8 @@
 
 namespace psctl {
 
-// For one thread at a time. A failure to read is as the file gave it. Any other is kBadData, and
-// names no file.
+// An open Parquet file. Not thread-safe. A read error is returned as the InputFile reported it. Any
+// other failure is kBadData, and does not include the file name.
 class ParquetFile {
  public:
   // A field of a struct is named "struct.field", also if the structs are in a list. A map is a list
@@ -28,8 +28,8 @@ class ParquetFile {
   // One column's part of a batch of rows.
   struct Values {
     std::vector<Datum> items;
-    std::vector<size_t> list_ends;  // If it is a list: where each row's items end.
-    std::deque<std::string> texts;  // That some items point into.
+    std::vector<size_t> list_ends;  // For a list column: where each row's items end.
+    std::deque<std::string> texts;  // Storage that some of the items point into.
   };
 
   virtual ~ParquetFile() = default;
@@ -37,15 +37,15 @@ class ParquetFile {
   virtual const std::vector<Column>& columns() const = 0;
   virtual const std::vector<uint64_t>& row_group_sizes() const = 0;
 
-  // Tells this file from another of the same name.
+  // A hash of the file's size and row groups, to detect that the file has been replaced.
   virtual uint64_t Fingerprint() const = 0;
 
-  // Goes to the start of a row group. REQUIRES: the columns are readable, and there is one at
-  // least.
+  // Starts reading `columns` at the start of a row group.
+  // REQUIRES: `columns` is not empty, and every column in it is readable.
   virtual Status Start(size_t row_group, std::span<const size_t> columns) = 0;
 
-  // Replaces `batch` with the next rows of those columns, which are valid until the next call.
-  // Returns how many there are, which is 0 only at the end of the row group.
+  // Replaces `batch` with the next rows of the columns passed to Start, and returns the number of
+  // rows, which is 0 only at the end of the row group. The values are valid until the next call.
   virtual Result<size_t> ReadBatch(std::vector<Values>* batch) = 0;
 };
 

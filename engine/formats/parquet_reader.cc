@@ -14,8 +14,8 @@
 namespace psctl {
 namespace {
 
-// Returns the file if it is Parquet just as it is stored, so that it can be read where it lies, and
-// otherwise null.
+// Opens the file if it is stored as plain Parquet, which allows random access without a copy.
+// Otherwise returns null.
 Result<std::unique_ptr<InputFile>> OpenInPlace(const ReaderEnv& env, const DataSpec& data,
                                                const std::string& path) {
   std::unique_ptr<InputFile> none;
@@ -146,8 +146,8 @@ class ParquetReader final : public RowReader {
     set_rows_read(next_row);
   }
 
-  // Decodes batches up to the one with the next row. Rows that are passed over cost nothing until a
-  // later row of their group is wanted.
+  // Decodes batches until one contains the next row. Skipped rows are decoded only if a later row
+  // of their row group is needed.
   Status LoadNextRow() {
     if (read_columns_.empty()) return {};
     if (!std::exchange(started_, true)) PSCTL_TRY(file_.Start(group_, read_columns_));
@@ -198,15 +198,15 @@ class ParquetReader final : public RowReader {
   const WantedColumns wanted_;
   RowFields fields_;
   const uint64_t fingerprint_;
-  std::vector<uint64_t> rows_before_ = {0};  // Each row group, and then their end.
-  std::vector<size_t> read_columns_;         // Among the file's.
-  std::vector<size_t> sources_;              // Each wanted column's place in those, or kAbsent.
+  std::vector<uint64_t> rows_before_ = {0};  // The first row of each row group, then the total.
+  std::vector<size_t> read_columns_;         // Indexes into the file's columns.
+  std::vector<size_t> sources_;  // For each wanted column: its index in read_columns_, or kAbsent.
 
   size_t group_ = 0;
   size_t end_group_ = 0;
   bool started_ = false;  // Whether the file has been started on group_.
   std::vector<ParquetFile::Values> batch_;
-  uint64_t batch_begin_ = 0;  // These two count the rows of the whole file.
+  uint64_t batch_begin_ = 0;  // The range of rows in batch_, counted from the start of the file.
   uint64_t batch_end_ = 0;
 };
 

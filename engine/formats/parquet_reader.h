@@ -5,9 +5,11 @@
 
 namespace psctl {
 
-// In all of these, `lines` is what OpenLines gave for the path, and has not been read.
+// In each function here, `lines` is the result of OpenLines for the path, and must not have been
+// read.
 
-// Also true for a file that ought to be Parquet, so that it is refused as a damaged one.
+// Whether to read the file as Parquet. Also true if only its name or data.format says so, so that
+// it is then rejected as a damaged Parquet file.
 bool HoldsParquet(const DataSpec& data, const LineReader& lines);
 
 Result<std::unique_ptr<RowReader>> NewParquetReader(const ReaderEnv& env, const std::string& path,

@@ -12,8 +12,8 @@ class ReaderStatus {
  public:
   enum class State {
     kReading,
-    kWaiting,  // For a split, as an online job does most of the time.
-    kOverdue,  // For a split that should have come, or for folders that cannot be read.
+    kWaiting,  // For the next split, as an online job does most of the time.
+    kOverdue,  // A split is late, or the watched folders cannot be read.
   };
 
   struct Activity {
@@ -32,7 +32,7 @@ class ReaderStatus {
     return activity_;
   }
 
-  // The count means nothing but that it grows while the reader gets on.
+  // Increments a counter whose only meaning is that it grows while the reader makes progress.
   void NoteProgress() { progress_.fetch_add(1, std::memory_order_relaxed); }
   uint64_t progress() const { return progress_.load(std::memory_order_relaxed); }
 

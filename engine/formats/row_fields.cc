@@ -97,7 +97,7 @@ Status RowFields::Write(size_t column, const Datum& value, std::string_view* tex
   return std::visit(write, value);
 }
 
-// In the formats of tokens, a text is that column's part of a line.
+// In token formats such as libsvm, `text` is the column's part of a line, and is split into words.
 Status RowFields::AddTokens(size_t column, std::string_view text) {
   std::vector<Token>& tokens = fields_[column].tokens;
   for (size_t nameless = 0;

@@ -8,9 +8,9 @@
 
 namespace psctl {
 
-// Turns the typed values of a row into what a text file would have held, and those into features.
-// Requests, Parquet and JSON Lines all go through this, so a value has the same key in each as in
-// CSV. For one thread at a time.
+// Converts a row's typed values to the text that a CSV file would hold, and then to features.
+// Requests, Parquet and JSON Lines all use this class, so a value has the same key in each as in
+// CSV. Not thread-safe.
 class RowFields {
  public:
   // `builder` must outlive this.
@@ -19,23 +19,24 @@ class RowFields {
   const RowBuilder& builder() const { return builder_; }
   const std::vector<std::string>& columns() const { return builder_.columns(); }
 
-  // In any letter case, as in a header.
+  // Returns the index of a column. As in a header, letter case is ignored if there is no exact
+  // match.
   std::optional<size_t> FindColumn(std::string_view name) const;
 
   // Begins a row.
   void Clear();
 
-  // Gives a column its cell, or its list of values. Texts must stay in place until AddRow. These
-  // and AddRow fail as kBadRow, and name the column.
+  // Sets a column to a single value, or to a list of values. Texts must stay valid until AddRow.
+  // SetCell, SetList and AddRow fail with kBadRow, and name the column.
   Status SetCell(size_t column, const Datum& value);
   Status SetList(size_t column, std::span<const Datum> values);
 
   bool IsGiven(size_t column) const { return given_[column] != Given::kNothing; }
 
-  // A column that was not given has no value.
+  // Builds the row and appends it to `rows`. A column that was not set is missing.
   Status AddRow(Rows* rows);
 
-  // A failure about one column.
+  // Returns a kBadRow status that names the column.
   Status Fault(size_t column, std::string_view cause) const;
 
  private:
@@ -57,11 +58,12 @@ class RowFields {
 
   std::vector<Given> given_;
   std::vector<std::string_view> cells_;
-  std::vector<Field> fields_;  // Of the columns that were given lists.
+  std::vector<Field> fields_;  // Used for the columns that were set to lists.
   bool has_list_ = false;
 
   static constexpr size_t kMaxTextBytes = 48;
-  std::deque<std::array<char, kMaxTextBytes>> texts_;  // The first text_count_ are of this row.
+  // The current row uses the first text_count_.
+  std::deque<std::array<char, kMaxTextBytes>> texts_;
   size_t text_count_ = 0;
 };
 

@@ -20,7 +20,8 @@ Result<LineReader> OpenLines(const ReaderEnv& env, const DataSpec& data, const s
     PSCTL_ASSIGN(file, FailIfChanged(std::move(file), path));
     return LineReader::Open(std::move(file), path, data.encoding);
   }
-  // The name is a whole argument, and is absolute or a URL, so it can pass for nothing else.
+  // The path is passed as a whole argument, and is absolute or a URL, so the program cannot mistake
+  // it for an option.
   std::vector<std::string> arguments = data.command;
   if (std::find(arguments.begin() + 1, arguments.end(), "{}") == arguments.end()) {
     arguments.emplace_back("{}");

@@ -15,22 +15,24 @@ namespace psctl {
 // The services that a reader uses.
 struct ReaderEnv {
   FileSystem& files;
-  Logger* logger = nullptr;  // For what is allowed, but suspect.
+  Logger* logger = nullptr;  // For warnings about input that is valid but suspicious.
   std::function<bool()> cancelled = nullptr;
   ReaderStatus* status = nullptr;
   std::string modules = {};  // The folder of psctl's modules, one of which reads Parquet.
 };
 
-// Where a reader has got to in its file.
+// A reader's position in its file.
 struct RowMark {
   bool operator==(const RowMark&) const = default;
 
-  // In Parquet, its number is `rows`, its offset the row group, and its hash that of the footer.
+  // For Parquet, line.number equals `rows`, line.offset is the row group, and line.hash is the
+  // file's fingerprint.
   LineMark line;
-  uint64_t rows = 0;  // That lie before it, including bad ones and those that were passed over.
+  uint64_t rows = 0;  // The rows before this position, including bad and skipped rows.
 };
 
-// The lines of a data file: its own, standard input's, or what data.command makes of it.
+// Opens a data file as lines. They come from the file itself, from standard input, or from the
+// output of data.command.
 Result<LineReader> OpenLines(const ReaderEnv& env, const DataSpec& data, const std::string& path);
 
 // Streams the rows of one file. There is one implementation for each family of formats.
@@ -42,7 +44,8 @@ class RowReader {
 
   virtual ~RowReader() = default;
 
-  // Makes Next pass over the rows for whose position in the file, from 0, `wanted` is false.
+  // Makes Next skip each row for which `wanted` returns false. Rows are numbered from 0 in the
+  // file.
   void Select(std::function<bool(uint64_t row)> wanted) { wanted_ = std::move(wanted); }
 
   // Adds the next row to `rows`; false at the end of the file. A failure names the file and the
@@ -55,23 +58,24 @@ class RowReader {
   // The file and the last line or row that was read, for messages.
   virtual std::string Place() const = 0;
 
-  // About how much of the file, as it is stored, lies before the next row.
+  // Estimates how many stored (possibly compressed) bytes precede the next row.
   virtual uint64_t stored_bytes_read() const = 0;
 
-  // Goes on after an earlier reader's mark. REQUIRES: Next has not been called.
+  // Continues after a mark from an earlier reader of the file. REQUIRES: Next has not been called.
   Status Resume(const RowMark& mark);
 
-  // A file's parts can be read without each other. Parquet has one for each row group, and all
-  // other files are one part.
+  // A part is a section of a file that can be read independently. A Parquet file that is read in
+  // place has a part for each row group; any other file is a single part.
   virtual size_t CountParts() const { return 1; }
   virtual size_t part() const { return 0; }
 
-  // Goes to the start of a part, unless it is in that one already, and makes Next stop at its end.
+  // Seeks to the start of `part`, unless the reader is already in it, and makes Next stop at its
+  // end.
   // REQUIRES: this->part() <= part < CountParts()
   virtual void ReadOnlyPart(size_t /*part*/) {}
 
  protected:
-  // As Next, for the very next row. If `rows` is null, it is only passed over.
+  // Like Next, but ignores Select. If `rows` is null, the row is skipped.
   virtual Result<bool> Read(Rows* rows) = 0;
 
   virtual LineMark line_mark() const = 0;
@@ -85,7 +89,7 @@ class RowReader {
   uint64_t rows_read_ = 0;
 };
 
-// Whether a file may have several parts. It costs less than opening a reader.
+// Whether a file may have several parts. This is cheaper than opening a reader.
 Result<bool> MayHaveParts(const ReaderEnv& env, const DataSpec& data, const std::string& path);
 
 }  // namespace psctl

@@ -53,7 +53,7 @@ class PeekedFile final : public TextFile {
 
   std::string_view start() const { return start_; }
 
-  // A ? stands for any byte.
+  // A '?' in `magic` matches any byte.
   bool StartsWith(std::string_view magic) const {
     return std::ranges::equal(
         magic, std::string_view(start_).substr(0, magic.size()),
@@ -63,7 +63,7 @@ class PeekedFile final : public TextFile {
   Result<size_t> Read(char* to, size_t size) override {
     const size_t held = start_.copy(to, size);
     start_.erase(0, held);
-    // The source may have only a fault left, which must not hide these bytes.
+    // Return the peeked bytes by themselves, since a failing read of the source would hide them.
     return held > 0 ? Result<size_t>(held) : source_->Read(to, size);
   }
 
@@ -80,7 +80,7 @@ class PeekedFile final : public TextFile {
   std::string start_;
 };
 
-// A file whose bytes are computed from another's.
+// A file that decompresses or converts another file.
 class Decoder : public TextFile {
  public:
   explicit Decoder(std::unique_ptr<TextFile> source) : source_(std::move(source)) {}
@@ -105,10 +105,10 @@ class Decoder : public TextFile {
   }
 
  protected:
-  // Takes what it can from the front of `input`, and fills the front of `room`.
+  // Decodes as much as possible from `input` into `room`, and advances both.
   virtual Status Decode(std::string_view* input, std::span<char>* room) = 0;
 
-  // Checks that the source may end here, with `unused` left over.
+  // Called at the end of the source, with the `unused` input. Fails if the data is truncated.
   virtual Status End(std::string_view unused) = 0;
 
  private:
@@ -125,12 +125,12 @@ class Decoder : public TextFile {
 
   const std::unique_ptr<TextFile> source_;
   std::string buffer_;
-  std::string_view input_;  // The end of buffer_.
+  std::string_view input_;  // The part of buffer_ that is not decoded yet.
   bool ended_ = false;
   Status fault_;
 };
 
-// Also for zlib's own format, which is Hadoop's .deflate.
+// Decodes gzip, and also the zlib format, which Hadoop names .deflate.
 class GzipDecoder final : public Decoder {
  public:
   explicit GzipDecoder(std::unique_ptr<TextFile> source) : Decoder(std::move(source)) {
@@ -202,7 +202,7 @@ class ZstdDecoder final : public Decoder {
  public:
   explicit ZstdDecoder(std::unique_ptr<TextFile> source) : Decoder(std::move(source)) {
     PSCTL_CHECK(stream_ != nullptr);
-    // By default it refuses what `zstd --long=31` writes.
+    // The default window limit would reject the output of `zstd --long=31`.
     ZSTD_DCtx_setParameter(stream_, ZSTD_d_windowLogMax,
                            ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
   }
@@ -231,7 +231,7 @@ class ZstdDecoder final : public Decoder {
   bool between_frames_ = false;
 };
 
-// Says how to read a file that is not text, if its kind is known.
+// Fails, with advice on how to read the file, if it has a known but unsupported binary format.
 Status CheckNotForeign(const PeekedFile& file, std::string_view name) {
   using namespace std::string_view_literals;
   struct Packer {
@@ -270,12 +270,12 @@ Status CheckNotForeign(const PeekedFile& file, std::string_view name) {
 Result<std::unique_ptr<TextFile>> Decode(std::unique_ptr<InputFile> stored, std::string_view name,
                                          std::string encoding) {
   PSCTL_ASSIGN(auto file, PeekedFile::Open(std::make_unique<StoredFile>(std::move(stored))));
-  // Some of zlib's headers could begin a text too, so those count only with Hadoop's name for it.
+  // Some zlib headers are also valid text, so they count only if the file's name ends in .deflate.
   if (file->StartsWith("\x1f\x8b") || (file->StartsWith("\x78\x9c") && encoding.empty()) ||
       (file->StartsWith("\x78") && name.ends_with(".deflate"))) {
     PSCTL_ASSIGN(file, PeekedFile::Open(std::make_unique<GzipDecoder>(std::move(file))));
   } else if (file->StartsWith("\x28\xb5\x2f\xfd") || file->StartsWith("\x50\x2a\x4d\x18")) {
-    // The second is the skippable frame that pzstd begins with.
+    // The second magic number is that of the skippable frame with which pzstd begins a file.
     PSCTL_ASSIGN(file, PeekedFile::Open(std::make_unique<ZstdDecoder>(std::move(file))));
   }
   PSCTL_TRY(CheckNotForeign(*file, name));
@@ -299,8 +299,8 @@ Result<std::unique_ptr<TextFile>> Decode(std::unique_ptr<InputFile> stored, std:
 }  // namespace
 
 bool BeginsParquet(std::string_view start) {
-  // A header may begin with a column named PAR1. Thrift, which follows the magic, begins with a
-  // control character that no text has there.
+  // A CSV header could begin with a column named PAR1. In Parquet, the magic is followed by Thrift
+  // data, whose first byte is a control character that text would not have.
   return start.size() > 4 && start.starts_with("PAR1") && start[4] >= '\x10' && start[4] < '\x1f';
 }
 

@@ -7,21 +7,23 @@
 
 namespace psctl {
 
-// Unlike other input files, this may return few bytes before its end, so that the text ahead of a
-// fault is seen first. Only a read of 0 bytes is the end. Its kBadData faults name no place.
+// Decoded text. Unlike other input files, it may return a short read before its end, so that the
+// text before an error is delivered first. Only a read of 0 bytes means the end. Its kBadData
+// errors include no file name or line.
 class TextFile : public InputFile {
  public:
-  // How much of the file, as it is stored, went into the text so far.
+  // How many stored (possibly compressed) bytes have been decoded so far.
   virtual uint64_t stored_bytes_read() const = 0;
 };
 
-// Reads a file as UTF-8 text. Its first bytes tell whether it is compressed with gzip, zlib or
-// zstd. A byte order mark is dropped, and says what the encoding is; otherwise `encoding` does,
-// unless it is empty. Parquet and JSON, which are in UTF-8 by definition, pass through as they are.
+// Opens a file as UTF-8 text. Compression with gzip, zlib or zstd is detected from the first bytes.
+// A byte order mark determines the encoding, and is dropped. Without one, `encoding` applies, and
+// an empty `encoding` means UTF-8. Parquet and JSON, which are UTF-8 by definition, are never
+// converted.
 Result<std::unique_ptr<TextFile>> OpenText(std::unique_ptr<InputFile> stored,
                                            const std::string& name, const std::string& encoding);
 
-// `start` is five or more of a file's first bytes.
+// Whether a file is Parquet. `start` must be at least its first five bytes.
 bool BeginsParquet(std::string_view start);
 
 }  // namespace psctl

@@ -13,7 +13,7 @@ class TextRowReader : public RowReader {
  protected:
   explicit TextRowReader(LineReader lines) : lines_(std::move(lines)) {}
 
-  // Moves to the next line, unless the present one has been put back.
+  // Moves to the next line, unless the current line has been put back.
   Result<bool> NextLine() { return std::exchange(put_back_, false) ? true : lines_.Next(); }
   void PutLineBack() { put_back_ = true; }
   LineReader& lines() { return lines_; }
@@ -31,10 +31,12 @@ class TextRowReader : public RowReader {
   bool put_back_ = false;
 };
 
-// Fails as kBadRow, and names data.encoding. No request could ever match such a value.
+// Fails with kBadRow, suggesting data.encoding, if `value` is not UTF-8. Such a value could never
+// match a value in a prediction request.
 Status CheckUtf8(const std::string& column, std::string_view value);
 
-// Whether a table that begins so is JSON, as far as the job leaves that open.
+// Whether to read a table that begins with `start` as JSON. The text decides only if data.format is
+// auto.
 bool BeginsJson(const DataSpec& data, std::string_view start);
 
 Result<std::unique_ptr<RowReader>> NewDelimitedReader(LineReader lines, const RowBuilder& builder,
@@ -44,7 +46,7 @@ std::unique_ptr<RowReader> NewJsonLinesReader(LineReader lines, const RowBuilder
 std::unique_ptr<RowReader> NewTokenReader(LineReader lines, const RowBuilder& builder,
                                           Logger* logger);
 
-// The columns of the first objects in JSON Lines, in the order in which they turn up.
+// Returns the columns of the first objects in a JSON Lines file, in order of first appearance.
 Result<std::vector<std::string>> ListJsonColumns(LineReader& lines);
 
 }  // namespace psctl

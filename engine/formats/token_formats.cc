@@ -21,7 +21,7 @@ std::string_view TakeWord(std::string_view* text) {
   return {begin, end};
 }
 
-// "a:b" as its two sides, which have no further colon on the left and are not empty.
+// Splits "a:b" at its first colon. Returns false if there is no colon, or if either side is empty.
 bool CutAtColon(std::string_view word, std::string_view* left, std::string_view* right) {
   const size_t colon = word.find(':');
   if (colon == kNowhere) return false;
@@ -34,7 +34,8 @@ Status NotA(std::string_view form, std::string_view word) {
   return BadRow("{} is not of the form {}", Quote(word), form);
 }
 
-// In these formats, to have no value is to be left out. Returns false for such a word.
+// Parses the value of `word`. Returns false if the value is missing, which in these formats means
+// that the word is left out.
 Result<bool> ParseValue(const DataSpec& data, std::string_view text, std::string_view word,
                         double* value) {
   if (ParseNumber(text, '.', value)) return true;
@@ -110,7 +111,8 @@ Status ParseIndexed(const DataSpec& data, std::string_view line, TokenSink* sink
 // bar.
 Status ParseVwHead(const DataSpec& data, std::string_view head, TokenSink* sink) {
   constexpr std::array kNumbers = {"label", "weight", "initial"};
-  // Vowpal Wabbit ignores what stands before a tab. If no number follows, that was the label.
+  // Vowpal Wabbit ignores the text before a tab. But if no number follows the tab, that text is the
+  // label, so keep it.
   if (const size_t tab = head.find('\t'); data.canonical && tab != kNowhere) {
     std::string_view rest = head.substr(tab + 1);
     if (double number = 0; ParseNumber(TakeWord(&rest), '.', &number)) head.remove_prefix(tab + 1);
@@ -153,7 +155,7 @@ Status ParseVwNamespace(const DataSpec& data, std::string_view text, TokenSink* 
   if (!text.empty() && !IsSpace(text[0])) {
     PSCTL_ASSIGN(space, ParseVwWord(data, TakeWord(&text)));
   }
-  // A namespace must not pass for one of the columns before the bar.
+  // A namespace must not be confused with the label, weight or tag column.
   const std::string_view name = space.text;
   const bool reserved = name == "label" || name == "weight" || name == "tag";
   const std::string_view column = reserved ? "" : name.empty() ? ":default" : name;
@@ -206,7 +208,8 @@ void TokenSink::AddFeature(std::string_view column, std::string_view prefix, con
   if (all_features_ == nullptr) return;
   all_features_->push_back(token);
   if (prefix.empty()) return;
-  // A long name, repeated for each id, could otherwise take far more memory than the line.
+  // Truncate the prefix: a long namespace, repeated for each id, could use far more memory than the
+  // line.
   constexpr size_t kMaxPrefixBytes = 64;
   all_features_->back().text =
       Keep(prefix.substr(0, kMaxPrefixBytes)).append("^").append(token.text);

@@ -12,7 +12,7 @@
 
 namespace psctl {
 
-// The tokens of one line, by wanted column. The others are dropped.
+// Collects the tokens of one line, by column. Tokens of unwanted columns are dropped.
 class TokenSink {
  public:
   // `columns` must outlive the sink.
@@ -25,14 +25,15 @@ class TokenSink {
     if (found != positions_.end()) tokens_[found->second].push_back(token);
   }
 
-  // In formats with values, an id is in its own column, and in the column "features". There it
-  // gets `prefix` and "^" before it, if that is not empty.
+  // Adds an id from a format with values both to its own column and to the column "features". In
+  // "features", the id becomes "prefix^id" if `prefix` is not empty.
   void AddFeature(std::string_view column, std::string_view prefix, const Token& token);
 
-  // For what stands before the first bar in vw.
+  // Adds one of the numbers that precede the first "|" in Vowpal Wabbit's format.
   void AddHead(std::string_view column, std::string_view text);
 
-  // Whether any line has had an initial prediction, although that column is not wanted.
+  // Whether an initial prediction has been dropped from any line, because that column is not
+  // wanted.
   bool dropped_initial() const { return dropped_initial_; }
 
   // Returns a copy of `text` that lasts until Clear.
@@ -52,8 +53,8 @@ class TokenSink {
   bool dropped_initial_ = false;
 };
 
-// Splits a line into a cleared sink, whose tokens may point into the line. Returns false if it is
-// blank or a comment. A failure is kBadRow.
+// Splits a line into `sink`, which must have been cleared. The tokens may point into the line.
+// Returns false if the line is blank or a comment. Failures are kBadRow.
 Result<bool> ParseTokens(const DataSpec& data, std::string_view line, TokenSink* sink);
 
 // Reads one word of a column, as a request gives it: an id, or in the formats with values, also

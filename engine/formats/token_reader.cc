@@ -10,7 +10,8 @@ namespace {
 
 using Format = DataSpec::Format;
 
-// No header says which columns a file has, so they are judged by this many rows, or by all.
+// These formats have no header, so absent columns are reported only after this many rows, or at the
+// end of the file.
 constexpr uint64_t kRowsToJudge = 5000;
 
 // Fewer rows than this may all lack features by chance.
@@ -75,7 +76,7 @@ class TokenReader final : public TextRowReader {
     return {};
   }
 
-  // Features that are rare may be absent from a file, so only the absence of all is a fault here.
+  // Rare features may be absent from a file, so it is an error only if all features are absent.
   Status JudgeColumns() {
     judged_ = true;
     bool any_feature = builder_.job().slots.empty() && builder_.job().dense.empty();
@@ -115,8 +116,9 @@ class TokenReader final : public TextRowReader {
     return status.ok() ? Status() : status.At(lines().Place(lines().number()));
   }
 
-  // Read the wrong way round, "1:1" is still a label, but the row has little else. Small ids can
-  // pass for slots, so only a clear difference counts.
+  // Whether the line parses much better with slot and id swapped. In the wrong order, "1:1" is
+  // still a label, but few other columns are found. Small ids can look like slots, so the swapped
+  // order must find at least twice as many columns.
   bool SeemsSwapped() {
     if (data_.format != Format::kSlotId && data_.format != Format::kIdSlot) return false;
     DataSpec other;
@@ -129,13 +131,13 @@ class TokenReader final : public TextRowReader {
   }
 
   const RowBuilder& builder_;
-  DataSpec data_;  // Its columns are those that a multislot file turns out to have.
+  DataSpec data_;  // A copy, because Parse may remove the label columns of a multislot file.
   Logger* const logger_;
   TokenSink sink_;
   uint64_t rows_ = 0;
-  std::vector<bool> seen_;  // For each column, until they have been judged.
+  std::vector<bool> seen_;  // For each column: whether it has appeared, until JudgeColumns runs.
   bool judged_ = false;
-  bool proven_ = false;  // That the tokens are the right way round.
+  bool proven_ = false;  // Whether a row has confirmed the order of slot and id.
 };
 
 }  // namespace

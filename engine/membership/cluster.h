@@ -10,10 +10,11 @@ namespace psctl {
 // How to reach a job's servers.
 struct Cluster {
   Transport* transport = nullptr;
-  std::vector<Address> servers;  // Numeric.
+  std::vector<Address> servers;  // Numeric addresses, not host names.
   uint64_t generation = 0;
 
-  // Fails once the generation is lost. Channels ask it while they wait, from any thread.
+  // Returns a failure once the generation has ended. Channels poll it while they wait, from any
+  // thread.
   std::function<Status()> check = nullptr;
 };
 

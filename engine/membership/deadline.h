@@ -2,14 +2,16 @@
 
 namespace psctl {
 
-// What cluster.deadline_seconds sets. All count the time since a peer was last heard.
+// The timeouts that follow from cluster.deadline_seconds, all in seconds.
 struct Deadline {
+  // The interval between heartbeats.
   double beat() const { return seconds < 30 ? seconds / 30 : 1; }
 
-  // Its link is given up. That is well before the end, so that a new process can take its place.
+  // After this much silence from a peer, its link is closed. That is well before the job ends, so
+  // that a new process has time to replace the peer.
   double lapse() const { return seconds / 3; }
 
-  // The job ends.
+  // After this much silence from a peer, the job ends.
   double seconds;
 };
 

@@ -8,8 +8,8 @@
 
 namespace psctl {
 
-// Which generations a server may still serve. Their numbers only grow, so a request from a process
-// that was suspended or replaced shows by its number, however late it arrives. Thread-safe.
+// Tracks which generations a server may still serve. Generation numbers only grow, so a stale
+// request from a suspended or replaced process is recognized however late it arrives. Thread-safe.
 class GenerationFence {
  public:
   // The highest generation that has begun or ended here, or 0.
@@ -18,10 +18,10 @@ class GenerationFence {
   // Fails, as kUnavailable, if that generation has ended.
   Status Check(uint64_t generation) const;
 
-  // As Check. If it succeeds, all earlier generations have ended.
+  // Like Check, but on success also ends all earlier generations.
   Status Begin(uint64_t generation);
 
-  // Ends that generation and all earlier ones. Their requests are refused with `reason`.
+  // Ends `generation` and all earlier generations. Their requests are refused with `reason`.
   void End(uint64_t generation, const std::string& reason);
 
  private:

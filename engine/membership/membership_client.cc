@@ -14,9 +14,10 @@ using proto::Notice;
 
 constexpr std::chrono::duration<double> kTick(kTickSeconds);
 constexpr double kRedialSeconds = 0.1;
-constexpr double kMaxDialSeconds = 5;  // TCP itself would try ever more rarely.
+// Redial after this long, because TCP's own retries back off exponentially.
+constexpr double kMaxDialSeconds = 5;
 constexpr double kFarewellSeconds = 2;
-constexpr int64_t kPatienceSeconds = 3;  // Before it says what it waits for.
+constexpr int64_t kPatienceSeconds = 3;  // How long Join waits before it logs what it awaits.
 constexpr double kSlowLookupSeconds = 1;
 constexpr int kTicksPerSecond = static_cast<int>(1 / kTickSeconds);
 
@@ -120,8 +121,8 @@ bool MembershipClient::ended() const {
   return outcome_.has_value();
 }
 
-// Whether a server has yet to hear the end. One that missed a success would report a failure, so it
-// is worth dialling again.
+// Whether a server still needs to be told the outcome. A server that missed a successful outcome
+// would report a failure, so in that case it is worth reconnecting.
 bool MembershipClient::MustTellOutcome(const Remote& remote) const {
   return outcome_ && tells_outcome_ && !remote.done && (remote.admitted || outcome_->ok());
 }
@@ -236,14 +237,14 @@ void MembershipClient::LookUp(Remote& remote) {
   if (address.ok()) remote.address = *address;
   if (numeric.ok()) {
     remote.untried = std::move(*numeric);
-    // An address that drops packets costs a whole timeout, so the one that worked goes first.
+    // An address that drops packets costs a whole timeout, so try the last working address first.
     std::stable_partition(remote.untried.begin(), remote.untried.end(),
                           [&](const Address& each) { return each == remote.last_good; });
     dialer_->Wake();
     return;
   }
   remote.fault = numeric.status();
-  // An address that cannot be read does not show that its server has gone.
+  // Failing to read the server's address does not prove that the server is gone.
   const bool gone = address.ok() || address.status().code() == Status::Code::kNotFound;
   remote.done = remote.dialled_after_end && gone;
   changed_.notify_all();
@@ -308,7 +309,8 @@ void MembershipClient::DropLink(Remote& remote, const Status& reason) {
   remote.fault = reason;
   remote.link_seconds = 0;
   if (std::exchange(remote.admitted, false)) Abandon(reason.At("lost " + remote.Name()), false);
-  // A process that was started wrongly must not end the job for those that were not.
+  // Do not report this failure to the servers: a misconfigured process must not end the job for the
+  // others.
   if (reason.code() != Status::Code::kUnavailable && options_.addresses_are_fixed) {
     SetOutcome(reason.At(remote.Name()), false);
   }

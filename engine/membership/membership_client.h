@@ -24,13 +24,15 @@ class MembershipClient {
   struct Options {
     size_t servers = 0;
 
-    // Asked anew for each try, from any thread, and may block. It fails as kNotFound if the server
-    // has no address. If the answer may be out of date, a refusal is no reason to give up.
+    // Returns a server's address, or kNotFound if it has none. It is called for each connection
+    // attempt, from any thread, and may block.
     std::function<Result<Address>(size_t server)> locate;
+    // False if `locate` may return a stale address. A refusal is then retried instead of being
+    // fatal.
     bool addresses_are_fixed = true;
 
-    // Called by Join about once a second while it waits. `admitted` says that every server takes
-    // this process for the holder of its rank.
+    // Called by Join about once a second while it waits. `admitted` is true if every server has
+    // accepted this process as the holder of its rank.
     std::function<void(bool admitted)> while_waiting = nullptr;
 
     Deadline deadline = {};
@@ -51,9 +53,10 @@ class MembershipClient {
   static Result<std::unique_ptr<MembershipClient>> Start(Transport& transport, Options options);
   ~MembershipClient();
 
-  // Waits for a generation to begin. Returns none if the job has ended well. Fails, never as
-  // kUnavailable, if it has ended otherwise, if a server refuses this member or is absent past the
-  // deadline, if another process has taken this one's rank, or once `cancelled` says so.
+  // Waits for a generation to begin. Returns nullopt if the job has ended successfully. Fails if
+  // the job has failed, if a server refuses this member or is unreachable past the deadline, if
+  // another process has taken this rank, or once `cancelled` returns true. The failure is never
+  // kUnavailable.
   Result<std::optional<Admission>> Join(const std::function<bool()>& cancelled);
 
   // Tells server 0 that this member has prepared the servers. It does not wait for an answer.
@@ -66,10 +69,10 @@ class MembershipClient {
   // client does, it ends only with `lost_for_all`.
   void Leave(const Status& reason, bool lost_for_all = false);
 
-  // Tells every server that it reaches how the job has ended, unless that is known already.
+  // Reports the job's outcome to every reachable server, unless the job already has an outcome.
   void End(const Status& outcome);
 
-  // Returns how the job ends, or kUnavailable if the generation is lost first.
+  // Waits for the job's outcome. Returns kUnavailable if the generation is lost first.
   Status AwaitEnd();
 
  private:
@@ -82,10 +85,10 @@ class MembershipClient {
 
     MembershipClient& membership;
     const size_t index;
-    Address address;               // As `locate` gave it.
-    std::vector<Address> untried;  // Its numeric addresses that are left of this try.
+    Address address;               // As returned by `locate`.
+    std::vector<Address> untried;  // The numeric addresses still to try in this attempt.
     Address dialled;               // The numeric address of the link.
-    Address last_good;             // The last at which this member was admitted.
+    Address last_good;             // The address at which this member was last admitted.
     std::thread lookup;
     bool looking_up = false;
     Link* link = nullptr;
@@ -94,9 +97,9 @@ class MembershipClient {
     bool done = false;  // FAREWELL was received, or the server is gone for good.
     bool dialled_after_end = false;
     double beat_interval = 0;
-    double silent_seconds = 0;  // Since it was last heard, on any link.
+    double silent_seconds = 0;  // Since the server was last heard, on any link.
     double link_seconds = 0;    // Since the last lookup, dial or notice.
-    double beat_seconds = 0;    // Since the last heartbeat to it.
+    double beat_seconds = 0;    // Since the last heartbeat was sent.
     Status fault;
   };
 
@@ -115,7 +118,7 @@ class MembershipClient {
   std::string Awaited() const;
   bool MustTellOutcome(const Remote& remote) const;
 
-  // Runs on the remote's own thread, and fills in `untried`.
+  // Resolves the server's address into `untried`. Runs on the thread `remote.lookup`.
   void LookUp(Remote& remote);
 
   Status Check() const;

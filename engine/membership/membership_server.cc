@@ -41,7 +41,8 @@ bool MembershipServer::AwaitClosing() {
                            [this] { return IsClosed(); });
 }
 
-// A trainer that missed a success would report a failure, so it gets until the deadline to hear.
+// After a success, the server stays up until every trainer has learned the outcome or has passed
+// its deadline. A trainer that missed the outcome would report a failure.
 bool MembershipServer::IsClosed() const {
   if (!outcome_) return false;
   for (size_t rank = 0; outcome_->ok() && rank < processes_.size(); ++rank) {
@@ -112,7 +113,7 @@ Status MembershipServer::Admit(Link* link, const Call& hello, std::string_view s
   PSCTL_TRY(CheckHello(hello, settings));
   const size_t rank = hello.rank();
   if (!job_.is_updater) {
-    // A server that stands alone learns from the first trainer how many there are.
+    // A standalone server learns the number of trainers from the first trainer's HELLO.
     trainers_.resize(hello.trainers());
     silent_seconds_.resize(hello.trainers());
     if (Link* holder = trainers_[rank]; holder != nullptr) {
@@ -150,7 +151,8 @@ void MembershipServer::Handle(Link* link, Member& member, const Call& call) {
     case Call::JOIN:
     case Call::LEAVE:
       member.waiting = false;
-      // Clients come and go, but a trainer is part of every step.
+      // Clients may come and go, but every step needs every trainer, so a trainer that leaves or
+      // rejoins ends the generation.
       if (!job_.is_updater || (link == preparer_ && stage_ == Stage::kPreparing) ||
           call.generation() == generation_) {
         EndGeneration(call.message());
@@ -183,8 +185,9 @@ void MembershipServer::Advance() {
   Tell(preparer_, Notice::PREPARE);
 }
 
-// Numbers must grow even across a restart of this server. The clock sees to that for a generation
-// that nobody here has heard of, and the members' reports if the clock has been set back.
+// Generation numbers must grow even across a restart of this server. Using the clock ensures that
+// even if no member knows the last number, and the members' reports ensure it if the clock has been
+// set back.
 uint64_t MembershipServer::NextGeneration() const {
   const auto now = std::chrono::duration_cast<std::chrono::microseconds>(
       std::chrono::system_clock::now().time_since_epoch());
@@ -219,7 +222,8 @@ void MembershipServer::Remove(Link* link, const Status& reason) {
     const std::string loss =
         fmt::format("lost trainer {}: {}", entry.mapped().rank, reason.message());
     EndGeneration(loss);
-    // Only server 0 ends a generation for all, but none can go on without a trainer.
+    // Only server 0 tells the members that a generation has ended, but every server stops serving
+    // it once a trainer is lost.
     if (!outcome_) fence_.End(fence_.newest(), loss);
   } else if (link == preparer_ && stage_ == Stage::kPreparing) {
     EndGeneration("the client that was to initialise has gone");

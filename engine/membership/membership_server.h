@@ -18,7 +18,7 @@
 namespace psctl {
 
 // The server side of control.proto. It admits members, which are trainers or clients, watches their
-// heartbeats, and tells them how the job has ended. The one on server 0 also decides when a
+// heartbeats, and tells them how the job has ended. Server 0's instance also decides when a
 // generation begins and ends. Thread-safe.
 class MembershipServer final : public Receiver {
  public:
@@ -29,7 +29,8 @@ class MembershipServer final : public Receiver {
   // How the job has ended, if it has.
   std::optional<Status> outcome() const;
 
-  // Waits up to a tick. True once the job has ended, and its members have had time to hear that.
+  // Waits for up to one tick. Returns true once the job has ended and its members have had time to
+  // learn the outcome.
   bool AwaitClosing();
 
   Status OnFrame(Link* link, const Frame& frame) override;
@@ -46,7 +47,7 @@ class MembershipServer final : public Receiver {
     uint64_t process = 0;
     double silent_seconds = 0;
     uint64_t attempt = 0;
-    bool waiting = false;  // Its JOIN has had no answer.
+    bool waiting = false;  // Whether the member's JOIN is still unanswered.
   };
 
   Status Admit(Link* link, const proto::Call& hello, std::string_view settings);
@@ -61,7 +62,8 @@ class MembershipServer final : public Receiver {
   void Refuse(const Status& reason);
   void Tell(Link* link, proto::Notice::Kind kind, const Status& status = {});
 
-  // "trainers 1 and 2", for those without a link that have been silent so long.
+  // Names the trainers that have no link and have been silent for `seconds`, like "trainers 1 and
+  // 2".
   std::string Absent(double seconds) const;
 
   const Job& job_;

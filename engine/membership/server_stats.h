@@ -6,7 +6,7 @@
 
 namespace psctl {
 
-// What a server tells monitoring. Any thread may read it.
+// A server's counters for monitoring. Any thread may read them.
 struct ServerStats {
   using Count = std::atomic<uint64_t>;
 
@@ -14,7 +14,7 @@ struct ServerStats {
 
   Count requests = 0;
   Count failed_requests = 0;
-  Count received_bytes = 0;  // Of whole frames, on the data lane.
+  Count received_bytes = 0;  // Counts whole frames on the data lane.
   Count sent_bytes = 0;
   Count pulled_keys = 0;
   Count pushed_keys = 0;
@@ -22,7 +22,8 @@ struct ServerStats {
   Count generations = 0;
   Count refused_peers = 0;
   Count members = 0;
-  std::vector<Count> rows;  // These two are by table.
+  std::vector<Count> rows;  // Indexed by table.
+  // Indexed by table.
   std::vector<Count> evicted_rows;
 };
 

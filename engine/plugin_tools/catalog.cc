@@ -27,7 +27,7 @@ constexpr std::array<Flag, 3> kFlags = {
 
 bool HasRange(const psctl_setting& setting) { return setting.type <= PSCTL_SETTING_INTEGER; }
 
-// JSON has no infinity, so that is spelt as in a job file.
+// JSON has no infinity, so an infinite value becomes a string, spelt as in a job file.
 Json NumberJson(const psctl_setting& setting, double number) {
   if (!std::isfinite(number)) return fmt::format("{}", number);
   const bool whole = setting.type == PSCTL_SETTING_INTEGER && std::abs(number) <= 0x1p53;

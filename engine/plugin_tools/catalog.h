@@ -7,7 +7,8 @@
 
 namespace psctl {
 
-// Describes plugins and their settings, as text or JSON. Without `names`, all bundled ones.
+// Describes the named plugins and their settings, as text or JSON. If `names` is empty, describes
+// all bundled plugins.
 Result<std::string> DescribePlugins(const PluginLoader& plugins,
                                     const std::vector<std::string>& names, bool json);
 

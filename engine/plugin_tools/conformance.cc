@@ -18,13 +18,14 @@
 namespace psctl {
 namespace {
 
-// The plugin in a child process, with the ways of using it that it accepts.
+// The checks of one plugin, over each Setup that it accepts. Used only in the child process.
 class Trial {
  public:
   static Result<Trial> Open(const PluginLoader& plugins, const ConformanceOptions& options,
                             const Activity& activity);
 
-  // Each returns a failure, or adds what the author should know to the notes.
+  // Each check returns a failure if the plugin breaks a rule, and may add advice for the plugin's
+  // author to notes().
   Status Interface();
   Status Layout();
   Status Bounds();
@@ -51,7 +52,8 @@ class Trial {
   Result<std::vector<double>> Descend(const PluginUnderTest& tested, float gradient,
                                       double rate_scale) const;
 
-  // Fails, with `advice`, unless `vary` leaves a harness as a plain run does.
+  // Runs one harness normally, and another with `options` through `vary`. Fails, with `advice` in
+  // the message, if their results differ.
   Status ExpectSame(const PluginUnderTest& tested, PluginHarness::Options options,
                     const char* advice, const std::function<Status(PluginHarness&)>& vary) const;
 
@@ -75,7 +77,8 @@ Result<Trial> Trial::Open(const PluginLoader& plugins, const ConformanceOptions&
   return trial;
 }
 
-// An accessor may refuse a dim, but no optimizer. Theirs have no state, some, and the most.
+// An accessor may reject a dim, but must accept every optimizer. It is tested with optimizers that
+// have no state (sgd), a little (rowwise_adagrad) and the most (adam).
 Status Trial::ChooseSetups(std::optional<size_t> dim) {
   const std::vector<size_t> usual =
       is_accessor() ? std::vector<size_t>{8, 0, 1, 33} : std::vector<size_t>{7, 0, 32, 1023};
@@ -107,7 +110,8 @@ Result<PluginUnderTest> Trial::Create(const Setup& setup) const {
   return tested;
 }
 
-// Calls have more rows than a fixed buffer is likely to, as far as wide rows leave time for that.
+// Uses enough rows per call to overflow a fixed-size buffer in the plugin, but fewer if rows are
+// wide, to save time.
 PluginHarness Trial::MakeHarness(const PluginUnderTest& tested,
                                  PluginHarness::Options options) const {
   if (options.repeats == 1) options.activity = activity_;
@@ -208,7 +212,7 @@ Status Trial::Calls() {
   });
 }
 
-// Returns the sum over all keys of each pulled column.
+// Trains with a constant gradient, and returns the sum of each pulled column over all keys.
 Result<std::vector<double>> Trial::Descend(const PluginUnderTest& tested, float gradient,
                                            double rate_scale) const {
   constexpr uint64_t kSteps = 20;
@@ -264,10 +268,11 @@ Status Trial::Training() {
   });
 }
 
-// Numbers in this range are so rare in a row that one which is mapped is a pointer.
+// Whether `bytes` seem to contain a pointer. Ordinary row data is rarely in the range of user-space
+// addresses, so a word in that range that points to mapped memory is taken as a pointer.
 bool HoldsAddress(std::string_view bytes) {
 #if defined(__SANITIZE_ADDRESS__)
-  constexpr int kLowBits = 45;  // Its shadow memory fills the addresses below.
+  constexpr int kLowBits = 45;  // ASan's shadow memory fills the lower addresses.
 #else
   constexpr int kLowBits = 40;
 #endif
@@ -288,7 +293,8 @@ Status Trial::SaveAndLoad() {
     std::optional<PluginUnderTest> loader;
     const char* advice =
         "a checkpoint holds the rows' bytes alone, so keep nothing elsewhere and change no `self`";
-    // Each run has new instances, so that only the change from one to the next tells them apart.
+    // Each run starts with a fresh instance, so the switch of instances halfway is the only
+    // difference between the runs.
     return ExpectSame(tested, {}, advice, [&](PluginHarness& harness) -> Status {
       PSCTL_ASSIGN(saver, Create(tested.setup));
       harness.Reload(*saver);
@@ -365,7 +371,7 @@ struct Check {
   Status (Trial::*run)();
 };
 
-// Each takes for granted what those before it have shown.
+// The order matters: each check assumes that the earlier checks have passed.
 constexpr std::array<Check, 9> kChecks = {{{"interface", &Trial::Interface},
                                            {"layout", &Trial::Layout},
                                            {"bounds", &Trial::Bounds},

@@ -13,13 +13,13 @@ namespace psctl {
 struct ConformanceOptions {
   std::string plugin;                 // A path or a bundled name.
   std::vector<std::string> settings;  // KEY=VALUE
-  std::optional<size_t> dim;          // Without one, several are tried.
-  double seconds = 60;                // For each check.
+  std::optional<size_t> dim;          // If unset, several dims are tried.
+  double seconds = 60;                // The timeout of each check.
 };
 
-// Runs each check in a child process, hands `report` a line for it, and stops at the first that
-// fails. This process never loads the plugin. A fault of the plugin is kFailed, and one of the
-// options kInvalidArgument. REQUIRES: this process has one thread.
+// Runs each check in a child process, passes its result to `report`, and stops at the first
+// failure. This process never loads the plugin. Fails with kFailed if the plugin is at fault, and
+// with kInvalidArgument if the options are. REQUIRES: this process has one thread.
 Status CheckConformance(const PluginLoader& plugins, const ConformanceOptions& options,
                         const std::function<Status(std::string_view line)>& report);
 

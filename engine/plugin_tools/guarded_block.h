@@ -9,11 +9,11 @@
 
 namespace psctl {
 
-// Zeroed memory between two guards, which show whether it was overrun. It is aligned to 8 bytes,
-// and on purpose to no more.
+// Zeroed memory between two guard regions that detect overruns. It is aligned to 8 bytes and
+// deliberately no more, to catch code that assumes a stricter alignment.
 class GuardedBlock {
  public:
-  // The guards are made of `fill`, which is what a stray read gets.
+  // The guards are filled with `fill`, which is the value that an out-of-bounds read sees.
   GuardedBlock(size_t size, char fill) : size_(size), fill_(fill), bytes_(size + 2 * kGuard, fill) {
     std::fill_n(data(), size, 0);
   }
@@ -21,7 +21,7 @@ class GuardedBlock {
   char* data() { return bytes_.data() + kGuard; }
   std::string_view view() const { return {bytes_.data() + kGuard, size_}; }
 
-  // The first byte of a guard that was changed, counted from data().
+  // Returns the offset from data() of the first overwritten guard byte, if there is one.
   std::optional<ptrdiff_t> Overrun() const {
     for (const size_t begin : {size_t{0}, kGuard + size_}) {
       const std::string_view guard(bytes_.data() + begin, kGuard);

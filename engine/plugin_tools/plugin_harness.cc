@@ -14,7 +14,7 @@ constexpr uint64_t kSeed = 7;
 constexpr uint64_t kStepsPerDay = 3;
 constexpr char kNanFill = '\xff';
 
-// What the made-up job's random numbers are for.
+// Separate random streams for the synthetic job.
 enum Stream : uint64_t { kPresence = 1, kLoad = 2 };
 
 std::string_view BytesOf(const std::optional<GuardedBlock>& part) {
@@ -96,7 +96,7 @@ Status PluginHarness::RunGroup(const psctl_step& step, Group group) {
   PSCTL_TRY(Push(tested_->push_name, functions.push, step, add_counts, group, load));
   PSCTL_ASSIGN(const auto after, Read("pull", functions.pull, layout.count_columns, group));
   for (size_t i = 0; !add_counts && i < before.size(); ++i) {
-    // A row that comes into use now may begin with counts.
+    // A row that this push creates or first uses may start with non-zero counts.
     const bool in_use = before[i / layout.pull_width() * layout.pull_width()] > 0;
     if (i % layout.pull_width() >= layout.count_columns || after[i] <= before[i] || !in_use) {
       continue;
@@ -111,7 +111,7 @@ Status PluginHarness::RunGroup(const psctl_step& step, Group group) {
   return Read("read_weights", functions.read_weights, 0, group).status();
 }
 
-// The calls that go over all rows.
+// Makes the calls that a table makes on all of its rows: select, published, score and end_day.
 Status PluginHarness::MaintainRows(const psctl_step& step, Group group) {
   const psctl_accessor& functions = tested_->functions;
   const void* self = tested_->self;
@@ -254,7 +254,7 @@ Result<std::string> PluginHarness::Invoke(const Call& call, Group group) {
   const uint64_t rows_before = call.rows == Call::Rows::kRead ? DigestRows(group) : 0;
   GuardedBlock out(group.size() * call.out_bytes, options_.fill);
   std::fill_n(out.data(), out.view().size(), call.out_fill);
-  // A read has one right answer, however often it is made.
+  // A read-only call must give the same output every time it is repeated.
   std::string first;
   bool steady = true;
   const char* error = nullptr;

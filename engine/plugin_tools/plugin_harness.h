@@ -17,9 +17,9 @@ class PluginHarness {
   struct Options {
     size_t group = SIZE_MAX;   // The most rows in a call.
     bool reversed = false;     // Whether keys come in the opposite order.
-    int repeats = 1;           // How often each call is made.
-    char fill = '\xa5';        // Of the guards.
-    bool bounds_only = false;  // Whether to pass over faults other than overruns.
+    int repeats = 1;           // How many times each call is made.
+    char fill = '\xa5';        // The byte that fills the guards.
+    bool bounds_only = false;  // Whether to ignore faults other than overruns.
     Activity activity = nullptr;
   };
 
@@ -27,24 +27,26 @@ class PluginHarness {
     uint64_t key = 0;
     std::optional<GuardedBlock> head;
     std::optional<GuardedBlock> tail;
-    uint64_t answers = 0;  // A digest of all that calls have said of this key.
+    uint64_t answers = 0;  // A hash of every output that calls have returned for this key.
   };
 
   static constexpr uint64_t kSteps = 8;
 
-  // `tested` must outlive its use. Each of `keys` keys starts without a row.
+  // `tested` must stay alive while the harness uses it. There are `keys` keys, initially without
+  // rows.
   PluginHarness(const PluginUnderTest& tested, size_t keys, Options options);
 
-  // Runs steps [first, last] of a fixed, made-up job that uses every call. Steps count from 1.
+  // Runs steps [first, last] of a fixed synthetic job that uses every call. Steps count from 1.
   Status Run(uint64_t first = 1, uint64_t last = kSteps);
 
   // Pushes the same gradient to every weight, and returns the sum of each pulled column.
   Result<std::vector<double>> Descend(uint64_t step, float gradient, double rate_scale);
 
-  // Copies the rows to other memory, and goes on with another instance of the plugin.
+  // Simulates a checkpoint reload: copies the rows to new memory, and switches to `tested`, another
+  // instance of the plugin.
   void Reload(const PluginUnderTest& tested);
 
-  // Fails, saying where, unless both hold the same bytes and got the same answers.
+  // Fails, saying where, unless both harnesses have identical rows and got identical outputs.
   Status Compare(const PluginHarness& other) const;
 
   const std::vector<Entry>& entries() const { return entries_; }
@@ -77,7 +79,7 @@ class PluginHarness {
   Result<std::vector<float>> Read(const char* name, decltype(psctl_accessor::pull) function,
                                   size_t count_columns, Group group);
 
-  // Returns the output.
+  // Makes the call, checks it against the contract, and returns the bytes that it wrote as output.
   Result<std::string> Invoke(const Call& call, Group group);
   psctl_rows Lend(const Call& call, Group group);
   Status CheckGuards(const Call& call, Group group, const GuardedBlock& out) const;
@@ -87,13 +89,13 @@ class PluginHarness {
   const Options options_;
   std::vector<Entry> entries_;
 
-  // Of the call under way.
+  // The state of the call in progress.
   Group group_;
   std::vector<uint64_t> keys_;
   std::vector<void*> heads_;
   std::vector<void*> tails_;
   Status misuse_;
-  std::optional<GuardedBlock> spare_;  // What a misuse of add_head or add_tail is given.
+  std::optional<GuardedBlock> spare_;  // Returned by an invalid add_head or add_tail call.
 };
 
 }  // namespace psctl

@@ -5,7 +5,8 @@
 namespace psctl {
 namespace {
 
-// The weights are the head and the state is the tail, so each has guards of its own.
+// Presents an optimizer as an accessor. The weights are the row's head and the optimizer state is
+// its tail, so that each has its own guards.
 struct OptimizerRows {
   static const OptimizerRows& Of(const void* self) {
     return *static_cast<const OptimizerRows*>(self);

@@ -17,7 +17,7 @@ struct Setup {
   std::string scalar_optimizer;
   std::string vector_optimizer;
 
-  // For messages.
+  // Describes the setup for error messages.
   std::string Describe() const;
 };
 
@@ -29,9 +29,9 @@ struct PluginUnderTest {
   psctl_accessor functions = {};
   const void* self = nullptr;
   RowLayout layout;
-  std::shared_ptr<const void> owner;  // Of `self`.
+  std::shared_ptr<const void> owner;  // Keeps `self` alive.
 
-  // What messages call these.
+  // The names that error messages use for the push call, the head and the tail.
   const char* push_name = "push";
   const char* head_name = "head";
   const char* tail_name = "tail";

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMaxFileBytes = 16 << 20;
 constexpr size_t kMaxNameBytes = 100;
 
-// The name is a target in the project's build, and these are taken there.
+// The plugin's name becomes a target in the project's build, where these names are already in use.
 constexpr std::array kReservedNames = {"all",        "clean",         "depend", "edit_cache",
                                        "help",       "install",       "m",      "package",
                                        "preinstall", "rebuild_cache", "test"};
@@ -43,7 +43,7 @@ std::string CmakeString(std::string_view text) {
   return quoted + '"';
 }
 
-// Replaces each @WORD@ in one scan, so that a value is never taken for a word.
+// Replaces each @WORD@ in a single scan, so that substituted text is never expanded again.
 std::string Fill(std::string_view text, const Texts& words) {
   std::string filled;
   bool inside = false;

@@ -11,11 +11,11 @@ struct ProjectOptions {
 
   PluginKind kind = PluginKind::kAccessor;
   Language language = Language::kCpp;
-  std::string directory;  // Its last part is the plugin's name.
+  std::string directory;  // Its last component is the plugin's name.
 };
 
-// Writes a plugin project that builds and trains, from the templates of the psctl in `prefix`.
-// The directory must be new or empty. A failure leaves none of the project's files.
+// Writes a working plugin project, from the templates of the psctl installed in `prefix`. The
+// directory must be new or empty. On failure, the files written so far are removed.
 Status WriteProject(FileSystem& files, const std::string& prefix, const ProjectOptions& options);
 
 }  // namespace psctl

@@ -15,7 +15,7 @@ namespace {
 using arrow::Type;
 using Texts = std::deque<std::string>;
 
-// Gives the value at a position of an array, which is not null there.
+// Returns the value at an index of an array. REQUIRES: that value is not null.
 using Getter = std::function<Datum(int64_t)>;
 
 template <typename Array, typename Value>
@@ -35,7 +35,8 @@ Instant ToInstant(int64_t ticks, int64_t per_second) {
           static_cast<int32_t>(fraction * (1'000'000'000 / per_second))};
 }
 
-// A decimal is exact, so a whole one must not look like a float that may have been rounded.
+// Drops a zero fraction. A decimal is exact, so a whole decimal must not look like a float that may
+// have been rounded.
 template <typename Array>
 Getter Decimal(const arrow::Array& array, Texts* texts) {
   return [&typed = static_cast<const Array&>(array), texts](int64_t i) {
@@ -58,7 +59,7 @@ Getter Uuid(const arrow::Array& storage, Texts* texts) {
   };
 }
 
-// Null for a type that has none. `array` must outlive the getter.
+// Returns null for an unsupported type. `array` must outlive the getter.
 Getter GetterOf(const arrow::Array& array, Texts* texts) {
   switch (array.type_id()) {
     case Type::NA:
@@ -150,7 +151,8 @@ Getter GetterOf(const arrow::Array& array, Texts* texts) {
   }
 }
 
-// Returns the items of all the lists. A list that is null has none.
+// Returns the items of all the lists, and appends where each list ends to `ends`. A null list
+// counts as empty.
 template <typename Array>
 arrow::Result<std::shared_ptr<arrow::Array>> FlattenList(const arrow::Array& array,
                                                          std::vector<size_t>* ends) {

@@ -10,8 +10,9 @@ namespace psctl {
 // Whether a Datum can hold a value of this type.
 bool IsUsableLeaf(const arrow::DataType& type);
 
-// Replaces `values`, and replaces `array` with the one that their texts point into. REQUIRES: the
-// array is valid. Its leaf may lie inside structs of one field each, and inside one list.
+// Converts `*array` into `values`. `*array` is replaced by the leaf array, which the values' texts
+// point into, so keep it alive. The leaf may be nested in single-field structs and in one list.
+// REQUIRES: the array is valid.
 arrow::Status ReadValues(std::shared_ptr<arrow::Array>* array, ParquetFile::Values* values);
 
 }  // namespace psctl

@@ -15,7 +15,7 @@
 namespace psctl {
 namespace {
 
-// With these, memory follows the size of a page and of a batch, and not that of a row group.
+// These limits make memory use depend on the size of a page and a batch, not of a row group.
 constexpr int64_t kBatchRows = 1024;
 constexpr int64_t kColumnBufferBytes = 64 << 10;
 
@@ -25,7 +25,7 @@ class ArrowInput final : public arrow::io::RandomAccessFile {
   ArrowInput(std::unique_ptr<InputFile> file, uint64_t bytes)
       : file_(std::move(file)), bytes_(static_cast<int64_t>(bytes)) {}
 
-  // The first read that failed, which says nothing about the file's contents.
+  // The latest read error. It means an I/O problem, not a damaged file.
   const Status& failure() const { return failure_; }
 
   arrow::Status Close() override { return arrow::Status::OK(); }
@@ -56,7 +56,7 @@ class ArrowInput final : public arrow::io::RandomAccessFile {
   }
 
  private:
-  // A damaged file may ask for any place and size.
+  // Clamps a read to the file, since a damaged file may specify any offset and size.
   int64_t Available(int64_t size) const {
     if (position_ < 0 || position_ > bytes_) return 0;
     return std::clamp<int64_t>(size, 0, bytes_ - position_);
@@ -69,7 +69,7 @@ class ArrowInput final : public arrow::io::RandomAccessFile {
 };
 
 // A damaged page header may claim gigabytes, which Arrow would allocate and clear before reading.
-// This refuses a block that no sound file of the given size needs.
+// This pool rejects any allocation larger than a valid file of the given size could need.
 class BoundedPool final : public arrow::ProxyMemoryPool {
  public:
   explicit BoundedPool(uint64_t file_bytes)
@@ -151,14 +151,16 @@ class ArrowParquetFile final : public ParquetFile {
   }
 
  private:
-  // Each column is read alone, so that two fields of one struct need no telling apart.
+  // Each column has its own reader, so that two fields of one struct never arrive in the same
+  // array.
   struct Stream {
     size_t column;
     std::unique_ptr<arrow::RecordBatchReader> batches;
     std::shared_ptr<arrow::Array> current;
   };
 
-  // Arrow reports some faults by status, and others by exception.
+  // Runs `work`, and converts an Arrow error to a Status. Arrow reports some errors by status and
+  // others by exception.
   template <typename Work>
   Status Guard(Work work, std::optional<size_t> column = std::nullopt) {
     std::string cause;
@@ -196,7 +198,8 @@ class ArrowParquetFile final : public ParquetFile {
     const std::shared_ptr<parquet::FileMetaData> footer = reader_->parquet_reader()->metadata();
     for (int i = 0; i < footer->num_row_groups(); ++i) {
       const auto group = footer->RowGroup(i);
-      // No page holds more values than this, and a page takes a byte at least.
+      // A page holds at most INT32_MAX values and takes at least one byte, which bounds the row
+      // count.
       if (group->num_rows() < 0 || group->num_rows() / INT32_MAX > *input_->GetSize()) {
         return arrow::Status::Invalid("a row group has ", group->num_rows(), " rows");
       }
@@ -210,7 +213,8 @@ class ArrowParquetFile final : public ParquetFile {
     return arrow::Status::OK();
   }
 
-  // `named` is the type of the field that `name` stands for, which may be a list around this one.
+  // `named` is the type of the field that `name` refers to, which may be a list that contains
+  // `field`.
   void AddColumns(const parquet::arrow::SchemaField& field, const std::string& name,
                   const arrow::DataType& named, int lists) {
     const arrow::DataType& type = *field.field->type();
@@ -226,7 +230,7 @@ class ArrowParquetFile final : public ParquetFile {
     }
   }
 
-  std::unique_ptr<BoundedPool> pool_;  // First, so that it outlives all that it has allocated.
+  std::unique_ptr<BoundedPool> pool_;  // Declared first, so that it outlives its allocations.
   std::shared_ptr<ArrowInput> input_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
   std::vector<Column> columns_;
