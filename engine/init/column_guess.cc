@@ -26,7 +26,8 @@ double ShareOf(size_t part, size_t whole) {
 
 bool IsWhole(double x) { return x == std::floor(x); }
 
-// Empty unless every value is a plain number. A truth value, a time or "007" is none.
+// Parses every value. Returns an empty vector unless all are plain numbers; booleans, times and
+// zero-padded values such as "007" are not.
 std::vector<double> NumbersOf(const SampledColumn& column, const CellValues& values) {
   std::vector<double> numbers(column.values.size());
   for (size_t i = 0; i < numbers.size(); ++i) {
@@ -40,7 +41,8 @@ std::vector<double> NumbersOf(const SampledColumn& column, const CellValues& val
   return numbers;
 }
 
-// Empty unless every value is a time in that format, and one in which logs could have been written.
+// Parses every value as a time in `format`, or returns an empty vector. Times other than ISO times
+// must also be plausible for logs: between 1990 and 2050.
 std::vector<Instant> TimesOf(const SampledColumn& column, const CellValues& values,
                              const std::string& format) {
   constexpr int64_t kYear1990 = 631'152'000;
@@ -56,8 +58,8 @@ std::vector<Instant> TimesOf(const SampledColumn& column, const CellValues& valu
   return times;
 }
 
-// A part is worth having only if the rows show each of its values, or tomorrow's would be unknown.
-// A sample of part of the input cannot tell.
+// A time part is useful only if the data covers its values; otherwise future rows would have unseen
+// values. A sample of only part of the input cannot show that, so then the weekday is kept.
 ColumnGuess TimeGuess(const SampledColumn& column, const std::vector<Instant>& times,
                       const std::string& format, bool saw_all) {
   std::set<int> hours;
@@ -77,7 +79,7 @@ ColumnGuess TimeGuess(const SampledColumn& column, const std::vector<Instant>& t
 
 std::optional<ColumnGuess> GuessTime(const SampledColumn& column, const CellValues& values,
                                      std::span<const double> numbers, bool saw_all) {
-  // An id or an amount can be in the range of Unix times too, but would not come in order.
+  // An id or an amount can also be in the range of Unix times, but would not be sorted.
   const NameHint hint = HintOfName(column.name);
   const bool ascends = hint == NameHint::kNone && numbers.size() >= 100 &&
                        std::ranges::is_sorted(numbers) &&
@@ -110,7 +112,7 @@ std::optional<ColumnGuess> GuessTime(const SampledColumn& column, const CellValu
   return fitting.empty() ? std::nullopt : std::optional(fitting[0]);
 }
 
-// With an empty separator, only cells in brackets are cut.
+// Splits each value into items. With an empty separator, only cells in brackets are split.
 Cut CutIntoItems(const SampledColumn& column, std::string_view separator) {
   Cut cut;
   ListCell list;
@@ -128,8 +130,8 @@ Cut CutIntoItems(const SampledColumn& column, std::string_view separator) {
   return cut;
 }
 
-// Names and titles have spaces and commas too. What tells a list is that its items turn up again in
-// other company, while those of a text mostly do not.
+// Whether the values are lists rather than text. Names and titles contain spaces and commas too,
+// but a list's items recur in different combinations, while the words of a text mostly do not.
 bool SharesItems(const Cut& cut, char separator) {
   std::unordered_set<std::string_view> distinct;
   size_t items = 0;
@@ -198,7 +200,7 @@ std::optional<ColumnGuess> GuessList(const SampledColumn& column) {
   return std::nullopt;
 }
 
-// How often neighbouring numbers differ widely in how common they are, as ids do.
+// Whether neighbouring numbers often differ widely in frequency, as ids do.
 bool HasRaggedCounts(const SampledColumn& column, const std::vector<uint32_t>& order) {
   size_t pairs = 0;
   size_t ragged = 0;
@@ -206,9 +208,9 @@ bool HasRaggedCounts(const SampledColumn& column, const std::vector<uint32_t>& o
     const size_t before = column.counts[order[i - 1]];
     const size_t count = column.counts[order[i]];
     const size_t after = column.counts[order[i + 1]];
-    if (before + count + after < 60) continue;  // Fewer would be ragged by chance.
+    if (before + count + after < 60) continue;  // Smaller counts would be ragged by chance.
     ++pairs;
-    // A steep slope is no sign of ids, but a peak or a pit is.
+    // A steep slope is no sign of ids, but a peak or a dip is.
     ragged += count > 2 * std::max(before, after) || 2 * count < std::min(before, after) ? 1 : 0;
   }
   return pairs > 0 && ShareOf(ragged, pairs) >= 0.15;
@@ -227,7 +229,7 @@ bool AreIds(const SampledColumn& column, std::span<const double> numbers, Sample
       high > 4 * static_cast<double>(numbers.size()) && high < 1e8) {
     return false;
   }
-  // Ids that were handed out together may behave alike, but are not equally common.
+  // Consecutive ids may have similar label rates, but they differ in frequency.
   const bool is_ragged = HasRaggedCounts(column, order);
   size_t consecutive = 0;
   for (size_t i = 1; i < order.size(); ++i) {
@@ -238,7 +240,7 @@ bool AreIds(const SampledColumn& column, std::span<const double> numbers, Sample
   if (evidence != OrderEvidence::kNone) return evidence == OrderEvidence::kUnordered;
   if (is_ragged) return true;
 
-  // Numbers that are handed out or hashed fill their range evenly, and measures crowd somewhere.
+  // Sequential or hashed ids fill their range evenly, while measures cluster.
   const size_t quarter = order.size() / 4;
   const auto has_half_the_rows = [&](size_t first, size_t last) {
     size_t rows = 0;
@@ -256,7 +258,8 @@ bool AreIds(const SampledColumn& column, std::span<const double> numbers, Sample
   return is_even && numbers.size() > 100 && (repeats || is_numbering || high >= 1e9);
 }
 
-// Users are nearly all distinct too, in a small sample of very many rows.
+// In a small sample of a large input, user ids are nearly all distinct too, so the threshold is
+// stricter there.
 bool IsRowId(const SampledColumn& column, bool saw_all) {
   return column.filled >= 20 &&
          ShareOf(column.values.size(), column.filled) >= (saw_all ? 0.98 : 0.999);

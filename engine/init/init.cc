@@ -71,7 +71,8 @@ Result<GivenData> ReadGivenData(const InitOptions& options) {
   return given;
 }
 
-// Of two values that are not labels by themselves, the rarer is taken as the positive one.
+// Returns each row's label. If the column has two values that are not standard labels, the rarer
+// value is taken as positive.
 Result<std::vector<uint8_t>> ReadLabels(const SampledColumn& column, const CellValues& values,
                                         JobDraft::Label* label) {
   const auto is_label = [&](std::string_view text) {
@@ -117,7 +118,7 @@ double LabelChanges(SampledLabels labels, double rate) {
   return changes / (2 * rate * (1 - rate) * static_cast<double>(labels.size()));
 }
 
-// Sets data.decimal if the numbers need it and leave no doubt.
+// Sets data.decimal to a comma if some column clearly uses a decimal comma and none uses a point.
 void AdoptDecimalComma(const TableColumns& table, const TableSample& sample, DataSpec* data,
                        JobDraft* draft) {
   if (data->decimal) return;
@@ -131,7 +132,7 @@ void AdoptDecimalComma(const TableColumns& table, const TableSample& sample, Dat
   draft->data.Set("decimal", Value::String(","));
 }
 
-// Adds to data.missing the texts that keep a column from being a measure.
+// Adds placeholders such as "-" to data.missing, if they keep a column from being read as numbers.
 void AdoptPlaceholders(const TableColumns& table, const TableSample& sample,
                        const std::vector<SampledLabels>& labels, Logger& logger, DataSpec* data,
                        JobDraft* draft) {
@@ -171,7 +172,7 @@ void GuessColumns(const TableColumns& table, const TableSample& sample, const Ce
     draft->columns.push_back({"features", {.kind = ColumnGuess::Kind::kList}});
     return;
   }
-  constexpr size_t kIdColumnsToCompare = 8;  // A name stands near its id.
+  constexpr size_t kIdColumnsToCompare = 8;  // A name column is usually near its id column.
   std::deque<SampledColumn> ids;
   for (size_t i = 0; i < table.names.size(); ++i) {
     const std::string& name = table.names[i];

@@ -14,7 +14,7 @@ using Names = std::vector<std::string>;
 
 constexpr size_t kLineWidth = 100;
 
-// With fewer, most ids are met only once or twice, and a second epoch seldom helps.
+// With fewer rows, most ids occur only once or twice, and a second epoch seldom helps.
 constexpr double kManyRows = 50'000;
 
 std::string TomlString(std::string_view text) { return FormatValue(Value::String(text)); }
@@ -114,8 +114,8 @@ std::string FormatHeads(const std::vector<JobDraft::Label>& labels) {
   return text;
 }
 
-// Enough rows to tell one epoch from the next, which takes some of the rarer label, and no more.
-// None if even a fifth would be too few.
+// Returns the share of rows to hold out: just enough examples of the rarer label to compare epochs.
+// Returns 0 if even a fifth of the rows would be too few.
 double ValidationShare(const JobDraft& draft) {
   const double rarer = draft.rows * std::min(draft.labels[0].rate, 1 - draft.labels[0].rate);
   for (const double share : {0.001, 0.002, 0.005, 0.01, 0.02}) {
@@ -141,7 +141,8 @@ std::string FormatModel(const JobDraft& draft) {
     text = draft.rows < kManyRows ? "\n[tables.ids]\ndim = 8\nl2 = 0.1\n"
                                   : "\n[tables.ids]\ndim = 16\n";
   }
-  // DeepFM's usual rate is low because each vector is paired with so many others.
+  // DeepFM's default learning rate is low because each vector is paired with many others. With few
+  // features it can be higher.
   if (has_ids && measures + others <= kFewFeatures && draft.data.Find("format") == nullptr) {
     text += "optimizer = { learning_rate = 0.05 }\n";
     text += "scalar_optimizer = { learning_rate = 0.1, epsilon = 2 }\n";
@@ -158,7 +159,7 @@ std::string FormatTraining(const JobDraft& draft) {
   if (ValidationShare(draft) == 0) {
     text += "epochs = 3  # There are too few rows to hold some out, and to see when to stop.\n";
   } else {
-    // Very many rows are rarely worth a second look.
+    // A very large input rarely gains from more than one epoch.
     const bool is_large = draft.rows >= 1e7;
     text += fmt::format(
         "epochs = {}  # At most. The run keeps the best, and ends once it stops getting better.\n"

@@ -9,7 +9,7 @@
 
 namespace psctl {
 
-// All that `psctl init` has found out, from which it writes a job file.
+// Everything that `psctl init` has inferred, from which it writes a job file.
 struct JobDraft {
   struct Label {
     std::string column;
@@ -22,17 +22,19 @@ struct JobDraft {
     ColumnGuess guess;
   };
 
-  // TOML with comments. The net, the batches and the epochs suit the number of rows.
+  // Returns the job as TOML with comments. The net's size, the batch size and the epochs are chosen
+  // from the number of rows.
   std::string Format() const;
 
   Value data;  // Where the files are, and how they are read.
   std::vector<Label> labels;
   std::vector<Column> columns;
   double rows = 0;
-  bool rows_are_counted = false;  // Otherwise that is an estimate.
-  uint64_t unlabelled_rows = 0;   // An estimate in the same way.
+  bool rows_are_counted = false;  // If false, `rows` is an estimate.
+  uint64_t unlabelled_rows = 0;   // Also an estimate if `rows` is.
 
-  // How often a label changes from one row to the next, as a share of what a shuffle would give.
+  // How often the label changes from one row to the next, relative to shuffled rows. It is near 0
+  // if the rows are sorted by label.
   double label_changes = 1;
 };
 

@@ -11,7 +11,7 @@
 namespace psctl {
 namespace {
 
-constexpr double kLeastRows = 10;  // Of each kind, for a verdict.
+constexpr double kLeastRows = 10;  // The rows of each label that a verdict needs.
 
 struct Rate {
   void Add(const Rate& other) {
@@ -23,10 +23,10 @@ struct Rate {
   double positives = 0;
 };
 
-// For each of a column's values, and last for the rows without one.
+// One Rate for each of a column's values, and a last Rate for the rows without a value.
 using Rates = std::vector<Rate>;
 
-// `half` is 0 or 1 for that half of the rows.
+// If `half` is 0 or 1, only that pseudo-random half of the rows is counted.
 Rates RatesOf(const SampledColumn& column, SampledLabels labels,
               std::optional<uint64_t> half = {}) {
   Rates rates(column.values.size() + 1);
@@ -43,7 +43,7 @@ Rate Sum(std::span<const Rate> rates) {
   return sum;
 }
 
-// The AUC of a score that gives each value's rows `scores` of that value.
+// The AUC of predicting scores[i] for every row that has value i.
 double AucOf(const Rates& rates, std::span<const double> scores) {
   const std::vector<uint32_t> order = AscendingOrder(scores);
   double pairs = 0;
@@ -61,8 +61,8 @@ double AucOf(const Rates& rates, std::span<const double> scores) {
   return all_pairs > 0 ? pairs / all_pairs : 0.5;
 }
 
-// Each value's rate is learnt from one half of the rows and measured on the other, or else any
-// column of rare ids would seem to know the label.
+// The AUC of predicting each value's label rate. The rates are learnt on one half of the rows and
+// measured on the other; otherwise any column of rare ids would seem to predict the label.
 double AucOfValues(const SampledColumn& column, SampledLabels labels, double mean) {
   std::vector<double> scores;
   for (const Rate& rate : RatesOf(column, labels, 0)) {
@@ -71,7 +71,8 @@ double AucOfValues(const SampledColumn& column, SampledLabels labels, double mea
   return AucOf(RatesOf(column, labels, 1), scores);
 }
 
-// With the rows that have no number below all others or above them, whichever does better.
+// The AUC of using the number, or its negation, as the score. Rows without a number are ranked
+// lowest or highest, whichever scores better.
 double AucOfNumbers(const Rates& rates, std::span<const double> numbers) {
   std::vector<double> scores(numbers.begin(), numbers.end());
   scores.push_back(0);
@@ -84,7 +85,8 @@ double AucOfNumbers(const Rates& rates, std::span<const double> numbers) {
   return best;
 }
 
-// By how many standard deviations the rates of 16 ranges of numbers differ more than by chance.
+// A chi-squared test of whether the label rate differs among up to 16 ranges of the numbers.
+// Returns the excess over chance, in standard deviations.
 double TrendOf(const Rates& rates, const std::vector<uint32_t>& order, Rate all) {
   constexpr double kRanges = 16;
   const double mean = all.positives / all.rows;
@@ -102,7 +104,8 @@ double TrendOf(const Rates& rates, const std::vector<uint32_t>& order, Rate all)
   return (chi_square - ranges) / std::sqrt(2 * ranges);
 }
 
-// Says so if nearly all negative rows have one value, and `share` of all other rows are positive.
+// Returns evidence of a leak if nearly all negative rows have the same value, and at least `share`
+// of the rows with any other value are positive.
 std::optional<std::string> FollowsPositives(const Rates& rates, double share) {
   const Rate all = Sum(rates);
   const Rate usual = *std::ranges::max_element(
@@ -137,7 +140,7 @@ std::optional<std::string> FindLeak(const SampledColumn& column, std::span<const
                               numbers.empty() ? 0 : AucOfNumbers(rates, numbers));
   if (auc >= kLeakingAuc) return fmt::format("by itself, it has an AUC of {:.3f}", auc);
 
-  // A purchase or a time of stay follows only some of the clicks, but never comes without one.
+  // A purchase or a dwell time follows only some clicks, but never occurs without a click.
   return FollowsPositives(rates, 0.99);
 }
 
@@ -160,9 +163,9 @@ OrderEvidence JudgeOrder(const SampledColumn& column, std::span<const double> nu
   const double mean = all.positives / all.rows;
   if (mean == 0 || mean == 1) return OrderEvidence::kNone;
 
-  // Each value's rate gives a score that has a variance of 1 if the value does not matter. Beyond
-  // that, the squares measure all of the values' effects, and the products of neighbours the part
-  // that neighbours share.
+  // Each value's label rate gives a z-score, whose variance is 1 if the value has no effect. The
+  // excess of the squared scores measures the values' total effect, and the products of
+  // neighbouring scores measure the part that neighbours share.
   const std::vector<uint32_t> order = AscendingOrder(numbers);
   double squares = 0;
   double products = 0;
@@ -174,7 +177,8 @@ OrderEvidence JudgeOrder(const SampledColumn& column, std::span<const double> nu
         (rate.positives - mean * rate.rows) / std::sqrt(rate.rows * mean * (1 - mean));
     products += score * std::exchange(previous, score);
     if (rate.rows < 2) continue;
-    // One positive among few rows must not count as an effect, so their own squares are left out.
+    // Subtract each row's own contribution to the square, so that one positive among a few rows
+    // does not count as an effect.
     const double own =
         rate.positives * (1 - mean) / mean + (rate.rows - rate.positives) * mean / (1 - mean);
     squares += score * score - own / rate.rows;
@@ -182,7 +186,8 @@ OrderEvidence JudgeOrder(const SampledColumn& column, std::span<const double> nu
   }
   const double noise = std::sqrt(static_cast<double>(order.size()));
   if (products > kSignificant * noise && products > squares / 3) return OrderEvidence::kOrdered;
-  // Among a few values, even a straight line has neighbours on both sides of the mean.
+  // Require several values: with only a few, even a linear trend often has neighbours on opposite
+  // sides of the mean.
   if (squares > kSignificant * std::sqrt(2 * repeated) && order.size() >= 8 &&
       products + 2 * noise < squares / 3) {
     return OrderEvidence::kUnordered;

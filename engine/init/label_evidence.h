@@ -9,26 +9,26 @@
 
 namespace psctl {
 
-// For each row of a sample, 1 if it is positive. There are rows of both kinds.
+// The label of each sampled row: 1 if it is positive, otherwise 0. Both values occur.
 using SampledLabels = std::span<const uint8_t>;
 
-// If the column seems to be known only once the label is, says how that shows. `numbers` has the
-// number for each of its values, or is empty.
+// Detects label leakage: if the column seems to be known only after the label is, returns the
+// evidence. `numbers` has the number for each of the column's values, or is empty.
 std::optional<std::string> FindLeak(const SampledColumn& column, std::span<const double> numbers,
                                     SampledLabels labels);
 
-// The same for weaker signs, which a strong but honest feature may show too.
+// Like FindLeak, but for weaker evidence, which a strong legitimate feature may show too.
 std::optional<std::string> SuspectLeak(const SampledColumn& column, SampledLabels labels);
 
 enum class OrderEvidence {
   kNone,
-  kOrdered,    // Numbers that are near each other have like rates, as those of a measure do.
-  kUnordered,  // Each number has a rate of its own, as ids do.
+  kOrdered,    // Nearby numbers have similar label rates, as for a measure.
+  kUnordered,  // Each number has an unrelated label rate, as for ids.
 };
 OrderEvidence JudgeOrder(const SampledColumn& column, std::span<const double> numbers,
                          SampledLabels labels);
 
-// The positions of `numbers`, from that of the lowest up.
+// Returns the indexes that sort `numbers` in ascending order.
 std::vector<uint32_t> AscendingOrder(std::span<const double> numbers);
 
 }  // namespace psctl

@@ -19,7 +19,7 @@ constexpr std::string_view kMeasureWords =
 constexpr std::string_view kTimeWords =
     " time timestamp ts date datetime dt day hour at epoch created updated ";
 
-// In lower case. A word also ends where a capital follows a small letter.
+// Splits a name into lower-case words, at non-letters and at camelCase boundaries.
 std::vector<std::string> WordsOf(std::string_view name) {
   std::vector<std::string> words;
   unsigned char previous = ' ';

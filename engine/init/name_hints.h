@@ -4,7 +4,7 @@
 
 namespace psctl {
 
-// What the words in a column's name, such as "userId" or "num_views", say that it holds.
+// What a column holds, judging by the words in its name, such as "userId" or "num_views".
 enum class NameHint { kNone, kId, kMeasure, kTime };
 NameHint HintOfName(std::string_view name);
 

@@ -8,12 +8,12 @@
 namespace psctl {
 namespace {
 
-// A column with fewer distinct numbers loses little as ids.
+// A column with fewer distinct numbers loses little by being treated as ids.
 constexpr size_t kManyNumbers = 20;
 
 constexpr std::string_view kDigits = "0123456789";
 
-// Such a number may be too large to be a measure, but then it is an id.
+// A run of digits that is too large to parse as a measure is an id, not a malformed number.
 bool IsAllDigits(std::string_view text) { return text.find_first_not_of(kDigits) == kNowhere; }
 
 bool IsPlaceholder(std::string_view text) {
@@ -23,7 +23,7 @@ bool IsPlaceholder(std::string_view text) {
          ParseAnyNumber(text, '.', &number);
 }
 
-// Drops a sign of currency or per cent from either end.
+// Drops a currency or percent sign from either end, and any minus sign.
 std::string_view WithoutUnit(std::string_view text) {
   if (text.starts_with('-')) text.remove_prefix(1);
   for (const std::string_view unit : {"$", "€", "£", "¥", "₹", "%", "\u00a0", " "}) {
@@ -33,8 +33,8 @@ std::string_view WithoutUnit(std::string_view text) {
   return text.substr(text.starts_with('-') ? 1 : 0);
 }
 
-// The digits before the first mark between thousands, if `text` is a number with or without such
-// marks.
+// If `text` is a number, with or without thousands separators, returns the digits before the first
+// separator.
 std::optional<std::string_view> FirstGroup(std::string_view text) {
   for (const char* marks : {",.", ".,", " ,", " .", "'."}) {
     const size_t fraction = std::min(text.find(marks[1]), text.size());
@@ -91,7 +91,7 @@ std::optional<std::string> ExplainUnreadableMeasures(const SampledColumn& column
   size_t fractions = 0;
   size_t formatted = 0;
   size_t others = 0;
-  bool may_be_lists = true;  // Of ids with three digits.
+  bool may_be_lists = true;  // Whether the values could be lists of three-digit ids.
   std::string_view example;
   for (const std::string_view text : column.values) {
     if (double number = 0; values.Number({text, {}}, &number).ok()) {

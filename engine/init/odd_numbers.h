@@ -9,8 +9,8 @@
 
 namespace psctl {
 
-// The few texts, such as "-", "inf" or "#DIV/0!", that stand among a column's many numbers where
-// there is none. Empty if the column is not like that.
+// Returns the few texts, such as "-", "inf" or "#DIV/0!", that stand for missing values in a mostly
+// numeric column. Returns an empty vector for any other column.
 std::vector<std::string> FindPlaceholders(const SampledColumn& column, const CellValues& values);
 
 // How a column's numbers mark their fractions.
@@ -22,8 +22,9 @@ enum class DecimalMark {
 };
 DecimalMark FindDecimalMark(const SampledColumn& column);
 
-// If a column holds measures that cannot be read as numbers, says why. As ids they would train
-// without an error, and teach little. REQUIRES: some value is not a number.
+// If a column holds measures that cannot be parsed as numbers, returns the reason. Treated as ids,
+// they would train without an error but teach the model little. REQUIRES: some value is not a
+// number.
 std::optional<std::string> ExplainUnreadableMeasures(const SampledColumn& column,
                                                      const CellValues& values);
 

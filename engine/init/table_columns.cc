@@ -17,7 +17,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-constexpr size_t kFirstLines = 21;  // A header, below the longest title that training allows.
+// Room for a header below the longest title that training allows.
+constexpr size_t kFirstLines = 21;
 constexpr size_t kMaxInitColumns = 10'000;
 
 constexpr const char* kPaddleAdvice =
@@ -37,7 +38,7 @@ const std::string* FindName(const Names& names, std::string_view wanted) {
   return found != names.end() ? &*found : nullptr;
 }
 
-// With the delimiter that gives the most.
+// Splits the line with the delimiter that gives the most cells.
 Names CellsOfAnyDelimiter(const DataSpec& data, std::string_view line) {
   Names most;
   CellSplitter splitter;
@@ -51,7 +52,8 @@ Names CellsOfAnyDelimiter(const DataSpec& data, std::string_view line) {
   return most;
 }
 
-// pandas names the columns 0, 1, 2 and so on if they had no names.
+// Whether the cells look like data rather than a header. 0, 1, 2... is the header that pandas
+// writes for unnamed columns.
 bool LooksLikeRow(const Names& cells) {
   bool counts_up = true;
   for (size_t i = 0; i < cells.size(); ++i) counts_up = counts_up && cells[i] == std::to_string(i);
@@ -75,8 +77,8 @@ std::optional<DataSpec::Format> FindTokenFormat(DataSpec data, const Names& line
   return std::nullopt;
 }
 
-// The columns are c1, c2 and so on. If a lone label is neither such a name nor a position, it names
-// the first.
+// Names the columns c1, c2 and so on. If the only label is neither such a name nor a position, it
+// becomes the name of the first column.
 Status MakeUpNames(size_t count, TableColumns* table) {
   for (size_t i = 1; i <= count; ++i) table->names.push_back(fmt::format("c{}", i));
   for (std::string& label : table->labels) {
@@ -138,7 +140,7 @@ Status FindTextColumns(const DataSpec& data, LineReader& reader, TableColumns* t
   return {};
 }
 
-// A job could not name these, or would get another column for the name.
+// Marks columns as unusable if a job could not refer to them unambiguously by name.
 void SetAsideBadNames(TableColumns* table) {
   std::map<std::string, int> counts;
   for (const std::string& name : table->names) ++counts[name];
@@ -203,7 +205,8 @@ Result<TableColumns> ColumnsOfFile(const ReaderEnv& env, const DataSpec& data,
   return table;
 }
 
-// Logs gain and lose columns, and a job stops at a file that lacks one of its own.
+// Marks columns that only some files have as unusable, except in JSON. Logs gain and lose columns
+// over time, and a job fails at a file that lacks a column that it uses.
 void MergeColumns(const TableColumns& other, const std::string& other_path,
                   const std::string& first_path, TableColumns* table) {
   const auto lowercase = [](const Names& names) {

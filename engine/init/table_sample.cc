@@ -7,7 +7,7 @@
 namespace psctl {
 namespace {
 
-// The time and memory of `psctl init` follow these, and not the input.
+// These limits bound the time and memory of `psctl init`, however large the input is.
 constexpr size_t kFilesToSample = 32;
 constexpr uint64_t kRowsToSee = 2'000'000;
 constexpr size_t kMaxSampledRows = 200'000;
@@ -26,7 +26,7 @@ void TableSample::Keep(const std::function<bool(size_t row)>& keep) {
 Status TableSample::ReadFile(const ReaderEnv& env, const DataFile& file, uint64_t max_rows) {
   const RowBuilder builder(job_, Purpose::kScoringWithIds);
   PSCTL_ASSIGN(const auto reader, RowReader::Open(env, file.path, builder));
-  // The draws are random, since rows may come in a rhythm, such as one click and nine others.
+  // Sample at random, since rows may be periodic, such as one click followed by nine non-clicks.
   reader->Select([this](uint64_t row) { return Mix(rows_seen_ + row) % one_in_ == 0; });
   bool more = true;
   while (more && reader->mark().rows < max_rows) {
@@ -55,7 +55,8 @@ Result<TableSample> TableSample::Read(const ReaderEnv& env, const DataSpec& data
   double bytes = 0;
   for (const DataFile& file : files) bytes += static_cast<double>(file.bytes);
 
-  // Very many small files are read in further rounds, each between those of the last.
+  // If the files are small, read further rounds, each taking the files between the previous
+  // round's.
   const size_t stride = (files.size() + kFilesToSample - 1) / kFilesToSample;
   size_t files_read = 0;
   for (size_t first = 0; first < stride && sample.rows_seen_ < kMaxSampledRows; ++first) {

@@ -15,12 +15,12 @@ struct SampledColumn {
 
   std::string name;
   std::vector<std::string_view> values;  // The distinct cells, as CSV would have them.
-  std::vector<size_t> counts;            // Of each.
-  std::vector<uint32_t> codes;           // For each row: its cell's position in those, or kNoValue.
+  std::vector<size_t> counts;            // The number of rows with each value.
+  std::vector<uint32_t> codes;           // For each row: its index in `values`, or kNoValue.
   size_t filled = 0;                     // Rows with a value.
 };
 
-// Rows drawn evenly from the beginnings of files that are spread over the input, in input order.
+// A uniform sample, in input order, from the beginnings of files spread over the input.
 class TableSample {
  public:
   static Result<TableSample> Read(const ReaderEnv& env, const DataSpec& data,
@@ -29,14 +29,14 @@ class TableSample {
 
   size_t size() const { return rows_.count; }
 
-  // Whether all of the input was seen, although the sample may have only a share of it.
+  // Whether all of the input was read, even if the sample keeps only part of it.
   bool saw_all() const { return saw_all_; }
-  double rows_in_input() const { return rows_in_input_; }  // Otherwise this is an estimate.
+  double rows_in_input() const { return rows_in_input_; }  // An estimate unless saw_all().
 
-  // Leaves out the rows in which a column has no value, and returns how many those were.
+  // Removes the rows in which `column` has no value, and returns how many there were.
   size_t DropRowsWithout(size_t column);
 
-  // `values` may have more missing texts than the settings that the sample was read with.
+  // `values` may treat more texts as missing than the settings that the sample was read with.
   SampledColumn Column(size_t column, const CellValues& values) const;
 
  private:
@@ -45,7 +45,7 @@ class TableSample {
   Status ReadFile(const ReaderEnv& env, const DataFile& file, uint64_t max_rows);
   void Keep(const std::function<bool(size_t row)>& keep);
 
-  Job job_;  // It has the columns as texts, and nothing else.
+  Job job_;  // A minimal job that reads every column as text.
   Rows rows_;
   uint64_t one_in_ = 1;
   uint64_t rows_seen_ = 0;

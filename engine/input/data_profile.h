@@ -10,67 +10,71 @@
 
 namespace psctl {
 
-// Counts distinct 64-bit values in bounded memory: exactly up to `capacity`, and past it from a
-// sample, with a relative error near 1.2 / sqrt(capacity).
+// Counts distinct 64-bit values in bounded memory. The count is exact up to `capacity`. Beyond that
+// it is estimated from a sample, with a relative error near 1.2 / sqrt(capacity).
 class DistinctCounter {
  public:
   explicit DistinctCounter(size_t capacity) : capacity_(capacity) {}
 
   void Add(uint64_t value);
 
-  // Whether the value has been added, or none if it is not among those that are sampled.
+  // Whether the value has been added. Returns nullopt if the value is outside the sample.
   std::optional<bool> Contains(uint64_t value) const;
 
-  uint64_t one_in() const { return uint64_t{1} << level_; }  // Of the values are sampled.
+  uint64_t one_in() const { return uint64_t{1} << level_; }  // One in this many values is sampled.
   uint64_t count() const { return uint64_t{sample_.size()} << level_; }
   bool exact() const { return level_ == 0; }
 
  private:
   size_t capacity_;
-  size_t room_ = 0;  // Of sample_, which grows with need.
+  size_t room_ = 0;  // The current capacity of sample_, which grows as needed.
   int level_ = 0;    // The sample is the hashes with this many low bits clear.
   KeyNumbering sample_;
 };
 
-// What rows hold, feature by feature.
+// Statistics about a set of rows, for each feature.
 class DataProfile {
  public:
   struct Feature {
     std::string name;
     bool dense;
-    uint64_t rows = 0;    // With a value. Detail::kCoverage cannot tell one that gives 0 from none.
+    // The rows that have a value. With Detail::kCoverage, a dense value that transforms to 0 counts
+    // as missing.
+    uint64_t rows = 0;
     uint64_t values = 0;  // Ids, counting repeats.
     DistinctCounter distinct;
 
-    // Of the numbers as they were read, with Detail::kDistinct. Without any, min is above max.
+    // The range of a dense feature before transformation, with Detail::kDistinct. If there are no
+    // values, min > max.
     double min = HUGE_VAL;
     double max = -HUGE_VAL;
   };
 
-  // Counting distinct values takes most of the time, and needs rows that were read for profiling.
+  // kDistinct also counts distinct values. That takes most of the time, and needs rows that were
+  // read with Purpose::kProfiling.
   enum class Detail { kCoverage, kDistinct };
 
   // `job` must outlive the profile.
   DataProfile(const Job& job, Detail detail);
 
-  // Takes the first `max_rows` of the pass.
+  // Adds the first `max_rows` rows of the pass.
   void Add(const Pass& pass, size_t max_rows = SIZE_MAX);
 
-  // The coverage of all trainers' rows together. They all call this.
+  // Returns the combined coverage of all trainers' rows. Every trainer must call this.
   Result<DataProfile> OfAll(Group& group) const;
 
   uint64_t rows() const { return rows_; }
   uint64_t skipped() const { return skipped_; }
   uint64_t positives(size_t head) const { return positives_[head]; }
 
-  // The dense ones, then the slots but for those of bins.
+  // The dense features, then the slots, except for slots that hold the bins of a dense feature.
   const std::vector<Feature>& features() const { return features_; }
   const DistinctCounter& keys(size_t table) const { return keys_[table]; }
 
-  // Fails, as kBadData, if there are no rows, or no feature has a value in any.
+  // Fails with kBadData if there are no rows, or if no feature has a value in any row.
   Status CheckNotEmpty() const;
 
-  // About features that never have a value, and labels that never vary.
+  // Returns warnings about features that never have a value, and labels that never vary.
   std::vector<std::string> Warnings() const;
 
  private:

@@ -11,7 +11,8 @@ namespace {
 Result<uint64_t> CountRows(ReaderEnv env, const RowBuilder& builder, const std::string& path) {
   env.logger = nullptr;
   PSCTL_ASSIGN(const auto reader, RowReader::Open(env, path, builder));
-  // No row is wanted, so Next returns only at the end, or when it is time to stop.
+  // The filter skips every row until cancellation, so Next returns only at the end of the file or
+  // when cancelled.
   reader->Select([&env](uint64_t /*row*/) { return env.cancelled && env.cancelled(); });
   Rows none(builder.job());
   PSCTL_ASSIGN(const bool stopped, reader->Next(&none));
@@ -43,7 +44,7 @@ Result<Holdout> Holdout::Of(const ReaderEnv& env, const Job& job,
 
 bool Holdout::Holds(size_t file, uint64_t row) const {
   if (spec_.from_end) return std::pair(file, row) >= std::pair(first_file_, first_row_);
-  constexpr uint64_t kStream = 0x686f6c646f7574;  // Sets these draws apart from all others.
+  constexpr uint64_t kStream = 0x686f6c646f7574;  // A random stream that nothing else uses.
   return Random(seed_, kStream + file, row).Uniform() < spec_.share;
 }
 

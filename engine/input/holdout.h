@@ -4,20 +4,21 @@
 
 namespace psctl {
 
-// Which of the training rows data.validation holds out. That depends on the rows' positions alone,
-// and so not on the files' format or on how many trainers read them. Immutable.
+// Decides which training rows data.validation holds out. The choice depends only on the rows'
+// positions, not on the file format or on the number of trainers. Immutable.
 class Holdout {
  public:
-  // To hold out the last rows, this has to count them all. REQUIRES: the job has data.validation.
+  // If the last rows are to be held out, this reads all files to count their rows.
+  // REQUIRES: the job has data.validation.
   static Result<Holdout> Of(const ReaderEnv& env, const Job& job,
                             const std::vector<DataFile>& files);
 
-  // For PassReader::Options, with all the files.
+  // The filter for the training rows, for a PassReader over all the files.
   RowFilter TrainingRows() const;
 
-  // The first file that may have rows that are held out, and the filter for a reader of the files
-  // from that one on.
+  // The index of the first file that may contain held-out rows.
   size_t first_file() const { return first_file_; }
+  // The filter for the held-out rows, for a PassReader over the files from first_file() on.
   RowFilter HeldOutRows() const;
 
  private:
@@ -26,7 +27,7 @@ class Holdout {
   DataSpec::Validation spec_;
   uint64_t seed_ = 0;
   size_t first_file_ = 0;
-  uint64_t first_row_ = 0;  // In that file, if the last rows are held out.
+  uint64_t first_row_ = 0;  // In first_file_, if the last rows are held out.
 };
 
 }  // namespace psctl

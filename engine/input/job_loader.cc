@@ -16,7 +16,7 @@ using Format = DataSpec::Format;
 
 constexpr size_t kMaxJobBytes = 4 << 20;
 constexpr size_t kLinesToJudge = 20;
-constexpr size_t kFilesToTry = 100;  // Of an online job, whose first may be empty.
+constexpr size_t kFilesToTry = 100;  // An online job's first files may be empty.
 
 Result<std::string> ReadJobText(const ReaderEnv& env, const std::string& path) {
   PSCTL_ASSIGN(LineReader lines, OpenLines(env, {}, path));
@@ -29,8 +29,9 @@ Result<std::string> ReadJobText(const ReaderEnv& env, const std::string& path) {
   return BadData("{}: longer than the limit of {}", path, HumanBytes(kMaxJobBytes));
 }
 
-// Bad data will be met again, with a message, when the file is read for its rows. A disk that fails
-// may have recovered by then, and the job would be left with the wrong format.
+// Returns the first lines of the training data. Bad data is ignored here, because reading the rows
+// reports it later. An I/O error is returned, because the disk might recover by then and leave the
+// job with the wrong format.
 Result<std::vector<std::string>> FirstLines(const ReaderEnv& env, const Job& job) {
   const DataSpec& data = job.data;
   std::vector<std::string> first;
@@ -55,7 +56,8 @@ Result<std::vector<std::string>> FirstLines(const ReaderEnv& env, const Job& job
   return first;
 }
 
-// How many of the job's columns the lines have in a format, or none if most do not parse.
+// Counts the job's columns that are found in `lines` when they are parsed as `format`. Returns 0 if
+// at least half of the lines fail to parse.
 size_t CountFound(Format format, const std::vector<std::string>& lines, const RowBuilder& builder) {
   size_t found = 0;
   size_t faults = 0;
@@ -69,7 +71,7 @@ size_t CountFound(Format format, const std::vector<std::string>& lines, const Ro
       continue;
     }
     const size_t columns = sink.CountFound();
-    // Any line that is one word would pass for a label alone.
+    // Ignore a single column, since any one-word line parses as a label.
     if (columns > 1) found += columns;
   }
   return 2 * faults < lines.size() ? found : 0;
@@ -84,7 +86,7 @@ Result<Format> DetectFormat(const ReaderEnv& env, const Job& job) {
   }
   Format best = Format::kAuto;
   size_t most = 0;
-  // Paddle's come first, because a line of theirs also parses as libsvm without a label.
+  // Paddle's formats come first, to win ties: their lines also parse as libsvm without a label.
   for (const Format format :
        {Format::kSlotId, Format::kIdSlot, Format::kLibffm, Format::kLibsvm, Format::kVw}) {
     const size_t found = CountFound(format, lines, builder);
@@ -105,8 +107,8 @@ Result<Job> LoadJob(const ReaderEnv& env, const PluginLoader& plugins, const std
   PSCTL_ASSIGN(const std::string here, env.files.RealPath("."));
   PSCTL_ASSIGN(Value document, ParseJobFile(*text, path, directory, overrides, here));
 
-  // The format decides some defaults, so it is found with a first reading of the job. That one
-  // supposes a format that needs no data.label.
+  // The format determines some defaults, so a trial reading of the job detects it first. The trial
+  // supplies a data.label if there is none, since the format may turn out not to need that setting.
   Value trial = document;
   Value* data = trial.Find("data");
   if (data != nullptr && data->type == Value::Type::kTable) {

@@ -8,9 +8,10 @@
 
 namespace psctl {
 
-// Reads a job file, in any encoding that a data file may have, and applies --set to it. If the job
-// leaves its format open, and its first training file is plainly in one of the token formats, the
-// job gets that format. Every fault is kInvalidArgument, and names its place.
+// Reads a job file, with the same compression and byte order marks as a data file, and applies the
+// --set `overrides`. If the job does not set data.format, and its first training file is clearly in
+// a token format, that format is used. Errors in the job are kInvalidArgument, and say where they
+// are.
 Result<Job> LoadJob(const ReaderEnv& env, const PluginLoader& plugins, const std::string& path,
                     const std::vector<std::string>& overrides);
 

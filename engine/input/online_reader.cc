@@ -47,7 +47,8 @@ Status OnlineReader::Watch(const FailedSplit& failure, Order* order) {
   return has_rows_ ? Status() : watcher_.CheckSplitMinutes(minute_);
 }
 
-// Machines may mount the folders in different places, so paths travel without their root.
+// Member 0 waits for the next pass's files, and broadcasts them. Paths are sent relative to the
+// root folder, which machines may mount in different places.
 Result<OnlineReader::Order> OnlineReader::Agree(const FailedSplit& failure) {
   const std::string& root = job_.data.train.patterns[0];
   Order order;
@@ -79,7 +80,7 @@ Result<OnlineReader::Order> OnlineReader::Agree(const FailedSplit& failure) {
     DataFile& file = order.files.emplace_back();
     PSCTL_TRY(Unpack(&rest, &file.path, &file.bytes, &file.modified));
     file.path = JoinPath(root, file.path);
-    // Listing the folder makes a network file system look again.
+    // Listing the folder makes a network file system refresh its cache.
     if (group_->rank() > 0 && std::exchange(folder, DirName(file.path)) != DirName(file.path)) {
       static_cast<void>(env_.files.List(folder));
     }
@@ -87,7 +88,7 @@ Result<OnlineReader::Order> OnlineReader::Agree(const FailedSplit& failure) {
   return order;
 }
 
-// All members of the group meet the same failure, at the same file.
+// All members of the group see the same failure, at the same file.
 OnlineReader::FailedSplit OnlineReader::ReadFiles(const Order& order, PassLimit limit, Pass* pass) {
   pass->Clear();
   if (order.files.empty()) return {};

@@ -7,11 +7,11 @@
 
 namespace psctl {
 
-// Makes a pass of each stretch of an online job's timetable, also of one without rows. A Read waits
-// for the stretch's splits. A split that cannot be read, or that takes the pass past its limit, is
-// tried again and in the end left out. But until the run has had a row, the job is likelier to be
-// wrong than the logs, and the Read fails. With a group, the first member watches the folders for
-// all.
+// Makes one pass for each period of an online job's schedule, even if the period has no rows. Read
+// waits for the period's splits. A split that cannot be read, or that takes the pass over its
+// limit, is retried and eventually skipped. But until the run has read a row, bad data more likely
+// means a mistake in the job, so Read fails instead. In a group, member 0 watches the folders for
+// all members.
 class OnlineReader final : public PassSource {
  public:
   // What `env` refers to, `clock` and `job` must outlive the reader.
@@ -19,9 +19,9 @@ class OnlineReader final : public PassSource {
                Purpose purpose = Purpose::kTraining);
 
   struct Position {
-    int64_t minute = 0;            // Where to go on, unless it is 0 or online.start_day is later.
-    std::vector<Period> skipped;   // Besides online.skip.
-    std::vector<int64_t> missing;  // Splits that were given up, and may still come.
+    int64_t minute = 0;  // Where to resume. Ignored if it is 0, or if online.start_day is later.
+    std::vector<Period> skipped;   // In addition to online.skip.
+    std::vector<int64_t> missing;  // Splits that were given up, but may still arrive.
     bool has_rows = false;
   };
 
@@ -39,7 +39,7 @@ class OnlineReader final : public PassSource {
     std::vector<DataFile> files;
   };
 
-  // Why the last try at a pass failed, if it did.
+  // Why the last attempt to read a pass failed, if it did.
   struct FailedSplit {
     int64_t split = 0;
     Status status;

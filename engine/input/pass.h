@@ -9,11 +9,11 @@
 
 namespace psctl {
 
-// A split of an online job that is not trained on, although nobody asked to skip it.
+// A split of an online job that is not trained on, although the user did not ask to skip it.
 struct LostSplit {
   enum class Cause {
     kMissing,
-    kLate,  // It was given up as missing, and has come since.
+    kLate,  // It was given up as missing, and arrived afterwards.
     kUnreadable,
     kMisnamed,
   };
@@ -30,14 +30,15 @@ struct DataPosition {
   RowMark mark;
   uint64_t bad_rows = 0;  // Skipped so far in this epoch.
 
-  // An online job has only these, which describe the pass that ends here.
+  // An online job uses only the fields below, which describe the pass that ends here.
   Period period = {};
-  bool left_out = false;             // It was told to skip that pass.
-  std::vector<LostSplit> lost = {};  // Since the pass before. Only the first trainer knows.
+  bool left_out = false;  // Whether the user asked to skip the pass.
+  // The splits lost since the previous pass. Set only on trainer 0.
+  std::vector<LostSplit> lost = {};
 };
 
-// The rows that every phase runs through before the next are read; with several trainers, one's
-// share of them. Const methods may run concurrently.
+// The rows that go through every phase before the next rows do. With several trainers, a Pass holds
+// one trainer's share of them. Const methods may run concurrently.
 class Pass {
  public:
   // A batch's keys are numbered in 32 bits, with room to spare.
@@ -54,14 +55,15 @@ class Pass {
   }
   size_t total() const { return total_; }
 
-  // Replaces `batch` with `count` rows from `first` on, or with as many as there are.
+  // Replaces `batch` with `count` rows from position `first` on, or fewer at the end of the pass.
   Status Gather(size_t first, size_t count, Rows* batch) const;
 
-  // Where the row at a position of the pass's order lies.
+  // Where a row is stored. At looks a row up by its position in training order, and ByNumber by its
+  // storage order.
   struct Place {
     const Rows& rows;
     size_t row;
-    size_t number;  // Among the rows here. For a lone trainer, they are in input order.
+    size_t number;  // The index in storage order, which for a lone trainer is input order.
   };
   Place At(size_t position) const { return ByNumber(order_.empty() ? position : order_[position]); }
   Place ByNumber(size_t number) const {
@@ -73,13 +75,13 @@ class Pass {
     return positions_.empty() ? number : positions_[number];
   }
 
-  // Of the parsed rows.
+  // The memory used by the parsed rows.
   size_t bytes() const;
 
   // How many bad rows were skipped while this pass was read.
   uint64_t skipped() const { return skipped_; }
 
-  // An order that depends only on these and on the number of rows.
+  // Defines a permutation that depends only on the seed, the pass number and the number of rows.
   struct Shuffling {
     std::vector<uint32_t> Order(size_t rows) const;
 
@@ -88,13 +90,13 @@ class Pass {
   };
   void Shuffle(Shuffling shuffling) { order_ = shuffling.Order(size_); }
 
-  // A pass that covers the same stretch of the input, and has no rows.
+  // Returns an empty pass that covers the same range of the input.
   Pass WithoutRows() const;
 
-  // Where the input goes on after this pass.
+  // Where reading continues after this pass.
   const DataPosition& end() const { return end_; }
 
-  // How much of all epochs' input lies before this pass's end, from 0 to 1. An estimate.
+  // The estimated fraction of the input, over all epochs, that precedes the end of this pass.
   double progress() const { return progress_; }
 
  private:
@@ -108,24 +110,25 @@ class Pass {
     size_t rows;
   };
 
-  // Rows lie in chunks, so that a growing pass is never copied.
+  // Rows are stored in chunks, so that a growing pass is never copied.
   static constexpr size_t kChunkRows = 4096;
 
   void Clear();
 
-  // Where the next row goes. Call Count once it is there.
+  // Returns the chunk to append the next row to. Call Count after appending it.
   Rows* Tail();
   void Count();
 
   const Job& job_;
-  std::vector<Rows> chunks_;  // Those past the last row are kept for their memory.
+  std::vector<Rows> chunks_;  // Unused chunks are kept to reuse their memory.
   size_t size_ = 0;
   size_t total_ = 0;
   uint64_t skipped_ = 0;
   size_t full_chunk_bytes_ = 0;
   std::vector<uint32_t> order_;     // Empty if the rows are in input order.
-  std::vector<Stretch> stretches_;  // Until it is shuffled among trainers.
-  std::vector<size_t> shares_;      // These two are empty for a lone trainer.
+  std::vector<Stretch> stretches_;  // Used until the pass is shuffled among trainers.
+  std::vector<size_t> shares_;      // Empty for a lone trainer.
+  // Each row's input position. Empty for a lone trainer.
   std::vector<uint32_t> positions_;
   DataPosition end_;
   double progress_ = 0;

@@ -13,12 +13,12 @@ PassLimit TrainingPassLimit(const Job& job, uint64_t rows_so_far) {
   constexpr uint64_t kLaggingShare = 16;
   if (job.train.pass_rows) return {*job.train.pass_rows};
 
-  // A shuffle gains from size. Without one, a large pass only delays the first batch.
+  // Larger passes shuffle better. Without shuffling, a large pass only delays the first batch.
   const size_t most = job.train.shuffle ? 1'000'000 : 100'000;
   for (size_t phase = 0; phase < job.phases.size(); ++phase) {
     if (!job.LagsBehindTable(phase)) continue;
-    // The length of the input is unknown, but this keeps the table that a net learns from close to
-    // the final one wherever the input ends.
+    // The length of the input is unknown. Keeping each pass a small fraction of the rows so far
+    // keeps the table that the net learns from close to the final table, wherever the input ends.
     return {std::clamp(rows_so_far / kLaggingShare, kFirstLaggingRows, most), kMaxBytes};
   }
   return {most, kMaxBytes};
@@ -33,7 +33,7 @@ PassReader::PassReader(ReaderEnv env, const Job& job, std::vector<DataFile> inpu
       wanted_(std::move(options.wanted)) {
   PSCTL_CHECK(!inputs_.empty());
   for (const DataFile& input : inputs_) {
-    // Files of unknown size count alike.
+    // Files of unknown size get equal weight.
     const auto bytes = static_cast<double>(std::max<uint64_t>(input.bytes, 1));
     bytes_before_.push_back(bytes_before_.back() + bytes);
   }
@@ -42,7 +42,7 @@ PassReader::PassReader(ReaderEnv env, const Job& job, std::vector<DataFile> inpu
 
 Result<std::unique_ptr<RowReader>> PassReader::Open(uint64_t epoch, size_t file) const {
   ReaderEnv env = env_;
-  if (epoch > 0) env.logger = nullptr;  // It has all been said.
+  if (epoch > 0) env.logger = nullptr;  // The first epoch logged the warnings.
   const DataFile& input = inputs_[file];
   if (env.status != nullptr) {
     env.status->Set(ReaderStatus::State::kReading, "reading " + input.path);
@@ -69,7 +69,7 @@ Status PassReader::Resume(const DataPosition& position) {
 
 Result<std::unique_ptr<RowReader>> PassReader::OpenOwnPart(
     Cursor* next, std::unique_ptr<RowReader> reader) const {
-  // One round of the files without a part shows that this trainer has none in any epoch.
+  // If a full cycle through the files finds no part for this trainer, no epoch has one.
   for (size_t passed = 0; next->epoch < epochs_ && passed <= inputs_.size(); ++passed) {
     if (env_.cancelled()) return Stopped("stopped");
     while (ReaderOf(next->file, next->part) != group_->rank()) ++next->part;
@@ -109,7 +109,7 @@ double PassReader::Progress(uint64_t bytes_of_file) const {
   return (static_cast<double>(epoch_) + done / bytes_before_.back()) / static_cast<double>(epochs_);
 }
 
-// `bad_rows` counts this one too.
+// `bad_rows` includes the row that caused `fault`.
 Status PassReader::SkipBadRow(const Status& fault, uint64_t bad_rows) const {
   constexpr uint64_t kMaxShown = 10;
   const uint64_t most = job_.data.max_bad_rows;
@@ -177,7 +177,7 @@ Result<PassReader::Portion> PassReader::Take(PassLimit left, Pass* pass) {
 
 Status PassReader::Read(PassLimit limit, Pass* pass) {
   pass->Clear();
-  // Two ends of an epoch without a row between them: the files hold no rows at all.
+  // If two epochs end without a row between them, the files have no rows at all.
   for (int epochs_ended = 0; epoch_ < epochs_ && epochs_ended < 2;) {
     PSCTL_ASSIGN(const Portion portion, Take(limit, pass));
     if (env_.status != nullptr) env_.status->NoteProgress();

@@ -18,7 +18,7 @@ PassLimit TrainingPassLimit(const Job& job, uint64_t rows_so_far);
 // Files and their rows are numbered from 0.
 using RowFilter = std::function<bool(size_t file, uint64_t row)>;
 
-// Cuts a list of files into passes. A pass may span files, but not epochs.
+// Divides a list of files into passes. A pass may span files, but not epochs.
 class PassReader final : public PassSource {
  public:
   struct Options {
@@ -34,11 +34,11 @@ class PassReader final : public PassSource {
 
   ~PassReader() override { abandoned_ = true; }
 
-  // Goes on from where an earlier reader's pass ended. REQUIRES: Read has not been called.
+  // Continues from where an earlier reader's pass ended. REQUIRES: Read has not been called.
   Status Resume(const DataPosition& position);
 
-  // As Pass::progress, for where reading starts. REQUIRES: neither ShareWith nor Read has been
-  // called.
+  // Like Pass::progress, for the position where reading starts.
+  // REQUIRES: neither ShareWith nor Read has been called.
   double progress() const {
     return Progress(reader_ != nullptr ? reader_->stored_bytes_read() : 0);
   }
@@ -47,17 +47,17 @@ class PassReader final : public PassSource {
   const std::function<bool()>& cancelled() const override { return env_.cancelled; }
   void ShareWith(Group& group) override;
 
-  // Skips bad rows as far as data.max_bad_rows allows in an epoch.
+  // Skips up to data.max_bad_rows bad rows per epoch.
   Status Read(PassLimit limit, Pass* pass) override;
 
-  // Whether a Read has met the end of the last epoch.
+  // Whether Read has reached the end of the last epoch.
   bool ended() const { return epoch_ == epochs_; }
 
   // The position among the inputs of the file that is being read, or at which a Read has failed.
   size_t file() const { return file_; }
 
  private:
-  // What one part of a file adds to a pass. The trainer that reads it tells the others.
+  // What one part of a file adds to a pass. The trainer that reads the part broadcasts this.
   struct Portion {
     uint64_t rows = 0;
     uint64_t bytes = 0;
@@ -77,12 +77,12 @@ class PassReader final : public PassSource {
   size_t ReaderOf(size_t file, size_t part) const { return (file + part) % group_->size(); }
   Result<std::unique_ptr<RowReader>> Open(uint64_t epoch, size_t file) const;
 
-  // Moves `next` past this trainer's next part, and returns its reader, or null if there is none.
-  // `reader` is null, or is of the file at `next`.
+  // Moves `next` past this trainer's next part, and returns a reader for that part, or null if
+  // there is none. `reader` is null, or an open reader of the file at `next`.
   Result<std::unique_ptr<RowReader>> OpenOwnPart(Cursor* next,
                                                  std::unique_ptr<RowReader> reader) const;
 
-  // Adds rows of the present file, within what is left of the pass's limit.
+  // Adds rows of the current file, up to `left`, the remainder of the pass's limit.
   Result<Portion> Take(PassLimit left, Pass* pass);
   Result<Portion> Fill(PassLimit left, Pass* pass);
   Status SkipBadRow(const Status& fault, uint64_t bad_rows) const;
@@ -93,14 +93,14 @@ class PassReader final : public PassSource {
   const Job& job_;
   const RowBuilder builder_;
   const std::vector<DataFile> inputs_;
-  std::vector<double> bytes_before_ = {0};  // Each of the inputs, and then their end.
+  std::vector<double> bytes_before_ = {0};  // The offset of each input, then the total size.
   const uint64_t epochs_;
   const RowFilter wanted_;
   uint64_t epoch_ = 0;
   size_t file_ = 0;
-  size_t part_ = 0;                    // Of that file, if the files are shared.
+  size_t part_ = 0;                    // The part of file_, if the files are shared.
   uint64_t bad_rows_ = 0;              // In this epoch.
-  std::unique_ptr<RowReader> reader_;  // Of file_, once opened, unless the files are shared.
+  std::unique_ptr<RowReader> reader_;  // The open reader of file_, unless the files are shared.
   Group* group_ = nullptr;
   std::unique_ptr<ReadAhead> ahead_;
 };

@@ -9,7 +9,7 @@ constexpr size_t kPieceBytes = 1 << 20;
 }  // namespace
 
 size_t ReadAhead::Piece::bytes() const {
-  constexpr size_t kOverhead = 4096;  // So that bad rows and empty files fill the queue too.
+  constexpr size_t kOverhead = 4096;  // So that bad rows and empty files count towards the limit.
   return kOverhead + rows.bytes() + places.size() * sizeof(Place);
 }
 

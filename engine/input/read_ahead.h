@@ -11,26 +11,28 @@
 
 namespace psctl {
 
-// Parses a series of files, or parts of them, on a thread of its own, before their rows are asked
-// for. So trainers whose files take turns in a pass all parse at once.
+// Parses a series of files, or parts of files, on a background thread before their rows are needed.
+// This lets all trainers parse at once, although their files take turns in a pass.
 class ReadAhead {
  public:
   static constexpr size_t kMaxBytes = size_t{256} << 20;
 
-  // Returns a reader that stands before the next part of a file to be read, or null after the last.
-  // It gets the reader of the part before, if any, to use again. It is called from the thread.
+  // Returns a reader positioned at the next part to read, or null after the last part. Its argument
+  // is the previous part's reader, if any, for reuse. It is called on the background thread.
   using NextPart = std::function<Result<std::unique_ptr<RowReader>>(std::unique_ptr<RowReader>)>;
 
-  // `job` must outlive this. The destructor waits for a read that is under way.
+  // `job` must outlive this object. The destructor waits for any read in progress.
   ReadAhead(const Job& job, NextPart next_part);
   ~ReadAhead();
 
-  // As RowReader's. After the end of one part, Next goes on with the following one. While it
-  // waits, it returns kStopped once `cancelled` says so. REQUIRES: there is such a part.
+  // Like RowReader::Next. It returns false at the end of each part, and the next call continues
+  // with the following part. While waiting, it fails with kStopped once `cancelled` returns true.
+  // REQUIRES: a part remains to be read.
   Result<bool> Next(Rows* rows, const std::function<bool()>& cancelled);
   RowMark mark() const { return place_.mark; }
   uint64_t stored_bytes_read() const { return place_.stored_bytes; }
-  bool in_last_part() const { return place_.in_last_part; }  // Of its file.
+  // Whether the current part is the last of its file.
+  bool in_last_part() const { return place_.in_last_part; }
 
  private:
   struct Place {
@@ -39,13 +41,13 @@ class ReadAhead {
     bool in_last_part = true;
   };
 
-  // Rows, and then perhaps a failure or the end of the part.
+  // A block of parsed rows, possibly followed by a failure or by the end of the part.
   struct Piece {
     explicit Piece(const Job& job) : rows(job) {}
     size_t bytes() const;
 
     Rows rows;
-    std::vector<Place> places;  // After each row, and then after the piece.
+    std::vector<Place> places;  // The position after each row, and after any failure or end.
     Status failure;
     bool ends_part = false;
   };
@@ -58,7 +60,7 @@ class ReadAhead {
   const Job& job_;
   const NextPart next_part_;
   std::optional<Piece> piece_;
-  size_t taken_ = 0;  // Of its rows.
+  size_t taken_ = 0;  // The rows of piece_ already returned.
   Place place_;
 
   std::mutex mutex_;

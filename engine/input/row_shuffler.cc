@@ -12,8 +12,8 @@ namespace psctl {
 Result<Group::Messages> RowShuffler::Split(const Pass& read,
                                            std::optional<Pass::Shuffling> shuffling) {
   constexpr uint32_t kNotHere = UINT32_MAX;
-  constexpr size_t kLengthBytes = 256;  // Enough for those of the arrays.
-  std::vector<uint32_t> numbers;        // By position in the input.
+  constexpr size_t kLengthBytes = 256;  // Room for the arrays' length prefixes.
+  std::vector<uint32_t> numbers;        // Local row numbers, by input position.
   numbers.reserve(read.total());
   uint32_t own = 0;
   for (const Pass::Stretch& stretch : read.stretches_) {
@@ -34,7 +34,8 @@ Result<Group::Messages> RowShuffler::Split(const Pass& read,
     const Pass::Place place = read.ByNumber(numbers[position]);
     size_t to = turn / rows_at_once;
     if (job_.train.shuffle_by) {
-      // Rows without a value have nothing in common, and could be many.
+      // Rows without a value are unrelated and may be many, so they are not all sent to one
+      // trainer.
       const std::string_view value = place.rows.Text(place.row, *job_.train.shuffle_by);
       if (!value.empty()) to = Hash(value);
     }

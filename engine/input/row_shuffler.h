@@ -8,11 +8,11 @@
 
 namespace psctl {
 
-// Moves the rows of a pass from the trainers that read them to those that train on them.
+// Moves the rows of a pass from the trainers that read them to the trainers that train on them.
 //
-// The pass's order is the one that a lone trainer would give it. Each trainer in turn gets the next
+// The rows get the order that a lone trainer would give them. Each trainer in turn gets the next
 // batch for each of its workers, so a sync step has the same rows however the workers are spread
-// over processes. With train.shuffle_by, a row goes where its value's hash says instead.
+// over processes. With train.shuffle_by, the hash of a row's value chooses its trainer instead.
 class RowShuffler {
  public:
   // `job` and `group` must outlive the shuffler.
@@ -29,8 +29,8 @@ class RowShuffler {
     explicit Bucket(const Job& job) : rows(job) {}
 
     Rows rows;
-    std::vector<uint32_t> turns;      // In the pass's order,
-    std::vector<uint32_t> positions;  // and in the input.
+    std::vector<uint32_t> turns;      // Each row's position in training order.
+    std::vector<uint32_t> positions;  // Each row's position in the input.
   };
 
   Result<Group::Messages> Split(const Pass& read, std::optional<Pass::Shuffling> shuffling);
@@ -39,8 +39,8 @@ class RowShuffler {
   const Job& job_;
   Group& group_;
 
-  // For each trainer, and then from each. This trainer's own stays as it is. They keep their
-  // memory.
+  // One bucket per trainer, first for the rows to send to it, and then for the rows received from
+  // it. This trainer's own bucket is never sent. The memory is reused between passes.
   std::vector<Bucket> buckets_;
 };
 

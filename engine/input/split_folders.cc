@@ -51,7 +51,7 @@ Status SplitFolders::AddFiles(int64_t split, std::vector<DataFile>* files,
                               std::vector<std::string>* unfinished) const {
   const size_t before = files->size();
   PSCTL_TRY(AddFilesBelow(files_, PathOf(split), files, unfinished));
-  // A pipe would block its reader for ever.
+  // Skip the marker, and pipes, which would block the reader forever.
   const auto is_stray = [this](const DataFile& file) {
     return file.is_stream || BaseName(file.path) == online_.done_marker;
   };

@@ -7,19 +7,19 @@ namespace {
 
 using WaitState = ReaderStatus::State;
 
-// A folder further ahead says nothing of a split. Otherwise one with a wrong year would make the
-// job give up on all until then.
+// A folder further ahead than this is no evidence that a split is missing. Otherwise a folder with
+// a wrong year would make the job give up every split until that date.
 constexpr int64_t kHorizonMinutes = 7 * kDayMinutes;
 
-// Splits that are written side by side may be done in any order.
+// Splits that are written concurrently may complete in any order, so wait before warning.
 constexpr double kSecondsBeforeWarning = 5;
 
-// A marker says that its files are whole, so bad data is unlikely to heal as a failing disk may.
+// A marker means that the files are complete, so bad data is less likely to recover than a disk.
 constexpr double kBadDataGraceSeconds = 3;
 
 constexpr double kMaxSecondsBetweenTries = 60;
 
-// How many later splits are tried, to see whether the trouble is one split's own.
+// How many later splits are read to see whether a failure is specific to one split.
 constexpr size_t kSplitsToTry = 8;
 
 int64_t DayOf(int64_t minute) { return minute - minute % kDayMinutes; }
@@ -61,7 +61,8 @@ Result<int64_t> SplitWatcher::AwaitFirstSplit() {
     NoteOutage(listing.failure);
     const std::vector<int64_t>& splits = listing.splits;
     if (listing.failure.ok() && !splits.empty()) {
-      // A gap past the horizon is never given up, so training would stop for good at such a day.
+      // Splits in a gap longer than the horizon are never given up, so starting before such a gap
+      // would stall training forever.
       auto start = splits.begin();
       for (;;) {
         const auto next = std::lower_bound(start, splits.end(), DayOf(*start) + kDayMinutes);
@@ -101,8 +102,8 @@ SplitWatcher::Ahead SplitWatcher::LookAhead(int64_t split, double waited) {
     const double seconds = now - done_since_.emplace(each, now).first->second;
     ahead.done.push_back(each);
     if (each >= split + kHorizonMinutes) break;
-    // One alone may have a wrong date. So it speaks only for the day before it, and each of those
-    // splits gets a wait of its own.
+    // A single later split may be misdated. So on its own it counts only against the splits of the
+    // preceding 24 hours, and each of those gets its own full wait.
     if (each < split + kDayMinutes) {
       ahead.overtaken = std::max(ahead.overtaken, std::optional(std::min(seconds, waited)));
     }
@@ -112,8 +113,8 @@ SplitWatcher::Ahead SplitWatcher::LookAhead(int64_t split, double waited) {
   return ahead;
 }
 
-// A copy may bring a day's marker before its splits. So the marker counts only once it has stood
-// for a while in which no split of that day has come.
+// When logs are copied, a day's marker may arrive before its splits. So the marker counts only
+// after a grace period in which no split of that day has arrived.
 Result<bool> SplitWatcher::IsGivenUpByDay(int64_t split, const Ahead& ahead) {
   const int64_t day = DayOf(split);
   closed_since_.erase(closed_since_.begin(), closed_since_.lower_bound(day));
@@ -149,7 +150,8 @@ Result<bool> SplitWatcher::AwaitSplit(int64_t split) {
     NoteOutage(ahead.done.empty() ? ahead.failure : Status());
     PSCTL_ASSIGN(const bool closed, IsGivenUpByDay(split, ahead));
     if (closed || (patience && ahead.overtaken >= patience)) {
-      // It may have come just before what overtook it, or the folders may have gone meanwhile.
+      // Check again: the split may have arrived just before the later splits, or the folders may
+      // have become unavailable.
       PSCTL_ASSIGN(const bool came, folders_.IsDone(split));
       if (came || folders_.List({split, split + 1}).failure.ok()) return came;
     }
@@ -213,12 +215,12 @@ bool SplitWatcher::CanRead(int64_t split) const {
   });
 }
 
-// If no later split can be read either, the trouble may be the disk's, or a change of format that
-// the job must be taught. Then giving up would lose every split from here on.
+// Whether a later split is readable. If none is, the cause may be the disk, or a format change that
+// the job must be updated for, and giving up would lose every split from here on.
 bool SplitWatcher::HaveLogsGoneOn(int64_t split) {
   if (split + online_.split_minutes >= online_.end) return IsKnownTrue(folders_.IsDone(split));
   const std::vector<int64_t> later = LookAhead(split, 0).done;
-  // The newest are tried, so that a long stretch of bad splits ends when a good one comes.
+  // Try the newest splits, so that a long run of bad splits ends when a good split arrives.
   return std::any_of(later.rbegin(), later.rbegin() + std::min(later.size(), kSplitsToTry),
                      [this](int64_t each) { return CanRead(each); });
 }
@@ -238,7 +240,7 @@ Status SplitWatcher::NoteFailure(int64_t split, const Status& failure) {
     trouble_ = {split, now};
     env_.logger->Warning(problem + "; trying again until a later split can be read");
   }
-  // A reader program fails in the same way whether its data is bad or its servers are away.
+  // With data.command, bad data and an outage of the command's servers look the same.
   const double grace = of_disk || !job_.data.command.empty()
                            ? online_.grace_seconds
                            : std::min(online_.grace_seconds, kBadDataGraceSeconds);
@@ -248,8 +250,8 @@ Status SplitWatcher::NoteFailure(int64_t split, const Status& failure) {
     return {};
   }
   ShowWait(WaitState::kOverdue, problem);
-  // Each try reads the whole pass, so they grow rarer. One is due when the grace ends, and one when
-  // a later split comes.
+  // Each retry reads the whole pass, so retries back off. A retry is also due when the grace period
+  // ends, and when a later split arrives.
   const double until =
       now + std::min(troubled < grace ? grace - troubled : kMaxSecondsBetweenTries, troubled);
   const size_t later = LookAhead(split, 0).done.size();
@@ -279,7 +281,7 @@ bool SplitWatcher::IsLost(int64_t split) const {
                              [split](const LostSplit& lost) { return lost.minute == split; });
 }
 
-// The more there are to look at, the less often it looks.
+// The interval between checks grows with the number of missing splits.
 void SplitWatcher::LookForLateSplits() {
   constexpr double kSecondsPerSplit = 0.01;
   if (missing_.empty() || clock_.Now() < next_look_for_late_) return;

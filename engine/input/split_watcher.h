@@ -10,15 +10,15 @@
 
 namespace psctl {
 
-// Waits for an online job's splits, and decides which to give up. It gives one up only on evidence
-// that the logs have gone on without it, so an outage of any length is waited out. While it waits,
-// a call returns kStopped once the world's `cancelled` says so.
+// Waits for an online job's splits, and decides which to give up. It gives up a split only on
+// evidence that the logs have moved on without it, so an outage of any length is waited out. A
+// waiting call fails with kStopped once `env.cancelled` returns true.
 class SplitWatcher {
  public:
-  // A wait also ends with any failure that this returns, as when a cluster loses a process.
+  // Polled during waits. A failure, such as a cluster's loss of a process, ends the wait.
   using Check = std::function<Status()>;
 
-  // The references must outlive this. The world needs a logger.
+  // The references must outlive this object. REQUIRES: env.logger and env.cancelled are set.
   SplitWatcher(const ReaderEnv& env, const Clock& clock, const Job& job, Check check)
       : env_(env),
         clock_(clock),
@@ -27,31 +27,35 @@ class SplitWatcher {
         check_(std::move(check)),
         folders_(env.files, job) {}
 
-  // Names splits that were given up as missing before a restart, so that it notices if they come.
+  // Registers splits that were given up as missing before a restart, so that their late arrival is
+  // noticed.
   void Expect(const std::vector<int64_t>& missing) { missing_ = {missing.begin(), missing.end()}; }
 
-  // The earliest that has a folder, but for a lone day that lies far before all others.
+  // Waits until a split has a folder, and returns the earliest. A stray day that is more than a
+  // week before all other days is skipped.
   Result<int64_t> AwaitFirstSplit();
 
   // Fails if so many folders of the day are misnamed that online.split_minutes must be wrong.
   Status CheckSplitMinutes(int64_t minute) const;
 
-  // The files of a pass, once each of its splits is done or given up.
+  // Waits until each split of the pass is complete or given up, and returns the pass's files.
   Result<std::vector<DataFile>> AwaitFiles(Period pass);
 
-  // Takes the news that a split could not be read. It either gives the split up, or waits until
-  // another try is due. Call AwaitFiles again after it.
+  // Reports that a split could not be read. Either gives up the split, or waits until a retry is
+  // due. Call AwaitFiles again afterwards.
   Status NoteFailure(int64_t split, const Status& failure);
 
-  // Ends a pass, and returns the splits that were lost since the last.
+  // Ends a pass, and returns the splits that were lost since the previous pass.
   std::vector<LostSplit> FinishPass(Period pass);
 
  private:
-  // The splits after the one that is awaited.
+  // The state of the splits after the awaited split.
   struct Ahead {
-    std::vector<int64_t> done;        // In order.
-    std::optional<double> overtaken;  // The seconds that count towards giving the split up.
-    Status failure;                   // If some folders could not be listed.
+    std::vector<int64_t> done;  // In order.
+    // How long later splits have been complete, in seconds, as far as that counts towards
+    // online.missing_after_seconds.
+    std::optional<double> overtaken;
+    Status failure;  // If some folders could not be listed.
   };
 
   // A split that cannot be read.
@@ -65,7 +69,7 @@ class SplitWatcher {
   void NoteOutage(const Status& failure);
   Ahead LookAhead(int64_t split, double waited);
 
-  // Returns whether it came.
+  // Returns true if the split arrived, and false if it was given up.
   Result<bool> AwaitSplit(int64_t split);
   Result<bool> IsGivenUpByDay(int64_t split, const Ahead& ahead);
   Status AddFiles(int64_t split, std::vector<DataFile>* files);
@@ -82,17 +86,17 @@ class SplitWatcher {
   const OnlineSpec& online_;
   const Check check_;
   const SplitFolders folders_;
-  std::map<int64_t, double> done_since_;    // Of splits ahead of the one awaited.
-  std::map<int64_t, double> closed_since_;  // By day: when its marker, or last a split, came.
-  std::set<int64_t> missing_;               // Given up within the last week, and not come since.
+  std::map<int64_t, double> done_since_;    // When each later split was first seen complete.
+  std::map<int64_t, double> closed_since_;  // By day: when its marker or its latest split arrived.
+  std::set<int64_t> missing_;               // Given up within the last week, and still absent.
   double next_look_for_late_ = 0;
   std::vector<LostSplit> lost_;
-  std::set<std::string> unfinished_;  // Files of this pass that have had their warning.
+  std::set<std::string> unfinished_;  // Unfinished files of this pass that were warned about.
   Trouble trouble_;
   bool in_outage_ = false;
 };
 
-// How long a split that was given up is looked out for.
+// How long to keep checking whether a split that was given up arrives after all.
 inline constexpr int64_t kLateSplitMinutes = 7 * kDayMinutes;
 
 }  // namespace psctl

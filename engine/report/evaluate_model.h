@@ -6,8 +6,8 @@
 
 namespace psctl {
 
-// Scores labelled files, and returns a report for each head, as training's own evaluation would.
-// The logger hears of what is suspect in the files. REQUIRES: the model was loaded to evaluate.
+// Scores labelled files and returns a report for each head, as training's own evaluation would.
+// Logs warnings about suspicious data. REQUIRES: the model was loaded for evaluation.
 Result<std::vector<Report>> EvaluateModel(const ReaderEnv& env, const Model& model,
                                           const std::vector<std::string>& patterns);
 

@@ -10,7 +10,8 @@
 namespace psctl {
 namespace {
 
-// CRC-32C, masked as TensorFlow's records want it. Events are small, so it goes bit by bit.
+// CRC-32C, masked as TensorFlow's record format requires. Events are small, so a bitwise loop is
+// fast enough.
 std::string Checksum(std::string_view bytes) {
   uint32_t crc = UINT32_MAX;
   for (const char byte : bytes) {

@@ -9,12 +9,12 @@
 
 namespace psctl {
 
-// Reports as TensorBoard scalars, with the pass as their step. Each process writes a file of its
-// own.
+// Writes reports as TensorBoard scalars, with the pass as the step. Each process writes its own
+// file.
 class EventFile {
  public:
-  // Tells TensorBoard to forget what earlier files say of `first_pass` and later ones.
-  // `clock` must outlive the file.
+  // Creates a file whose start event tells TensorBoard to discard what earlier files recorded from
+  // `first_pass` on. `clock` must outlive the file.
   static Result<EventFile> Create(FileSystem& files, const Clock& clock,
                                   const std::string& directory, uint64_t first_pass);
 

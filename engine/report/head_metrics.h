@@ -11,14 +11,14 @@ namespace psctl {
 
 struct HeadMetrics {
   Metrics all;
-  Metrics conditional;  // For a head that is given another: among that one's positives.
+  Metrics conditional;  // For a conditional head: only the rows where its `given` head is positive.
 };
 
 // Adds each example to the metrics of each head. Returns the mean log loss.
 double Measure(const Job& job, const Rows& batch, std::span<const float> outputs,
                std::span<const float> logits, std::vector<HeadMetrics>* metrics);
 
-// Adds the other trainers' metrics to the first one's. They all call this.
+// Merges the other trainers' metrics into trainer 0's. Every trainer must call this.
 Status GatherMetrics(Group& group, std::vector<HeadMetrics>* metrics);
 
 }  // namespace psctl

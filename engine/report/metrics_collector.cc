@@ -82,7 +82,7 @@ Status MetricsCollector::AddToGroups(const Rows& rows, size_t row, const float* 
     }
   };
   if (job_.metrics.user) {
-    // Rows without a user are not one user.
+    // Rows without a user are skipped, not grouped as one user.
     const std::string_view user = rows.Text(row, *job_.metrics.user);
     if (!user.empty()) add(Hash(user), &users_);
   }

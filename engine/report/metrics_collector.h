@@ -21,11 +21,11 @@ namespace psctl {
 // a collector and makes the same calls, and trainer 0's receives the rows and sums of all.
 class MetricsCollector {
  public:
-  // Fails if that is too many values for one of the job's slicings.
+  // Fails if `values` distinct values are too many for the column job.metrics.slices[slicing].
   static Status CheckSlices(const Job& job, size_t slicing, size_t values);
 
-  // Dumps to `dump_path` unless it is empty. `rows_before` numbers rows that have no id.
-  // The references must outlive the collector.
+  // Writes predictions to `dump_path`, unless it is empty. Rows without an id are numbered from
+  // `rows_before` + 1. The references must outlive the collector.
   MetricsCollector(FileSystem& files, const Job& job, Group& group, std::string dump_path,
                    uint64_t rows_before);
 
@@ -33,12 +33,14 @@ class MetricsCollector {
   // metrics(), and then call End.
   void Begin(const Pass& pass);
   std::vector<HeadMetrics>* metrics() { return &metrics_; }
-  void Keep(size_t first_row, std::span<const float> logits);  // These two are thread-safe.
+  // Saves a batch's logits for End. `first_row` is the batch's position in the pass. Thread-safe.
+  void Keep(size_t first_row, std::span<const float> logits);
+  // Adds a worker's counts of unknown ids. Thread-safe.
   void AddIds(const IdCounts& ids);
   Status End(const Pass& pass);
 
-  // Completes the dump. Returns a copy of `common` for each head, with its scores; or none, but for
-  // the first trainer. No trainer returns before all have called.
+  // Completes the dump. On trainer 0, returns a copy of `common` for each head, with the scores
+  // filled in; on other trainers, returns no reports. No trainer returns before all have called.
   Result<std::vector<Report>> Finish(const Report& common);
 
  private:
@@ -65,7 +67,7 @@ class MetricsCollector {
   std::mutex ids_mutex_;
   IdCounts ids_;  // Guarded by ids_mutex_.
   const Pass* pass_ = nullptr;
-  std::vector<float> logits_;           // Of the pass, by the rows' numbers.
+  std::vector<float> logits_;           // The pass's logits, by row number.
   std::vector<GroupedExamples> users_;  // For each head.
   std::vector<Slicing> slicings_;
   std::unique_ptr<OutputFile> dump_;

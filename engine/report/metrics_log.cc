@@ -11,7 +11,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// The line may have been edited, so nothing about it is taken for granted.
+// The line may have been edited by hand, so every member's type is checked.
 Scalars ScalarsOf(const Json& line, uint64_t pass) {
   std::string prefix;
   for (const char* key : {"event", "phase", "head"}) {
@@ -33,7 +33,7 @@ Scalars ScalarsOf(const Json& line, uint64_t pass) {
   return scalars;
 }
 
-// A reason may quote a path that is not UTF-8.
+// Replaces invalid UTF-8, since a reason may quote a path that is not UTF-8.
 std::string AsLine(const Json& line) {
   return line.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -69,7 +69,7 @@ Json ToJson(const Report& report) {
     line["wuauc"] = OrNull(report.users->weighted);
   }
   for (const Report::Slices& slices : report.slices) {
-    // Appending directly spares a search through the values so far.
+    // emplace_back avoids the linear search that inserting by key would do.
     Json::object_t values;
     for (const auto& [value, scores] : slices.by_value) {
       values.emplace_back(IsUtf8(value) ? value : Printable(value), ToJson(scores));
@@ -91,7 +91,7 @@ class BackwardLines {
   BackwardLines(FileSystem& files, const std::string& path, uint64_t bytes)
       : files_(files), path_(path), buffer_offset_(bytes) {}
 
-  // Where the line that was last returned begins.
+  // The file offset of the line that was last returned.
   uint64_t offset() const { return buffer_offset_ + buffer_.size(); }
 
   // REQUIRES: offset() > 0
@@ -125,7 +125,7 @@ class BackwardLines {
   FileSystem& files_;
   const std::string& path_;
   uint64_t buffer_offset_;
-  std::string buffer_;  // Up to the line that was last returned.
+  std::string buffer_;  // The text that precedes the line last returned.
 };
 
 }  // namespace
@@ -139,7 +139,7 @@ Result<MetricsLog> MetricsLog::Open(FileSystem& files, const std::string& path, 
   const auto without_slices = [](int /*depth*/, Json::parse_event_t event, const Json& value) {
     return event != Json::parse_event_t::key || value != "slices";
   };
-  // The file is cut at the first line that must go. Any after it that stay are then written again.
+  // Truncate the file at the first line to drop, and append again any later lines that are kept.
   uint64_t cut = info.bytes;
   std::string kept_after_cut;
   std::string kept_before_cut;

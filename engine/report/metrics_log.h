@@ -9,27 +9,27 @@
 
 namespace psctl {
 
-// The report's line in metrics.jsonl, with its ending.
+// Returns the report's line for metrics.jsonl, including the newline.
 std::string FormatAsJson(const Report& report);
 
 // A run's metrics.jsonl: one report a line.
 class MetricsLog {
  public:
-  // What becomes of the evaluation after the last pass.
+  // Whether Open keeps the evaluation of the last completed pass.
   enum class LastEvaluation { kKeep, kDrop };
 
-  // Opens the log of a run that has `passes` behind it. It drops the lines that will be written
-  // again: those of later passes, and a torn one. It reads only those lines and the last pass's, so
-  // the age of the run costs nothing.
+  // Opens the log of a run that has completed `passes` passes. Drops the lines that will be written
+  // again: those of later passes, and a partly written line. It reads the file backwards only as
+  // far as the last completed pass, so the cost does not grow with the length of the run.
   static Result<MetricsLog> Open(FileSystem& files, const std::string& path, uint64_t passes,
                                  LastEvaluation last);
 
-  // Returns the numbers of the line that it wrote.
+  // Appends a report, and returns its numeric values for TensorBoard.
   Result<Scalars> Add(const Report& report);
   Status Add(const Publication& publication);
   Status Add(uint64_t pass, const LostSplit& split);
 
-  // Those of the lines that Open kept of the last pass.
+  // The values of the last completed pass's reports that Open kept.
   const std::vector<Scalars>& last_pass() const { return last_pass_; }
 
   Status Sync() { return file_->Sync(); }

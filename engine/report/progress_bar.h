@@ -15,13 +15,13 @@ namespace psctl {
 // far. It does nothing unless the logger is interactive. Thread-safe.
 class ProgressBar {
  public:
-  // All must outlive the bar.
+  // The references must outlive the bar.
   ProgressBar(Logger& logger, const Clock& clock, const Job& job)
       : logger_(logger), clock_(clock), job_(job) {}
   ~ProgressBar();
 
-  // Begins a phase of a pass of `rows` rows. The whole pass takes the run from one fraction of its
-  // work to another.
+  // Starts a phase run over `rows` rows. `from` and `to` are the fractions of the run that are
+  // complete before and after the whole pass.
   void Begin(size_t phase, uint64_t pass, size_t rows, double from, double to);
 
   void Add(const Rows& batch, std::span<const float> logits);

@@ -13,7 +13,8 @@ namespace psctl {
 
 // The scores of one head of one phase, on a training pass or on the evaluation files.
 struct Report {
-  enum class Event { kTrain, kEval, kValidation };  // The last only if there is data.eval too.
+  // kValidation is used only if the job also has data.eval.
+  enum class Event { kTrain, kEval, kValidation };
 
   const char* event_name() const;
 
@@ -27,17 +28,17 @@ struct Report {
   std::string head;
   uint64_t pass = 0;   // From 1.
   uint64_t epoch = 0;  // From 1, or 0 if it is not known.
-  std::string split;   // The first of an online job's pass.
+  std::string split;   // The first split of an online job's pass.
   Scores scores;
   double seconds = 0;
 
-  // These are there if the job asks for them.
+  // The next four fields are set only if the job asks for them.
   std::optional<uint64_t> skipped;
-  std::optional<Scores> conditional;  // Among the rows where the head that it is given is positive.
+  std::optional<Scores> conditional;  // Over the rows where the head's `given` head is positive.
   std::optional<GroupAuc> users;
   std::vector<Slices> slices;
 
-  // By slot. Training counts only a sample of the ids.
+  // The counts of ids and unknown ids, by slot. Training counts only a sample of the ids.
   IdCounts ids;
   std::vector<std::pair<std::string, double>> unknown_shares;  // By feature, in an evaluation.
 };
@@ -45,8 +46,8 @@ struct Report {
 // A version that was published, or a version or pass that the gate held back.
 struct Publication {
   uint64_t pass = 0;
-  std::string fault;      // Why it was held back. Without one, the rest is set.
-  bool rejected = false;  // The pass was not trained on, for that fault.
+  std::string fault;      // Why it was held back. If empty, the version's fields below are set.
+  bool rejected = false;  // Whether the pass was also left untrained because of `fault`.
   uint64_t version = 0;
   bool delta = false;
   uint64_t rows = 0;
@@ -60,13 +61,13 @@ struct Scalars {
   std::map<std::string, double> by_tag;
 };
 
-// "auc 0.7512  logloss 0.4671  copc 1.003  examples 4949", for people.
+// Formats scores for people, like "auc 0.7512  logloss 0.4671  copc 1.003  examples 4949".
 std::string FormatScores(const Report& report);
 
 // "pass 12", or "pass 12 (20141021/1100)".
 std::string NameOfPass(uint64_t pass, const std::string& split);
 
-// "pass 12 had ..., and ...", with the first few of the gate's findings.
+// Formats the first few of the gate's findings, like "pass 12 had ...; and ...".
 std::string DescribeFaults(uint64_t pass, const std::string& split,
                            std::vector<std::string> faults);
 

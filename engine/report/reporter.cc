@@ -20,7 +20,7 @@ Status Reporter::Add(const std::vector<Report>& reports) {
   if (job_->metrics.tensorboard && !events_) {
     PSCTL_ASSIGN(events_,
                  EventFile::Create(files, environment_->clock, run_->events_path(), first_passes_));
-    // A pass can only be forgotten whole, so what stays of it is written again.
+    // TensorBoard can discard only a whole pass, so write the kept reports of that pass again.
     for (const Scalars& scalars : log_.last_pass()) PSCTL_TRY(events_->Add(scalars));
   }
   for (const Report& report : reports) {

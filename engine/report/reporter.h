@@ -10,21 +10,22 @@
 
 namespace psctl {
 
-// Sends reports everywhere they go: metrics.jsonl, TensorBoard and the logger.
+// Sends reports to metrics.jsonl, TensorBoard and the logger.
 class Reporter {
  public:
-  // For a run that has `passes` behind it. The arguments must outlive the reporter.
+  // Opens the reports of a run that has completed `passes` passes. The arguments must outlive the
+  // reporter.
   static Result<Reporter> Open(const Environment& environment, const Job& job,
                                const RunDirectory& run, uint64_t passes);
 
-  // `reports` are of one phase run. An evaluation replaces any that an earlier process made of its
-  // pass.
+  // Adds the reports of one phase run. An evaluation replaces any evaluation of the same pass by an
+  // earlier process.
   Status Add(const std::vector<Report>& reports);
 
   Status Add(const Publication& publication);
   Status Add(uint64_t pass, const LostSplit& split) { return log_.Add(pass, split); }
 
-  // Call it before a checkpoint is published, so that the log is never behind one.
+  // Call this before committing a checkpoint, so that the log is never behind a checkpoint.
   Status Sync() { return log_.Sync(); }
 
  private:
@@ -41,7 +42,7 @@ class Reporter {
   const RunDirectory* run_;
   uint64_t first_passes_;
   MetricsLog log_;
-  std::optional<EventFile> events_;  // Made with the first report.
+  std::optional<EventFile> events_;  // Created with the first report.
 };
 
 }  // namespace psctl

@@ -26,7 +26,7 @@ struct Output {
   bool binary;
 };
 
-// Those that the model has no column for are checked, and dropped.
+// Inputs that match no column of the model are validated and then dropped.
 Result<Inputs> ReadInputs(simdjson::dom::object body, std::string_view binary,
                           const Workspace& workspace) {
   PSCTL_ASSIGN(const auto list, Member<simdjson::dom::array>(body, "", "inputs", "a list"));
@@ -109,7 +109,7 @@ Status BuildRows(const Inputs& inputs, Workspace& workspace) {
   return {};
 }
 
-// `json` is the answer's other members.
+// `json` holds the response's other members.
 HttpResponse FormatAnswer(std::string json, const std::vector<Output>& outputs,
                           const std::vector<std::string>& names, std::span<const double> scores) {
   std::vector<float> column(scores.size() / names.size());
@@ -172,7 +172,7 @@ Result<Answer> Infer(const HttpRequest& request, const std::string& model_name,
 
 HttpResponse DescribeModel(const Model& model, const std::string& name) {
   const Job& job = model.job();
-  std::unordered_map<std::string_view, size_t> widths;  // Of the columns that hold numbers alone.
+  std::unordered_map<std::string_view, size_t> widths;  // The widths of purely numeric columns.
   for (const DenseFeature& feature : job.dense) widths[feature.column] = feature.width;
   for (const Slot& slot : job.slots) {
     for (const IdSource& source : slot.sources) {

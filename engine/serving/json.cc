@@ -7,8 +7,8 @@ namespace {
 
 constexpr size_t kMaxExplainedBytes = 1 << 20;
 
-// simdjson does not say where a fault is, so a slower parser looks for it. That one can take dozens
-// of times a text's size, so it sees only the beginning.
+// simdjson does not report where an error is, so the slower nlohmann parser locates it. That parser
+// can use dozens of times the text's size in memory, so it gets only the beginning.
 std::string Explain(std::string_view text, simdjson::error_code code) {
   const auto describe = [](const std::string& what) {
     const size_t begin = what.find("] ") + 2;

@@ -1,14 +1,15 @@
-// Reading requests and writing answers. A request's fault is kBadData, and names its field.
+// JSON helpers for requests. An invalid request fails with kBadData, naming the field.
 #pragma once
 
 #include "engine/formats/json_row.h"
 
 namespace psctl {
 
-// The result lives in `parser`, until its next use. Like `new`, it may throw std::bad_alloc.
+// The result is valid until `parser` is next used. May throw std::bad_alloc.
 Result<simdjson::dom::object> ParseJsonObject(std::string_view text, simdjson::dom::parser& parser);
 
-// A member of the right type. `place` is the object's, as in "inputs[2].", or empty.
+// Returns the member `name`, which must have type T. `place` is the object's path for error
+// messages, such as "inputs[2].", or is empty.
 template <typename T>
 Result<T> Member(simdjson::dom::object object, const std::string& place, const char* name,
                  const char* type_name) {

@@ -7,11 +7,11 @@
 namespace psctl {
 namespace {
 
-// Damage may be no more than a copy that is under way.
+// A model that looks damaged may just be partly copied, so a refused update is retried.
 constexpr double kFirstRetrySeconds = 0.25;
 constexpr double kLastRetrySeconds = 30;
 
-// Whether versions may yet appear there.
+// Whether `path` could be a folder of versions that has none yet.
 Result<bool> MayBeExports(FileSystem& files, const std::string& path) {
   if (BaseName(path) == BaseName(ExportsFolder("run"))) return true;
   auto names = files.List(path);
@@ -20,7 +20,7 @@ Result<bool> MayBeExports(FileSystem& files, const std::string& path) {
   return names->empty();
 }
 
-// A read that fails says nothing about the version, so it is no reason to serve another.
+// An I/O error does not mean that the version is bad, so it is no reason to fall back to another.
 bool IsFailedRead(const Status& status) { return status.code() == Status::Code::kIoError; }
 
 }  // namespace
@@ -35,7 +35,7 @@ ModelFollower::ModelFollower(FileSystem& files, const Clock& clock, Logger& logg
       leases_(leases),
       install_(std::move(install)) {}
 
-// Returns whether it has begun to serve one.
+// Returns whether it has started to serve a checkpoint.
 Result<bool> ModelFollower::StartFromCheckpoint(bool is_run) {
   const std::string& path = options_.path;
   if (options_.plugins == nullptr || options_.pin || options_.pin_file) return false;
@@ -97,7 +97,8 @@ Result<ModelFollower::Sight> ModelFollower::LookAtLoneModel() const {
   return sight;
 }
 
-// The path may come to stand for something else. While it holds nothing, it is what it was.
+// The path may change between a single model and a folder of versions. While it is empty, it is
+// assumed to be of the same kind as before.
 Result<ModelFollower::Sight> ModelFollower::Look() const {
   const std::string& path = options_.path;
   Sight sight;
@@ -120,11 +121,11 @@ Result<ModelFollower::Sight> ModelFollower::Look() const {
 }
 
 void ModelFollower::HoldLeases() {
-  if (seen_.folder.empty() && !seen_.is_lone) return;  // No look has succeeded yet.
+  if (seen_.folder.empty() && !seen_.is_lone) return;  // No poll has succeeded yet.
   const uint64_t wanted = seen_.pin.value_or(seen_.lone_number);
   std::set<uint64_t> numbers;
   if (wanted > 0) numbers.insert(wanted);
-  // The served version stays too until the pinned one is live, in case the pin is a mistake.
+  // Also lease the served version until the pinned version is live, in case the pin is a mistake.
   if (wanted > 0 && number() > 0) numbers.insert(number());
   const Status status = leases_.Hold(seen_.folder, numbers);
   if (stats_.pin_unprotected.exchange(!status.ok()) || status.ok()) return;
@@ -138,7 +139,8 @@ void ModelFollower::Poll() {
   if (is_checkpoint_) return;
   if (retired_.use_count() == 1) retired_.reset();
   auto sight = Look();
-  // A pin file is empty for a moment while it is rewritten, so it must be so at two looks.
+  // A pin file is briefly empty while it is rewritten, so unpin only after two polls in a row find
+  // no pin.
   const bool pin_is_missing = sight.ok() && seen_.pin && !sight->pin;
   if (!std::exchange(pin_was_missing_, pin_is_missing) && pin_is_missing) return;
   const bool changed = sight.ok() && *sight != seen_;
@@ -183,7 +185,8 @@ void ModelFollower::Replace(std::unique_ptr<Model> model) {
   NoteUpdate(stats_.whole_models);
 }
 
-// It stops short of `target` at a failure, and without one at a base.
+// Applies deltas up to `target`. Stops early with a failure at a bad delta, and with success at a
+// base.
 Status ModelFollower::ApplyDeltas(Model& model, const Sight& sight, uint64_t target) {
   for (const VersionName name : sight.versions) {
     if (name.number <= model.version()->manifest.version()) continue;
@@ -195,7 +198,8 @@ Status ModelFollower::ApplyDeltas(Model& model, const Sight& sight, uint64_t tar
   return {};
 }
 
-// It catches up before it is served, so that no answer comes from a version that is long past.
+// Applies the deltas before installing the model, so that no response comes from an outdated
+// version.
 Status ModelFollower::LoadFrom(VersionName base, const Sight& sight, uint64_t target) {
   PSCTL_ASSIGN(const StoredModel stored, OpenVersion(files_, sight.folder, base));
   PSCTL_ASSIGN(auto model, Model::Load(files_, stored));
@@ -224,8 +228,8 @@ Status ModelFollower::FollowVersions(const Sight& sight) {
     return Corruption("{}: out of order: the newest version there is {}", sight.folder, target);
   }
 
-  // Without a pin, the newest version that can be reached will do. The first refusal is the one
-  // that kept it from the target.
+  // Without a pin, settle for the newest version that can be loaded. Report the first failure,
+  // since it is why the target was not reached.
   const uint64_t start = number() < target ? number() : 0;
   Status refusal;
   for (auto each = versions.rbegin(); each != versions.rend() && each->number > start; ++each) {

@@ -8,19 +8,20 @@
 
 namespace psctl {
 
-// Keeps a model in step with what is on disk: one that exports replace, or a run's versions. An
-// update that cannot be used is refused with a warning, and tried again now and then. It leases
-// a version that it is pinned to, so that the trainer does not prune it.
+// Keeps the served model up to date with what is on disk: either a single model that exports
+// replace, or a run's versions. An unusable update is refused with a warning, and retried with
+// backoff. The follower takes a lease on a pinned version, so that the trainer does not prune it.
 class ModelFollower {
  public:
   struct Options {
     std::string path;  // A model, a version, a run, or its folder of versions.
     std::optional<uint64_t> pin = std::nullopt;
-    // While it holds a number, that is the pin.
+    // While this file contains a version number, that version is pinned.
     std::optional<std::string> pin_file = std::nullopt;
 
-    // With these, it can serve a checkpoint, or a run that publishes nothing. No gate vouches for
-    // such a run's later checkpoints, so it keeps the one that it began with.
+    // If set, the follower can also serve a checkpoint, or a run that publishes nothing. No gate
+    // checks such a run's later checkpoints, so the follower keeps the checkpoint that it started
+    // with.
     const PluginLoader* plugins = nullptr;
   };
 
@@ -30,34 +31,36 @@ class ModelFollower {
     std::atomic<uint64_t> deltas = 0;
     std::atomic<uint64_t> refusals = 0;
     std::atomic<uint64_t> pin = 0;
-    std::atomic<bool> pin_unprotected = false;  // Whether the trainer may prune that version.
-    std::atomic<double> update_time = 0;        // Since 1970.
+    std::atomic<bool> pin_unprotected = false;  // Whether the trainer may prune the pinned version.
+    std::atomic<double> update_time = 0;        // In seconds since 1970.
   };
 
-  // Gets each model that is to replace the last. Deltas change that one in place.
+  // Called with each whole model that replaces the served model. Deltas are applied to the served
+  // model in place, without a call.
   using Install = std::function<void(std::shared_ptr<const Model>)>;
 
   // The references must outlive the follower.
   ModelFollower(FileSystem& files, const Clock& clock, Logger& logger, Options options,
                 Stats& stats, Leases& leases, Install install);
 
-  // Takes the first look, and fails if waiting could not help.
+  // Checks the path for the first time, and loads a model if there is one. Fails only if waiting
+  // for a version could not help.
   Status Start();
 
-  // Takes another.
+  // Checks the path again, and applies any update.
   void Poll();
 
  private:
-  // What a look found, so that a refusal is not repeated at every one.
+  // What one poll found on disk. Comparing polls avoids repeating a refused update every time.
   struct Sight {
     bool operator==(const Sight&) const = default;
 
-    bool is_lone = false;  // Whether it is one model.
-    std::string folder;    // Of the versions.
+    bool is_lone = false;  // Whether the path is a single model.
+    std::string folder;    // The folder of the versions.
     std::optional<uint64_t> pin;
-    uint64_t lone_number = 0;  // If the one model is a version in that folder.
+    uint64_t lone_number = 0;  // The single model's version number, if it is a version in `folder`.
     std::vector<VersionName> versions;
-    uint64_t id = 0;  // Of the lone model, or of the newest version if that can be read.
+    uint64_t id = 0;  // The id of the single model, or of the newest version if that is readable.
   };
 
   Result<bool> StartFromCheckpoint(bool is_run);
@@ -81,10 +84,11 @@ class ModelFollower {
   const Install install_;
 
   std::shared_ptr<Model> model_;
-  std::shared_ptr<Model> retired_;  // So that no request has to wait while it is freed.
-  bool is_checkpoint_ = false;      // Whether the path is one, and so never changes.
+  // The previous model, kept so that no request pays for freeing it.
+  std::shared_ptr<Model> retired_;
+  bool is_checkpoint_ = false;  // Whether the path is a checkpoint, which never changes.
   Sight seen_;
-  bool pin_was_missing_ = false;  // At the last look.
+  bool pin_was_missing_ = false;  // At the previous poll.
   Status refusal_;
   double retry_seconds_ = 0;
   double retry_time_ = 0;

@@ -12,7 +12,7 @@ namespace {
 constexpr double kPollSeconds = 0.1;
 constexpr double kTrimSeconds = 2;
 
-// A request that is on its way when the drain begins arrives within this.
+// A request that was already sent when the server stopped accepting arrives within this time.
 constexpr double kQuietSeconds = 0.2;
 constexpr double kMaxFinishSeconds = 20;
 
@@ -31,7 +31,7 @@ bool IsLoopback(const std::string& host) {
   return host.starts_with("127.") || host == "::1" || host == "localhost";
 }
 
-// Tells this server from others, and is the same after a restart.
+// A name that is unique among servers, and stays the same after a restart.
 std::string ServerName(const Address& address) {
   std::array<char, HOST_NAME_MAX + 1> host = {};
   gethostname(host.data(), host.size() - 1);
@@ -50,7 +50,7 @@ Status ServeModel(FileSystem& files, const Clock& clock, Logger& logger,
       files, clock, logger, options.follower, updates, leases,
       [&service](std::shared_ptr<const Model> model) { service.Install(std::move(model)); });
 
-  // It listens first, so that it counts as alive while a large model loads.
+  // Listen first, so that liveness checks pass while a large model loads.
   PSCTL_ASSIGN(const auto http,
                HttpServer::Start(options.address, options.max_body_bytes, service));
   PSCTL_TRY(follower.Start());
@@ -63,7 +63,7 @@ Status ServeModel(FileSystem& files, const Clock& clock, Logger& logger,
     shed.Log(clock.Now(), logger);
     service.LogUnknownIds(logger);
     if (clock.Now() - trimmed < kTrimSeconds) continue;
-    // malloc would keep the pages that large requests and old models have freed.
+    // Otherwise malloc would keep the pages that large requests and old models have freed.
     malloc_trim(0);
     trimmed = clock.Now();
   }

@@ -9,11 +9,11 @@ struct ServingOptions {
   Service::Options service = {};
   Address address = {"127.0.0.1", 8000};
   size_t max_body_bytes = 16 << 20;
-  double drain_seconds = 0;  // How long a load balancer needs to notice that it is not ready.
+  double drain_seconds = 0;  // How long to keep serving while a load balancer notices the drain.
 };
 
-// Answers requests, and follows the model, until `stop` is set. It then finishes the requests that
-// are under way, and returns.
+// Serves requests and follows model updates until `stop` is set. Then finishes the requests in
+// progress, and returns.
 Status ServeModel(FileSystem& files, const Clock& clock, Logger& logger,
                   const ServingOptions& options, const std::atomic<bool>& stop);
 

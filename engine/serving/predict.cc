@@ -11,7 +11,7 @@ Status ReadRows(simdjson::dom::array rows, Workspace& workspace) {
     if (!row.is_object()) return BadData("expected an object of columns and their values");
     const simdjson::dom::object object = row.get_object().value_unsafe();
     PSCTL_ASSIGN(const size_t given, members.Set(object));
-    // A table's model names the column that is missing, which says more.
+    // For a model of a table format, AddRow gives a better error, which names the missing column.
     if (given == 0 && object.size() > 0 && !workspace.HasOptionalColumns() &&
         !workspace.model.job().data.IsTable()) {
       return BadData("no member is a column of the model, such as {}",

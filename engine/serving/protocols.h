@@ -13,8 +13,8 @@ struct Answer {
   size_t rows = 0;
 };
 
-// These fail by a fault of the request, which they name. More rows than the limit are
-// kInvalidArgument. If memory runs out, they throw std::bad_alloc.
+// Predict and Infer fail only if the request is invalid, and say what is wrong. A request with too
+// many rows or values is kInvalidArgument. They throw std::bad_alloc if memory runs out.
 Result<Answer> Predict(const HttpRequest& request, Workspace& workspace);
 Result<Answer> Infer(const HttpRequest& request, const std::string& model_name,
                      Workspace& workspace);

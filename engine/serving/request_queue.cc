@@ -6,10 +6,10 @@
 namespace psctl {
 namespace {
 
-// How often a waiting request looks whether its client is still there.
+// How often a waiting request checks whether its client is still connected.
 constexpr double kAbandonCheckSeconds = 0.05;
 
-// The weight of the latest request in the mean.
+// The weight of the latest request in the moving average of scoring time.
 constexpr double kLatestWeight = 1.0 / 16;
 
 }  // namespace
@@ -19,7 +19,8 @@ size_t RequestQueue::waiting() const {
   return waiting_.size();
 }
 
-// In order of arrival, except that small requests pass large ones that wait for memory.
+// Admits requests in order of arrival, except that small requests overtake large requests that are
+// waiting for memory.
 void RequestQueue::AdmitWaiting() {
   bool large_waits = false;
   for (auto each = waiting_.begin(); each != waiting_.end() && running_ < threads_;) {

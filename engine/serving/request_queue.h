@@ -9,15 +9,16 @@
 
 namespace psctl {
 
-// Decides when each request is scored, and which are not scored at all. Thread-safe.
+// Admission control: decides when each request is scored, and which are rejected. Thread-safe.
 class RequestQueue {
  public:
-  // This many requests may always wait, or one for each thread if that is more. So a few clients
-  // that send slow requests are never refused.
+  // This many requests, or one per thread if that is more, may always wait without a timeout. So a
+  // few clients with slow requests are never rejected.
   static constexpr size_t kMinWaiting = 8;
 
-  // Parsing takes many times a body's size. So of the bodies above kLargeBytes, only one is scored
-  // at a time, or several that have no more than kMaxLargeBytes together.
+  // Parsing needs many times a body's size in memory. So bodies above kLargeBytes are scored
+  // concurrently only while their total is within kMaxLargeBytes; a larger body runs as the only
+  // large request.
   static constexpr size_t kLargeBytes = 1 << 20;
   static constexpr size_t kMaxLargeBytes = 16 << 20;
 
@@ -27,8 +28,8 @@ class RequestQueue {
 
   enum class Outcome {
     kDone,
-    kOverloaded,  // It would have waited too long, or did.
-    kAbandoned,   // It had to wait, and `is_abandoned` then said so.
+    kOverloaded,  // The request waited too long, or was expected to.
+    kAbandoned,   // `is_abandoned` returned true while the request waited.
   };
 
   // Calls `work` on this thread once it is the request's turn. `work` must not throw.

@@ -56,7 +56,7 @@ Service::Route::Route(std::string_view path) {
   if (parts.size() == used + 1 && parts[used] == "infer") kind = kInfer;
 }
 
-// A model, with the workspaces that are not in use. They go when it does.
+// A model and its pool of idle workspaces, which are freed with it.
 class Service::Served {
  public:
   explicit Served(std::shared_ptr<const Model> model)
@@ -215,7 +215,7 @@ HttpResponse Service::Score(const HttpRequest& request, const Route& route, Serv
                                              : Infer(request, options_.model_name, *workspace);
       model.Return(std::move(workspace));
     } catch (const std::bad_alloc&) {
-      // Only the workspace was being changed, and it is gone.
+      // Only the workspace was being modified, and it has been destroyed.
     }
   };
   const RequestQueue::Outcome outcome = queue_.Run(
@@ -233,7 +233,7 @@ HttpResponse Service::Score(const HttpRequest& request, const Route& route, Serv
     const bool too_large = answer.status().code() == Status::Code::kInvalidArgument;
     return Error(too_large ? 413 : 400, answer.status().message());
   }
-  // A delta may have come meanwhile.
+  // A delta may have changed the version since Dispatch checked it.
   if (route.version && route.version != answer->version) {
     return OtherVersion(*route.version, answer->version);
   }

@@ -14,23 +14,24 @@ class Service final : public HttpHandler {
   struct Options {
     std::string model_name = "model";
     std::string server_version = {};
-    std::optional<std::string> token = std::nullopt;  // All but the health checks then need it.
+    // If set, every route except the health checks requires this bearer token.
+    std::optional<std::string> token = std::nullopt;
     size_t max_rows = 10'000;
     size_t threads = 1;        // How many requests are scored at once.
-    size_t max_wait_ms = 250;  // How long others may wait for their turn.
+    size_t max_wait_ms = 250;  // How long a request may wait for its turn.
   };
 
   // The references must outlive the service.
   Service(const Clock& clock, Options options, const ModelFollower::Stats& updates,
           ShedCounts& shed);
 
-  // Requests that are under way finish with the model that they began with.
+  // Replaces the served model. Requests in progress finish with the model that they started with.
   void Install(std::shared_ptr<const Model> model);
 
-  // Call it now and then. It warns if far more ids are unknown than in training.
+  // Warns if far more ids are unknown than in training. Call it periodically.
   void LogUnknownIds(Logger& logger) const;
 
-  // From now on it answers as before, but says that it is not ready.
+  // Makes readiness checks fail. Other requests are still answered.
   void BeginDrain() { draining_ = true; }
 
   std::optional<HttpResponse> Screen(const HttpRequest& request) override;

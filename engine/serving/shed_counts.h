@@ -8,17 +8,18 @@
 
 namespace psctl {
 
-// Counts the requests and connections that a server gives up to protect itself.
+// Counts load shedding: the requests and connections that a server drops to protect itself.
 class ShedCounts {
  public:
   enum class Reason { kOverload, kAbandoned, kMemory, kTimeout, kConnections };
 
-  // These two are thread-safe.
+  // Count and AddTo are thread-safe.
   void Count(Reason reason) { ++counts_[static_cast<size_t>(reason)]; }
   void AddTo(MetricsPage* page) const;
 
-  // Warns of what is new, in at most one line for each reason in ten seconds. `now` is from
-  // Clock::Now, or infinite to log all that is left. For one thread at a time.
+  // Logs the counts since the last warning, at most once per reason every ten seconds. `now` is
+  // from Clock::Now, or is infinity to log everything that remains. Call it from one thread at a
+  // time.
   void Log(double now, Logger& logger);
 
  private:

@@ -13,7 +13,7 @@ struct DataType {
 
   std::string_view name;
   Kind kind;
-  size_t bytes;  // Of a binary value, or of the length before it.
+  size_t bytes;  // The size of a binary value or, for BYTES, of its length prefix.
 };
 
 using Kind = DataType::Kind;

@@ -6,8 +6,8 @@ namespace psctl {
 
 // One input of an Open Inference Protocol request. Its texts point into the request.
 struct InputTensor {
-  // `place` is as for Member. If its data is binary, that is taken from the front of `*binary`.
-  // Fails if it has more values than `max_values`.
+  // `place` is as for Member. Binary data is consumed from the front of `*binary`. Fails if the
+  // tensor has more than `max_values` values.
   static Result<InputTensor> Read(simdjson::dom::object input, const std::string& place,
                                   size_t max_values, std::string_view* binary);
 

@@ -11,7 +11,7 @@ namespace psctl {
 // Counts a server's requests. Thread-safe.
 class Traffic {
  public:
-  // `route` is one of a few plain words, which outlive this.
+  // `route` must be one of a small set of plain words, and must outlive this object.
   void CountRequest(std::string_view route, int status);
   void CountScores(size_t rows, double seconds);
 
@@ -24,7 +24,8 @@ class Traffic {
   mutable std::mutex mutex_;
   std::map<std::pair<std::string_view, int>, uint64_t> requests_;
   uint64_t rows_ = 0;
-  std::array<uint64_t, kBounds.size() + 1> durations_ = {};  // Up to each bound, and beyond.
+  // Histogram counts for each bound, then for +Inf.
+  std::array<uint64_t, kBounds.size() + 1> durations_ = {};
   double seconds_ = 0;
 };
 

@@ -3,8 +3,8 @@
 namespace psctl {
 namespace {
 
-// One request may be of one new user, so a feature is judged by more than that. The first verdict
-// comes sooner, since a mistake of spelling shows from the start.
+// A single request may be all about one new user, so a feature is judged on many ids. The first
+// verdict needs fewer, because misspelt ids show from the start.
 constexpr double kIdsForFirstVerdict = 100;
 constexpr double kIdsForVerdict = 100'000;
 

@@ -17,7 +17,7 @@ class UnknownIdMonitor {
 
   void Add(const IdCounts& request);
 
-  // Warns of each feature whose recent share has become far higher than training's.
+  // Warns about each feature whose recent share of unknown ids has risen far above training's.
   void Log(Logger& logger);
 
   void AddTo(MetricsPage* page) const;

@@ -3,10 +3,10 @@
 namespace psctl {
 namespace {
 
-// A slice ends with the row that takes it to this many ids.
+// A slice ends with the row that brings it to this many ids.
 constexpr size_t kSliceKeys = 64 << 10;
 
-// Of a request's JSON, and of its rows.
+// A workspace is not reused if its JSON parser or its rows have grown beyond this size.
 constexpr size_t kMaxKeptBytes = 1 << 20;
 
 }  // namespace

@@ -5,11 +5,12 @@
 
 namespace psctl {
 
-// All that answering one request with one model needs, kept for its memory. For one thread at a
-// time. The model must outlive it.
+// The buffers for answering one request with one model, reused between requests. Not thread-safe.
+// The model must outlive it.
 class Workspace {
  public:
-  // In one request. Crosses can make far more ids than a body has bytes.
+  // The limit on values, and on ids, in one request. Crosses can produce far more ids than the body
+  // has bytes.
   static constexpr size_t kMaxValues = 1 << 22;
 
   Workspace(const Model& served, size_t most_rows)
@@ -26,13 +27,13 @@ class Workspace {
     return InvalidArgument("{}: {} rows are more than the limit of {}", place, rows, max_rows);
   }
 
-  // Whether columns were added after the model's clients were written. Those clients may then know
-  // none of its columns.
+  // Whether the model has optional columns, which were added after its clients were written. Such a
+  // client may send none of the model's columns.
   bool HasOptionalColumns() const { return !model.job().data.optional_columns.empty(); }
 
-  // Adds the row in `fields` to `batch`. A model of tables needs every column but the optional
-  // ones, so that a misspelt name cannot pass for a missing value. The formats of tokens leave such
-  // columns out.
+  // Adds the row in `fields` to `batch`. A model of a table format requires every non-optional
+  // column, so that a misspelt name is not taken for a missing value. Token formats omit columns
+  // that have no value, so they require none.
   Status AddRow();
 
   // Scores `batch` with one version of the model. The scores are valid until the next call. A large
@@ -41,7 +42,7 @@ class Workspace {
 
   IdCounts TakeIdCounts() { return scorer_->TakeIdCounts(); }
 
-  // Whether a request has made it too large to be worth keeping.
+  // Whether a request has grown the buffers too much for the workspace to be worth keeping.
   bool IsLarge() const;
 
   const Model& model;
