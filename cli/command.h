@@ -30,12 +30,13 @@ struct Argument {
   std::string value_name;  // "DIR", for an option that takes a value.
   std::string help;
 
-  // A plain string is required, and so is a positional list unless its name is in brackets.
+  // Where the parsed value goes. A std::string target makes the argument required. So does a
+  // positional list, unless its name is in brackets.
   std::variant<std::string*, std::optional<std::string>*, std::vector<std::string>*, bool*> target;
 };
 
 struct Command {
-  std::string name;  // "train", or "plugin list" for one in a group.
+  std::string name;  // "train", or "plugin list" for a subcommand.
   std::string help;
   std::vector<Argument> arguments;  // They point into state that `run` owns.
   std::function<Status(const Context&)> run;
@@ -55,7 +56,7 @@ Command PluginNewCommand();
 Command PluginCheckCommand();
 Command ImportPaddleCommand();
 
-// The value of an option that is a whole number, if it was given.
+// Parses an option's value as a whole number in [min, max]. Returns nullopt if it was not given.
 Result<std::optional<uint64_t>> ParseCount(const char* option,
                                            const std::optional<std::string>& text, uint64_t min,
                                            uint64_t max = UINT64_MAX);

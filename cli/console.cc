@@ -28,7 +28,7 @@ size_t Columns() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-// Training goes on even if nobody is left to read its progress.
+// Ignores write errors: training continues even if nobody is reading its progress.
 void WriteError(const std::string& text) {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
@@ -39,7 +39,7 @@ Status Print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
     return {};
   }
-  // A reader such as `head` has had enough, which needs no message.
+  // A reader such as `head` has closed the pipe, which needs no error message.
   if (errno == EPIPE) return {Status::Code::kStopped, ""};
   return IoError("cannot write to standard output: {}", std::generic_category().message(errno));
 }
@@ -62,7 +62,7 @@ void Console::WriteLine(std::string_view prefix, std::string_view line) {
                          has_stamped_ ? Stamp() + ": " : "", prefix, Printable(line), status_));
 }
 
-// Scripts find the cause of a failure by how its line begins, so its stamp goes at the end.
+// Scripts recognize an error by the start of its line, so the timestamp goes at the end.
 void Console::Error(std::string_view line) {
   const std::lock_guard lock(mutex_);
   WriteError(fmt::format("{}psctl: {}{}\n", std::exchange(status_, {}).empty() ? "" : kEraseLine,

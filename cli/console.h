@@ -22,8 +22,8 @@ class Console final : public Logger {
   bool interactive() const override { return interactive_; }
   void ShowStatus(std::string_view line) override;
 
-  // From now on, unless standard error is a terminal, each line has the time in UTC and the name of
-  // this process, such as "trainer 2".
+  // Prefixes every later line with the UTC time and `process`, such as "trainer 2". Does nothing if
+  // standard error is a terminal.
   void StampLines(std::string process);
 
  private:

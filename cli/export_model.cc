@@ -15,7 +15,7 @@ struct ExportArguments {
   std::optional<std::string> min_score;
 };
 
-// The default is the first.
+// The first of `names` is the default.
 template <typename Enum>
 Result<Enum> ParseChoice(const char* option, const std::optional<std::string>& text,
                          const std::vector<std::string>& names) {

@@ -13,12 +13,13 @@
 namespace psctl::cli {
 namespace {
 
-// A signal handler can reach nothing but a global.
+// These are global because a signal handler can reach nothing else.
 std::atomic<bool> stop_requested = false;
 std::array<char, 1024> crash_message = {};
 
 void OnSignal(int number) {
-  // `timeout` and service managers may send SIGTERM twice, but a second Ctrl-C means "now".
+  // A second Ctrl-C exits at once. A second SIGTERM does not, because `timeout` and service
+  // managers may send it twice.
   if (stop_requested.exchange(true) && number == SIGINT) {
     std::signal(SIGINT, SIG_DFL);
     std::raise(SIGINT);

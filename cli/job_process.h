@@ -9,19 +9,19 @@
 
 namespace psctl::cli {
 
-// From now on, SIGINT and SIGTERM set the result.
+// Installs handlers for SIGINT and SIGTERM, and returns the flag that they set.
 const std::atomic<bool>& CatchStop();
 
 std::optional<std::string> Variable(const char* name);
 
-// runs/NAME for NAME.toml.
+// Returns the default run directory: runs/NAME for NAME.toml.
 std::string DefaultOutput(const std::string& job);
 
 Result<std::optional<Address>> ParseAddress(const char* option,
                                             const std::optional<std::string>& text);
 
-// A plugin's mistake may show only as a crash, or as values that are not finite. If the job has
-// plugins that are not bundled, this names them when `work` ends so.
+// Runs `work`. A bug in a plugin may show only as a crash, or as values that are not finite. So if
+// `work` crashes or diverges, the message names any plugins of the job that are not bundled.
 Status SuspectPlugins(const Job& job, const std::function<Status()>& work);
 
 }  // namespace psctl::cli

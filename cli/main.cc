@@ -21,7 +21,7 @@ constexpr int kExitFailed = 1;
 constexpr int kExitBadUsage = 2;
 
 // Exceptions come only from the standard library, on any thread, when memory or threads run out.
-// Ending here is as safe as being killed.
+// Exiting here is safe, because a run must survive being killed at any point.
 [[noreturn]] void OnTerminate() {
   const char* cause = "internal error";
   try {
@@ -40,12 +40,13 @@ void PrepareProcess() {
   // A closed pipe or a file size limit should fail the write, not end the process.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // Each worker has a socket to each server.
+  // Raise the limit on open files, because each worker has a socket to each server.
   if (rlimit limit = {}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
   }
-  // oneDNN allocates scratch space for every product. Keep it, or each would fault its pages in.
+  // oneDNN allocates scratch space for every matrix product. Make malloc keep that memory, or each
+  // product would page-fault it in again.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
@@ -68,7 +69,7 @@ void AddArgument(const Argument& argument, CLI::App* app) {
   if (std::string* const* text = std::get_if<std::string*>(&argument.target)) {
     option = app->add_option(argument.name, **text, argument.help)->required();
   } else if (const auto* list = std::get_if<std::vector<std::string>*>(&argument.target)) {
-    // Through a callback, because CLI11 would take "[a,b]" apart as a list of its own.
+    // Use a callback, because CLI11 would otherwise split a value like "[a,b]" into a list.
     const bool optional = argument.name.starts_with('[');
     option = app->add_option(
         optional ? argument.name.substr(1, argument.name.size() - 2) : argument.name,
@@ -96,7 +97,7 @@ CLI::App* AddCommand(const Command& command, CLI::App* app) {
   return parser;
 }
 
-// How far the command line got.
+// The innermost subcommand that parsing reached.
 struct Reached {
   explicit Reached(CLI::App* top) : app(top) {
     for (; !app->get_subcommands().empty(); app = app->get_subcommands()[0]) {
@@ -105,7 +106,7 @@ struct Reached {
   }
 
   CLI::App* app;
-  std::vector<std::string> above;  // The commands that it is in, from "psctl".
+  std::vector<std::string> above;  // The names of its parent commands, starting with "psctl".
 };
 
 Status ExplainUsage(const Reached& reached, const CLI::ParseError& error, std::span<char*> argv) {

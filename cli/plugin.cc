@@ -30,7 +30,7 @@ struct CheckArguments {
   std::optional<std::string> timeout;
 };
 
-// As a shell reads it.
+// Quotes a path so that it can be pasted into a shell command.
 std::string ShellWord(const std::string& path) {
   std::string located = path.starts_with('-') ? "./" + path : path;
   const auto plain = [](char c) { return c == '/' || c == '.' || IsPlainName({&c, 1}); };

@@ -24,7 +24,7 @@ Status Run(const Context& context, const PredictArguments& arguments) {
     return InvalidArgument(
         "--ids: the model has no row id; name its column with --set data.row_id=COLUMN");
   }
-  // One probability a row stands alone. More columns are CSV, with a header.
+  // A single column is printed without a header. Several columns are printed as CSV with a header.
   const std::vector<std::string> outputs = OutputNames(job);
   std::vector<std::string> header;
   if (arguments.ids) header.push_back(CsvCell(job.texts[*job.data.row_id]));

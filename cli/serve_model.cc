@@ -22,7 +22,8 @@ Status ReadCount(const char* option, const std::optional<std::string>& text, uin
 
 Result<std::optional<std::string>> ReadToken(FileSystem& files,
                                              const std::optional<std::string>& file) {
-  // An empty one is more likely a secret that failed to arrive than a wish for none.
+  // An empty PSCTL_TOKEN is an error: it more likely means a missing secret than a wish for no
+  // token.
   const char* given = std::getenv("PSCTL_TOKEN");
   const auto text = given != nullptr ? std::optional<std::string>(given) : std::nullopt;
   PSCTL_ASSIGN(auto token, ReadSecret(files, file, text, "PSCTL_TOKEN"));
@@ -79,8 +80,8 @@ Status RunModelServer(const Context& context, const ModelArguments& arguments,
                       &options.max_body_bytes));
   PSCTL_TRY(ReadCount("--drain-seconds", arguments.drain_seconds, 0, 3600, &options.drain_seconds));
 
-  // Each thread's heap may keep this much that is free, and a server has many threads. It is still
-  // enough for the scratch space of a product.
+  // Use lower thresholds than in training: each thread's heap may keep this much free memory, and a
+  // server has many threads. They still cover the scratch space of a matrix product.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 8 << 20);
   return ServeModel(context.files, SystemClock(), context.logger, options, stop);

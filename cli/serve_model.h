@@ -6,7 +6,7 @@
 namespace psctl::cli {
 
 struct ModelArguments {
-  // Those that only this kind of server has. They point into this struct.
+  // Returns the options that only a model server takes. They point into this struct.
   std::vector<Argument> List();
 
   std::optional<std::string> model;

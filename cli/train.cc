@@ -36,7 +36,8 @@ Status PrintSummary(const TrainSummary& summary) {
   return Print(text);
 }
 
-// What follows differs with the mode, so ranks that disagree on it could not tell each other.
+// Checks this first: the later start-up steps differ by mode, so ranks that disagree on the mode
+// could not report it to each other.
 Status CheckSameMode(const Job& job, MpiWorld& mpi) {
   PSCTL_ASSIGN(const auto ranks, mpi.NewGroup());
   const std::string own = job.train.mode == TrainSpec::Mode::kCollective ? "collective" : "";
@@ -51,7 +52,7 @@ Status FindGpus(const std::string& module, const Job& job, ProcessInfo* process)
   PSCTL_ASSIGN(process->cuda, CudaModule::Load(module));
   PSCTL_ASSIGN(const std::vector<std::string> gpus, process->cuda->list_gpus());
   process->gpus = gpus.size();
-  // A rank that sees one GPU may have been given its own.
+  // If a rank sees only one GPU, the launcher may have given each rank a different GPU.
   if (job.train.mode != TrainSpec::Mode::kCollective || gpus.size() == 1 ||
       process->launch.local_rank < gpus.size()) {
     return {};

@@ -1,5 +1,6 @@
-// The rule behind both `ctr` and `sparse`. It counts each key's shows and clicks, and their score
-// decides when a key earns its vector, when it is evicted, and whether it is exported.
+// The rule behind both `ctr` and `sparse`. It counts each key's shows and clicks. A score computed
+// from those counts decides when a key gets its vector, when it is evicted, and whether it is
+// exported.
 #pragma once
 
 #include <psctl/plugin.hpp>
@@ -7,7 +8,7 @@
 namespace psctl::plugin {
 
 struct ShowClickStats {
-  double show;  // Doubles keep counting past 2^24.
+  double show;  // Doubles, because a float stops counting at 2^24.
   double click;
   float delta_score;
   uint16_t unseen_days;
@@ -65,7 +66,8 @@ class ShowClick : public Accessor<ShowClickStats, kCounts> {
     this->show_scale = settings.Boolean("show_scale");
   }
 
-  // Each show is one chance, however the shows fall into batches and however many phases train.
+  // Each show is one independent chance of admission, however the shows are batched and however
+  // many phases train the table.
   bool Admits(const Push& push) const override {
     return admit_probability_ == 1 ||
            (push.counted && push.Uniform() < 1 - std::pow(1 - admit_probability_, push.inputs[0]));

@@ -1,9 +1,9 @@
 /* An accessor that stores its vectors in 16 bits, as the upper half of a float (bfloat16). It is
  * plain C on psctl/plugin.h alone.
  *
- * Optimizers work on floats, so a push widens the vector, has it updated, and narrows it again.
+ * Optimizers work on floats, so a push widens the vector, updates it, and narrows it again.
  * Rounding to the nearest value would lose every step below 1/512 of a weight. So it rounds up or
- * down at random, which is right on average. */
+ * down at random, which is unbiased. */
 #include <math.h>
 #include <psctl/plugin.h>
 #include <stdlib.h>
@@ -54,7 +54,7 @@ static void Narrow(const psctl_step* step, uint64_t key, const float* from, size
   for (size_t i = 0; i < count; ++i) {
     uint32_t bits;
     memcpy(&bits, &from[i], sizeof bits);
-    /* What is not finite must stay so, for psctl to notice it. */
+    /* A non-finite value must stay non-finite, so that psctl detects it. */
     if (isfinite(from[i])) bits += (uint32_t)(chances[i] * 65536);
     to[i] = (uint16_t)(bits >> 16);
   }

@@ -1,4 +1,4 @@
-// An accessor that also counts conversions, from a second label column, and shows them to the net.
+// An accessor that also counts conversions, from a second label column, and passes them to the net.
 // A phase with `counts = true` then sees each id's click rate and its conversion rate.
 #include <psctl/plugin.hpp>
 

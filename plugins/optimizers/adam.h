@@ -1,5 +1,5 @@
-// What adam and shared_adam share. The state of both ends in the two powers of the betas that the
-// next step will use, so each row corrects its own bias.
+// The base of adam and shared_adam. Their state ends with beta1^t and beta2^t for the next step t,
+// so each row has its own bias correction.
 #pragma once
 
 #include "rule.h"
@@ -22,7 +22,7 @@ struct AdamBase : Optimizer {
     powers[1] = beta2;
   }
 
-  // Returns this step's corrected rate, and moves the powers on.
+  // Returns this step's bias-corrected rate, and advances the powers.
   float NextRate(float rate, float* powers) const {
     const float corrected = rate * std::sqrt(1 - powers[1]) / (1 - powers[0]);
     powers[0] *= beta1;
@@ -30,7 +30,7 @@ struct AdamBase : Optimizer {
     return corrected;
   }
 
-  // Moves both moments on, and returns the direction of the step.
+  // Updates both moments, and returns the direction of the step.
   float Direction(float g, float& m, float& v) const {
     m = beta1 * m + (1 - beta1) * g;
     v = beta2 * v + (1 - beta2) * g * g;

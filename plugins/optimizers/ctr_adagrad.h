@@ -1,5 +1,5 @@
-// What ctr_adagrad and ctr_std_adagrad share. Both divide the gradient by the show count, and damp
-// a step by the squares summed before it.
+// The base of ctr_adagrad and ctr_std_adagrad. Both divide the gradient by the show count, and damp
+// a step by the sum of squared gradients of the earlier steps.
 #pragma once
 
 #include "rule.h"

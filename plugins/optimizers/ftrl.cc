@@ -21,8 +21,8 @@ struct Ftrl : Optimizer {
     for (size_t i = 0; i < row.width; ++i) {
       const float g = row.g[i];
       const float w = row.w[i];
-      // A weight is a function of z, so the usual z = 0 would wipe out a random start. Begin with
-      // the z that gives the present weight, which is 0 for a weight of 0.
+      // FTRL computes the weight from z, so the usual initial z = 0 would erase a random initial
+      // weight. Start with the z that gives the current weight, which is 0 for a weight of 0.
       if (n[i] == 0 && w != 0) z[i] = -w * (beta / row.rate + l2) - std::copysign(l1, w);
       const float old_root = std::sqrt(n[i]);
       n[i] += g * g;

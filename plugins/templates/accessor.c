@@ -23,7 +23,7 @@ typedef struct Self {
   Part scalar;
   Part vector;
   double vector_shows;
-  psctl_field fields[32]; /* More than AddField is called for. */
+  psctl_field fields[32]; /* Room for more fields than Create adds. */
   psctl_layout layout;
 } Self;
 
@@ -32,7 +32,7 @@ static const psctl_setting kSettings[] = {
     {sizeof(psctl_setting), PSCTL_SETTING_NUMBER, "vector_shows",
      "The shows at which a key gets its vector.", 2, 0, 1e30, NULL, 0}};
 
-/* What each example hands to its keys: "show", "click", or the name of a numeric column. */
+/* What each example contributes to its keys: "show", "click", or the name of a numeric column. */
 static const psctl_input kInputs[] = {{sizeof(psctl_input), PSCTL_MERGE_SUM, "show"},
                                       {sizeof(psctl_input), PSCTL_MERGE_SUM, "click"}};
 
@@ -42,7 +42,7 @@ static Part MakePart(const psctl_bound_optimizer* optimizer, uint32_t width) {
 }
 
 /* Declares the next field of the head or tail, and makes room for it. Call it in the order of the
- * members. It knows types of 4 bytes and doubles, and leaves no padding. */
+ * members. It supports 4-byte types and doubles, and leaves no padding. */
 static void AddField(Self* self, const char* name, uint32_t type, uint32_t flags, uint32_t count) {
   psctl_layout* layout = &self->layout;
   uint32_t* bytes = flags & PSCTL_FIELD_IN_TAIL ? &layout->tail_bytes : &layout->head_bytes;
@@ -75,7 +75,7 @@ static const char* Create(const psctl_accessor_config* config, void** out) {
 
 static const psctl_layout* Layout(const void* self) { return &((const Self*)self)->layout; }
 
-/* A pulled row is the counts, the scalar weight and the vector. What a key lacks is zeros. */
+/* A pulled row is the counts, the scalar weight and the vector. Missing parts read as zeros. */
 static const char* Pull(const void* self, const psctl_rows* rows, float* out) {
   const size_t dim = ((const Self*)self)->vector.width;
   for (size_t i = 0; i < rows->count; ++i) {

@@ -12,7 +12,7 @@ struct Stats {
   double click;
 };
 
-// 2 is how many counts a pull shows.
+// The 2 is the number of counts that a pull returns.
 struct Rule : Accessor<Stats, 2> {
   static constexpr std::array kFields = {PSCTL_FIELD(Stats, show), PSCTL_FIELD(Stats, click)};
   static constexpr uint32_t kLayoutVersion = 1;
@@ -26,7 +26,7 @@ struct Rule : Accessor<Stats, 2> {
   explicit Rule(const Settings& settings)
       : vector_shows(settings.Number("vector_shows")), decay(settings.Number("decay")) {}
 
-  // What each example hands to its keys: "show", "click", or the name of a numeric column.
+  // What each example contributes to its keys: "show", "click", or the name of a numeric column.
   std::vector<psctl_input> Inputs() const override { return {Input("show"), Input("click")}; }
 
   void Count(Stats& stats, const Push& push) const override {
@@ -39,7 +39,7 @@ struct Rule : Accessor<Stats, 2> {
   // What a phase with `counts = true` sees beside the weights.
   CountArray Counts(const Stats& stats) const override { return {stats.show, stats.click}; }
 
-  // Returns whether the row stays.
+  // Returns false to evict the row.
   bool EndDay(Stats& stats, const psctl_step& /*step*/) const override {
     stats.show *= decay;
     stats.click *= decay;

@@ -1,27 +1,28 @@
 /* The psctl plugin interface, version 1. A plugin is a shared object that includes this header,
  * links nothing of psctl, and defines psctl_plugin_v1(). It is one of two kinds:
  *
- *   An accessor owns the rows of a sparse table: their layout, when a key earns a row, what a pull
- *   shows, what a push does, what happens at the end of a day, and what is exported.
+ *   An accessor owns the rows of a sparse table: their layout, when a key gets a row, what a pull
+ *   returns, what a push does, what happens at the end of a day, and what is exported.
  *
  *   An optimizer turns gradients into new weights. It sees only float arrays, which come from an
  *   accessor or from a dense net.
  *
  * Rules for the whole interface:
  *
- * 1. Every struct begins with `size`, which whoever fills it sets to its sizeof. Structs only grow
- *    at the end, past any padding, so a plugin built against this header keeps working. A later
- *    member that a plugin does not know of counts as zero. Arrays are walked by that size.
+ * 1. Every struct begins with `size`, which the side that fills the struct sets to its sizeof.
+ *    Structs only grow at the end, past any padding, so a plugin built against this header keeps
+ *    working. A member added after the plugin was built counts as zero. In an array of structs,
+ *    `size` is the stride.
  * 2. A function that can fail returns NULL, or a message that stays valid until the same thread
  *    calls the plugin again. A failure ends the job. No exception may leave a plugin.
  * 3. Only create and destroy may change `self`. Other calls come from many threads at once, but
- *    never two at once for one row.
+ *    never two at once for the same row.
  * 4. Pointers given to a call are valid during that call, unless stated otherwise. Pointers that a
- *    plugin hands out are valid until destroy.
+ *    plugin returns must stay valid until destroy.
  * 5. Results depend on the arguments alone: no clocks, and no random source but psctl_step's.
  *    Resuming a job exactly relies on that.
- * 6. A call may have any number of rows, and what happens to one does not depend on the others.
- *    They are grouped differently on another number of servers.
+ * 6. A call may have any number of rows, and a row's result must not depend on the other rows,
+ *    because rows are grouped differently with a different number of servers.
  *
  * `psctl plugin check` tests a plugin against these rules. psctl/plugin.hpp is a C++ helper.
  */
@@ -47,19 +48,19 @@ enum psctl_setting_type {
 };
 
 enum psctl_setting_flag {
-  PSCTL_SETTING_FIXED = 1,       /* A resumed job may not change it. */
+  PSCTL_SETTING_FIXED = 1,       /* A resumed job may not change the setting. */
   PSCTL_SETTING_NEEDS_DAYS = 2,  /* Refused in a job where no day ends. */
   PSCTL_SETTING_NEEDS_DELTAS = 4 /* Refused in a job that publishes no deltas. */
 };
 
-/* A key that a job may give beside `plugin`. psctl checks its type and range. */
+/* A setting that a job file may give next to `plugin`. psctl checks its type and range. */
 typedef struct psctl_setting {
   uint32_t size;
   uint32_t type;
   const char* name; /* Letters, digits, _ and -. */
   const char* help; /* One line. */
   double default_number;
-  double minimum; /* Both ends are allowed. They apply to numbers and integers. */
+  double minimum; /* The bounds are inclusive, and apply to numbers and integers. */
   double maximum;
   const char* default_text;
   uint32_t flags;
@@ -73,13 +74,13 @@ typedef struct psctl_values {
   const char* const* texts; /* "" where the setting is not text. */
 } psctl_values;
 
-/* ---- The moment of a call ---- */
+/* ---- The training step of a call ---- */
 
 typedef struct psctl_step {
   uint32_t size;
   uint32_t day;      /* How many days have ended. */
   uint64_t number;   /* Grows with training, from 1, and survives a resume. */
-  uint64_t seed;     /* The job's. */
+  uint64_t seed;     /* The job's seed. */
   double rate_scale; /* Optimizers multiply their learning rate by this. */
 
   /* Writes `count` numbers, uniform in [0, 1), that depend only on the seed, `key` and `stream`.
@@ -98,8 +99,8 @@ typedef struct psctl_update {
   const psctl_step* step;
   float* const* weights;         /* [count][width] */
   float* const* states;          /* [count][state_width(width)] */
-  const float* const* gradients; /* [count][width], of the loss: subtract them. */
-  const float* shows; /* [count], above zero: how many examples each gradient is the sum of. */
+  const float* const* gradients; /* [count][width]. Gradients of the loss: subtract them. */
+  const float* shows; /* [count], above zero: the number of examples summed in each gradient. */
 } psctl_update;
 
 typedef struct psctl_optimizer {
@@ -110,13 +111,13 @@ typedef struct psctl_optimizer {
   /* How many floats of state a row of `width` weights needs. A width is never 0. */
   uint32_t (*state_width)(const void* self, uint32_t width);
 
-  /* Prepares the zeroed states of `count` new rows. NULL if zeros will do. */
+  /* Prepares the zeroed states of `count` new rows. May be NULL if the state starts as zeros. */
   void (*init)(const void* self, uint32_t width, size_t count, float* const* states);
 
   const char* (*update)(const void* self, const psctl_update* update);
 } psctl_optimizer;
 
-/* An optimizer as an accessor gets it. Every function is present. */
+/* An optimizer instance, as it is passed to an accessor. No function pointer is NULL. */
 typedef struct psctl_bound_optimizer {
   uint32_t size;
   const psctl_optimizer* functions;
@@ -125,9 +126,10 @@ typedef struct psctl_bound_optimizer {
 
 /* ---- Accessors ----
  *
- * A row is a head, which every admitted key has, and a tail, which the accessor attaches once the
- * key has earned it. psctl moves and saves both as plain bytes, so they hold no pointers. Heads
- * are aligned to 8 bytes. Tails are aligned to 4, or to 8 if their size is a multiple of 8. */
+ * A row is a head, which every admitted key has, and a tail, which the accessor allocates when it
+ * chooses, usually to hold the vector. psctl moves and saves both as plain bytes, so they must hold
+ * no pointers. Heads are aligned to 8 bytes. Tails are aligned to 4, or to 8 if their size is a
+ * multiple of 8. */
 
 typedef struct psctl_accessor_config {
   uint32_t size;
@@ -161,9 +163,9 @@ enum psctl_field_flag {
  * their fields, and psctl refuses to save a row with a floating-point field that is not finite.
  *
  * A warm start from another accessor or optimizer copies the fields that have the same name. To
- * take part, call the scalar "weight" and the vector "vector", as plain floating-point numbers, and
- * the optimizers' states "weight_state" and "vector_state". An accessor with the fields "show" and
- * "click" should pull those as its first two counts. */
+ * support it, store the weights as plain floating-point fields named "weight" and "vector", and
+ * name the optimizers' states "weight_state" and "vector_state". An accessor with the fields "show"
+ * and "click" should pull them as its first two counts. */
 typedef struct psctl_field {
   uint32_t size;
   uint32_t type;
@@ -175,11 +177,11 @@ typedef struct psctl_field {
 
 enum psctl_merge { PSCTL_MERGE_SUM = 0, PSCTL_MERGE_MIN = 1, PSCTL_MERGE_MAX = 2 };
 
-/* A number that each example hands to each of its keys. "show" is 1 and "click" is the label; any
- * other name is that of a numeric column. */
+/* A number that each example contributes to each of its keys. "show" is 1 and "click" is the label;
+ * any other name refers to a numeric column. */
 typedef struct psctl_input {
   uint32_t size;
-  uint32_t merge; /* How the values for one key become one, before a push. */
+  uint32_t merge; /* A psctl_merge: how a key's values are combined before a push. */
   const char* name;
 } psctl_input;
 
@@ -204,8 +206,8 @@ typedef struct psctl_rows {
   uint32_t size;
   size_t count;
   const uint64_t* keys;
-  void* const* heads; /* NULL for a key without a row, which only pull, push, read_weights and
-                         add_differences are given. */
+  void* const* heads; /* NULL for a key without a row. Only pull, push, read_weights and
+                         add_differences get such keys. */
   void* const* tails; /* NULL for a row without a tail. */
 
   /* In push, add_differences and upgrade: give key `i` a zeroed head or tail, store it in the
@@ -215,12 +217,12 @@ typedef struct psctl_rows {
   void* host;
 } psctl_rows;
 
-/* What a step has for each of the rows that come with it. */
+/* One step's data for each row of the psctl_rows that is passed with it. */
 typedef struct psctl_push {
   uint32_t size;
 
   /* Nonzero if the inputs are to be added to the row's counts. When several phases train a table,
-   * only the last one counts. */
+   * only the last phase sets this. */
   uint32_t add_counts;
 
   const psctl_step* step;
@@ -239,7 +241,7 @@ typedef struct psctl_old_rows {
   uint32_t layout_version;
   uint32_t head_bytes;
   uint32_t tail_bytes;
-  const void* const* heads; /* Aligned like present ones. */
+  const void* const* heads; /* Aligned like the heads of psctl_rows. */
   const void* const* tails;
 } psctl_old_rows;
 
@@ -254,10 +256,10 @@ typedef struct psctl_accessor {
    * must read as zeros, because it does in an exported model. */
   const char* (*pull)(const void* self, const psctl_rows* rows, float* out);
 
-  /* Admits keys, counts, and trains through the optimizers. */
+  /* Creates rows for admitted keys, updates the counts, and applies the optimizers. */
   const char* (*push)(const void* self, const psctl_rows* rows, const psctl_push* push);
 
-  /* Decays and ages rows. Sets keep[i], which starts as 1, to 0 to evict one. */
+  /* Decays and ages rows. Sets keep[i], which starts as 1, to 0 to evict row i. */
   const char* (*end_day)(const void* self, const psctl_rows* rows, const psctl_step* step,
                          uint8_t* keep);
 
@@ -265,19 +267,21 @@ typedef struct psctl_accessor {
   const char* (*select)(const void* self, const psctl_rows* rows, uint32_t export_kind,
                         uint8_t* chosen);
 
-  /* Notes that these rows were chosen for a base or delta that training published. */
+  /* Records that these rows were chosen for a base or delta that training published. */
   const char* (*published)(const void* self, const psctl_rows* rows, uint32_t export_kind);
 
-  /* Says how much each row is worth keeping; the lowest go first. Changes no row. */
+  /* Scores how much each row is worth keeping. The lowest are dropped first. Changes no row. */
   const char* (*score)(const void* self, const psctl_rows* rows, double* scores);
 
-  /* For replicas that exchange differences. The first writes out[count][1 + dim] and changes no
-   * row. The second admits and counts as push does, but adds `values` without the optimizers. */
+  /* For replicas that exchange weight differences. Writes the weights to out[count][1 + dim], and
+   * changes no row. */
   const char* (*read_weights)(const void* self, const psctl_rows* rows, float* out);
+  /* Needed for geo mode. Admits keys and updates the counts as push does, but adds `values`
+   * directly to the weights, without the optimizers. */
   const char* (*add_differences)(const void* self, const psctl_rows* rows, const psctl_push* push);
 
-  /* Fills `rows`, which have zeroed heads and no tails, from those of an older layout. The dim and
-   * the optimizers are the same as then. */
+  /* Fills `rows`, which have zeroed heads and no tails, from rows of an older layout. The dim and
+   * the optimizers are the same as when the old rows were saved. */
   const char* (*upgrade)(const void* self, const psctl_old_rows* old, const psctl_rows* rows);
 } psctl_accessor;
 
@@ -289,12 +293,12 @@ typedef struct psctl_plugin {
   /* From 1. Raise it whenever the meaning of stored rows or state changes. */
   uint32_t layout_version;
 
-  const char* name; /* Letters, digits, _ and -. Checkpoints remember it, so keep it. */
+  const char* name; /* Letters, digits, _ and -. Checkpoints store it, so never change it. */
   const char* help; /* One line. */
   uint32_t setting_count;
   const psctl_setting* settings;
 
-  /* Exactly one is set. */
+  /* Exactly one of `accessor` and `optimizer` is set. */
   const psctl_accessor* accessor;
   const psctl_optimizer* optimizer;
 } psctl_plugin;

@@ -105,7 +105,8 @@ class AccessorAdapter {
     layout_.fields = fields_.data();
   }
 
-  // The weights tell a row that was trained, and has since decayed, from one that never was.
+  // Whether the row is untrained and not yet Ready. Checking the weights keeps a trained row in use
+  // after its counts have decayed.
   bool Waits(const psctl_rows* rows, size_t i) const {
     return rows->tails[i] == nullptr && *WeightOf(rows, i) == 0 && !rule_.Ready(StatsOf(rows, i));
   }
@@ -158,7 +159,7 @@ class AccessorAdapter {
     if (push.counted) rule_.Count(stats, push);
     rule_.Touch(stats, push);
     if (untrained && !rule_.Ready(stats)) return;
-    // A stream of its own keeps the scalar from repeating the vector's first weight.
+    // Use a separate random stream, so that the scalar differs from the vector's first weight.
     if (untrained && !rule_.zero_init) Randomize(push, UINT64_MAX, 1, WeightOf(rows, i));
 
     const double show = show_input_ == kNone ? 1 : push.inputs[show_input_];
@@ -168,7 +169,7 @@ class AccessorAdapter {
     if (rows->tails[i] != nullptr) {
       vectors->Add(VectorOf(rows, i), values + 1, scale);
     } else if (dim_ > 0 && rule_.EarnsVector(stats)) {
-      // This push's gradient was taken at zeros, not at the new vector, so it is dropped.
+      // This push's gradient was computed for a zero vector, not the new vector, so it is dropped.
       auto* vector = static_cast<float*>(rows->add_tail(rows, i));
       Randomize(push, 0, dim_, vector);
       vectors->AddNew(vector);

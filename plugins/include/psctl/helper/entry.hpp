@@ -9,7 +9,7 @@
 
 namespace psctl::plugin::internal {
 
-// Keeps a copy until this thread's next failure.
+// Copies `text` to a buffer that stays valid until this thread's next failure.
 inline const char* KeepMessage(const char* text) {
   thread_local char message[512];
   static_cast<void>(std::snprintf(message, sizeof message, "%s", text));
@@ -29,7 +29,8 @@ const char* Guard(Call call) noexcept {
   }
 }
 
-// Whether a rule's function has the signature of its base's. With another, it would only hide that.
+// Whether a rule's function has the same signature as the base class's. With a different signature,
+// it would hide the base function instead of overriding it.
 template <typename Own, typename Signature, typename Base>
 constexpr bool Overrides(Own /*own*/, Signature Base::* /*inherited*/) {
   return false;

@@ -13,7 +13,7 @@
 
 namespace psctl::plugin::internal {
 
-// By psctl_field_type.
+// The element size of each psctl_field_type.
 inline constexpr std::array<uint32_t, 13> kElementBytes = {0, 4, 8, 2, 2, 1, 1, 2, 4, 4, 8, 8, 2};
 
 template <typename T>

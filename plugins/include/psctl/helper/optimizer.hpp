@@ -1,4 +1,4 @@
-// An optimizer as a rule for one row:
+// Lets you write an optimizer as a rule that updates one row:
 //
 //   struct Sgd : psctl::plugin::Optimizer {
 //     void Step(const Row& row) const override {
@@ -7,8 +7,9 @@
 //   };
 //   PSCTL_OPTIMIZER(Sgd, "my_sgd", "Plain gradient descent.")
 //
-// The rule is built from the job's Settings if it has such a constructor. It is copied for each
-// call, so keep it small. Mark its functions `override`, so that a misspelt one does not compile.
+// The rule is constructed from the job's Settings if it has such a constructor. It is copied for
+// each call, so keep it small. Mark its functions `override`, so that a misspelt name does not
+// compile.
 #pragma once
 
 #include <array>
@@ -24,13 +25,13 @@ struct Optimizer {
   struct Row {
     size_t width;
     float rate;                 // `learning_rate`, after the job's schedule.
-    float show;                 // How many examples `g` is the sum of.
+    float show;                 // The number of examples that `g` sums over.
     float* __restrict w;        // [width]
     float* __restrict state;    // [StateWidth(width)]
-    const float* __restrict g;  // [width], of the loss: subtract it.
+    const float* __restrict g;  // [width]. The gradient of the loss, so subtract it.
   };
 
-  // A rule's own list includes a LearningRate.
+  // A rule that declares its own kSettings must include a LearningRate.
   static constexpr std::array kSettings = {LearningRate(0.05)};
 
   // Raise it when the meaning of the state changes.
@@ -49,8 +50,8 @@ struct Optimizer {
 
 namespace internal {
 
-// One copy of the loop for each vector width, chosen at load time. ThreadSanitizer cannot load
-// such code, and Clang 14 and older versions of GCC lack the level names.
+// Compiles the loop once for each vector width, chosen at load time. ThreadSanitizer cannot load
+// such code, and Clang 14 and GCC before 12 do not know the x86-64-vN names.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12 && \
     !defined(__SANITIZE_THREAD__)
 #define PSCTL_RULE_LOOP \
@@ -59,7 +60,7 @@ namespace internal {
 #define PSCTL_RULE_LOOP
 #endif
 
-// GCC assumes that a cloned function never throws, so the guard is inside it.
+// GCC assumes that a target_clones function never throws, so Guard must be inside it.
 template <typename Rule>
 PSCTL_RULE_LOOP static const char* StepRows(const Rule& shared, float rate,
                                             const psctl_update& update) {

@@ -12,11 +12,11 @@ namespace psctl::plugin {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Bounds that keep a setting finite, or above zero, once it is a float.
+// Bounds that keep a setting finite, or above zero, when it is converted to a float.
 inline constexpr double kLarge = 1e30;
 inline constexpr double kSmall = 1e-30;
 
-// `flags` are of psctl_setting_flag.
+// `flags` is a bit mask of psctl_setting_flag values.
 constexpr psctl_setting Number(const char* name, double fallback, double minimum, double maximum,
                                const char* help, uint32_t flags = 0) {
   return {sizeof(psctl_setting),

@@ -1,4 +1,4 @@
-// Gathers rows for an optimizer, so that it is called once for many, without allocating. Not for
+// Batches rows for an optimizer, so that one call updates many rows, without allocating. Not for
 // direct use.
 #pragma once
 
@@ -10,7 +10,7 @@
 
 namespace psctl::plugin::internal {
 
-// Each row's state follows its weights.
+// Each row's optimizer state must directly follow its weights in memory.
 class UpdateQueue {
  public:
   static constexpr size_t kCapacity = 256;
@@ -32,7 +32,7 @@ class UpdateQueue {
     optimizer_.functions->init(optimizer_.self, width_, new_count_, new_states_.data());
   }
 
-  // Takes the values as gradients.
+  // Applies the queued values as gradients, through the optimizer.
   void Train(const psctl_step* step) const {
     if (count_ == 0) return;
     const psctl_update update = {
@@ -43,14 +43,14 @@ class UpdateQueue {
     }
   }
 
-  // Takes them as differences.
+  // Adds the queued values to the weights, without the optimizer.
   void AddDirectly() const {
     for (size_t i = 0; i < count_; ++i) {
       for (size_t j = 0; j < width_; ++j) weights_[i][j] += values_[i][j];
     }
   }
 
-  // Leaves a value that is not finite as it is, so that it stops the job instead of hiding.
+  // Leaves non-finite values unclipped, so that psctl detects the divergence and stops the job.
   void Clip(float bound) const {
     for (size_t i = 0; i < count_; ++i) {
       for (float* w = weights_[i]; w != weights_[i] + width_; ++w) {
