@@ -209,8 +209,12 @@ bool SplitWatcher::CanRead(int64_t split) const {
   if (!folders_.AddFiles(split, &files).ok()) return false;
   const RowBuilder builder(job_, Purpose::kTraining);
   Rows rows(job_);
+  // This is only a probe, so it gives no warnings and reports no progress.
+  ReaderEnv env = env_;
+  env.logger = nullptr;
+  env.status = nullptr;
   return std::ranges::any_of(files, [&](const DataFile& file) {
-    auto reader = RowReader::Open({env_.files, nullptr, env_.cancelled}, file.path, builder);
+    auto reader = RowReader::Open(env, file.path, builder);
     return reader.ok() && IsKnownTrue((*reader)->Next(&rows));
   });
 }

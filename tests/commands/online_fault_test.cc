@@ -6,6 +6,7 @@
 #include "engine/base/text.h"
 #include "tests/support/click_log.h"
 #include "tests/support/logs.h"
+#include "tests/support/pyarrow.h"
 #include "tests/support/serving.h"
 
 namespace psctl::test {
@@ -125,6 +126,24 @@ TEST_F(OnlineFault, ASplitThatCannotBeReadIsSetAsideByName) {
   TrainOn({1, 2, "cluster", settings + Settings{"train.workers=1"}});
   EXPECT_EQ(LostSplits("cluster"), lost);
   EXPECT_TRUE(ExportedFiles("cluster") == ExportedFiles("run"));
+}
+
+TEST_F(OnlineFault, ALaterSplitOfParquetShowsThatTheLogsGoOn) {
+  if (!HasPyarrow()) GTEST_SKIP() << "this needs pyarrow";
+  PrepareLogs(OnePhaseJob(), 4);
+  SucceedInShell(Pyarrow() + R"( - logs/*/*/part-0.csv <<'END'
+import os, sys, pyarrow.csv, pyarrow.parquet
+for path in sys.argv[1:]:
+    pyarrow.parquet.write_table(pyarrow.csv.read_csv(path), path.replace(".csv", ".parquet"))
+    os.remove(path)
+END
+)");
+  std::filesystem::resize_file(dir_ / ("logs/" + Split(1) + "/part-0.parquet"), 100);
+  Process job(dir_.path(),
+              TrainCommand("run", {"online.end_day=20260101", "online.grace_seconds=0.05"}));
+  AwaitText(job, "split 20260101/0600 is set aside");
+  ASSERT_EQ(job.Wait().status, 0);
+  EXPECT_EQ(LostSplits("run"), Words{"20260101/0600 unreadable"});
 }
 
 TEST_F(OnlineFault, NoSplitIsGivenUpWhileNoneCanBeRead) {
