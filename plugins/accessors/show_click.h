@@ -3,6 +3,7 @@
 // exported.
 #pragma once
 
+#include <algorithm>
 #include <psctl/plugin.hpp>
 
 namespace psctl::plugin {
@@ -58,7 +59,8 @@ class ShowClick : public Accessor<ShowClickStats, kCounts> {
         delete_threshold_(settings.Number("delete_threshold")),
         delete_after_unseen_days_(settings.Number("delete_after_unseen_days")),
         base_threshold_(settings.Number("base_threshold")),
-        delta_keep_days_(settings.Number("delta_keep_days")),
+        // A day ends before its base is published, so even the rows of that day are one day old.
+        delta_keep_days_(std::max(settings.Number("delta_keep_days"), 1.0)),
         delta_threshold_(settings.Number("delta_threshold")) {
     this->initial_range = settings.Float("initial_range");
     this->zero_init = settings.Boolean("zero_init");

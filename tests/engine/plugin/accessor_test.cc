@@ -192,6 +192,19 @@ TEST(Accessor, TheEndOfADayDecaysAndEvicts) {
   EXPECT_FALSE(AllRows(table).contains(3));
 }
 
+TEST(Accessor, TheBaseAtTheEndOfADayHasThatDaysRows) {
+  SparseTable table(MakeAccessor("ctr", 2, {{"delta_keep_days", 0}}));
+  PushOne(table, 1, 1, 1);
+  for (const uint32_t day : {0, 1}) {
+    ASSERT_OK(table.EndDay(MakeStep(1, 1, day)));
+    WithRow(table, 1, [&](const psctl_rows& row) {
+      uint8_t chosen = 0;
+      ASSERT_OK(table.accessor().Select(row, PSCTL_EXPORT_BASE, &chosen));
+      EXPECT_EQ(chosen != 0, day == 0);
+    });
+  }
+}
+
 TEST(Accessor, ChoosesWhatToExport) {
   struct Case {
     double show, click;
