@@ -162,6 +162,7 @@ case ${1:-} in
     ;;
   clients)
     prepare_clients onnx==1.24.0 'tritonclient[http]==2.75.0' "${@:2}"
+    build/clients/bin/python -B tests/crosscheck/ops.py build
     build/clients/bin/python -B tests/crosscheck/clients.py build
     ;;
   paddle)

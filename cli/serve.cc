@@ -4,6 +4,7 @@
 #include "cli/serve_model.h"
 #include "engine/cluster/cluster_node.h"
 #include "engine/input/job_loader.h"
+#include "engine/model/net_graph.h"
 #include "engine/train/recovery.h"
 
 namespace psctl::cli {
@@ -41,7 +42,7 @@ Status RunParameterServer(const Context& context, const ServeArguments& argument
   PSCTL_ASSIGN(const auto given, ParseCount("--index", arguments.index, 0, addresses.size() - 1));
   const size_t index = given.value_or(0);
   context.logger.StampLines(fmt::format("server {}", index));
-  PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShape::OfAll(job));
+  PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShapes(job));
   PSCTL_ASSIGN(std::string secret, FindSecret(context.files, Variable, job.cluster, nullptr));
   const std::unique_ptr<Transport> transport = NewTcpTransport(std::move(secret));
   const Server::Options options = {context.files, job, shapes, {index, addresses.size()}, output};

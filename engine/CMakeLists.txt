@@ -82,7 +82,8 @@ psctl_library(rpc USES base LINKS PkgConfig::uv PkgConfig::sodium protobuf::libp
 psctl_library(http USES base LINKS PkgConfig::microhttpd)
 psctl_library(metrics USES base)
 psctl_library(settings USES base LINKS PkgConfig::toml)
-psctl_library(job USES plugin settings)
+psctl_library(blocks USES settings)
+psctl_library(job USES plugin blocks)
 psctl_library(collective USES base)
 psctl_library(features USES job LINKS FastFloat::fast_float)
 psctl_library(formats USES features LINKS ZLIB::ZLIB PkgConfig::zstd PkgConfig::simdjson)
@@ -92,7 +93,9 @@ psctl_library(plugin_tools USES job LINKS nlohmann_json::nlohmann_json)
 # Whichever compiler builds psctl, the OpenMP that it tells to use one thread must be oneDNN's.
 psctl_library(device USES collective LINKS ${DNNL_LIBRARY} gomp)
 psctl_library(batch USES features table)
-psctl_library(model USES batch device metrics)
+psctl_library(graph USES batch device)
+psctl_library(ops USES graph)
+psctl_library(model USES ops metrics LINKS nlohmann_json::nlohmann_json)
 psctl_library(init USES formats)
 psctl_library(checkpoint USES input model LINKS protobuf::libprotobuf-lite)
 psctl_library(migrate USES checkpoint LINKS FastFloat::fast_float)
@@ -112,8 +115,8 @@ psctl_library(train USES publish ranks)
 
 # These are linked without the rest of their folders, by psctl_devices or by the client library, so
 # that those need no oneDNN.
-set_source_files_properties(job/job.cc device/multiply.cc model/data_norm.cc model/net_shape.cc
-  batch/step.cc settings/parse_toml.cc ps/channel.cc ps/row_traffic.cc membership/membership_client.cc
+set_source_files_properties(job/job.cc device/multiply.cc graph/net_shape.cc
+  batch/step.cc ps/channel.cc ps/row_traffic.cc membership/membership_client.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/client/exports.map)

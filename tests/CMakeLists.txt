@@ -70,8 +70,12 @@ v1_plugin(helper1 helper.cc 1)
 v1_plugin(helper2 helper.cc 2)
 add_subdirectory(devices)
 
+add_executable(dump_ops crosscheck/dump_ops.cc)
+target_link_libraries(dump_ops PRIVATE device_examples psctl_export)
+target_compile_options(dump_ops PRIVATE -O0)
+
 # `./setup.sh quick` leaves these out. Each waits for deadlines, or trains for many seconds.
-set(slow_suites Bundled Chaos ClientLibrary Cuda/Gpu DefaultGate DiskFault DiskFault/OneFailure
+set(slow_suites Bundled Chaos ClientLibrary ComposedNet Cuda/Gpu DefaultGate DiskFault DiskFault/OneFailure
     Faulty Following GateOnRealLogs Install Learning Manual Online Online/Memory OnlineFault
     PeakMemory PluginKit Publishing Ranks RealData RealData/RealSet Resume Separate ServingLoad
     TableFormats Training WarmStart)

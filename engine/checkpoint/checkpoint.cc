@@ -9,6 +9,7 @@
 #include "engine/checkpoint/stored_plugins.h"
 #include "engine/checkpoint/table_file.h"
 #include "engine/job/subsets.h"
+#include "engine/model/net_graph.h"
 
 namespace psctl {
 namespace {
@@ -83,22 +84,44 @@ Result<Job> Checkpoint::SavedJob(const PluginLoader* plugins, const Overrides& o
   }
   job.data.optional_columns.insert(manifest.optional_columns().begin(),
                                    manifest.optional_columns().end());
+  for (int i = 0; plugins == nullptr && i < manifest.tables_size(); ++i) {
+    job.tables[i].count_columns = manifest.tables(i).count_columns();
+  }
   return job;
 }
 
-Status Checkpoint::CheckFits(const Job& job, const std::vector<NetShape>& shapes) const {
+Result<Graph> Checkpoint::SavedGraph(const Job& saved, size_t phase) const {
+  const proto::StoredNet& net = manifest.nets(static_cast<int>(phase));
+  PSCTL_ASSIGN(Graph graph, StoredGraph(net.graph(), "the graph in " + directory, saved, phase));
+  if (!SameTensors(graph.shape, net.tensors())) {
+    return Corruption("{}: damaged: its job does not match its nets", directory);
+  }
+  return graph;
+}
+
+Status Checkpoint::CheckSettings(const Job& job) const {
   PSCTL_ASSIGN(const Job saved, SavedJob(nullptr));
   PSCTL_TRY(CheckSameModel(saved, job));
   for (int i = 0; i < manifest.tables_size(); ++i) {
     PSCTL_TRY(CheckTable(manifest.tables(i), job.tables[i]));
   }
   for (int i = 0; i < manifest.nets_size(); ++i) {
-    const proto::StoredNet& net = manifest.nets(i);
-    const std::string setting = "phases." + net.phase();
-    PSCTL_TRY(CheckPlugin(setting + ".optimizer", net.optimizer(),
+    PSCTL_TRY(CheckPlugin("phases." + manifest.nets(i).phase() + ".optimizer",
+                          manifest.nets(i).optimizer(),
                           StorePlugin(job.phases[i].optimizer->choice())));
-    if (!SameTensors(shapes[i], net.tensors())) {
-      return InvalidArgument("{}.model: the net has another shape than the checkpoint's", setting);
+  }
+  return {};
+}
+
+Status Checkpoint::CheckFits(const Job& job) const {
+  PSCTL_TRY(CheckSettings(job));
+  for (int i = 0; i < manifest.nets_size(); ++i) {
+    const proto::StoredNet& net = manifest.nets(i);
+    PSCTL_ASSIGN(const Graph graph, ScoringGraph(job, i));
+    if (!SameTensors(graph.shape, net.tensors()) ||
+        (!net.graph().empty() && net.graph() != graph.ToText())) {
+      return InvalidArgument("phases.{}.model: the net has another shape than the checkpoint's",
+                             net.phase());
     }
   }
   return {};
@@ -134,6 +157,7 @@ proto::Manifest NewManifest(const Job& job, const std::vector<NetShape>& shapes)
     net->set_weights(shapes[phase].weight_count);
     net->set_norm_stats_size(shapes[phase].norm_stats_size);
     StoreTensors(shapes[phase], net->mutable_tensors());
+    if (!job.is_updater) net->set_graph(ScoringGraph(job, phase)->ToText());
   }
   return manifest;
 }

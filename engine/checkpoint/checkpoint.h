@@ -6,6 +6,7 @@
 #include "engine/base/hash.h"
 #include "engine/checkpoint/stored_files.h"
 #include "engine/formats/file_list.h"
+#include "engine/graph/graph.h"
 #include "engine/input/pass.h"
 #include "engine/job/job.h"
 
@@ -26,8 +27,14 @@ struct Checkpoint {
   // The job that wrote it, with or without its plugins.
   Result<Job> SavedJob(const PluginLoader* plugins, const Overrides& overrides = {}) const;
 
+  // The graph of one of the nets. REQUIRES: `saved` is from SavedJob, and is not an updater's.
+  Result<Graph> SavedGraph(const Job& saved, size_t phase) const;
+
   // Fails, naming the setting, unless `job` can go on from here.
-  Status CheckFits(const Job& job, const std::vector<NetShape>& shapes) const;
+  Status CheckSettings(const Job& job) const;
+
+  // The same for a job that is to train on from here, whose nets must also have the stored graphs.
+  Status CheckFits(const Job& job) const;
 
   std::string directory;
   proto::Manifest manifest;

@@ -6,7 +6,7 @@
 
 #include "engine/base/record_file.h"
 #include "engine/checkpoint/manifest.pb.h"
-#include "engine/model/net_shape.h"
+#include "engine/graph/net_shape.h"
 
 namespace psctl {
 

@@ -35,7 +35,7 @@ class Device {
 };
 
 // It does each call's work at once, on the calling thread.
-std::unique_ptr<Device> NewHostDevice(Precision precision = Precision::kFp32);
+std::unique_ptr<Device> NewHostDevice();
 
 // An array on a device. Its memory only grows, and is not initialised.
 template <typename T>
@@ -43,6 +43,7 @@ class DeviceArray {
  public:
   // `device` must outlive this.
   explicit DeviceArray(Device& device) : device_(&device) {}
+  DeviceArray(Device& device, std::span<const T> values) : device_(&device) { Upload(values); }
   DeviceArray(DeviceArray&& other) noexcept
       : device_(other.device_),
         data_(std::exchange(other.data_, nullptr)),

@@ -1,15 +1,22 @@
 #include <cstring>
 
 #include "engine/base/aligned.h"
+#include "engine/base/cpu.h"
 #include "engine/device/device.h"
 
 namespace psctl {
 namespace {
 
+// The body is passed as a copy, so the compiler knows that no store changes it.
+template <typename Body>
+PSCTL_VECTORIZED void RunGrid(kernel::Grid grid, const Body cell) {
+  for (size_t row = 0; row < grid.rows; ++row) {
+    for (size_t column = 0; column < grid.columns; ++column) cell(row, column);
+  }
+}
+
 class HostDevice final : public Device {
  public:
-  explicit HostDevice(Precision precision) : precision_(precision) {}
-
   void* Allocate(size_t bytes) override { return operator new(bytes, kCacheLine); }
   void Free(void* memory) override { operator delete(memory, kCacheLine); }
 
@@ -19,33 +26,16 @@ class HostDevice final : public Device {
   void Download(const void* from, size_t bytes, void* to) override { Upload(from, bytes, to); }
 
   void Launch(kernel::Grid grid, const kernel::Any& body) override {
-    // With a copy of the body, the compiler knows that no store changes it.
-    const auto run = [grid](const auto cell) {
-      for (size_t row = 0; row < grid.rows; ++row) {
-        for (size_t column = 0; column < grid.columns; ++column) cell(row, column);
-      }
-    };
-    std::visit(run, body);
+    std::visit([grid](const auto& each) { RunGrid(grid, each); }, body);
   }
 
-  // Only trainers have devices.
-  void Multiply(const Product& product) override {
-    Product recurring = product;
-    recurring.recurs = true;
-    recurring.precision = precision_;
-    psctl::Multiply(recurring);
-  }
+  void Multiply(const Product& product) override { psctl::Multiply(product); }
 
   Status Wait() override { return {}; }
-
- private:
-  const Precision precision_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> NewHostDevice(Precision precision) {
-  return std::make_unique<HostDevice>(precision);
-}
+std::unique_ptr<Device> NewHostDevice() { return std::make_unique<HostDevice>(); }
 
 }  // namespace psctl

@@ -6,164 +6,115 @@
 #include <variant>
 
 #include "engine/base/random.h"
-#include "engine/device/loss.h"
+#include "engine/device/id_kernels.h"
 
 namespace psctl::kernel {
 
 // Long sums are taken in two launches: over pieces of this many terms, and then over the pieces.
 inline constexpr size_t kPieceTerms = 32;
 
-struct Slot {
-  size_t rows_offset;  // Of its table, among the pulled rows of all tables.
-  size_t pull_width;
-  size_t count_columns;
-  size_t dim;
-  size_t scalar_column;  // In the input. Its counts come before, and its vector after.
-  bool mean;
+constexpr size_t CountPieces(size_t terms) { return (terms + kPieceTerms - 1) / kPieceTerms; }
+
+// Grid: [1][values].
+struct Zero {
+  PSCTL_PORTABLE void operator()(size_t /*row*/, size_t i) const { y[i] = 0; }
+
+  float* y;
 };
 
-// A batch's ids, with the rows that were pulled for them. A cell is one slot of one row.
-struct Batch {
-  PSCTL_PORTABLE const float* RowOf(const Slot& slot, size_t id) const {
-    return pulled + slot.rows_offset + numbers[id] * slot.pull_width;
-  }
+// Grid: [1][values].
+struct Add {
+  PSCTL_PORTABLE void operator()(size_t /*row*/, size_t i) const { y[i] = a[i] + b[i]; }
 
-  const Slot* slots;
-  size_t slot_count;
-  const uint32_t* offsets;  // [cells + 1]: where each one's ids begin.
-  const uint32_t* numbers;  // [ids]: each one's record in its table.
-  const float* pulled;
-  float* factors;   // [ids]: each one's share in the pooled value.
-  uint32_t* cells;  // [ids]
+  const float* a;
+  const float* b;
+  float* y;
 };
 
-// Grid: [rows][slots]. Fills the batch's factors and cells.
-struct WeighIds {
-  PSCTL_PORTABLE void operator()(size_t row, size_t slot) const {
-    const size_t cell = row * batch.slot_count + slot;
-    const size_t begin = batch.offsets[cell];
-    const size_t end = batch.offsets[cell + 1];
-    float scale = 1;
-    if (batch.slots[slot].mean) {
-      float total = 0;
-      for (size_t id = begin; id < end; ++id) total += weights ? std::fabs(weights[id]) : 1;
-      scale = total > 1e-30F ? 1 / total : 0;
-    }
-    for (size_t id = begin; id < end; ++id) {
-      batch.factors[id] = weights ? scale * weights[id] : scale;
-      batch.cells[id] = static_cast<uint32_t>(cell);
-    }
-  }
+// Grid: [1][values].
+struct Multiply {
+  PSCTL_PORTABLE void operator()(size_t /*row*/, size_t i) const { y[i] = a[i] * b[i]; }
 
-  Batch batch;
-  const float* weights;  // [ids], or null.
+  const float* a;
+  const float* b;
+  float* y;
 };
 
-// Grid: [rows][the slots' columns of the input]. Pools, and puts counts on the cvm scale.
-struct Pool {
-  PSCTL_PORTABLE float LogCount(const Slot& slot, size_t begin, size_t end, size_t which) const {
-    const float scale = slot.mean && end > begin ? 1 / static_cast<float>(end - begin) : 1;
-    float sum = 0;
-    for (size_t id = begin; id < end; ++id) sum += scale * batch.RowOf(slot, id)[which];
-    return std::log(1 + sum);
-  }
-
+// Grid: [rows][columns] of a block. Each matrix has its own width.
+struct CopyBlock {
   PSCTL_PORTABLE void operator()(size_t row, size_t column) const {
-    const Slot& slot = batch.slots[slot_of_column[column]];
-    const size_t cell = row * batch.slot_count + slot_of_column[column];
-    const size_t begin = batch.offsets[cell];
-    const size_t end = batch.offsets[cell + 1];
-    const size_t which = column + slot.count_columns - slot.scalar_column;
-    float value = 0;
-    if (which < slot.count_columns) {
-      value = LogCount(slot, begin, end, which) - (which > 0 ? LogCount(slot, begin, end, 0) : 0);
-    } else {
-      for (size_t id = begin; id < end; ++id) {
-        value += batch.factors[id] * batch.RowOf(slot, id)[which];
-      }
-    }
-    input[row * width + column] = value;
+    to[row * to_width + column] = from[row * from_width + column];
   }
 
-  Batch batch;
-  const uint32_t* slot_of_column;
-  float* input;
-  size_t width;
+  const float* from;
+  size_t from_width;
+  float* to;
+  size_t to_width;
 };
 
-// Grid: [rows][dim]. The sum of all ids' vectors, and each dimension's part of the pair term.
-struct SumPairs {
-  PSCTL_PORTABLE void operator()(size_t row, size_t d) const {
-    float sum = 0;
-    float squares = 0;
-    for (size_t s = 0, cell = row * batch.slot_count; s < batch.slot_count; ++s, ++cell) {
-      const Slot& slot = batch.slots[s];
-      for (size_t id = batch.offsets[cell]; slot.dim > 0 && id < batch.offsets[cell + 1]; ++id) {
-        const float value = batch.factors[id] * batch.RowOf(slot, id)[slot.count_columns + 1 + d];
-        sum += value;
-        squares += value * value;
-      }
-    }
-    sums[row * dim + d] = sum;
-    pairs[row * dim + d] = (sum * sum - squares) / 2;
-  }
-
-  Batch batch;
-  size_t dim;
-  float* sums;
-  float* pairs;
-};
-
-// Grid: [rows][1]. Adds a weighted sum of some of a row's columns to its term.
-struct AddColumns {
-  PSCTL_PORTABLE void operator()(size_t row, size_t /*column*/) const {
-    float sum = terms[row];
-    for (size_t i = 0; i < count; ++i) {
-      sum += (weights ? weights[i] : 1) * x[row * width + (columns ? columns[i] : i)];
-    }
-    terms[row] = sum;
+// Grid: [rows][count]. y has the listed columns of x.
+struct GatherColumns {
+  PSCTL_PORTABLE void operator()(size_t row, size_t i) const {
+    y[row * count + i] = x[row * width + columns[i]];
   }
 
   const float* x;
+  size_t width;
+  const size_t* columns;
+  size_t count;
+  float* y;
+};
+
+// Grid: [rows][count]. The backward pass of GatherColumns, which adds to dx. No column is listed
+// twice.
+struct ScatterColumns {
+  PSCTL_PORTABLE void operator()(size_t row, size_t i) const {
+    dx[row * width + columns[i]] += dy[row * count + i];
+  }
+
+  const float* dy;
+  const size_t* columns;
+  size_t count;
+  float* dx;
+  size_t width;
+};
+
+// Some columns of a matrix that is `width` wide, each with a weight.
+struct WeightedColumns {
+  PSCTL_PORTABLE size_t At(size_t row, size_t i) const {
+    return row * width + (columns ? columns[i] : i);
+  }
+
   size_t width;
   const size_t* columns;  // Null for the first ones.
-  const float* weights;   // Null for ones.
   size_t count;
-  float* terms;
+  const float* weights;  // Null for ones.
 };
 
-// Grid: [pieces of the rows][width]. What they add to data_norm's S and Q, as [pieces][2][width].
-struct MeasureColumns {
-  PSCTL_PORTABLE void operator()(size_t piece, size_t column) const {
-    double sum = 0;
-    double squares = 0;
-    for (size_t row = piece * kPieceTerms; row < rows && row < (piece + 1) * kPieceTerms; ++row) {
-      const double deviation = x[row * width + column] - means[column];
-      sum += x[row * width + column];
-      squares += deviation * deviation;
+// Grid: [rows][1]. Each row's weighted sum of some of its columns.
+struct SumRow {
+  PSCTL_PORTABLE void operator()(size_t row, size_t /*column*/) const {
+    float sum = 0;
+    for (size_t i = 0; i < of.count; ++i) {
+      sum += (of.weights ? of.weights[i] : 1) * x[of.At(row, i)];
     }
-    pieces[2 * piece * width + column] = sum;
-    pieces[(2 * piece + 1) * width + column] = squares;
+    y[row] = sum;
   }
 
   const float* x;
-  size_t rows;
-  size_t width;
-  const float* means;
-  double* pieces;
+  WeightedColumns of;
+  float* y;
 };
 
-// Grid: [rows][width], in place.
-struct Normalize {
-  PSCTL_PORTABLE void operator()(size_t row, size_t column) const {
-    float& value = x[row * width + column];
-    value = (value - (means ? means[column] : 0)) * scales[column];
+// Grid: [rows][count]. The backward pass of SumRow, which adds to dx. No column is listed twice.
+struct SpreadOverRow {
+  PSCTL_PORTABLE void operator()(size_t row, size_t i) const {
+    dx[of.At(row, i)] += (of.weights ? of.weights[i] : 1) * dy[row];
   }
 
-  float* x;
-  size_t width;
-  const float* means;  // Null for zeros, as for a gradient.
-  const float* scales;
+  const float* dy;
+  WeightedColumns of;
+  float* dx;
 };
 
 // Grid: [pieces of the rows][count]. Weighted sums of some columns.
@@ -182,39 +133,112 @@ struct SumColumns {
   size_t width;
   const size_t* columns;  // Null for the first ones.
   size_t count;
-  const float* weights;  // [rows], or null for ones.
-  float* pieces;
+  const float* weights = nullptr;  // [rows], or null for ones.
+  float* pieces = nullptr;
 };
 
-// Grid: [sums][width]. Sum i is of the pieces from begins[i] to begins[i + 1].
+// Grid: [1][width]. Adds up pieces[count][width].
 template <typename T>
 struct SumPieces {
-  PSCTL_PORTABLE void operator()(size_t i, size_t column) const {
+  PSCTL_PORTABLE void operator()(size_t /*row*/, size_t column) const {
     T sum = 0;
-    for (size_t piece = begins ? begins[i] : 0; piece < (begins ? begins[i + 1] : count); ++piece) {
-      sum += pieces[piece * width + column];
-    }
-    sums[i * width + column] = sum;
+    for (size_t piece = 0; piece < count; ++piece) sum += pieces[piece * width + column];
+    sums[column] = sum;
   }
 
   const T* pieces;
-  size_t width;
-  const uint32_t* begins;  // Null for one sum, of `count` pieces.
   size_t count;
+  size_t width;
   T* sums;
 };
 
-// Grid: [rows][width], in place. The comparison lets a NaN through, so that divergence shows.
+// Grid: [pieces of the rows][width]. What they add to data_norm's S and Q, as [pieces][2][width].
+struct MeasureColumns {
+  PSCTL_PORTABLE void operator()(size_t piece, size_t column) const {
+    double sum = 0;
+    double squares = 0;
+    for (size_t row = piece * kPieceTerms; row < rows && row < (piece + 1) * kPieceTerms; ++row) {
+      const double deviation = x[row * width + column] - means[column];
+      sum += x[row * width + column];
+      squares += deviation * deviation + epsilon;
+    }
+    pieces[2 * piece * width + column] = sum;
+    pieces[(2 * piece + 1) * width + column] = squares;
+  }
+
+  const float* x;
+  size_t rows;
+  size_t width;
+  const float* means;
+  double epsilon;
+  double* pieces;
+};
+
+// Grid: [rows][width].
+struct Normalize {
+  PSCTL_PORTABLE void operator()(size_t row, size_t column) const {
+    y[row * width + column] = (x[row * width + column] - means[column]) * scales[column];
+  }
+
+  const float* x;
+  size_t width;
+  const float* means;
+  const float* scales;
+  float* y;
+};
+
+// Grid: [rows][width], in place.
+struct ScaleColumns {
+  PSCTL_PORTABLE void operator()(size_t row, size_t column) const {
+    y[row * width + column] *= scales[column];
+  }
+
+  float* y;
+  size_t width;
+  const float* scales;
+};
+
+// Grid: [rows][width], in place.
 struct AddBias {
   PSCTL_PORTABLE void operator()(size_t row, size_t column) const {
-    const float sum = y[row * width + column] + bias[column];
-    y[row * width + column] = relu && sum < 0 ? 0 : sum;
+    y[row * width + column] += bias[column];
   }
 
   float* y;
   size_t width;
   const float* bias;
-  bool relu;
+};
+
+enum class Function { kRelu, kSigmoid, kTanh };
+
+// Grid: [1][values]. Each function lets a NaN through, so that divergence shows in the loss.
+struct Activate {
+  PSCTL_PORTABLE void operator()(size_t /*row*/, size_t i) const {
+    if (function == Function::kRelu) {
+      y[i] = x[i] < 0 ? 0 : x[i];
+    } else {
+      y[i] = function == Function::kTanh ? std::tanh(x[i]) : 1 / (1 + std::exp(-x[i]));
+    }
+  }
+
+  Function function;
+  const float* x;
+  float* y;
+};
+
+// Grid: [1][values]. The backward pass of Activate, in place.
+struct ActivationGradient {
+  PSCTL_PORTABLE void operator()(size_t /*row*/, size_t i) const {
+    if (function == Function::kRelu) {
+      dy[i] = y[i] > 0 ? dy[i] : 0;
+    } else {
+      dy[i] *= function == Function::kTanh ? 1 - y[i] * y[i] : y[i] * (1 - y[i]);
+    }
+  }
+
+  Function function;
+  const float* y;
+  float* dy;
 };
 
 // Grid: [rows][width / 4, rounded up], in place. Each draw decides four units.
@@ -237,105 +261,35 @@ struct Drop {
   size_t first_row;
 };
 
-// Grid: [1][values], in place. A dropped unit is zero, like one that the ReLU shut.
-struct ReluBackward {
-  PSCTL_PORTABLE void operator()(size_t /*row*/, size_t i) const {
-    const float scaled = dy[i] * kept_scale;
-    dy[i] = y[i] > 0 ? scaled : 0;
-  }
+// Grid: [rows][m * n]. For each row of a batch, c[m][n] = a[m][k] * b[k][n].
+struct BatchedProduct {
+  // Each row's matrix has its element (i, j) at i * down + j * across.
+  struct Matrices {
+    const float* values;
+    size_t down;
+    size_t across;
+  };
 
-  const float* y;
-  float kept_scale;
-  float* dy;
-};
-
-// Grid: [1][values]. out = a * b + c, where null stands for 0 in a and c, and for 1 in b.
-struct MultiplyAdd {
-  PSCTL_PORTABLE void operator()(size_t /*row*/, size_t i) const {
-    out[i] = (a ? a[i] : 0) * (b ? b[i] : 1) + (c ? c[i] : 0);
-  }
-
-  const float* a;
-  const float* b;
-  const float* c;
-  float* out;
-};
-
-// Grid: [rows][columns] of a block. Each matrix has its own width.
-struct CopyBlock {
-  PSCTL_PORTABLE void operator()(size_t row, size_t column) const {
-    to[row * to_width + column] = from[row * from_width + column];
-  }
-
-  const float* from;
-  size_t from_width;
-  float* to;
-  size_t to_width;
-};
-
-// Grid: [rows][1]. y += scale * x, where a null scale stands for 1.
-struct AddScaled {
-  PSCTL_PORTABLE void operator()(size_t row, size_t /*column*/) const {
-    y[row] += (scale ? *scale : 1) * x[row];
-  }
-
-  const float* x;
-  const float* scale;
-  float* y;
-};
-
-// Grid: [rows][1]. The gradient of the objective with respect to the outputs.
-struct LossGradients {
-  PSCTL_PORTABLE void operator()(size_t row, size_t /*column*/) const {
-    const size_t first = row * loss.head_count;
-    loss.Logits(outputs + first, loss.training_shift, logits + first);
-    loss.Gradients(targets + row * target_width, outputs + first, logits + first,
-                   gradients + first);
-  }
-
-  RowLoss loss;
-  const float* targets;
-  size_t target_width;
-  const float* outputs;
-  float* logits;
-  float* gradients;
-};
-
-// Grid: [pieces][1 + dim] of one table. A piece is some of the ids that have one key. Sums what
-// they get of the input's gradient, and of that of the linear and pair terms.
-struct Unpool {
-  PSCTL_PORTABLE void operator()(size_t piece, size_t j) const {
+  PSCTL_PORTABLE void operator()(size_t row, size_t cell) const {
+    const float* left = a.values + row * m * k + cell / n * a.down;
+    const float* right = b.values + row * k * n + cell % n * b.across;
     float sum = 0;
-    for (size_t i = begins[piece]; i < begins[piece + 1]; ++i) {
-      const size_t id = ids[i];
-      const uint32_t row = batch.cells[id] / static_cast<uint32_t>(batch.slot_count);
-      const Slot& slot = batch.slots[batch.cells[id] - row * batch.slot_count];
-      const float factor = batch.factors[id];
-      float gradient = dinput ? dinput[row * input_width + slot.scalar_column + j] : 0;
-      if (dterms && j == 0) gradient += dterms[row];
-      if (vector_sums && j > 0) {
-        const float own = factor * batch.RowOf(slot, id)[slot.count_columns + j];
-        gradient += dterms[row] * (vector_sums[row * slot.dim + j - 1] - own);
-      }
-      sum += factor * gradient;
-    }
-    pieces[piece * width + j] = sum;
+    for (size_t l = 0; l < k; ++l) sum += left[l * a.across] * right[l * b.down];
+    c[row * m * n + cell] = sum;
   }
 
-  Batch batch;
-  const uint32_t* ids;
-  const uint32_t* begins;  // [pieces + 1], in `ids`.
-  const float* dinput;     // These three may be null.
-  const float* dterms;
-  const float* vector_sums;
-  size_t input_width;
-  size_t width;
-  float* pieces;
+  size_t m;
+  size_t n;
+  size_t k;
+  Matrices a;
+  Matrices b;
+  float* c;
 };
 
-using Any = std::variant<WeighIds, Pool, SumPairs, AddColumns, MeasureColumns, Normalize,
-                         SumColumns, SumPieces<float>, SumPieces<double>, AddBias, Drop,
-                         ReluBackward, MultiplyAdd, CopyBlock, AddScaled, LossGradients, Unpool>;
+using Any = std::variant<WeighIds, Pool, SumPairs, Unpool, UnpoolPairs, AddKeyPieces, Zero, Add,
+                         Multiply, CopyBlock, GatherColumns, ScatterColumns, SumRow, SpreadOverRow,
+                         SumColumns, SumPieces<float>, SumPieces<double>, MeasureColumns, Normalize,
+                         ScaleColumns, AddBias, Activate, ActivationGradient, Drop, BatchedProduct>;
 
 struct Grid {
   size_t rows;

@@ -59,7 +59,7 @@ void CostMeter::KeepReduced(size_t table, const RowCodec& codec, const ShardRows
 
 Result<std::vector<std::optional<double>>> CostMeter::Auc(std::vector<float> Table::*rows) const {
   const Job& job = source_.job;
-  Scorer scorer(job, source_.phase, source_.shape);
+  Scorer scorer(job, source_.phase, source_.graph);
   std::vector<Metrics> metrics(job.heads.size());
   for (size_t first = 0; first < examples_.size(); first += Scorer::kBatchRows) {
     PSCTL_TRY(examples_.Gather(first, Scorer::kBatchRows, &scorer.batch()));

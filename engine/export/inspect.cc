@@ -9,6 +9,7 @@
 #include "engine/checkpoint/stored_plugins.h"
 #include "engine/checkpoint/table_file.h"
 #include "engine/features/row_builder.h"
+#include "engine/model/graph_listing.h"
 #include "engine/saved_model/versions.h"
 
 namespace psctl {
@@ -92,14 +93,20 @@ Json HeadNames(const Job& job) {
   return names;
 }
 
-Json DescribeNet(const Phase& phase, const StoredTensors& tensors) {
+Json DescribeNet(const Job& job, size_t index, const StoredTensors& tensors) {
+  const Phase& phase = job.phases[index];
   uint64_t weights = 0;
   for (const proto::StoredTensor& tensor : tensors) weights += tensor.rows() * tensor.columns();
-  return {{"type", ModelSpec::TypeNames()[static_cast<size_t>(phase.model.type)]},
-          {"hidden", phase.model.hidden},
-          {"counts", phase.counts},
-          {"data_norm", phase.data_norm},
-          {"weights", weights}};
+  Json net = {{"type", phase.model.type},
+              {"hidden", Json::array()},
+              {"counts", phase.counts},
+              {"data_norm", phase.data_norm},
+              {"weights", weights}};
+  if (const Value* hidden = job.is_updater ? nullptr : job.ResolvedModel(index).Find("hidden")) {
+    for (const Value& width : hidden->items) net["hidden"].push_back(width.integer);
+  }
+  if (phase.model.type == ModelSpec::kComposed) net.erase("hidden");
+  return net;
 }
 
 Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
@@ -155,8 +162,11 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
   }
   for (int i = 0; i < manifest.nets_size() && !manifest.imported(); ++i) {
     Json& net = (*report)["phases"][manifest.nets(i).phase()];
-    net = DescribeNet(job.phases[i], manifest.nets(i).tensors());
+    net = DescribeNet(job, i, manifest.nets(i).tensors());
     net["optimizer"] = manifest.nets(i).optimizer().name();
+    if (job.is_updater) continue;
+    PSCTL_ASSIGN(const Graph graph, checkpoint.SavedGraph(job, i));
+    net["graph"] = ListNodes(graph);
   }
   if (run) {
     PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, options.path));
@@ -234,7 +244,8 @@ Status DescribeModel(FileSystem& files, const Chain& chain, const InspectOptions
     if (options.quick) continue;
     PSCTL_ASSIGN(table["keys"], CountFolded(files, chain, i));
   }
-  (*report)["phases"][job.phases[0].name] = DescribeNet(job.phases[0], manifest.tensors());
+  Json& net = (*report)["phases"][job.phases[0].name] = DescribeNet(job, 0, manifest.tensors());
+  net["graph"] = ListNodes(chain.newest().graph);
   if (!options.key) return {};
   PSCTL_ASSIGN(const Lookup lookup, ParseKey(job, *options.key, report));
   return FindRow(files, chain, lookup, &(*report)["row"]);
@@ -251,6 +262,10 @@ std::string AsText(const Json& value) {
 void AppendText(const Json& object, size_t indent, std::string* out) {
   for (const auto& [name, value] : object.items()) {
     *out += std::string(indent, ' ') + Printable(name) + ":";
+    if (name == "graph" && value.is_array()) {
+      *out += "\n" + FormatNodes(value, indent + 2);
+      continue;
+    }
     *out += value.is_object() ? "\n" : " " + AsText(value) + "\n";
     if (value.is_object()) AppendText(value, indent + 2, out);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "engine/saved_model/model_source.h"
+#include "engine/graph/graph.h"
+#include "engine/graph/onnx_builder.h"
 #include "onnx.pb.h"
 
 namespace psctl {
@@ -9,12 +10,9 @@ namespace psctl {
 // second still counts in a mean.
 inline constexpr uint64_t kOnnxReservedRows = 2;
 
-// Of their initializers. These cannot meet the names of inputs and outputs.
-std::string OnnxName(const TableSpec& table);
-std::string OnnxName(const Tensor& tensor);
-
-// The forward pass of the source's net, in opset 13. It lacks the initializers of the tables and
-// of the net's tensors.
-onnx::ModelProto BuildOnnxModel(const ModelSource& source);
+// The forward pass of a phase's net, up to the probabilities, in opset 13. It lacks the
+// initializers of the tables and of the net's tensors, which OnnxBuilder::NameOf names.
+onnx::ModelProto BuildOnnxModel(const Job& job, size_t phase, const Graph& graph,
+                                const DenseValues& values);
 
 }  // namespace psctl

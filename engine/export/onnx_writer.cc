@@ -78,14 +78,15 @@ class OnnxWriter final : public ModelWriter {
 
   Status EndTable(size_t table, uint64_t rows) override {
     const TableSpec& spec = source_.job.tables[table];
-    tables_.push_back(Matrix(OnnxName(spec), kOnnxReservedRows + rows, spec.pull_width()));
+    tables_.push_back(
+        Matrix(OnnxBuilder::NameOf(spec), kOnnxReservedRows + rows, spec.pull_width()));
     model_->CountRows(rows);
     PSCTL_TRY(keys_->Sync());
     return data_->Sync();
   }
 
   Result<uint64_t> Finish() override {
-    onnx::ModelProto graph = BuildOnnxModel(source_);
+    onnx::ModelProto graph = BuildOnnxModel(source_.job, source_.phase, source_.graph, source_.net);
     uint64_t bytes = graph.ByteSizeLong() + AsBytes(source_.net.weights).size();
     for (const onnx::TensorProto& table : tables_) bytes += BytesOf(table);
     PSCTL_TRY(external_ || bytes > kMaxInlineBytes ? WriteApart(graph) : WriteWhole(graph));
@@ -102,9 +103,10 @@ class OnnxWriter final : public ModelWriter {
     for (size_t i = 0; i < tables_.size(); ++i) {
       *graph.add_initializer() = External(tables_[i], FileOf(i, "data"), 0);
     }
-    for (const Tensor& tensor : source_.shape.tensors) {
-      *graph.add_initializer() = External(Matrix(OnnxName(tensor), tensor.rows, tensor.columns),
-                                          kNetData, tensor.offset * sizeof(float));
+    for (const Tensor& tensor : source_.graph.shape.tensors) {
+      *graph.add_initializer() =
+          External(Matrix(OnnxBuilder::NameOf(tensor), tensor.rows, tensor.columns), kNetData,
+                   tensor.offset * sizeof(float));
     }
     PSCTL_TRY(model_->Add(kNetData, AsBytes(source_.net.weights)));
     return model_->Add("model.onnx", model.SerializeAsString());
@@ -113,9 +115,9 @@ class OnnxWriter final : public ModelWriter {
   Status WriteWhole(const onnx::ModelProto& model) {
     PSCTL_ASSIGN(const auto file, model_->Add("model.onnx"));
     PSCTL_TRY(file->Append(model.SerializeAsString()));
-    for (const Tensor& tensor : source_.shape.tensors) {
-      PSCTL_TRY(
-          file->Append(InitializerStart(Matrix(OnnxName(tensor), tensor.rows, tensor.columns))));
+    for (const Tensor& tensor : source_.graph.shape.tensors) {
+      PSCTL_TRY(file->Append(
+          InitializerStart(Matrix(OnnxBuilder::NameOf(tensor), tensor.rows, tensor.columns))));
       PSCTL_TRY(
           file->Append(AsBytes(std::span(&source_.net.weights[tensor.offset], tensor.size()))));
     }

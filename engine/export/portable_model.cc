@@ -81,8 +81,36 @@ Json DescribeDense(const DataSpec& data, const DenseFeature& feature) {
           {"fits", fits}};
 }
 
-// A model that a scorer of version 1 would get right still says 1.
-int VersionOf(const Job& job) {
+// The nodes' descriptions have only strings, whole numbers and lists of them.
+Json JsonOfValue(const Value& value) {
+  if (value.type == Value::Type::kString) return value.text;
+  if (value.type == Value::Type::kInteger) return value.integer;
+  Json json = value.type == Value::Type::kTable ? Json::object() : Json::array();
+  for (const Value& item : value.items) {
+    (json.is_object() ? json[item.key] : json.emplace_back()) = JsonOfValue(item);
+  }
+  return json;
+}
+
+Json DescribeServedNet(const ModelSource& source) {
+  const Phase& phase = source.job.phases[source.phase];
+  const Value& model = source.job.ResolvedModel(source.phase);
+  const Value* cross_layers = model.Find("cross_layers");
+  const Value* hidden = model.Find("hidden");
+  Json net = {{"type", phase.model.type},
+              {"counts", phase.counts},
+              {"data_norm", phase.data_norm},
+              {"cross_layers", cross_layers != nullptr ? cross_layers->integer : 0},
+              {"hidden", hidden != nullptr ? JsonOfValue(*hidden) : Json::array()}};
+  for (const Node& node : source.graph.nodes) net["nodes"].push_back(JsonOfValue(node.description));
+  return net;
+}
+
+// A model has the lowest version whose scorers get it right. Before version 3, they went by the
+// net's type, and knew these six.
+int VersionOf(const Job& job, const Phase& phase) {
+  constexpr std::array kKnownTypes = {"lr", "fm", "dnn", "wide_deep", "deepfm", "dcn_v2"};
+  if (std::ranges::count(kKnownTypes, phase.model.type) == 0) return 3;
   const auto is_fitted = [](const DenseFeature& feature) { return !feature.fits.empty(); };
   const auto is_time = [](const Slot& slot) { return slot.sources[0].time_part.has_value(); };
   const bool needs_2 = job.data.canonical || std::ranges::any_of(job.dense, is_fitted) ||
@@ -93,7 +121,7 @@ int VersionOf(const Job& job) {
 Json Describe(const ModelSource& source, ExportFormat format, const std::vector<uint64_t>& rows) {
   const Job& job = source.job;
   const Phase& phase = job.phases[source.phase];
-  Json model = {{"psctl_model", VersionOf(job)},
+  Json model = {{"psctl_model", VersionOf(job, phase)},
                 {"format", ExportFormatNames()[static_cast<size_t>(format)]},
                 {"passes", source.manifest.passes()},
                 {"examples", source.manifest.examples()},
@@ -117,11 +145,7 @@ Json Describe(const ModelSource& source, ExportFormat format, const std::vector<
   for (const DenseFeature& feature : job.dense) {
     model["dense"].push_back(DescribeDense(job.data, feature));
   }
-  model["net"] = {{"type", ModelSpec::TypeNames()[static_cast<size_t>(phase.model.type)]},
-                  {"counts", phase.counts},
-                  {"data_norm", phase.data_norm},
-                  {"cross_layers", phase.model.cross_layers},
-                  {"hidden", phase.model.hidden}};
+  model["net"] = DescribeServedNet(source);
   for (const Head& head : job.heads) {
     model["heads"].push_back({{"name", head.name},
                               {"hidden", head.hidden},

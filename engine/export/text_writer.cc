@@ -3,7 +3,7 @@
 
 #include "engine/export/model_writer.h"
 #include "engine/export/portable_model.h"
-#include "engine/model/data_norm.h"
+#include "engine/graph/norm_stats.h"
 
 namespace psctl {
 namespace {
@@ -49,13 +49,13 @@ class TextWriter final : public ModelWriter {
 
   Result<uint64_t> Finish() override {
     PSCTL_ASSIGN(const auto file, model_->Add("net.txt"));
-    if (!source_.net.norm_stats.empty()) {
-      DataNorm norm;
-      norm.Prepare(source_.net.norm_stats);
-      PSCTL_TRY(WriteTensor("data_norm.mean", norm.means(), norm.means().size(), *file));
-      PSCTL_TRY(WriteTensor("data_norm.scale", norm.scales(), norm.scales().size(), *file));
+    for (const NormBuffer& norm : source_.graph.shape.norms) {
+      NormFactors factors;
+      factors.Compute(norm.In(source_.net.norm_stats));
+      PSCTL_TRY(WriteTensor(norm.name + ".mean", factors.means, norm.width, *file));
+      PSCTL_TRY(WriteTensor(norm.name + ".scale", factors.scales, norm.width, *file));
     }
-    for (const Tensor& tensor : source_.shape.tensors) {
+    for (const Tensor& tensor : source_.graph.shape.tensors) {
       PSCTL_TRY(WriteTensor(tensor.name, {&source_.net.weights[tensor.offset], tensor.size()},
                             tensor.columns, *file));
     }

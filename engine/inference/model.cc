@@ -104,7 +104,7 @@ Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const std::string&
 Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const StoredModel& whole,
                                            const Reading& reading) {
   std::unique_ptr<Model> model(new Model);
-  model->shape_ = whole.shape;
+  model->graph_ = whole.graph;
   PSCTL_ASSIGN(model->job_, JobForReading(whole.job, whole.manifest, reading));
   PSCTL_ASSIGN(model->version_, ReadVersion(files, whole));
   ShardRows rows;
@@ -124,7 +124,7 @@ Result<std::unique_ptr<Model>> Model::Load(const ModelSource& source, const Read
   std::unique_ptr<Model> model(new Model);
   PSCTL_ASSIGN(const Job served, JobOfModel(source.manifest, source.name));
   PSCTL_ASSIGN(model->job_, JobForReading(served, source.manifest, reading));
-  PSCTL_ASSIGN(model->shape_, NetShape::Of(served, 0));
+  model->graph_ = source.graph;
   model->version_ =
       std::make_shared<const Version>(Version{BaseName(source.name), source.manifest, source.net});
   for (size_t i = 0; i < served.tables.size(); ++i) {

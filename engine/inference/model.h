@@ -54,7 +54,7 @@ class Model {
   TrainingShares UnknownIdsInTraining() const;
 
   // The model must outlive it.
-  std::unique_ptr<Scorer> NewScorer() const { return std::make_unique<Scorer>(job_, 0, shape_); }
+  std::unique_ptr<Scorer> NewScorer() const { return std::make_unique<Scorer>(job_, 0, graph_); }
 
   // Scores the batch of one of this model's scorers.
   Result<Scored> Score(Scorer& scorer) const;
@@ -68,7 +68,7 @@ class Model {
   std::unique_lock<std::shared_mutex> LockToWrite();
 
   Job job_;
-  NetShape shape_;
+  Graph graph_;
 
   mutable std::mutex turnstile_;     // Keeps a stream of readers from starving the writer.
   mutable std::shared_mutex mutex_;  // Guards all below. It is never held for long.

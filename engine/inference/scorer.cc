@@ -23,7 +23,7 @@ Result<std::span<const double>> Scorer::Score(const DenseValues& net) {
   probabilities_.clear();
   outputs_ = logits_ = {};
   if (step_.batch.count == 0) return std::span<const double>();
-  PSCTL_ASSIGN(outputs_, net_->Forward(step_, net));
+  PSCTL_ASSIGN(outputs_, executor_.Forward(step_, net));
   CountUnknownIds(job_, step_, &id_counts_);
   if (!AllFinite(outputs_)) return BadData("a score is not finite: a value is far too large");
   logits_ = objective_.Logits(outputs_, Objective::Rate::kTrue);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/batch/unknown_ids.h"
-#include "engine/model/net.h"
+#include "engine/graph/executor.h"
 #include "engine/model/objective.h"
 
 namespace psctl {
@@ -14,9 +14,9 @@ class Scorer {
  public:
   static constexpr size_t kBatchRows = 512;  // For those who cut files into batches.
 
-  // `job` and `shape` must outlive this.
-  Scorer(const Job& job, size_t phase, const NetShape& shape)
-      : job_(job), net_(NewCpuNet(job, phase, shape)), objective_(job), step_(job) {}
+  // `job` and `graph` must outlive this.
+  Scorer(const Job& job, size_t phase, const Graph& graph)
+      : job_(job), executor_(graph, job, phase), objective_(job), step_(job) {}
 
   // Fill the batch, then the rows of the tables that NumberKeys returns, then call Score.
   Rows& batch() { return step_.batch; }
@@ -35,7 +35,7 @@ class Scorer {
 
  private:
   const Job& job_;
-  const std::unique_ptr<Net> net_;
+  Executor executor_;
   Objective objective_;
   Step step_;
   std::span<const float> outputs_;

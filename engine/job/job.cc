@@ -16,16 +16,30 @@ const std::vector<std::string>& IdSource::TimePartNames() {
   return kNames;
 }
 
-const std::vector<std::string>& ModelSpec::TypeNames() {
-  static const std::vector<std::string> kNames = {"lr",        "fm",     "dnn",
-                                                  "wide_deep", "deepfm", "dcn_v2"};
-  return kNames;
-}
-
 size_t Job::DenseWidth() const {
   size_t width = 0;
   for (const DenseFeature& feature : dense) width += feature.width;
   return width;
+}
+
+std::vector<InputFeature> Job::InputFeatures(bool with_counts) const {
+  std::vector<InputFeature> features;
+  const auto next_column = [&features] { return features.empty() ? 0 : features.back().end(); };
+  for (const Slot& slot : slots) {
+    // A slot lacks its table only in a job that has a fault.
+    const TableSpec table = slot.table < tables.size() ? tables[slot.table] : TableSpec();
+    features.push_back({slot.name, true, next_column(), with_counts ? table.count_columns : 0,
+                        table.weight_width()});
+  }
+  for (const DenseFeature& feature : dense) {
+    features.push_back({feature.column, false, next_column(), 0, feature.width});
+  }
+  return features;
+}
+
+const Value& Job::ResolvedModel(size_t phase) const {
+  return *std::next(resolved.Find("phases")->items.begin(), static_cast<ptrdiff_t>(phase))
+              ->Find("model");
 }
 
 bool Job::NeedsFits() const { return std::ranges::any_of(dense, &DenseFeature::NeedsFit); }
@@ -35,10 +49,6 @@ bool Job::HasKeyWeights() const {
   return data.HasValues() || std::any_of(slots.begin(), slots.end(), [](const Slot& slot) {
            return !slot.sources[0].weight_separator.empty();
          });
-}
-
-bool ModelSpec::SplitsLayers() const {
-  return std::any_of(splits.begin(), splits.end(), [](Split each) { return each != Split::kNone; });
 }
 
 bool Phase::TrainsAnyTable() const {

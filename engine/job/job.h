@@ -9,6 +9,7 @@
 
 #include "engine/base/address.h"
 #include "engine/base/precision.h"
+#include "engine/blocks/block.h"
 #include "engine/job/number_fit.h"
 #include "engine/job/timetable.h"
 #include "engine/plugin/accessor.h"
@@ -181,24 +182,23 @@ struct Head {
   std::optional<size_t> given;
 };
 
+// A phase's net, as blocks that are yet to be expanded into a graph.
 struct ModelSpec {
-  enum class Type { kLr, kFm, kDnn, kWideDeep, kDeepFm, kDcnV2 };
-  static const std::vector<std::string>& TypeNames();
+  static constexpr const char* kComposed = "composed";
 
-  // How a layer's weights, [inputs][outputs], are divided among ranks.
-  enum class Split { kNone, kRows, kColumns };
+  // One use of a block.
+  struct Layer {
+    std::string name;              // Empty for the parts of a model type.
+    std::string place;             // Of what it reads, for messages.
+    std::vector<size_t> features;  // Positions in Job::InputFeatures, in ascending order.
+    std::vector<size_t> inputs;    // Positions of earlier layers.
+    Expansion expand;
+  };
 
-  bool IsDeep() const { return type >= Type::kDnn; }
-  bool HasLinearTerm() const { return type != Type::kDnn && type != Type::kDcnV2; }
-  bool HasPairTerm() const { return type == Type::kFm || type == Type::kDeepFm; }
-  bool SplitsLayers() const;
-
-  Type type = Type::kDnn;
-  std::vector<size_t> hidden;
-  std::vector<Split> splits;  // Empty, or one for each of those.
-  size_t cross_layers = 0;
-  std::optional<size_t> cross_rank;
-  float dropout = 0;
+  std::string type;           // model.type, or kComposed for a net of model.layers.
+  std::vector<Layer> layers;  // Each comes after those that it reads. The heads are among them.
+  bool reads_vectors = false;
+  bool splits_layers = false;
   std::string place;  // Of the sizes, for messages.
 };
 
@@ -393,6 +393,12 @@ struct Job {
 
   // How many dense numbers a row has.
   size_t DenseWidth() const;
+
+  // Lays out a net's input: each slot, with or without its counts, and then each dense feature.
+  std::vector<InputFeature> InputFeatures(bool with_counts) const;
+
+  // A phase's `model` in the resolved job.
+  const Value& ResolvedModel(size_t phase) const;
 
   // Of those that are not bundled, each once.
   std::vector<std::string> PluginPaths() const;

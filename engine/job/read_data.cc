@@ -5,6 +5,7 @@
 
 #include "engine/base/path.h"
 #include "engine/base/text.h"
+#include "engine/blocks/common_blocks.h"
 #include "engine/job/readers.h"
 
 namespace psctl {
@@ -123,7 +124,7 @@ Head ReadHead(Section& section, Job* job) {
   }
   if (IsPlainName(head.name)) section.set_path("heads." + head.name);
   head.weight = section.Number("weight", 1, 0, kMaxPenalty);
-  head.hidden = ReadHidden(section, {});
+  head.hidden = ReadWidths(section, "hidden", {});
   if (earlier.empty()) {
     section.Refuse("given", "this names an earlier head, and there is none");
   } else if (section.Has("given")) {

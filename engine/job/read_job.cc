@@ -12,7 +12,6 @@ constexpr int64_t kDefaultDim = 8;
 constexpr double kPairRate = 0.02;
 constexpr int64_t kMaxKeptDays = 10'000;
 
-// The items of an array in the document, before it has been checked.
 void AddPluginPaths(const Value& value, std::vector<std::string>* paths) {
   if (value.key == "plugin" && PluginLoader::IsPath(value.text) &&
       std::ranges::count(*paths, value.text) == 0) {
@@ -21,6 +20,7 @@ void AddPluginPaths(const Value& value, std::vector<std::string>* paths) {
   for (const Value& item : value.items) AddPluginPaths(item, paths);
 }
 
+// The items of an array in the document, before it has been checked.
 std::list<Value> ItemsOf(const Value& document, std::string_view key) {
   const Value* array = document.Find(key);
   return array != nullptr ? array->items : std::list<Value>();
@@ -39,29 +39,40 @@ bool MayHaveIds(const Value& feature) {
   return ReadDenseShape(section, ReadColumns(section, "columns").size()).bins > 0;
 }
 
-// A job with ids and no table gets one. The tables' defaults follow the nets' types.
+// A job with ids and no table gets one. The tables' defaults follow the nets' blocks.
 void ReadTablesWithDefaults(Section& root, const Value& document, const PluginLoader* plugins,
                             Job* job) {
   const std::list<Value> features = ItemsOf(document, "features");
-  const std::list<Value> phases = ItemsOf(document, "phases");
-  const auto linear = [](const Value& phase) { return HasText(phase.Find("model"), "type", "lr"); };
-  const auto pairs = [](const Value& phase) {
-    return HasText(phase.Find("model"), "type", "fm") ||
-           HasText(phase.Find("model"), "type", "deepfm");
-  };
   Section tables = root.Table("tables");
   if (tables.Keys().empty() && std::ranges::any_of(features, MayHaveIds)) {
     tables.Table("ids");
   }
-  TableDefaults defaults = {std::all_of(phases.begin(), phases.end(), linear) ? 0 : kDefaultDim,
-                            {}};
+  const Block::Use use = UseOfRows(document);
+  TableDefaults defaults = {use.reads_vectors ? kDefaultDim : 0, {}};
   // Each vector is paired with every other id of its row, so the usual step overshoots.
-  if (std::any_of(phases.begin(), phases.end(), pairs)) defaults.vector_rate = kPairRate;
-  const auto adds_scalars = [&](const Value& phase) {
-    return linear(phase) || pairs(phase) || HasText(phase.Find("model"), "type", "wide_deep");
-  };
-  defaults.damps_scalars = job->train.calibrate && std::ranges::any_of(phases, adds_scalars);
+  if (use.pairs_vectors) defaults.vector_rate = kPairRate;
+  defaults.damps_scalars = job->train.calibrate && use.adds_scalars;
   ReadTables(tables, defaults, plugins, job);
+}
+
+// A lone phase and a layer need no names. They get theirs before the job is read, so that --set can
+// address them.
+void AddDefaultNames(Value* document) {
+  const auto add_name = [](Value& table, const std::string& name) {
+    if (table.type != Value::Type::kTable || table.Find("name") != nullptr) return;
+    table.Set("name", Value::String(name)).origin = table.origin;
+  };
+  Value* phases = document->Find("phases");
+  if (phases == nullptr || phases->type != Value::Type::kArray) return;
+  if (phases->items.size() == 1) add_name(phases->items.front(), "train");
+  for (Value& phase : phases->items) {
+    Value* model = phase.Find("model");
+    Value* layers = model != nullptr ? model->Find("layers") : nullptr;
+    if (layers == nullptr) continue;
+    for (Value& layer : layers->items) {
+      if (const Value* block = layer.Find("block")) add_name(layer, block->text);
+    }
+  }
 }
 
 void ReadTraining(Section& root, const Value& document, const PluginLoader* plugins, Job* job) {
@@ -165,21 +176,10 @@ Result<Value> ParseJobFile(std::string_view text, const std::string& name,
                            const std::string& directory, const std::vector<std::string>& overrides,
                            const std::string& here) {
   PSCTL_ASSIGN(Value document, ParseToml(text, name, directory));
-  const auto name_lone_phase = [&document] {
-    Value* phases = document.Find("phases");
-    if (phases == nullptr || phases->type != Value::Type::kArray || phases->items.size() != 1) {
-      return;
-    }
-    Value& phase = phases->items.front();
-    if (phase.type == Value::Type::kTable && phase.Find("name") == nullptr) {
-      phase.Set("name", Value::String("train")).origin = phase.origin;
-    }
-  };
-  // A lone phase needs no name. It gets one as soon as it is there, so that --set can address it.
-  name_lone_phase();
+  AddDefaultNames(&document);
   for (const std::string& assignment : overrides) {
     PSCTL_TRY(Override(assignment, here, &document));
-    name_lone_phase();
+    AddDefaultNames(&document);
   }
   return document;
 }

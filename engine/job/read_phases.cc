@@ -1,6 +1,5 @@
 // [[phases]], and the rules that tie phases to each other and to the tables.
 #include <algorithm>
-#include <set>
 
 #include "engine/base/text.h"
 #include "engine/job/readers.h"
@@ -9,70 +8,6 @@ namespace psctl {
 namespace {
 
 constexpr size_t kMaxPhases = 64;
-constexpr size_t kMaxLayers = 64;
-constexpr int64_t kMaxCrossRank = 1 << 20;
-
-// Pairs of vectors are multiplied, so they must be equally wide. A table without one takes no part.
-void CheckPairs(Section& section, const Job& job) {
-  std::set<size_t> dims;
-  for (const TableSpec& table : job.tables) dims.insert(table.dim);
-  dims.erase(0);
-  if (dims.size() == 1) return;
-  section.Fail("type", dims.empty() ? "this model needs a table with a dim above 0"
-                                    : "this model needs the same dim in all tables, or 0");
-}
-
-void ReadSplits(Section& section, const Job& job, ModelSpec* model) {
-  const std::vector<std::string> valid = {"none", "rows", "columns"};
-  for (const std::string& name : section.Strings("split", {})) {
-    const auto found = std::find(valid.begin(), valid.end(), name);
-    if (found == valid.end()) {
-      return section.Fail("split", fmt::format("a layer cannot be split by {}; {}", Quote(name),
-                                               Suggest(name, valid)));
-    }
-    model->splits.push_back(static_cast<ModelSpec::Split>(found - valid.begin()));
-  }
-  if (!model->splits.empty() && model->splits.size() != model->hidden.size()) {
-    section.Fail("split", fmt::format("expected one entry for each of the {} hidden layers, not {}",
-                                      model->hidden.size(), model->splits.size()));
-  }
-  if (model->SplitsLayers() && job.train.mode != TrainSpec::Mode::kCollective) {
-    section.Fail("split", "this needs train.mode = \"collective\"");
-  }
-}
-
-ModelSpec ReadModel(Section section, const Job& job) {
-  ModelSpec model;
-  model.type = section.Choice<ModelSpec::Type>("type", "dnn", ModelSpec::TypeNames());
-  if (model.IsDeep()) {
-    model.hidden = ReadHidden(section, {64, 32});
-    model.dropout = static_cast<float>(section.Number("dropout", 0, 0, 0.95));
-    ReadSplits(section, job, &model);
-  } else {
-    for (const char* key : {"hidden", "dropout", "split"}) {
-      section.Refuse(key, "lr and fm have no hidden layers");
-    }
-  }
-  bool has_layers = !model.hidden.empty();
-  for (const Head& head : job.heads) {
-    if (head.hidden.empty()) continue;
-    has_layers = true;
-    if (!model.IsDeep()) section.Fail("type", "lr and fm cannot have heads with hidden layers");
-  }
-  if (model.dropout > 0 && !has_layers) section.Fail("dropout", "the net has no hidden layers");
-  if (model.type == ModelSpec::Type::kDcnV2) {
-    model.cross_layers = section.Integer("cross_layers", 2, 1, kMaxLayers);
-    model.cross_rank = section.OptionalInteger("cross_rank", 1, kMaxCrossRank);
-  } else {
-    for (const char* key : {"cross_layers", "cross_rank"}) {
-      section.Refuse(key, "only dcn_v2 has cross layers");
-    }
-  }
-  if (model.HasPairTerm()) CheckPairs(section, job);
-  model.place = section.Place("hidden");
-  section.Finish();
-  return model;
-}
 
 void ReadTrains(Section& section, const Job& job, Phase* phase) {
   std::vector<std::string> valid = {"dense", "sparse"};
@@ -110,7 +45,7 @@ Phase ReadPhase(Section& section, const PluginLoader* plugins, const Job& job) {
   phase.l2 = static_cast<float>(section.Number("l2", 0, 0, kMaxPenalty));
   if (phase.l2 > 0 && !phase.trains_dense) section.Fail("l2", "this phase does not train its net");
   phase.clip_norm = section.OptionalNumber("clip_norm", 1e-30, 1e30);
-  if (phase.clip_norm && phase.model.SplitsLayers()) {
+  if (phase.clip_norm && phase.model.splits_layers) {
     section.Fail("clip_norm",
                  "this clips each batch, and a split layer's gradient is of all ranks'");
   }
@@ -138,15 +73,30 @@ void AssignCounts(size_t table, Job* job) {
   job->phases[after - 1].pushes[table] = Phase::Push::kGradientsAndCounts;
 }
 
-}  // namespace
-
-std::vector<size_t> ReadHidden(Section& section, const std::vector<int64_t>& fallback) {
-  const std::vector<int64_t> widths = section.Integers("hidden", fallback, 1, INT64_MAX);
-  if (widths.size() > kMaxLayers) {
-    section.Fail("hidden", fmt::format("a net may have at most {} layers", kMaxLayers));
+void WarnOfUnusedInputs(Job* job) {
+  const std::vector<InputFeature> features = job->InputFeatures(false);
+  std::vector<bool> is_read(features.size());
+  bool reads_vectors = false;
+  for (const Phase& phase : job->phases) {
+    reads_vectors |= phase.model.reads_vectors;
+    for (const ModelSpec::Layer& layer : phase.model.layers) {
+      for (const size_t feature : layer.features) is_read[feature] = true;
+    }
   }
-  return {widths.begin(), widths.end()};
+  for (const TableSpec& table : job->tables) {
+    if (table.dim == 0 || reads_vectors) continue;
+    job->warnings.push_back(fmt::format(
+        "no net reads the vectors; set tables.{}.dim = 0 to save their memory", table.name));
+  }
+  const auto unread = std::find(is_read.begin(), is_read.end(), false);
+  if (unread == is_read.end()) return;
+  const auto more = std::count(unread + 1, is_read.end(), false);
+  job->warnings.push_back(fmt::format("no layer reads the feature {}{}",
+                                      Quote(features[unread - is_read.begin()].name),
+                                      more > 0 ? fmt::format(", or {} more", more) : ""));
 }
+
+}  // namespace
 
 void ReadPhases(Section& root, const PluginLoader* plugins, Job* job) {
   std::vector<Section> sections = root.Tables("phases");
@@ -157,12 +107,7 @@ void ReadPhases(Section& root, const PluginLoader* plugins, Job* job) {
   }
   for (Section& section : sections) job->phases.push_back(ReadPhase(section, plugins, *job));
   for (size_t table = 0; table < job->tables.size(); ++table) AssignCounts(table, job);
-  const auto linear = [](const Phase& phase) { return phase.model.type == ModelSpec::Type::kLr; };
-  for (const TableSpec& table : job->tables) {
-    if (table.dim == 0 || !std::all_of(job->phases.begin(), job->phases.end(), linear)) continue;
-    job->warnings.push_back(
-        fmt::format("lr uses no vectors; set tables.{}.dim = 0 to save their memory", table.name));
-  }
+  WarnOfUnusedInputs(job);
 }
 
 }  // namespace psctl

@@ -54,7 +54,11 @@ size_t AddText(Section& section, std::string_view key, const std::string& column
 // The transform, width and bins that the `columns` of one dense [[features]] share.
 DenseFeature ReadDenseShape(Section& section, size_t columns);
 
-std::vector<size_t> ReadHidden(Section& section, const std::vector<int64_t>& fallback);
+// Reads a phase's `model`. REQUIRES: the job has its heads, features and tables.
+ModelSpec ReadModel(Section section, const Job& job);
+
+// What all nets together do with the tables' rows, from a job file that has not been checked yet.
+Block::Use UseOfRows(const Value& document);
 
 // Reads `{ plugin = NAME, ... }`. Returns null after any fault.
 std::shared_ptr<const Optimizer> ReadOptimizer(Section section, std::string_view fallback,

@@ -22,23 +22,72 @@ Value Pick(const Value& table, Keys keys) {
   return picked;
 }
 
-// The settings that give weights their meaning, with these of [data].
-Value ModelSettings(const Job& job, Keys data_keys) {
-  Value settings = Pick(job.resolved, {"data", "heads", "features", "tables", "phases"});
-  settings.Set("data", Pick(*settings.Find("data"), data_keys));
+void Drop(Value* table, Keys keys) {
+  if (table == nullptr) return;
+  table->items.remove_if([keys](const Value& item) {
+    return std::find(keys.begin(), keys.end(), item.key) != keys.end();
+  });
+}
+
+// Drops those settings from a phase's model, and from each of its layers.
+void DropFromModel(Value* phase, Keys keys) {
+  Value* model = phase->Find("model");
+  Drop(model, keys);
+  if (Value* layers = model->Find("layers")) {
+    for (Value& layer : layers->items) Drop(&layer, keys);
+  }
+}
+
+// Puts the listed settings first, in that order, and the others after them by name. A delta must
+// have the same text as its base, which an earlier release may have written.
+void PutInOrder(Value* table, Keys first) {
+  const auto rank = [first](const Value& item) {
+    return std::pair(std::ranges::find(first, item.key), std::string_view(item.key));
+  };
+  table->items.sort([&](const Value& a, const Value& b) { return rank(a) < rank(b); });
+}
+
+// The settings that scoring may depend on. This lists what to leave out, so that a setting that is
+// added later reaches exports and cannot change on a resume, unless it is listed here.
+Value ModelSettings(const Job& job) {
+  Value settings = job.resolved;
+  Drop(&settings,
+       {"seed", "train", "metrics", "dump", "checkpoint", "online", "publish", "cluster"});
+  PutInOrder(&settings, {"data", "heads", "features", "tables", "phases"});
+  Value* data = settings.Find("data");
+  Drop(data, {"train", "eval", "validation", "validation_from", "weight", "show",
+              "negative_sample_rate", "max_bad_rows", "command", "command_directory"});
+  PutInOrder(data, {"format", "columns", "header", "missing", "decimal", "label", "positive",
+                    "row_id", "delimiter", "encoding", "spelling"});
   if (Value* heads = settings.Find("heads")) {
     for (Value& head : heads->items) {
-      head = Pick(head, {"name", "label", "positive", "given", "hidden"});
+      Drop(&head, {"weight"});
+      PutInOrder(&head, {"name", "label", "positive", "given", "hidden"});
     }
   }
-  std::list<Value>& tables = settings.Find("tables")->items;
-  tables.sort([](const Value& a, const Value& b) { return a.key < b.key; });
-  for (Value& table : tables) table = Pick(table, {"dim"});
-  for (Value& phase : settings.Find("phases")->items) {
-    phase = Pick(phase, {"name", "counts", "data_norm", "model"});
-    phase.Set("model",
-              Pick(*phase.Find("model"), {"type", "hidden", "cross_layers", "cross_rank"}));
+  PutInOrder(settings.Find("tables"), {});
+  for (Value& table : settings.Find("tables")->items) {
+    Drop(&table,
+         {"l2", "max_memory_mib", "placement", "accessor", "optimizer", "scalar_optimizer"});
+    PutInOrder(&table, {});
   }
+  for (Value& phase : settings.Find("phases")->items) {
+    Drop(&phase, {"trains", "l2", "clip_norm", "optimizer"});
+    PutInOrder(&phase, {"name", "counts", "data_norm", "model"});
+    DropFromModel(&phase, {"dropout", "split"});
+    PutInOrder(phase.Find("model"), {"type", "hidden", "cross_layers", "cross_rank"});
+    if (Value* layers = phase.Find("model")->Find("layers")) {
+      for (Value& layer : layers->items) PutInOrder(&layer, {"name", "block"});
+    }
+  }
+  return settings;
+}
+
+// The settings that give trained weights their meaning. How files are laid out may change.
+Value WeightSettings(const Job& job) {
+  Value settings = ModelSettings(job);
+  Drop(settings.Find("data"),
+       {"format", "columns", "header", "missing", "decimal", "row_id", "delimiter", "encoding"});
   return settings;
 }
 
@@ -114,13 +163,6 @@ Value SharedSettings(const Job& job, Peer peer) {
   return settings;
 }
 
-void Drop(Value* table, Keys keys) {
-  if (table == nullptr) return;
-  table->items.remove_if([keys](const Value& item) {
-    return std::find(keys.begin(), keys.end(), item.key) != keys.end();
-  });
-}
-
 // Adds each setting under the name that --set has for it.
 void Flatten(const std::string& path, const Value& value,
              std::map<std::string, std::string>* flat) {
@@ -151,7 +193,7 @@ std::map<std::string, std::string> TrainingSettings(const Job& job) {
   Drop(settings.Find("online"), {"start_day", "end_day", "done_marker", "poll_seconds",
                                  "missing_after_seconds", "grace_seconds", "replay"});
   for (Value& table : settings.Find("tables")->items) Drop(&table, {"placement"});
-  for (Value& phase : settings.Find("phases")->items) Drop(phase.Find("model"), {"split"});
+  for (Value& phase : settings.Find("phases")->items) DropFromModel(&phase, {"split"});
   Normalize(&settings);
   std::map<std::string, std::string> flat;
   Flatten("", settings, &flat);
@@ -172,8 +214,7 @@ std::vector<std::string> ChangedTrainingSettings(const Job& saved, const Job& jo
 }
 
 Value ServingSettings(const Job& job, size_t phase) {
-  Value settings = ModelSettings(job, {"format", "columns", "header", "missing", "decimal", "label",
-                                       "positive", "row_id", "delimiter", "encoding", "spelling"});
+  Value settings = ModelSettings(job);
   DropImpliedSettings(&settings);
   settings.Find("phases")->items.remove_if(
       [&](const Value& each) { return each.Find("name")->text != job.phases[phase].name; });
@@ -194,8 +235,7 @@ std::vector<std::string> EvaluationSettings(const Job& job) {
 Status CheckSameModel(const Job& saved, const Job& job) {
   PSCTL_TRY(
       Compare("the checkpoint", "seed", *saved.resolved.Find("seed"), *job.resolved.Find("seed")));
-  return Compare("the checkpoint", "", ModelSettings(saved, {"label", "positive", "spelling"}),
-                 ModelSettings(job, {"label", "positive", "spelling"}));
+  return Compare("the checkpoint", "", WeightSettings(saved), WeightSettings(job));
 }
 
 std::string DescribeFor(Peer peer, const Job& job) {

@@ -1,22 +1,25 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "engine/graph/column_label.h"
+#include "engine/graph/graph.h"
 #include "engine/migrate/row_scale.h"
-#include "engine/model/net_shape.h"
 
 namespace psctl {
 
-// How as much as fits of an earlier job's net becomes part of another. Inputs are matched by their
-// features, and a layer is taken if it and all below it have the same widths as before.
+// How as much as fits of an earlier job's net becomes part of another. A layer takes the tensors of
+// the earlier layer with its name, if that has the same width and some of the same inputs. The rows
+// of its weights are matched by the labels of those inputs.
 class NetTransfer {
  public:
   struct Net {
     const Job& job;  // Only its tables' count_columns are needed of its plugins.
     size_t phase;
-    const NetShape& shape;
+    const Graph& graph;
   };
 
   // `shared_counts` is as in TableTransfer, for each of the new job's tables.
@@ -39,16 +42,24 @@ class NetTransfer {
   void Apply(const DenseValues& from, DenseValues* to) const;
 
  private:
-  // For each row or column of a new tensor, the earlier one's, or one of these two.
-  using Sources = std::vector<size_t>;
-  static constexpr size_t kInitial = SIZE_MAX;
-  static constexpr size_t kZero = SIZE_MAX - 1;
+  // One row or column of a new tensor or norm, and the earlier one that it takes, if any.
+  struct Match {
+    std::optional<size_t> earlier;
+    ColumnLabel label = {};
+  };
+  using Matches = std::vector<Match>;
 
   struct Copy {
     Tensor from;
     Tensor to;
-    Sources rows;  // These two are empty where each keeps its place.
-    Sources columns;
+    Matches rows;
+    Matches columns;
+  };
+
+  struct NormCopy {
+    NormBuffer from;
+    NormBuffer to;
+    Matches columns;
   };
 
   // A head's scale. That of the earlier first head is 1, and has no offset.
@@ -57,23 +68,28 @@ class NetTransfer {
     size_t to;
   };
 
-  enum class Input : char { kOther, kScalar, kVector };
+  // The labels of a node's output columns, and of the rows of its weights.
+  struct NodeLabels {
+    ColumnLabels columns;
+    ColumnLabels weight_rows;
+  };
 
-  std::string MatchInputs(const Net& from, const Net& to, const std::vector<size_t>& shared_counts);
-  void MatchSide(const NetShape& from, const NetShape& to);
-  bool MatchCross(const NetShape& from, const NetShape& to);
-  bool MatchLayers(const std::vector<LinearShape>& from, const std::vector<LinearShape>& to,
-                   Sources* rows);
-  void MatchHead(const HeadShape& from, const HeadShape& to, Sources rows, bool had_linear_term);
-  void Take(const Tensor& from, const Tensor& to, Sources rows = {}, Sources columns = {});
+  // A graph whose nodes are being labelled, in their order.
+  struct LabelledNet;
+
+  static Matches MatchLabels(const ColumnLabels& from, const ColumnLabels& to);
+
+  // Returns whether the new node takes the earlier one's tensors.
+  bool TakeNode(const Node& from, const NodeLabels& from_labels, const Node& to,
+                const NodeLabels& to_labels);
+  void MatchScales(const Net& from, const Net& to);
   std::string DescribeTensors(const NetShape& to) const;
 
-  float InputFactor(size_t column) const;
-  float WeightFactor(const Copy& copy, size_t row, bool keeps_statistics) const;
+  float InputFactor(ColumnLabel::Source source) const;
+  float WeightFactor(const Copy& copy, const Match& row) const;
 
-  Sources inputs_;
-  std::vector<Input> input_kinds_;
   std::vector<Copy> copies_;
+  std::vector<NormCopy> norms_;
   std::vector<ScaleCopy> scales_;
   std::optional<size_t> first_scale_offset_;
   RowScale row_scale_;

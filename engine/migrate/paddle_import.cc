@@ -9,6 +9,7 @@
 #include "engine/checkpoint/run_directory.h"
 #include "engine/checkpoint/table_file.h"
 #include "engine/migrate/paddle_files.h"
+#include "engine/model/net_graph.h"
 #include "engine/table/row_converter.h"
 
 namespace psctl {
@@ -208,7 +209,7 @@ Result<std::vector<ImportedTable>> ImportPaddle(const ReaderEnv& env, const Job&
                                                 const ImportOptions& options) {
   PSCTL_TRY(job.CheckTrains());
   PSCTL_ASSIGN(std::vector<TableImport> imports, PlanImports(env.files, job, options));
-  PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShape::OfAll(job));
+  PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShapes(job));
   PSCTL_ASSIGN(RunDirectory run, RunDirectory::Open(env.files, options.to));
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(env.files, options.to));
   if (!checkpoints.empty()) {

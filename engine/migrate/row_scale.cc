@@ -37,8 +37,15 @@ Status MultiplyField(const RowField* field, float factor, const psctl_rows& rows
 }  // namespace
 
 std::optional<RowScale> RowScale::For(const Job& job, float scale) {
-  const bool pairs =
-      std::ranges::any_of(job.phases, [](const Phase& phase) { return phase.model.HasPairTerm(); });
+  // NetTransfer can undo the factors only in nets whose first layers are linear in the rows.
+  const auto is_among = [](const Phase& phase, std::initializer_list<std::string_view> types) {
+    return std::ranges::count(types, phase.model.type) > 0;
+  };
+  bool pairs = false;
+  for (const Phase& phase : job.phases) {
+    if (!is_among(phase, {"lr", "fm", "dnn", "wide_deep", "deepfm", "dcn_v2"})) return std::nullopt;
+    pairs |= is_among(phase, {"fm", "deepfm"});
+  }
   const bool moderate = std::abs(scale) >= 1 / kMaxRowFactor && std::abs(scale) <= kMaxRowFactor;
   if (!moderate || (pairs && scale < 0) || !std::ranges::all_of(job.tables, ShowsItsWeights)) {
     return std::nullopt;

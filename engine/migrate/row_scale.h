@@ -11,8 +11,9 @@ namespace psctl {
 // none, so when a later head becomes the first, its scale must move into the rows. These are the
 // factors on every row's weights that do so; NetTransfer makes up for them everywhere else.
 struct RowScale {
-  // Returns factors that multiply those terms by `scale`, or none if the job's tables cannot take
-  // it: it is extreme, or negative with a pair term, or an accessor hides its weights.
+  // Returns factors that multiply those terms by `scale`, or none if the job cannot take it: the
+  // scale is extreme, or negative with a pair term, or an accessor hides its weights, or a net is
+  // of a kind that would change with the rows.
   static std::optional<RowScale> For(const Job& job, float scale);
 
   bool changes_rows() const { return scalar != 1; }

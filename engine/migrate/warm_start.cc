@@ -9,6 +9,7 @@
 #include "engine/checkpoint/net_file.h"
 #include "engine/checkpoint/run_directory.h"
 #include "engine/migrate/namesake.h"
+#include "engine/model/net_graph.h"
 
 namespace psctl {
 namespace {
@@ -76,10 +77,7 @@ Result<WarmStart> WarmStart::Of(FileSystem& files, Checkpoint source, const Job&
 
 Status WarmStart::MatchTables() {
   std::vector<std::string> names;
-  for (int i = 0; i < source_.manifest.tables_size(); ++i) {
-    earlier_.tables[i].count_columns = source_.manifest.tables(i).count_columns();
-    names.push_back(earlier_.tables[i].name);
-  }
+  for (const TableSpec& table : earlier_.tables) names.push_back(table.name);
   bool any = names.empty() || job_->tables.empty();
   tables_.resize(job_->tables.size());
   for (size_t i = 0; i < tables_.size(); ++i) {
@@ -130,19 +128,17 @@ std::optional<size_t> WarmStart::EarlierPhase(size_t phase) const {
 }
 
 Status WarmStart::MatchNets() {
-  PSCTL_ASSIGN(earlier_shapes_, NetShape::OfAll(earlier_));
+  earlier_shapes_.resize(earlier_.phases.size());
   std::vector<size_t> shared_counts;
   for (const auto& table : tables_) shared_counts.push_back(table ? table->shared_counts() : 0);
   nets_.resize(job_->phases.size());
   for (size_t phase = 0; phase < nets_.size(); ++phase) {
     const std::optional<size_t> before = EarlierPhase(phase);
     if (!before) continue;
-    const NetShape& shape = earlier_shapes_[*before];
-    if (!SameTensors(shape, source_.manifest.nets(static_cast<int>(*before)).tensors())) {
-      return Corruption("{}: damaged: its job does not match its nets", source_.directory);
-    }
-    nets_[phase] =
-        NetTransfer({earlier_, *before, shape}, {*job_, phase, (*shapes_)[phase]}, shared_counts);
+    PSCTL_ASSIGN(const Graph from, source_.SavedGraph(earlier_, *before));
+    PSCTL_ASSIGN(const Graph to, ScoringGraph(*job_, phase));
+    nets_[phase] = NetTransfer({earlier_, *before, from}, {*job_, phase, to}, shared_counts);
+    earlier_shapes_[*before] = from.shape;
   }
   return {};
 }

@@ -66,7 +66,7 @@ class WarmStart {
   const Job* job_;
   const std::vector<NetShape>* shapes_;
   Job earlier_;
-  std::vector<NetShape> earlier_shapes_;
+  std::vector<NetShape> earlier_shapes_;  // Only those that a phase starts from are filled in.
   std::vector<std::optional<TableTransfer>> tables_;
   std::vector<std::optional<NetTransfer>> nets_;
   RowScale row_scale_;

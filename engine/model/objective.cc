@@ -86,10 +86,10 @@ void Regularize(const Job& job, const Phase& phase, const NetShape& shape,
                 const DenseValues& values, Step* step, DenseValues* gradients) {
   PenalizeRows(job, phase, step);
   for (const Tensor& tensor : shape.tensors) {
-    const bool split = tensor.split != ModelSpec::Split::kNone;
+    const bool split = tensor.split != Tensor::Split::kNone;
     const float factor =
         phase.l2 * static_cast<float>(split ? Total(step->rank_rows) : step->batch.count);
-    if (factor == 0 || tensor.role > Tensor::Role::kLinearWeights) continue;
+    if (factor == 0 || !tensor.IsPenalized()) continue;
     for (size_t i = tensor.offset; i < tensor.offset + tensor.size(); ++i) {
       gradients->weights[i] += factor * values.weights[i];
     }

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "engine/batch/step.h"
-#include "engine/device/loss.h"
-#include "engine/model/net_shape.h"
+#include "engine/graph/net_shape.h"
+#include "engine/model/loss.h"
 
 namespace psctl {
 

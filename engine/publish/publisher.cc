@@ -2,6 +2,7 @@
 
 #include "engine/base/path.h"
 #include "engine/base/text.h"
+#include "engine/model/net_graph.h"
 
 namespace psctl {
 namespace {
@@ -128,7 +129,8 @@ Result<std::optional<Publication>> Publisher::Stage(const proto::Manifest& manif
     return std::optional(held);
   }
 
-  proto::ModelManifest model = NewModelManifest(job_, job_.served_phase, shape_);
+  proto::ModelManifest model =
+      NewModelManifest(job_, job_.served_phase, *ScoringGraph(job_, job_.served_phase));
   model.set_passes(manifest.passes());
   model.set_examples(manifest.examples());
   *model.mutable_unknown_ids() = manifest.unknown_ids();

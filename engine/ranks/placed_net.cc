@@ -2,16 +2,18 @@
 
 #include <algorithm>
 
+#include "engine/model/net_graph.h"
+
 namespace psctl {
 
 PlacedNet::PlacedNet(const Job& job, size_t phase, const NetShape& whole, DenseTable& table,
                      Collective& ranks)
     : table_(table), ranks_(ranks), norm_stats_sizes_(ranks.size()) {
-  const NetShape own = NetShape::ShareOf(job, phase, {ranks.rank(), ranks.size()});
+  const NetShape own = TrainingGraph(job, phase, {ranks.rank(), ranks.size()}).shape;
   split_ = own.HasSplitLayers();
   bool follows_split = true;
   for (const Tensor& tensor : own.tensors) {
-    const bool is_split = tensor.split != ModelSpec::Split::kNone;
+    const bool is_split = tensor.split != Tensor::Split::kNone;
     if (std::exchange(follows_split, is_split) && !is_split) unsplit_.push_back({tensor.offset, 0});
     if (!is_split) unsplit_.back().count += tensor.size();
   }
@@ -21,7 +23,7 @@ PlacedNet::PlacedNet(const Job& job, size_t phase, const NetShape& whole, DenseT
     side->sizes.resize(ranks.size());
   }
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
-    AddRoutes(whole, NetShape::ShareOf(job, phase, {rank, ranks.size()}), rank);
+    AddRoutes(whole, TrainingGraph(job, phase, {rank, ranks.size()}).shape, rank);
   }
 }
 
@@ -40,14 +42,14 @@ void PlacedNet::AddRoutes(const NetShape& whole, const NetShape& share, size_t r
   };
   for (size_t i = 0; i < share.tensors.size(); ++i) {
     const Tensor& tensor = share.tensors[i];
-    const size_t run = tensor.split == ModelSpec::Split::kColumns ? tensor.held : tensor.size();
+    const size_t run = tensor.split == Tensor::Split::kColumns ? tensor.held : tensor.size();
     for (size_t done = 0, count = 0; done < tensor.size(); done += count) {
       const size_t place = whole.tensors[i].offset + tensor.PositionInWhole(done);
       while (place >= keeper.WeightsEnd(whole.weight_count)) ++keeper.index;
       count = std::min(run - done % run, keeper.WeightsEnd(whole.weight_count) - place);
       add(weights_, tensor.offset + done, place, count);
       // Every rank has the sums of the other tensors already.
-      if (tensor.split != ModelSpec::Split::kNone || keeper.index == rank) {
+      if (tensor.split != Tensor::Split::kNone || keeper.index == rank) {
         add(gradients_, tensor.offset + done, place, count);
       }
     }

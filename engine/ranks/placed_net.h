@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "engine/collective/collective.h"
-#include "engine/model/net_shape.h"
+#include "engine/graph/net_shape.h"
 #include "engine/table/dense_table.h"
 
 namespace psctl {

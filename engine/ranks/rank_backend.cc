@@ -72,7 +72,7 @@ Result<TrainingBackend::WorkerLinks> RankBackend::ConnectWorker(size_t worker) {
   }
   WorkerLinks links = {stepper_->NewParameters(worker)};
   const std::vector<Phase>& phases = options_.job.phases;
-  const auto splits = [](const Phase& phase) { return phase.model.SplitsLayers(); };
+  const auto splits = [](const Phase& phase) { return phase.model.splits_layers; };
   if (options_.mpi == nullptr || std::none_of(phases.begin(), phases.end(), splits)) return links;
   PSCTL_ASSIGN(links.peers, NewCollective([this]() -> Status {
                  PSCTL_TRY(Check());

@@ -6,6 +6,7 @@
 #include "engine/checkpoint/run_directory.h"
 #include "engine/checkpoint/stored_fits.h"
 #include "engine/job/subsets.h"
+#include "engine/model/net_graph.h"
 #include "engine/table/sharding.h"
 
 namespace psctl {
@@ -58,7 +59,7 @@ uint64_t ModelBytes(const proto::ModelManifest& manifest) {
   return bytes;
 }
 
-proto::ModelManifest NewModelManifest(const Job& job, size_t phase, const NetShape& shape) {
+proto::ModelManifest NewModelManifest(const Job& job, size_t phase, const Graph& graph) {
   proto::ModelManifest manifest;
   manifest.set_settings(FormatDocument(ServingSettings(job, phase)));
   for (const TableSpec& table : job.tables) {
@@ -66,7 +67,8 @@ proto::ModelManifest NewModelManifest(const Job& job, size_t phase, const NetSha
     added->set_name(table.name);
     added->set_count_columns(static_cast<uint32_t>(table.count_columns));
   }
-  StoreTensors(shape, manifest.mutable_tensors());
+  StoreTensors(graph.shape, manifest.mutable_tensors());
+  manifest.set_graph(graph.ToText());
   manifest.mutable_optional_columns()->Assign(job.data.optional_columns.begin(),
                                               job.data.optional_columns.end());
   *manifest.mutable_fits() = StoreFits(job);
@@ -149,8 +151,8 @@ Result<StoredModel> StoredModel::Open(FileSystem& files, const std::string& dire
       std::ranges::any_of(model.manifest.tables(), lacks_parts)) {
     return Unsound(path);
   }
-  PSCTL_ASSIGN(model.shape, NetShape::Of(model.job, 0));
-  if (!SameTensors(model.shape, model.manifest.tensors())) return Unsound(path);
+  PSCTL_ASSIGN(model.graph, StoredGraph(model.manifest.graph(), path, model.job, 0));
+  if (!SameTensors(model.graph.shape, model.manifest.tensors())) return Unsound(path);
   return model;
 }
 
@@ -208,8 +210,8 @@ Result<DenseValues> StoredModel::ReadNet(FileSystem& files) const {
     PSCTL_ASSIGN(const std::string_view record, reader.Read());
     norm_stats ? AppendRecord(record, &values.norm_stats) : AppendRecord(record, &values.weights);
   }
-  if (values.weights.size() != shape.weight_count ||
-      values.norm_stats.size() != shape.norm_stats_size) {
+  if (values.weights.size() != graph.shape.weight_count ||
+      values.norm_stats.size() != graph.shape.norm_stats_size) {
     return reader.Damaged("the net has the wrong size");
   }
   return values;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/checkpoint/stored_files.h"
+#include "engine/graph/graph.h"
 #include "engine/saved_model/model.pb.h"
 #include "engine/saved_model/row_codec.h"
 
@@ -23,7 +24,7 @@ uint64_t ModelId(const proto::ModelManifest& manifest);
 uint64_t ModelBytes(const proto::ModelManifest& manifest);
 
 // A manifest for one phase of a job, without counters or files.
-proto::ModelManifest NewModelManifest(const Job& job, size_t phase, const NetShape& shape);
+proto::ModelManifest NewModelManifest(const Job& job, size_t phase, const Graph& graph);
 
 // Without plugins, and with the served phase alone. `name` is for messages.
 Result<Job> JobOfModel(const proto::ModelManifest& manifest, const std::string& name);
@@ -75,7 +76,7 @@ struct StoredModel {
   std::string directory;
   proto::ModelManifest manifest;
   Job job;  // Without plugins, and with the served phase alone.
-  NetShape shape;
+  Graph graph;
   std::shared_ptr<std::map<std::string, RecordReader>> opened;  // By path. It may be null.
 };
 

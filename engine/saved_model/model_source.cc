@@ -74,7 +74,7 @@ Result<ModelSource::LeftOut> ReadCheckpointTable(FileSystem& files, const Checkp
 // `from` is a checkpoint's manifest or a model's.
 template <typename Manifest>
 void Describe(const Manifest& from, ModelSource* source) {
-  source->manifest = NewModelManifest(source->job, source->phase, source->shape);
+  source->manifest = NewModelManifest(source->job, source->phase, source->graph);
   source->manifest.set_passes(from.passes());
   source->manifest.set_examples(from.examples());
   *source->manifest.mutable_unknown_ids() = from.unknown_ids();
@@ -93,14 +93,13 @@ Status UseCheckpoint(FileSystem& files, const PluginLoader& plugins, const Check
   ModelSource source;
   source.name = checkpoint.directory;
   PSCTL_ASSIGN(source.job, JobWithPlugins(files, plugins, checkpoint, options.overrides));
-  PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShape::OfAll(source.job));
-  PSCTL_TRY(checkpoint.CheckFits(source.job, shapes));
+  PSCTL_TRY(checkpoint.CheckSettings(source.job));
   PSCTL_ASSIGN(source.phase, ChoosePhase(source.job, options.phase));
-  source.shape = shapes[source.phase];
+  PSCTL_ASSIGN(source.graph, checkpoint.SavedGraph(source.job, source.phase));
   Describe(manifest, &source);
   PSCTL_ASSIGN(source.net,
                ReadNetValues(files, checkpoint.directory,
-                             manifest.nets(static_cast<int>(source.phase)), source.shape));
+                             manifest.nets(static_cast<int>(source.phase)), source.graph.shape));
   const auto lag = source.job.LagWarning(source.phase, manifest.passes(), manifest.examples());
   if (lag && !manifest.has_origin()) source.warnings.push_back(*lag);
   source.read_table = [&](size_t table, const ModelSource::Visitor& visit) {
@@ -117,7 +116,7 @@ Status UseChain(FileSystem& files, const Chain& chain, const SourceOptions& opti
   source.name = newest.directory;
   source.job = newest.job;
   PSCTL_ASSIGN(source.phase, ChoosePhase(source.job, options.phase));
-  source.shape = newest.shape;
+  source.graph = newest.graph;
   Describe(newest.manifest, &source);
   *source.manifest.mutable_evaluation_settings() = newest.manifest.evaluation_settings();
   PSCTL_ASSIGN(source.net, newest.ReadNet(files));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/model/net_shape.h"
+#include "engine/graph/graph.h"
 #include "engine/plugin/plugin.h"
 #include "engine/saved_model/model.pb.h"
 #include "engine/saved_model/row_codec.h"
@@ -34,7 +34,7 @@ struct ModelSource {
   std::string name;
   Job job;
   size_t phase = 0;
-  NetShape shape;
+  Graph graph;
   DenseValues net;
   proto::ModelManifest manifest;  // With its counters, but without a version or files.
   std::vector<std::string> warnings;

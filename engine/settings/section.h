@@ -122,6 +122,9 @@ class Section {
   // "job.toml:12: train.workers"
   std::string Place(std::string_view key) const;
 
+  // "train.workers"
+  std::string PathOf(std::string_view key) const;
+
  private:
   // Returns the setting if it is there and has the type. `fallback` is stored if it is absent.
   Value* Get(std::string_view key, Value::Type type, std::optional<Value> fallback);
@@ -130,7 +133,6 @@ class Section {
   size_t ChoiceIndex(std::string_view key, std::optional<std::string_view> fallback,
                      const std::vector<std::string>& names);
   void ResolvePaths(std::string_view key);  // REQUIRES: it has been read.
-  std::string PathOf(std::string_view key) const;
 
   Value* table_;
   std::string path_;

@@ -21,7 +21,7 @@ Store::Store(const Job& job, const std::vector<NetShape>& shapes, Partition part
 
 Partition Store::HeldOfNet(const Job& job, size_t phase, Partition partition) {
   const bool replicated =
-      job.train.mode == TrainSpec::Mode::kCollective && !job.phases[phase].model.SplitsLayers();
+      job.train.mode == TrainSpec::Mode::kCollective && !job.phases[phase].model.splits_layers;
   return replicated ? Partition() : partition;
 }
 

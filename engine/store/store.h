@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/checkpoint/checkpoint.h"
-#include "engine/model/net_shape.h"
+#include "engine/graph/net_shape.h"
 #include "engine/table/dense_table.h"
 #include "engine/table/sparse_table.h"
 

@@ -11,6 +11,8 @@
 #include "engine/input/pass_reader.h"
 #include "engine/input/split_folders.h"
 #include "engine/migrate/warm_start.h"
+#include "engine/model/graph_listing.h"
+#include "engine/model/net_graph.h"
 #include "engine/report/metrics_collector.h"
 #include "engine/table/sparse_table.h"
 #include "engine/train/plan.h"
@@ -229,6 +231,10 @@ std::string AsText(const Json& report) {
                     feature["kind"].get<std::string>(), 100 * feature["coverage"].get<double>(),
                     (feature["exact"] == true ? "" : "~") + feature["distinct"].dump(), rest);
   }
+  for (const auto& [name, net] : report["nets"].items()) {
+    text += fmt::format("\nnet {}: {}, {} weights\n{}", name, net["type"].get<std::string>(),
+                        net["weights"].dump(), FormatNodes(net["graph"], 0));
+  }
   text += '\n';
   for (const auto& [name, table] : report["tables"].items()) {
     text += fmt::format("table {}: {}{} keys, {}\n", name, table["exact"] == true ? "" : "~",
@@ -293,6 +299,12 @@ Result<std::string> CheckJob(const ReaderEnv& env, const Job& job, const CheckOp
   }
   if (job.train.init_from) report["init_from"] = inherited.report;
   report["features"] = DescribeFeatures(job, train.data_profile, eval_ids);
+  for (size_t phase = 0; phase < job.phases.size(); ++phase) {
+    PSCTL_ASSIGN(const Graph graph, ScoringGraph(job, phase));
+    report["nets"][job.phases[phase].name] = {{"type", job.phases[phase].model.type},
+                                              {"weights", graph.shape.weight_count},
+                                              {"graph", ListNodes(graph)}};
+  }
 
   report["tables"] = Json::object();
   double tables = 0;

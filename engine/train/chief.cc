@@ -86,7 +86,7 @@ Status Chief::ShiftBiases(const std::vector<NetShape>& shapes, const std::vector
   for (size_t phase = 0; phase < shapes.size(); ++phase) {
     DenseValues values = shapes[phase].InitialValues(job_, phase);
     for (size_t head = 0; head < by_head.size(); ++head) {
-      values.weights[shapes[phase].heads[head].output.bias.offset] += by_head[head];
+      values.weights[shapes[phase].head_biases[head]] += by_head[head];
     }
     PSCTL_TRY(start_.admin.SetNet(phase, values));
   }

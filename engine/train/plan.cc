@@ -5,6 +5,7 @@
 
 #include "engine/base/text.h"
 #include "engine/device/multiply.h"
+#include "engine/model/net_graph.h"
 #include "engine/table/sharding.h"
 
 namespace psctl {
@@ -18,11 +19,11 @@ Result<double> CountNetBytes(const Job& job, const std::vector<NetShape>& shapes
     const auto state = static_cast<double>(job.phases[phase].optimizer->StateWidth(kBlockWeights));
     // On the servers: the weights, their state, and a frame in each direction for each worker.
     const double copies = 1 + state / kBlockWeights + 2 * workers;
-    const NetShape share = NetShape::ShareOf(job, phase, {0, job.cluster.trainers});
+    const Graph share = TrainingGraph(job, phase, {0, job.cluster.trainers});
     bytes += workers * share.WorkerBytes(job.train.batch_size) +
-             copies * sizeof(float) * static_cast<double>(share.weight_count);
+             copies * sizeof(float) * static_cast<double>(share.shape.weight_count);
     // Rank 0 draws the whole net's first values, and sends them out.
-    if (share.HasSplitLayers()) {
+    if (share.shape.HasSplitLayers()) {
       bytes += 2 * sizeof(float) * static_cast<double>(shapes[phase].weight_count);
     }
     if (bytes <= static_cast<double>(memory_bytes)) continue;
@@ -108,7 +109,7 @@ Result<Plan> Plan::Of(ReaderEnv env, const Job& job, uint64_t memory_bytes) {
                   job.train.precision_place);
   }
   Plan plan;
-  PSCTL_ASSIGN(plan.shapes, NetShape::OfAll(job));
+  PSCTL_ASSIGN(plan.shapes, NetShapes(job));
   PSCTL_ASSIGN(plan.net_bytes, CountNetBytes(job, plan.shapes, memory_bytes));
   if (job.data.train.patterns.empty()) {
     return InvalidArgument("{}: name the files to train on, here or with --set data.train=FILE",

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "engine/formats/file_list.h"
+#include "engine/graph/net_shape.h"
 #include "engine/input/holdout.h"
-#include "engine/model/net_shape.h"
 
 namespace psctl {
 

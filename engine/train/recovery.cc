@@ -268,7 +268,7 @@ class Recovery {
   Result<StartingPoint> StartFrom(const std::string& path) {
     PSCTL_ASSIGN(Checkpoint checkpoint, Checkpoint::Open(environment_.files, path));
     PSCTL_TRY(Advise(CheckOrigin(checkpoint.manifest), kStartOver));
-    const Status fit = checkpoint.CheckFits(job_, plan_.shapes);
+    const Status fit = checkpoint.CheckFits(job_);
     const bool migrates = options_.migrate && fit.code() == Status::Code::kInvalidArgument;
     if (!migrates) {
       PSCTL_TRY(

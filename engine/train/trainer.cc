@@ -1,5 +1,6 @@
 #include "engine/train/trainer.h"
 
+#include "engine/model/net_graph.h"
 #include "engine/ps/server_backend.h"
 #include "engine/ranks/rank_backend.h"
 #include "engine/train/pass_loop.h"
@@ -126,7 +127,7 @@ Result<TrainSummary> Train(const Environment& environment, Job job, const TrainO
                  FindAddedColumns(environment.files, job, options.output));
   }
   std::optional<RunDirectory> run;  // Locked until the servers have stopped.
-  PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShape::OfAll(job));
+  PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShapes(job));
   if (job.train.mode == TrainSpec::Mode::kCollective) {
     return TrainAsRank(environment, job, shapes, options, &run);
   }

@@ -4,6 +4,7 @@
 
 #include "engine/base/cpu.h"
 #include "engine/base/text.h"
+#include "engine/model/net_graph.h"
 #include "engine/train/schedule.h"
 
 namespace psctl {
@@ -39,17 +40,13 @@ Worker::Worker(const Job& job, std::unique_ptr<Device> device, std::unique_ptr<C
       steps_{Step(job), Step(job)},
       objective_(job),
       parameters_(std::move(parameters)) {
-  const bool on_cpu = device_ == nullptr;
-  if (on_cpu) device_ = NewHostDevice(job.train.precision);
   const Partition rank =
       peers_ != nullptr ? Partition{peers_->rank(), peers_->size()} : Partition();
   for (size_t phase = 0; phase < phases_.size(); ++phase) {
-    auto& [shape, net, values, gradients] = phases_[phase];
-    shape = NetShape::ShareOf(job, phase, rank);
-    net = on_cpu && !shape.HasSplitLayers()
-              ? NewCpuNet(job, phase, shape)
-              : NewDeviceNet(job, phase, shape, *device_, peers_.get());
-    values = gradients = shape.Zeros();
+    auto& [graph, executor, values, gradients] = phases_[phase];
+    graph = TrainingGraph(job, phase, rank);
+    executor = std::make_unique<Executor>(graph, job, phase, device_.get(), peers_.get());
+    values = gradients = graph.shape.Zeros();
   }
 }
 
@@ -69,7 +66,7 @@ Result<bool> Worker::Begin(const PhaseRun& phase_run, const NextTurn& next, Step
   PSCTL_TRY(phase_run.pass.Gather(step->first_row, size, &step->batch));
   step->NumberKeys(job_);
   step->rank_rows.clear();
-  if (phases_[phase_run.phase].shape.HasSplitLayers()) {
+  if (phases_[phase_run.phase].graph.shape.HasSplitLayers()) {
     for (const size_t share : phase_run.pass.shares()) {
       step->rank_rows.push_back(std::min(size, share - std::min(share, step->first_row)));
     }
@@ -83,7 +80,7 @@ Status Worker::Compute(const PhaseRun& phase_run, Step* step, std::vector<HeadMe
   PhaseState& state = phases_[phase_run.phase];
   const bool training = phase_run.kind == PhaseRun::Kind::kTrain;
   PSCTL_ASSIGN(const std::span<const float> outputs,
-               state.net->Forward(*step, state.values, training ? &state.gradients : nullptr));
+               state.executor->Forward(*step, state.values, training ? &state.gradients : nullptr));
   const std::span<const float> logits = objective_.Logits(
       outputs, phase_run.kind == PhaseRun::Kind::kEvaluate ? Objective::Rate::kTrue
                                                            : Objective::Rate::kSampled);
@@ -97,8 +94,8 @@ Status Worker::Compute(const PhaseRun& phase_run, Step* step, std::vector<HeadMe
   }
   if (phase_run.observer && !logits.empty()) PSCTL_TRY(phase_run.observer(*step, logits));
   if (!training) return {};
-  PSCTL_TRY(state.net->Backward(state.values, step, &state.gradients));
-  Regularize(job_, phase, state.shape, state.values, step, &state.gradients);
+  PSCTL_TRY(state.executor->Backward(objective_.Gradients(step->batch, outputs), step));
+  Regularize(job_, phase, state.graph.shape, state.values, step, &state.gradients);
   step->MergeInputs(job_, phase);
   return {};
 }

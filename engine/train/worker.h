@@ -8,8 +8,8 @@
 #include "engine/batch/parameters.h"
 #include "engine/collective/collective.h"
 #include "engine/device/device.h"
+#include "engine/graph/executor.h"
 #include "engine/input/pass.h"
-#include "engine/model/net.h"
 #include "engine/model/objective.h"
 #include "engine/report/head_metrics.h"
 
@@ -47,7 +47,7 @@ class Worker {
   static constexpr double kMaxLoss = 1e4;
 
   // `job` must outlive the worker. Without `device` it computes on the CPU. It needs `peers` only
-  // for split layers. REQUIRES: NetShape accepts the job's nets.
+  // for split layers. REQUIRES: ScoringGraph accepts the job's nets.
   Worker(const Job& job, std::unique_ptr<Device> device, std::unique_ptr<Collective> peers,
          std::unique_ptr<Parameters> parameters);
 
@@ -65,8 +65,8 @@ class Worker {
 
  private:
   struct PhaseState {
-    NetShape shape;  // Its share.
-    std::unique_ptr<Net> net;
+    Graph graph;  // With this rank's slices of split layers.
+    std::unique_ptr<Executor> executor;
     DenseValues values;
     DenseValues gradients;
   };

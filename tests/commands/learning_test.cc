@@ -50,7 +50,7 @@ TEST_F(Learning, EveryModelTypeLearnsAndIsServedAsTrained) {
   for (size_t i = test.find('\n'); i + 1 < test.size(); i = test.find('\n', i + 1)) {
     labels.push_back(test[i + 1] == '1');
   }
-  for (const std::string& type : ModelSpec::TypeNames()) {
+  for (const std::string& type : BlockNames(Block::Kind::kModelType)) {
     const std::string model = fmt::format(".model={{type='{}'}}", type);
     Train(type, {"phases.join" + model, "phases.update" + model, "data.eval=test.csv"});
     const double auc = Reports(type, "eval").at(0).Number("auc");

@@ -4,6 +4,7 @@
 
 #include "engine/base/path.h"
 #include "engine/base/text.h"
+#include "engine/ops/registry.h"
 #include "engine/settings/section.h"
 #include "tests/support/command_line.h"
 #include "tests/support/page.h"
@@ -160,6 +161,39 @@ TEST_F(Manual, HasEveryJobSettingWithItsDefaultAndNoOther) {
     EXPECT_EQ(documented, names) << title;
   }
   EXPECT_GE(settings.size(), 11U);
+}
+
+TEST_F(Manual, HasEveryBlockWithItsSettingsAndEveryOp) {
+  const std::string page = ReadPage("man/psctl-layers.7.md");
+  std::map<std::string, std::string> rows = RowsOf(SectionOf(page, "The blocks"));
+  rows.merge(RowsOf(SectionOf(page, "Every layer")));
+  Names names;
+  for (const std::string& block : BlockNames(Block::Kind::kLayer)) {
+    names.insert(block);
+    const std::string text = fmt::format(
+        "data.label = 'y'\nfeatures = [{{columns = 'a', kind = 'sparse'}}]\n"
+        "phases = [{{model.layers = [{{block = '{}', features = 'all'{}}}]}}]",
+        block, block == "project" ? ", width = 1" : "");
+    Faults faults;
+    const Job job =
+        Must(ReadJob(Must(ParseJobFile(text, "job.toml", "/", {}, "/")), &Plugins(), faults));
+    const Value& layer = job.ResolvedModel(0).Find("layers")->items.front();
+    for (const auto& [key, section] : faults.known()) {
+      if (!section.ends_with(".layers." + block)) continue;
+      names.insert(key);
+      const std::string actual = layer.Find(key) != nullptr ? FormatValue(*layer.Find(key)) : "[]";
+      if (Names{"block", "name", "features", "width"}.contains(key) || actual == "[]") continue;
+      EXPECT_TRUE(Gives(rows[key], actual)) << key << " is " << actual << ", not " << rows[key];
+    }
+  }
+  Names documented;
+  for (const auto& [name, cell] : rows) documented.insert(name);
+  EXPECT_EQ(documented, names);
+
+  const auto ops = RowsOf(SectionOf(ReadPage("man/psctl-text-model.5.md"), "Nodes"));
+  for (const OpType& type : AllOpTypes()) {
+    EXPECT_TRUE(ops.contains(type.name) || type.name == "dropout") << type.name;
+  }
 }
 
 TEST_F(Manual, HasEveryBundledPluginsSettingWithItsDefault) {

@@ -6,9 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/base/random.h"
+#include "engine/graph/executor.h"
 #include "engine/input/job_loader.h"
 #include "engine/input/pass_reader.h"
-#include "engine/model/net.h"
+#include "engine/model/net_graph.h"
 #include "engine/model/objective.h"
 
 namespace psctl {
@@ -78,7 +79,9 @@ Status Dump(const std::string& path, const std::vector<std::string>& overrides) 
   const std::unique_ptr<FileSystem> files = NewPosixFileSystem();
   const PluginLoader plugins(*files, PSCTL_BUILD_DIR "/lib/psctl");
   PSCTL_ASSIGN(const Job job, LoadJob({*files}, plugins, path, overrides));
-  PSCTL_ASSIGN(const NetShape shape, NetShape::Of(job, 0));
+  PSCTL_TRY(ScoringGraph(job, 0).status());
+  const Graph graph = TrainingGraph(job, 0);
+  const NetShape& shape = graph.shape;
   PSCTL_ASSIGN(const auto inputs, ListFiles(*files, job.data.train.patterns));
   Pass pass(job);
   PSCTL_TRY(PassReader({*files}, job, inputs).Read({job.train.batch_size}, &pass));
@@ -87,22 +90,24 @@ Status Dump(const std::string& path, const std::vector<std::string>& overrides) 
   step.NumberKeys(job);
   const DenseValues values = Randomize(job, shape, &step);
 
-  const std::unique_ptr<Net> net = NewCpuNet(job, 0, shape);
+  Executor executor(graph, job, 0);
   DenseValues gradients = shape.Zeros();
   Objective objective(job);
   Json json = DescribeBatch(job, step);
-  PSCTL_ASSIGN(const std::span<const float> outputs, net->Forward(step, values, &gradients));
+  PSCTL_ASSIGN(const std::span<const float> outputs, executor.Forward(step, values, &gradients));
   json["served_logits"] = Matrix(objective.Logits(outputs, Objective::Rate::kTrue).data(),
                                  pass.size(), job.heads.size());
   json["training_logits"] = Matrix(objective.Logits(outputs, Objective::Rate::kSampled).data(),
                                    pass.size(), job.heads.size());
-  PSCTL_TRY(net->Backward(values, &step, &gradients));
+  PSCTL_TRY(executor.Backward(objective.Gradients(step.batch, outputs), &step));
   Regularize(job, job.phases[0], shape, values, &step, &gradients);
 
   json["job"] = FormatDocument(job.resolved);
   json["weights"] = Tensors(shape, values.weights);
   json["gradients"] = Tensors(shape, gradients.weights);
   json["data_norm"] = Matrix(values.norm_stats.data(), 3, values.norm_stats.size() / 3);
+  json["data_norm_increments"] =
+      Matrix(gradients.norm_stats.data(), 3, gradients.norm_stats.size() / 3);
   for (size_t index = 0; index < job.tables.size(); ++index) {
     const TableSpec& table = job.tables[index];
     const TableStep& part = step.tables[index];

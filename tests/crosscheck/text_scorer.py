@@ -53,7 +53,7 @@ def read_list(cell: str) -> list[str] | None:
 class Model:
     def __init__(self, folder: Path) -> None:
         self.spec: Spec = json.loads((folder / "model.json").read_text(encoding="utf-8"))
-        if self.spec["psctl_model"] not in (1, 2):
+        if self.spec["psctl_model"] not in (1, 2, 3):
             raise ValueError(f"{folder}: unknown format version {self.spec['psctl_model']}")
         self.canonical = self.spec["spelling"] == "canonical"
         nans = ["nan", "NaN", "NAN", "-nan"] if self.canonical else []
@@ -169,13 +169,12 @@ class Model:
             keys.append((key, math.prod(weight for _, weight in parts)))
         return keys
 
-    def net_input(self, row: dict[str, str]) -> tuple[Array, float]:
-        """Returns x and the shallow term."""
+    def pool(self, row: dict[str, str]) -> tuple[Array, list[bool], list[Array]]:
+        """Returns x, which of its elements are counts or numbers, and each slot's ids' rows."""
         net = self.spec["net"]
         inputs: list[float] = []
         is_linear: list[bool] = []
-        vectors: list[Array] = []
-        shallow = 0.0
+        slots: list[Array] = []
         for slot in self.spec["slots"]:
             table, keys = self.tables[slot["table"]], self.slot_keys(slot, row)
             n, dim, stored = table["count_columns"], table["dim"], self.rows[slot["table"]]
@@ -191,21 +190,67 @@ class Model:
             scaled = f[:, None] * rows[:, n:]
             inputs.extend(scaled.sum(axis=0))
             is_linear += [False] * (1 + dim)
-            shallow += scaled[:, 0].sum()
-            if dim:
-                vectors.extend(scaled[:, 1:])
+            slots.append(scaled)
         for feature in self.spec["dense"]:
             inputs.extend(self.dense(feature, row))
             is_linear += [True] * feature["width"]
-        x = np.array(inputs)
+        return np.array(inputs), is_linear, slots
+
+    def apply(self, node: Spec, inputs: list[Array], slots: list[Array]) -> Array:
+        """Each value is a matrix with a row for each field."""
+        flat = [each.ravel() for each in inputs]
+        y: Any
+        match node["op"]:
+            case "data_norm":
+                mean, scale = (self.tensors[f"{node['name']}.{end}"] for end in ("mean", "scale"))
+                y = (flat[0] - mean) * scale
+            case "pair_sum":
+                y = sum_of_pairs([slots[slot] for slot in node["slots"]])
+            case "linear":
+                y = flat[0] @ self.tensors[node["weights"]] if inputs else 0.0
+                y = y + (self.tensors[node["bias"]] if "bias" in node else 0.0)
+            case "activation":
+                functions = {"relu": relu, "sigmoid": sigmoid, "tanh": np.tanh}
+                y = functions[node["function"]](flat[0])  # type: ignore[operator]
+            case "add":
+                y = sum(flat)
+            case "multiply":
+                y = flat[0] * flat[1]
+            case "concat":
+                y = np.concatenate(flat)
+            case "select":
+                y = flat[0][node["columns"]]
+            case "sum":
+                weights = self.tensors[node["weights"]].ravel() if "weights" in node else 1.0
+                y = (flat[0][node["columns"]] * weights).sum()
+            case "dot":
+                return inputs[0] @ inputs[1].T
+            case unknown:
+                raise ValueError(f"unknown op {unknown}")
+        keeps_fields = node["op"] in ("data_norm", "activation", "add", "multiply")
+        return np.reshape(y, (len(inputs[0]) if keeps_fields else node.get("fields", 1), -1))
+
+    def logits_by_nodes(self, row: dict[str, str]) -> Array:
+        x, _, slots = self.pool(row)
+        values: list[Array] = []
+        for node in self.spec["net"]["nodes"]:
+            inputs = [values[i] for i in node["inputs"]]
+            values.append(x[None] if node["op"] == "pool" else self.apply(node, inputs, slots))
+        return values[-1].ravel()
+
+    def net_input(self, row: dict[str, str]) -> tuple[Array, float]:
+        """Returns x and the linear and pair terms."""
+        net = self.spec["net"]
+        x, is_linear, slots = self.pool(row)
         if net["data_norm"]:
             x = (x - self.tensors["data_norm.mean"][0]) * self.tensors["data_norm.scale"][0]
         if net["type"] in ("dnn", "dcn_v2"):
             return x, 0.0
+        shallow = sum(slot[:, 0].sum() for slot in slots)
         if any(is_linear):  # Otherwise the tensor has no values, and is not in the file.
             shallow += float(x[is_linear] @ self.tensors["linear.weights"].ravel())
         if net["type"] in ("fm", "deepfm"):
-            shallow += sum(float(a @ b) for a, b in itertools.combinations(vectors, 2))
+            shallow += sum_of_pairs([slot for slot in slots if slot.shape[1] > 1])
         return x, float(shallow)
 
     def layer(self, name: str, y: Array) -> Array:
@@ -214,10 +259,11 @@ class Model:
 
     def relu_layers(self, name: str, widths: list[int], y: Array) -> Array:
         for i in range(len(widths)):
-            y = np.maximum(0.0, self.layer(f"{name}.{i}", y))
+            y = relu(self.layer(f"{name}.{i}", y))
         return y
 
-    def score(self, row: dict[str, str]) -> list[float]:
+    def logits_by_type(self, row: dict[str, str]) -> list[float]:
+        """As scorers of versions 1 and 2 do, which must go on working."""
         net = self.spec["net"]
         x, shallow = self.net_input(row)
         y = x[:0]
@@ -227,19 +273,39 @@ class Model:
                 down = self.tensors.get(f"cross.{i}.down")
                 y = x * self.layer(f"cross.{i}", y if down is None else y @ down) + y
             y = self.relu_layers("hidden", net["hidden"], y)
-        probabilities: dict[str, float] = {}
-        conditional = []
+        logits = []
         for i, head in enumerate(self.spec["heads"]):
             prefix = f"{head['name']}." if i else ""
             top = self.relu_layers(f"{prefix}tower", head["hidden"], y)
             scale = self.tensors.get(f"{prefix}scale", np.ones(1)).item()
-            logit = self.layer(f"{prefix}output", top).item() + shallow * scale
-            p = math.exp(-np.logaddexp(0.0, -logit))  # The sigmoid, without overflow.
+            logits.append(self.layer(f"{prefix}output", top).item() + shallow * scale)
+        return logits
+
+    def score(self, row: dict[str, str]) -> list[float]:
+        logits = self.logits_by_nodes(row)
+        if self.spec["psctl_model"] < 3:
+            np.testing.assert_allclose(self.logits_by_type(row), logits, atol=1e-9)
+        probabilities: dict[str, float] = {}
+        conditional = []
+        for head, p in zip(self.spec["heads"], sigmoid(logits), strict=True):
             if head["given"] is not None:
                 conditional.append(p)
                 p *= probabilities[head["given"]]
             probabilities[head["name"]] = p
         return [*probabilities.values(), *conditional]
+
+
+def relu(x: Array) -> Array:
+    return np.maximum(0.0, x)
+
+
+def sigmoid(x: Array) -> Array:
+    return np.exp(-np.logaddexp(0.0, -x))  # This form cannot overflow.
+
+
+def sum_of_pairs(slots: list[Array]) -> float:
+    vectors = [row[1:] for slot in slots for row in slot]
+    return sum(float(a @ b) for a, b in itertools.combinations(vectors, 2))
 
 
 def bucket(x: float, buckets: list[float] | str) -> int:

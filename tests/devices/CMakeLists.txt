@@ -1,18 +1,24 @@
 # psctl_devices is carried to GPU machines, so it links no shared library but CUDA's, NCCL and libc.
-# It takes from the engine's archives only what it calls, and has its own fmt and matrix product.
+# It takes from the engine's archives only what it calls, and has its own fmt, toml++ and
+# matrix product.
 find_library(XXHASH_ARCHIVE libxxhash.a REQUIRED)
-add_library(device_suite OBJECT benchmark.cc collective_test.cc example.cc main.cc net_test.cc)
-add_library(device_stand_ins OBJECT fmt.cc plain_multiply.cc)
-target_include_directories(device_suite PRIVATE
-                           $<TARGET_PROPERTY:psctl_model,INTERFACE_INCLUDE_DIRECTORIES>)
+add_library(device_suite OBJECT backend.cc benchmark.cc collective_test.cc main.cc net_test.cc
+            op_test.cc)
+add_library(device_examples OBJECT example.cc op_cases.cc)
+add_library(device_stand_ins OBJECT fmt.cc plain_multiply.cc toml.cc)
+foreach(target device_suite device_examples)
+  target_include_directories(${target} PRIVATE
+                             $<TARGET_PROPERTY:psctl_model,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()
 target_include_directories(device_stand_ins PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_options(device_suite PRIVATE -O0)
+set_source_files_properties(toml.cc PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(device_stand_ins PROPERTIES UNITY_BUILD OFF)
 
 function(device_program name)
   add_executable(${name})
-  target_link_libraries(${name} PRIVATE device_suite device_stand_ins ${ARGN})
-  foreach(folder model batch device features job settings collective base)
+  target_link_libraries(${name} PRIVATE device_suite device_examples device_stand_ins ${ARGN})
+  foreach(folder model ops graph batch device features job blocks settings plugin collective base)
     target_link_libraries(${name} PRIVATE $<TARGET_FILE:psctl_${folder}>)
     add_dependencies(${name} psctl_${folder})
   endforeach()

@@ -4,7 +4,9 @@
 #include <iostream>
 
 #include "engine/base/clock.h"
-#include "engine/model/net.h"
+#include "engine/graph/executor.h"
+#include "engine/model/net_graph.h"
+#include "engine/model/objective.h"
 #include "tests/devices/example.h"
 
 namespace psctl::test {
@@ -12,8 +14,10 @@ namespace {
 
 // The median of as many as fit in a second, after one that allocates.
 Result<double> TimeStep(const Job& job, size_t rows, Device& device) {
-  PSCTL_ASSIGN(const NetShape shape, NetShape::Of(job, 0));
-  const std::unique_ptr<Net> net = NewDeviceNet(job, 0, shape, device);
+  const Graph graph = TrainingGraph(job, 0);
+  const NetShape& shape = graph.shape;
+  Executor executor(graph, job, 0, &device);
+  Objective objective(job);
   const DenseValues values = RandomValues(job, shape);
   DenseValues gradients = shape.Zeros();
   Step step = RandomStep(job, 0, rows, {1, 1'000'000});
@@ -21,8 +25,8 @@ Result<double> TimeStep(const Job& job, size_t rows, Device& device) {
   std::vector<double> seconds;
   for (const double end = clock.Now() + 1; seconds.size() < 2 || clock.Now() < end;) {
     const double started = clock.Now();
-    PSCTL_TRY(net->Forward(step, values, &gradients).status());
-    PSCTL_TRY(net->Backward(values, &step, &gradients));
+    PSCTL_ASSIGN(const auto outputs, executor.Forward(step, values, &gradients));
+    PSCTL_TRY(executor.Backward(objective.Gradients(step.batch, outputs), &step));
     seconds.push_back(clock.Now() - started);
   }
   std::sort(seconds.begin() + 1, seconds.end());
@@ -35,9 +39,8 @@ Status RunBenchmark() {
   PSCTL_ASSIGN(const CudaModule* cuda, FindCuda());
   PSCTL_ASSIGN(const std::vector<std::string> gpus, cuda->list_gpus());
   std::cout << gpus[0] << "\n";
-  Job job = PlainJob(ModelSpec::Type::kDnn, 26, 9);
-  job.dense.resize(13);
-  job.phases[0].model.hidden = {400, 400, 400};
+  const Job job =
+      PlainJob("dnn", 26, 9, {"features.1.width=13", "phases.0.model.hidden=[400, 400, 400]"});
   for (const size_t rows : {1000, 16000}) {
     for (const auto& [name, precision] :
          {std::pair("fp32", Precision::kFp32), std::pair("tf32", Precision::kTf32),

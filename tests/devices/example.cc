@@ -9,25 +9,35 @@
 namespace psctl::test {
 namespace {
 
-void AddTable(size_t dim, size_t count_columns, Job* job) {
-  TableSpec& table = job->tables.emplace_back();
-  table.dim = dim;
-  table.count_columns = count_columns;
-  job->phases[0].pushes.push_back(Phase::Push::kGradients);
-}
+constexpr const char* kPlainJob = R"(
+  data.label = "click"
+  features = [{columns = "s", kind = "sparse"},
+              {columns = "x", kind = "dense", transform = "none", width = 3}]
+  phases = [{}])";
 
-void AddSlot(size_t table, Slot::Pooling pooling, Job* job) {
-  Slot& slot = job->slots.emplace_back();
-  slot.sources.emplace_back();
-  slot.table = table;
-  slot.pooling = pooling;
-}
+constexpr const char* kRichJob = R"(
+  data = {weight = "weight", negative_sample_rate = 0.25}
+  heads = [{label = "click"}, {label = "buy", given = "click"}, {label = "like", weight = 0.5}]
+  features = [{columns = "s0", kind = "sparse", table = "a"},
+              {columns = "s1", kind = "sparse", table = "a", weight_separator = ":"},
+              {columns = "s2", kind = "sparse", table = "b", pooling = "mean"},
+              {columns = "s3", kind = "sparse", table = "c", pooling = "mean"},
+              {columns = "s4", kind = "sparse", table = "a", pooling = "mean"},
+              {columns = "x", kind = "dense", transform = "none", width = 3}]
+  tables = {a.dim = 5, b.dim = 5, c.dim = 0}
+  phases = [{counts = true, data_norm = true}])";
 
-void AddHead(const std::string& name, Job* job) {
-  Head& head = job->heads.emplace_back();
-  head.name = name;
-  head.target = job->targets.size();
-  job->targets.emplace_back();
+// `own` are overrides too, and come first.
+Job JobWithoutPlugins(const char* text, const std::string& type, std::vector<std::string> own,
+                      const std::vector<std::string>& overrides) {
+  own.push_back("phases.0.model.type=" + type);
+  if (HasHiddenLayers(type)) own.emplace_back("phases.0.model.hidden=[37, 10]");
+  own.insert(own.end(), overrides.begin(), overrides.end());
+  auto document = ParseJobFile(text, "job.toml", "/", own, "/");
+  auto job = document.ok() ? ReadJob(*document, nullptr) : document.status();
+  if (!job.ok()) throw std::runtime_error(job.status().message());
+  for (size_t i = 0; i < job->tables.size(); ++i) job->tables[i].count_columns = i < 2 ? 2 + i : 0;
+  return std::move(*job);
 }
 
 }  // namespace
@@ -38,39 +48,23 @@ Result<const CudaModule*> FindCuda() {
   return PsctlCudaModule();
 }
 
-Job PlainJob(ModelSpec::Type type, size_t slots, size_t dim) {
-  Job job;
-  ModelSpec& model = job.phases.emplace_back().model;
-  model.type = type;
-  if (model.IsDeep()) model.hidden = {37, 10};
-  if (type == ModelSpec::Type::kDcnV2) model.cross_layers = 2;
-  job.dense.resize(3);
-  AddHead("click", &job);
-  AddTable(dim, 2, &job);
-  while (job.slots.size() < slots) AddSlot(0, Slot::Pooling::kSum, &job);
-  return job;
+bool HasHiddenLayers(const std::string& type) { return type != "lr" && type != "fm"; }
+
+Job PlainJob(const std::string& type, size_t slots, size_t dim,
+             const std::vector<std::string>& overrides) {
+  return JobWithoutPlugins(
+      kPlainJob, type,
+      {fmt::format("features.0.columns='s{{1..{}}}'", slots), fmt::format("tables.a.dim={}", dim)},
+      overrides);
 }
 
-Job RichJob(ModelSpec::Type type) {
-  Job job = PlainJob(type, 2, 5);
-  AddTable(5, 3, &job);
-  AddTable(0, 0, &job);
-  for (const size_t table : {1, 2, 0}) AddSlot(table, Slot::Pooling::kMean, &job);
-  job.slots[1].sources[0].weight_separator = ":";
-  AddHead("buy", &job);
-  AddHead("like", &job);
-  job.heads[1].given = 0;
-  job.heads[2].weight = 0.5;
-  job.data.weight = job.targets.size();
-  job.targets.push_back({"weight", Target::Kind::kAmount, {}});
-  job.data.negative_sample_rate = 0.25;
-  Phase& phase = job.phases[0];
-  phase.counts = phase.data_norm = true;
-  if (type == ModelSpec::Type::kDcnV2) phase.model.cross_rank = 6;
-  if (!phase.model.IsDeep()) return job;
-  phase.model.dropout = 0.3F;
-  job.heads[1].hidden = {7, 3};
-  return job;
+Job RichJob(const std::string& type, const std::vector<std::string>& overrides) {
+  std::vector<std::string> own;
+  if (type == "dcn_v2") own.emplace_back("phases.0.model.cross_rank=6");
+  if (HasHiddenLayers(type)) {
+    own.insert(own.end(), {"phases.0.model.dropout=0.3", "heads.1.hidden=[7, 3]"});
+  }
+  return JobWithoutPlugins(kRichJob, type, own, overrides);
 }
 
 Step RandomStep(const Job& job, size_t first, size_t count, LogShape shape) {

@@ -2,6 +2,7 @@
 // the handshake, or "requests" for what an admitted peer may send to a server.
 #include <cstdlib>
 
+#include "engine/model/net_graph.h"
 #include "engine/ps/server.h"
 #include "engine/rpc/frame_buffer.h"
 #include "engine/rpc/handshake.h"
@@ -72,7 +73,7 @@ Job MakeJob() {
 // from two peers in turn, and get the right generation and sequence so that they go deep.
 void FuzzRequests(std::string_view bytes) {
   static const Job kJob = MakeJob();
-  static const std::vector<NetShape> kShapes = *NetShape::OfAll(kJob);
+  static const std::vector<NetShape> kShapes = *NetShapes(kJob);
   MemoryFileSystem files;
   ServerStats stats(1);
   Server server({files, kJob, kShapes, {}, "/"}, nullptr, stats);

@@ -75,6 +75,11 @@ model = { type = "dnn", hidden = [16] }
 )";
 }
 
+std::string EveryBlock() {
+  const std::string text = Read(PSCTL_SOURCE_DIR "/tests/crosscheck/every_block.toml");
+  return text.substr(text.find("= [") + 2);
+}
+
 const PluginLoader& Plugins() {
   static const PluginLoader kLoader(Disk(), PSCTL_BUILD_DIR "/lib/psctl");
   return kLoader;

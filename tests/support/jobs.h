@@ -23,6 +23,9 @@ std::vector<T> operator+(std::vector<T> a, const std::vector<T>& b) {
 std::string OnePhaseJob();
 std::string TwoPhaseJob();
 
+// A value for model.layers that has every block. It suits tests/crosscheck/every_feature.toml.
+std::string EveryBlock();
+
 const PluginLoader& Plugins();
 
 // The path of one of the plugins in tests/plugins.

@@ -80,7 +80,7 @@ class CudaDevice final : public Device {
   // cuBLAS is column-major, so it sees each matrix transposed, and works out c' = b' * a'.
   void Multiply(const Product& product) override {
     const auto& [m, n, k, a, b, c, recurs, precision] = product;
-    if (k == 0) Launch({1, m * n}, kernel::MultiplyAdd{nullptr, nullptr, nullptr, c});
+    if (k == 0) Launch({1, m * n}, kernel::Zero{c});
     if (m * n * k == 0 || !Enter()) return;
     const auto dim = [](size_t size) { return static_cast<int64_t>(size); };
     const float one = 1;

@@ -62,7 +62,29 @@ TEST_P(Agreement, HoldsForOnePhaseAndForTwoWithEveryKindOfFeature) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(EachType, Agreement, ::testing::ValuesIn(ModelSpec::TypeNames()));
+INSTANTIATE_TEST_SUITE_P(EachType, Agreement,
+                         ::testing::ValuesIn(BlockNames(Block::Kind::kModelType)));
+
+TEST_F(Agreement, HoldsForANetWithEveryBlock) {
+  const std::string test = ClickLog(200, 2, true) + "0,0,,,,,,\n";
+  Write(dir_ / "test.csv", test);
+  Write(dir_ / "train.csv", ClickLog(3000, 1, true));
+  Write(dir_ / "job.toml", Read(PSCTL_SOURCE_DIR "/tests/crosscheck/every_feature.toml"));
+  const std::string layers = EveryBlock();
+  for (const std::string& block : BlockNames(Block::Kind::kLayer)) {
+    EXPECT_THAT(layers, HasSubstr(fmt::format("block = \"{}\"", block)));
+  }
+  Train("run", {"phases.join.model.layers=" + layers, "heads.buy.hidden=[4]"});
+  ExpectAgreement("run", "test.csv", test);
+}
+
+TEST_F(Agreement, HoldsForTheExampleOfAComposedNet) {
+  const std::string test = ClickLog(200, 2);
+  Write(dir_ / "test.csv", test);
+  Succeed({"train", PSCTL_SOURCE_DIR "/configs/custom-net.toml", "--output", "run", "--set",
+           "data.eval=test.csv", "--set", "dump.eval=true"});
+  ExpectClose(ExpectAgreement("run", "test.csv", test), DumpedScores("run"), 0, 1e-6);
+}
 
 TEST_F(Agreement, HoldsForFittedNumbersTimesListsAndEverySpelling) {
   Write(dir_ / "job.toml", Read(PSCTL_SOURCE_DIR "/tests/crosscheck/raw_values.toml"));

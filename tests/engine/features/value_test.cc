@@ -202,7 +202,7 @@ TEST_F(RawNumbers, EveryTypeIsCalibratedAtOneClickInAThousand) {
         fmt::format("{:d},{},{}\n", random.Uniform() < 0.001, random.Below(20), random.Below(5000));
   }
   Write(dir_ / "train.csv", rows);
-  for (const std::string& type : ModelSpec::TypeNames()) {
+  for (const std::string& type : BlockNames(Block::Kind::kModelType)) {
     Train(type, {"phases.train.model.type=" + type, "train.mode=sync"});
     EXPECT_NEAR(Fields(Succeed({"eval", type, "train.csv", "--json"})).Number("copc"), 1, 0.2)
         << type;

@@ -118,7 +118,7 @@ TEST(Job, SetTakesTomlOrBareText) {
       Must(ParseJob(TwoPhaseJob(), {"phases.join.model.hidden=[64]", "train.mode=async",
                                     "data.label=2024", "data.eval=a=b #1.csv",
                                     "phases.1.optimizer={plugin=\"sgd\", learning_rate=1}"}));
-  EXPECT_THAT(job.phases[0].model.hidden, ElementsAre(64));
+  EXPECT_EQ(FormatValue(*job.ResolvedModel(0).Find("hidden")), "[64]");
   EXPECT_EQ(job.train.mode, TrainSpec::Mode::kAsync);
   EXPECT_EQ(job.targets[0].column, "2024");
   EXPECT_THAT(job.phases[1].optimizer->choice().numbers, ElementsAre(1));
@@ -129,7 +129,7 @@ TEST(Job, SetTakesTomlOrBareText) {
 
 TEST(Job, ALonePhaseNeedsNoNameWhereverItIsWritten) {
   const Job job = Must(ParseJob(TwoPhaseJob(), {"phases=[{}]", "phases.train.model.hidden=[7]"}));
-  EXPECT_THAT(job.phases[0].model.hidden, ElementsAre(7));
+  EXPECT_EQ(FormatValue(*job.ResolvedModel(0).Find("hidden")), "[7]");
 }
 
 TEST(Job, ExpandsRanges) {

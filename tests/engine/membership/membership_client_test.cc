@@ -4,6 +4,7 @@
 #include <future>
 
 #include "engine/job/subsets.h"
+#include "engine/model/net_graph.h"
 #include "engine/ps/hosted_server.h"
 #include "tests/support/cluster.h"
 #include "tests/support/memory_file_system.h"
@@ -69,7 +70,7 @@ class MembershipClientTest : public ::testing::Test {
   NamingTransport transport_;
   const Job job_ =
       Must(ParseJob(OnePhaseJob(), {fmt::format("cluster.deadline_seconds={}", kDeadlineSeconds)}));
-  const std::vector<NetShape> shapes_ = Must(NetShape::OfAll(job_));
+  const std::vector<NetShape> shapes_ = Must(NetShapes(job_));
   std::vector<std::unique_ptr<HostedServer>> servers_;
   MembershipClient::Options options_;
 };

@@ -1,9 +1,8 @@
 #include "engine/base/random.h"
 #include "engine/device/multiply.h"
-#include "engine/model/data_norm.h"
-#include "engine/model/net.h"
+#include "engine/graph/executor.h"
+#include "engine/model/net_graph.h"
 #include "engine/model/objective.h"
-#include "engine/model/pooling.h"
 #include "engine/table/dense_table.h"
 #include "tests/support/click_log.h"
 #include "tests/support/expect.h"
@@ -19,28 +18,70 @@ tables.ids.dim = 2
 phases = [{ name = "train" }]
 )";
 
+// Runs one node of a graph on the host, with its input and gradients in plain view.
+struct LoneNode {
+  LoneNode(const Job& job, const Node& node, Step* step)
+      : op(*node.op),
+        context{job, job.phases[0], *device},
+        input{node.shape.width(), true},
+        output{node.shape.width(), true},
+        call(context, std::vector(node.inputs.size(), &input), &output) {
+    context.step = step;
+    context.tables = step->tables;
+  }
+
+  std::vector<float> Forward() {
+    EXPECT_TRUE(IsOk(op.Forward(call)));
+    return {output.values, output.values + call.output_size()};
+  }
+
+  void Backward(std::span<float> gradient) {
+    output.gradient = gradient.data();
+    EXPECT_TRUE(IsOk(op.Backward(call)));
+  }
+
+  const Op& op;
+  const std::unique_ptr<Device> device = NewHostDevice();
+  StepContext context;
+  Activations input;
+  Activations output;
+  OpCall call;
+};
+
 // A batch of one slot, whose distinct keys have been pulled as `rows`.
 struct Pooled {
   Pooled(const Settings& settings, const std::string& text, const std::vector<float>& rows)
-      : job(Must(ParseJob(kOneSlot, settings))), shape(Must(NetShape::Of(job, 0))), step(job) {
+      : job(Must(ParseJob(kOneSlot, settings))), graph(TrainingGraph(job, 0)), step(job) {
     step.batch = Must(ParseRows(job, "y,ids\n" + text));
     step.NumberKeys(job);
     EXPECT_EQ(step.tables[0].rows.size(), rows.size());
     step.tables[0].rows = rows;
-    input.assign(step.batch.count * shape.input_width, NAN);
-    Pool(job, job.phases[0], shape, step, input.data());
+    input = LoneNode(job, graph.nodes[0], &step).Forward();
   }
 
-  const TableStep& Push(const std::vector<float>& gradient) {
-    Unpool(job, job.phases[0], shape, gradient.data(), &step);
+  const TableStep& Push(std::vector<float> gradient) {
+    step.tables[0].gradients.assign(step.tables[0].keys().size() * 3, 0);
+    LoneNode(job, graph.nodes[0], &step).Backward(gradient);
     step.MergeInputs(job, job.phases[0]);
     return step.tables[0];
   }
 
   Job job;
-  NetShape shape;
+  Graph graph;
   Step step;
   std::vector<float> input;
+};
+
+// The norm of a net with two dense features, and a batch of that many rows.
+struct Normalized {
+  explicit Normalized(size_t rows) { step.batch.count = rows; }
+
+  const Job job =
+      Must(ParseJob(kOneSlot, {"features=[{columns=['a', 'b'], kind='dense', transform='none'}]",
+                               "tables={}", "phases.0.data_norm=true"}));
+  const Graph graph = TrainingGraph(job, 0);
+  Step step{job};
+  LoneNode norm{job, graph.nodes[1], &step};
 };
 
 TEST(Pooling, WorkedExample) {
@@ -79,33 +120,39 @@ TEST(Pooling, AWholeBatchMayLackASlot) {
 TEST(DataNorm, WorkedExample) {
   DenseTable table(MakeOptimizer("sgd"), 0, 6, {});
   table.UpdateNormStats(0, std::vector<double>{10, 10, 20, 0, 40, 2.5});
-  std::vector<float> x = {1, 0.5, 5, -1.5, 0, 2};
+  const std::vector<float> x = {1, 0.5, 5, -1.5, 0, 2};
   std::vector<double> increments(6);
-  DataNorm norm;
-  norm.Forward(table.norm_stats(), x, increments.data());
-  ExpectClose(x, {-0.5, 1, 1.5, -3, -1, 4});
+  Normalized three_rows(3);
+  LoneNode& norm = three_rows.norm;
+  norm.context.training = true;
+  norm.context.norm_stats = table.norm_stats();
+  norm.context.norm_increments = increments;
+  norm.input.values = x.data();
+  ExpectClose(norm.Forward(), {-0.5, 1, 1.5, -3, -1, 4});
   ExpectClose(increments, {3, 3, 6, 1, 14.0003, 6.5003}, 1e-9);
   table.UpdateNormStats(0, increments);
   ExpectClose(table.norm_stats(), {12.999999, 12.999999, 25.999998, 1, 54.000296, 9.00029975}, 1e-9,
               0);
-  std::vector<float> gradient = {1, 1};
+  std::vector<float> gradient(6, 1);
   norm.Backward(gradient);
-  ExpectClose(gradient, {0.5, 2});
+  ExpectClose(std::span(norm.input.gradient, 6), {0.5, 2, 0.5, 2, 0.5, 2});
 }
 
 TEST(DataNorm, StartsAsTheIdentity) {
-  std::vector<double> norm_stats(6);
-  DataNorm::Initialize(norm_stats);
-  std::vector<float> x = {3, -4};
-  DataNorm().Forward(norm_stats, x, nullptr);
-  ExpectClose(x, {3, -4});
+  Normalized one_row(1);
+  const DenseValues values = one_row.graph.shape.InitialValues(one_row.job, 0);
+  const std::vector<float> x = {3, -4};
+  one_row.norm.context.norm_stats = values.norm_stats;
+  one_row.norm.input.values = x.data();
+  ExpectClose(one_row.norm.Forward(), {3, -4});
 }
 
 // Checks the gradient for every dense weight and every pulled weight, against that of the
 // objective's tangent, sum(direction * logits).
 void ExpectTrueGradients(const Settings& settings) {
   const Job job = Must(ParseJob(OnePhaseJob(), settings));
-  const NetShape shape = Must(NetShape::Of(job, 0));
+  const Graph graph = TrainingGraph(job, 0);
+  const NetShape& shape = graph.shape;
   Random random(3);
   Step step(job);
   step.batch = Must(ParseRows(job, ClickLog(19, 1)));
@@ -118,15 +165,15 @@ void ExpectTrueGradients(const Settings& settings) {
   for (float& weight : values.weights) weight += 0.1F * (random.Uniform() - 0.5F);
   for (double& statistic : values.norm_stats) statistic += 5000 * random.Uniform();
 
-  const auto net = NewCpuNet(job, 0, shape);
+  Executor net(graph, job, 0);
   DenseValues gradients = shape.Zeros();
   Objective loss(job);
-  const auto direction = loss.Gradients(step.batch, Must(net->Forward(step, values, &gradients)));
-  ASSERT_OK(net->Backward(values, &step, &gradients));
+  const auto direction = loss.Gradients(step.batch, Must(net.Forward(step, values, &gradients)));
+  ASSERT_OK(net.Backward(direction, &step));
 
   DenseValues scratch = shape.Zeros();
   const auto objective = [&] {
-    const std::span<const float> logits = Must(net->Forward(step, values, &scratch));
+    const std::span<const float> logits = Must(net.Forward(step, values, &scratch));
     double sum = 0;
     for (size_t i = 0; i < logits.size(); ++i) sum += double{direction[i]} * logits[i];
     return sum;
@@ -220,9 +267,9 @@ TEST(Objective, PenalisesThenClips) {
     Pooled pooled({"tables.ids.l2=0.5", "phases.0.l2=0.25", "phases.0.model.hidden=[]", clip},
                   "1,a|a\n0,\n", {9, 9, 1, 0, 2});
     pooled.Push(std::vector<float>(6));
-    DenseValues gradients = pooled.shape.Zeros();
-    Regularize(pooled.job, pooled.job.phases[0], pooled.shape, {{4, 0, 0, 7}, {}}, &pooled.step,
-               &gradients);
+    DenseValues gradients = pooled.graph.shape.Zeros();
+    Regularize(pooled.job, pooled.job.phases[0], pooled.graph.shape, {{4, 0, 0, 7}, {}},
+               &pooled.step, &gradients);
     const std::vector<float>& sparse = pooled.step.tables[0].gradients;
     gradients.weights.insert(gradients.weights.end(), sparse.begin(), sparse.end());
     return std::vector<float>(gradients.weights.begin(), gradients.weights.end());
@@ -293,21 +340,21 @@ TEST(Net, PairsAreThoseOfAllIds) {
   Pooled pooled({"phases.0.model.type=fm", "features.0.weight_separator=:"}, "1,a|b:2|c\n",
                 {0, 0, 1, 1, 2, 0, 0, 2, 3, 4, 0, 0, 3, 5, 6});
   const double pairs = 2 * (1 * 3 + 2 * 4) + (1 * 5 + 2 * 6) + 2 * (3 * 5 + 4 * 6);
-  ExpectClose(Must(NewCpuNet(pooled.job, 0, pooled.shape)->Forward(pooled.step, {{0.5}, {}})),
+  ExpectClose(Must(Executor(pooled.graph, pooled.job, 0).Forward(pooled.step, {{0.5}, {}})),
               {0.5 + 1 + 2 * 2 + 3 + pairs});
 }
 
 TEST(Net, DropoutKeepsTheMeanAndIsForTrainingAlone) {
   Pooled pooled({"phases.0.model={hidden=[4000], dropout=0.25}"}, "1,\n", {});
-  DenseValues values = pooled.shape.Zeros();
+  DenseValues values = pooled.graph.shape.Zeros();
   std::fill(values.weights.begin(), values.weights.end() - 1, 1);
-  DenseValues gradients = pooled.shape.Zeros();
-  const auto net = NewCpuNet(pooled.job, 0, pooled.shape);
-  EXPECT_EQ(Must(net->Forward(pooled.step, values))[0], 4000);
-  const float first = Must(net->Forward(pooled.step, values, &gradients))[0];
+  DenseValues gradients = pooled.graph.shape.Zeros();
+  Executor net(pooled.graph, pooled.job, 0);
+  EXPECT_EQ(Must(net.Forward(pooled.step, values))[0], 4000);
+  const float first = Must(net.Forward(pooled.step, values, &gradients))[0];
   EXPECT_NEAR(first, 4000, 120);
   ++pooled.step.number;
-  EXPECT_NE(Must(net->Forward(pooled.step, values, &gradients))[0], first);
+  EXPECT_NE(Must(net.Forward(pooled.step, values, &gradients))[0], first);
 }
 
 TEST(Net, GradientsMatchWithCountsDataNormAndSeveralTables) {

@@ -6,7 +6,8 @@
 
 #include "engine/base/random.h"
 #include "engine/base/text.h"
-#include "engine/model/net.h"
+#include "engine/graph/executor.h"
+#include "engine/model/net_graph.h"
 #include "engine/model/objective.h"
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
@@ -56,7 +57,8 @@ NamedArrays ArraysOfStep(const Job& job) {
   for (TableStep& table : step.tables) {
     for (float& value : table.rows) value = random.Uniform() - 0.125F;
   }
-  const NetShape shape = Must(NetShape::Of(job, 0));
+  const Graph graph = TrainingGraph(job, 0);
+  const NetShape& shape = graph.shape;
   DenseValues values = shape.InitialValues(job, 0);
   NamedArrays arrays;
   const auto add = [&arrays](const std::string& name, const auto& numbers) {
@@ -66,11 +68,12 @@ NamedArrays ArraysOfStep(const Job& job) {
   for (float& weight : values.weights) weight += 0.2F * (random.Uniform() - 0.25F);
   for (double& statistic : values.norm_stats) statistic += 5000 * random.Uniform();
 
-  const auto net = NewCpuNet(job, 0, shape);
-  add("scores", Must(net->Forward(step, values)));
+  Executor executor(graph, job, 0);
+  add("scores", Must(executor.Forward(step, values)));
   DenseValues gradients = shape.Zeros();
-  add("outputs", Must(net->Forward(step, values, &gradients)));
-  EXPECT_TRUE(IsOk(net->Backward(values, &step, &gradients)));
+  const std::span<const float> outputs = Must(executor.Forward(step, values, &gradients));
+  add("outputs", outputs);
+  EXPECT_TRUE(IsOk(executor.Backward(Objective(job).Gradients(step.batch, outputs), &step)));
   add("norm_stats", gradients.norm_stats);
   for (const Tensor& tensor : shape.tensors) {
     add(fmt::format("{}@{}", tensor.name, tensor.offset),

@@ -3,6 +3,7 @@
 
 #include "engine/checkpoint/checkpoint.h"
 #include "engine/input/pass_reader.h"
+#include "engine/model/net_graph.h"
 #include "engine/ps/connect.h"
 #include "engine/ps/hosted_server.h"
 #include "engine/ps/server_backend.h"
@@ -23,7 +24,7 @@ using proto::Request;
 
 struct Servers {
   explicit Servers(const std::string& text, const Settings& settings = {})
-      : job(Must(ParseJob(text, settings))), shapes(Must(NetShape::OfAll(job))), admin(Start()) {
+      : job(Must(ParseJob(text, settings))), shapes(Must(NetShapes(job))), admin(Start()) {
     Must(admin.Reset(job));
     for (size_t phase = 0; phase < shapes.size(); ++phase) {
       EXPECT_TRUE(IsOk(admin.SetNet(phase, shapes[phase].InitialValues(job, phase))));

@@ -1,0 +1,88 @@
+// The blocks `mlp` and `project`: fully connected layers, with and without an activation.
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/blocks/common_blocks.h"
+
+namespace psctl {
+namespace {
+
+std::vector<std::string> ReadSplits(Section& section, size_t layers, BlockContext& context) {
+  const std::vector<std::string> valid = {"none", "rows", "columns"};
+  std::vector<std::string> splits = section.Strings("split", {});
+  for (const std::string& name : splits) {
+    if (std::ranges::count(valid, name) == 0) {
+      section.Fail("split", fmt::format("a layer cannot be split by {}; {}", Quote(name),
+                                        Suggest(name, valid)));
+    }
+    context.splits_layers |= name != "none";
+  }
+  if (!splits.empty() && splits.size() != layers) {
+    section.Fail("split", fmt::format("expected one entry for each of the {} hidden layers, not {}",
+                                      layers, splits.size()));
+  }
+  if (context.splits_layers && !context.is_collective) {
+    section.Fail("split", "this needs train.mode = \"collective\"");
+  }
+  return splits;
+}
+
+Expansion ReadMlpLayer(Section& section, BlockContext& context) {
+  const std::vector<std::string> activations = {"relu", "sigmoid", "tanh"};
+  MlpSpec mlp = ReadMlp(section, context, Block::Kind::kLayer);
+  mlp.activation = activations[section.Choice<size_t>("activation", "relu", activations)];
+  return [mlp](GraphBuilder& graph, const BlockInput& input) -> Operands {
+    return {AddMlp(graph, input.name, input.Joined(graph), mlp)};
+  };
+}
+
+Expansion ReadProjection(Section& section, BlockContext& /*context*/) {
+  if (!section.Has("width")) section.Fail("width", "this setting is required");
+  const size_t width = section.Integer("width", 1, 1, INT64_MAX);
+  return [width](GraphBuilder& graph, const BlockInput& input) -> Operands {
+    return {graph.Linear(input.Joined(graph), LinearSpec::Named(input.name, width))};
+  };
+}
+
+}  // namespace
+
+std::vector<size_t> ReadWidths(Section& section, std::string_view key,
+                               const std::vector<int64_t>& fallback) {
+  constexpr size_t kMaxLayers = 64;
+  const std::vector<int64_t> widths = section.Integers(key, fallback, 1, INT64_MAX);
+  if (widths.size() > kMaxLayers) {
+    section.Fail(key, fmt::format("a net may have at most {} layers", kMaxLayers));
+  }
+  return {widths.begin(), widths.end()};
+}
+
+float ReadDropout(Section& section) {
+  return static_cast<float>(section.Number("dropout", 0, 0, 0.95));
+}
+
+MlpSpec ReadMlp(Section& section, BlockContext& context, Block::Kind kind) {
+  MlpSpec mlp = {ReadWidths(section, "hidden", {64, 32}), ReadDropout(section)};
+  mlp.splits = ReadSplits(section, mlp.hidden.size(), context);
+  if (!mlp.hidden.empty()) return mlp;
+  if (kind == Block::Kind::kLayer) section.Fail("hidden", "give at least one width");
+  if (mlp.dropout > 0 && !context.HeadsHaveLayers()) {
+    section.Fail("dropout", "the net has no hidden layers");
+  }
+  return mlp;
+}
+
+Operand AddMlp(GraphBuilder& graph, const std::string& name, Operand x, const MlpSpec& mlp) {
+  for (size_t i = 0; i < mlp.hidden.size(); ++i) {
+    LinearSpec layer = LinearSpec::Named(fmt::format("{}.{}", name, i), mlp.hidden[i]);
+    if (mlp.activation == "relu") layer.role = "hidden";
+    if (!mlp.splits.empty()) layer.split = mlp.splits[i];
+    x = graph.Apply("activation", {graph.Linear(x, layer)}, {{"function", mlp.activation}});
+    x = graph.Dropout(x, mlp.dropout, layer.weights);
+  }
+  return x;
+}
+
+Block MlpBlock() { return {"mlp", Block::Kind::kLayer, ReadMlpLayer}; }
+Block ProjectBlock() { return {"project", Block::Kind::kLayer, ReadProjection}; }
+
+}  // namespace psctl

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "engine/graph/op.h"
+
+namespace psctl {
+
+// Runs a graph forwards and backwards, on the host or on a device. It holds a batch's activations,
+// but no weights. Training, evaluation and serving all go through Forward. For one thread at a
+// time.
+class Executor {
+ public:
+  // Without a `device`, it runs on the host, and ops use their fastest code for it. With one, they
+  // use only kernels and matrix products. Split layers need `ranks`, which must be able to use the
+  // device's memory. All arguments must outlive this.
+  Executor(const Graph& graph, const Job& job, size_t phase, Device* device = nullptr,
+           Collective* ranks = nullptr);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  // Returns outputs[rows][heads], valid until the next call. For training, which also means
+  // dropout, pass `gradients`; its norm_stats then get what the step adds to the statistics.
+  // REQUIRES: the step has work, and its rows have been pulled.
+  Result<std::span<const float>> Forward(const Step& step, const DenseValues& values,
+                                         DenseValues* gradients = nullptr);
+
+  // Given the gradient of those outputs, fills the weights in Forward's `gradients` and the
+  // gradients of the step's tables, as far as the phase trains them. They are sums over the rows.
+  // REQUIRES: the last call was Forward for training, and its arguments have not changed.
+  Status Backward(std::span<const float> output_gradients, Step* step);
+
+ private:
+  // One node, or several that are fused.
+  struct Instruction {
+    std::shared_ptr<const Computation> op;
+    size_t last_node;
+    OpCall call;
+  };
+
+  void PlanInstructions();
+
+  const Graph& graph_;
+  const std::unique_ptr<Device> host_;  // Null if a device was given.
+  StepContext context_;
+  std::optional<DeviceBatch> ids_;
+  std::vector<Activations> activations_;  // For each node.
+  std::vector<Instruction> instructions_;
+  DeviceArray<float> output_gradients_;
+
+  // For a device: its copies of the weights, and the host's copies of the results.
+  DeviceArray<float> weights_;
+  DeviceArray<float> weight_gradients_;
+  float* host_gradients_ = nullptr;
+  std::vector<float> host_outputs_;
+};
+
+}  // namespace psctl

@@ -1,0 +1,49 @@
+#include "engine/graph/net_shape.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/base/random.h"
+#include "engine/graph/norm_stats.h"
+
+namespace psctl {
+namespace {
+
+float InitialValue(const Tensor& tensor, Random& random) {
+  switch (tensor.role) {
+    case Tensor::Role::kWeights:  // With a variance of 1 / inputs.
+      return (2 * random.Uniform() - 1) * std::sqrt(3 / static_cast<float>(tensor.rows));
+    case Tensor::Role::kHiddenBias:  // New rows are zeros, and at zero no gradient passes a ReLU.
+      return 0.01F;
+    case Tensor::Role::kScale:
+      return 1;
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+bool NetShape::HasSplitLayers() const {
+  return std::ranges::any_of(
+      tensors, [](const Tensor& tensor) { return tensor.split != Tensor::Split::kNone; });
+}
+
+DenseValues NetShape::Zeros() const {
+  return {AlignedFloats(weight_count), std::vector<double>(norm_stats_size)};
+}
+
+DenseValues NetShape::InitialValues(const Job& job, size_t phase) const {
+  DenseValues values = Zeros();
+  for (const Tensor& tensor : tensors) {
+    Random random(job.seed, Hash(job.phases[phase].name), Hash(tensor.name));
+    std::generate_n(&values.weights[tensor.offset], tensor.size(),
+                    [&] { return InitialValue(tensor, random); });
+  }
+  // Training adds the opposite to this logit, so that it too starts from even odds.
+  values.weights[head_biases[0]] = static_cast<float>(std::log(job.data.negative_sample_rate));
+  for (const NormBuffer& norm : norms) InitializeNormStats(norm.In(values.norm_stats));
+  return values;
+}
+
+}  // namespace psctl

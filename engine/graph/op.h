@@ -1,0 +1,105 @@
+// What an op provides. Each op is one file in engine/ops, with its shape rule, its forward and
+// backward pass, and its ONNX form.
+#pragma once
+
+#include "engine/graph/column_label.h"
+#include "engine/graph/graph.h"
+#include "engine/graph/onnx_builder.h"
+#include "engine/graph/op_call.h"
+#include "engine/settings/section.h"
+
+namespace psctl {
+
+// What an executor runs. It is immutable, and keeps what changes from step to step in its OpCall.
+class Computation {
+ public:
+  virtual ~Computation() = default;
+
+  // Gives the call its output.
+  virtual Status Forward(OpCall& call) const = 0;
+
+  // From the gradient of the output, adds to those of the inputs that need one, writes those of
+  // the node's tensors, and adds to those of the tables. It is called only if one of them is
+  // wanted.
+  virtual Status Backward(OpCall& call) const = 0;
+};
+
+// One node's op, with its attributes.
+class Op : public Computation {
+ public:
+  // Returns the name of the output. Every value is a matrix there, [rows][its width].
+  virtual std::string ToOnnx(OnnxBuilder& onnx, std::span<const std::string> inputs) const = 0;
+
+  // For warm starts, the labels of the output's columns, given those of the inputs' columns. An op
+  // returns none if its columns do not correspond to its inputs'.
+  virtual ColumnLabels LabelColumns(std::span<const ColumnLabels> /*inputs*/) const { return {}; }
+
+  // The same for the rows of its weights.
+  virtual ColumnLabels LabelWeightRows(std::span<const ColumnLabels> inputs) const {
+    return inputs.empty() ? ColumnLabels() : inputs[0];
+  }
+};
+
+// What an op's constructor is given. It reads the attributes, checks the inputs' shapes, declares
+// its tensors and sets the output's shape. The attributes may come from a damaged file, so it must
+// check all of them, and it must not crash after a fault.
+class NodeDefinition {
+ public:
+  virtual ~NodeDefinition() = default;
+
+  virtual const Job& job() const = 0;
+  virtual const Phase& phase() const = 0;
+  virtual Section& attributes() = 0;
+
+  // There are as many as the op's type allows.
+  virtual std::span<const Shape> inputs() const = 0;
+
+  virtual void SetOutput(Shape shape) = 0;
+
+  // Reads the attribute `columns_of`, and gives the output as many columns as that node has.
+  virtual Shape SetOutputLikeAnotherNode() = 0;
+
+  // Returns this rank's part of the tensor.
+  virtual Tensor AddTensor(const std::string& name, Tensor::Role role, size_t rows, size_t columns,
+                           Tensor::Split split) = 0;
+  virtual NormBuffer AddNorm(const std::string& name, size_t width) = 0;
+
+  virtual void Fail(std::string_view cause) = 0;
+
+  // Reads the attribute `fields`, and divides that many columns into them.
+  void SetOutputInFields(size_t width);
+
+  // Reads a list that must be ascending and not empty, with numbers below `end`.
+  std::vector<size_t> ReadPositions(std::string_view key, size_t end);
+};
+
+// One computation that stands for the nodes from some first one to `last`. It has the first's
+// inputs and the last's output.
+struct Fusion {
+  std::shared_ptr<const Computation> op;
+  size_t last = 0;
+};
+
+struct OpType {
+  static constexpr size_t kAnyNumber = SIZE_MAX;
+
+  template <typename Derived>
+  static std::shared_ptr<const Op> New(NodeDefinition& node) {
+    return std::make_shared<const Derived>(node);
+  }
+
+  std::string name;
+  size_t min_inputs;
+  size_t max_inputs;
+  std::shared_ptr<const Op> (*define)(NodeDefinition& node);
+
+  // Whether the op reads the rows that were pulled from the tables.
+  bool reads_tables = false;
+
+  // May offer a faster form, for the host, of some nodes that begin with one of this type. No other
+  // node may read an output that it hides. `readers` is from Graph::CountReaders.
+  std::optional<Fusion> (*fuse_on_host)(const Graph& graph, std::span<const size_t> readers,
+                                        size_t first) = nullptr;
+};
+
+}  // namespace psctl

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/collective/collective.h"
+#include "engine/graph/device_batch.h"
+
+namespace psctl {
+
+// What all the nodes of one executor share. The executor fills it in for each step.
+struct StepContext {
+  size_t rows() const { return step->batch.count; }
+
+  const Job& job;
+  const Phase& phase;
+  Device& device;
+
+  // Null on the host, where the device's memory is ordinary memory, and an op may use faster code
+  // than its kernels. Elsewhere, the step's ids and pulled rows on the device.
+  DeviceBatch* ids = nullptr;
+
+  Collective* ranks = nullptr;  // For split layers.
+
+  const Step* step = nullptr;
+  bool training = false;
+
+  // The whole net's weights and their gradients, on the device. The gradients are null unless the
+  // step trains the net.
+  const float* weights = nullptr;
+  float* weight_gradients = nullptr;
+
+  // The whole net's statistics, and in training what the step adds to them, in host memory.
+  std::span<const double> norm_stats = {};
+  std::span<double> norm_increments = {};
+
+  // During the backward pass on the host: where ops add to the gradients of the tables.
+  std::span<TableStep> tables = {};
+};
+
+// A node's output during a step, [rows][width] on the device, and its gradient.
+struct Activations {
+  size_t width = 0;
+  bool needs_gradient = false;
+  const float* values = nullptr;
+  bool has_gradient = false;
+  float* gradient = nullptr;
+};
+
+// What one node works with during a step. Arrays are on the device, with a row for each example.
+// Inputs and the output stay as they are until the step's backward pass has ended.
+class OpCall {
+ public:
+  // The arguments must outlive this.
+  OpCall(const StepContext& context, std::vector<Activations*> inputs, Activations* output);
+
+  const StepContext& context() const { return context_; }
+  Device& device() const { return context_.device; }
+  bool on_host() const { return context_.ids == nullptr; }
+  size_t rows() const { return context_.rows(); }
+
+  size_t input_count() const { return inputs_.size(); }
+  const float* input(size_t i) const { return inputs_[i]->values; }
+  size_t input_width(size_t i) const { return inputs_[i]->width; }
+
+  const float* output() const { return output_->values; }
+  size_t output_width() const { return output_->width; }
+  size_t output_size() const { return rows() * output_width(); }
+
+  // The forward pass calls one of these two. The first returns memory that it must fill.
+  float* NewOutput();
+  void SetOutput(const float* values) { output_->values = values; }
+
+  // The backward pass may overwrite this, and may hand it to AddGradient.
+  float* output_gradient() const { return output_->gradient; }
+
+  bool NeedsGradient(size_t i) const { return inputs_[i]->needs_gradient; }
+
+  // Returns memory of an input's size, to be filled and then handed to AddGradient.
+  float* NewGradient(size_t i);
+
+  // Adds to an input's gradient. Other nodes may then overwrite `gradient`.
+  void AddGradient(size_t i, float* gradient);
+
+  // In place of those two, for an op that adds to a few columns: returns the sum so far.
+  float* GradientSoFar(size_t i);
+
+  // Returns the node's own T, which is constructed from the arguments at the first call and then
+  // lasts as long as the executor. REQUIRES: a node always asks for the same type.
+  template <typename T, typename... Arguments>
+  T& State(Arguments&&... arguments) {
+    if (state_ == nullptr) state_ = std::make_shared<T>(std::forward<Arguments>(arguments)...);
+    return *static_cast<T*>(state_.get());
+  }
+
+ private:
+  const StepContext& context_;
+  const std::vector<Activations*> inputs_;
+  Activations* const output_;
+  DeviceArray<float> output_memory_;
+  std::vector<DeviceArray<float>> gradient_memory_;  // For each input.
+  std::shared_ptr<void> state_;
+};
+
+}  // namespace psctl

@@ -1,0 +1,51 @@
+// The op `activation`, which applies a function to each number.
+#include "engine/graph/op.h"
+
+namespace psctl {
+namespace {
+
+class ActivationOp final : public Op {
+ public:
+  explicit ActivationOp(NodeDefinition& node)
+      : function_(node.attributes().Choice<kernel::Function>("function", std::nullopt,
+                                                             {"relu", "sigmoid", "tanh"})) {
+    node.SetOutput(node.inputs()[0]);
+  }
+
+  Status Forward(OpCall& call) const override {
+    call.device().Launch({1, call.output_size()},
+                         kernel::Activate{function_, call.input(0), call.NewOutput()});
+    return {};
+  }
+
+  Status Backward(OpCall& call) const override {
+    call.device().Launch(
+        {1, call.output_size()},
+        kernel::ActivationGradient{function_, call.output(), call.output_gradient()});
+    call.AddGradient(0, call.output_gradient());
+    return {};
+  }
+
+  std::string ToOnnx(OnnxBuilder& onnx, std::span<const std::string> inputs) const override {
+    return onnx.Apply(OnnxName(), {inputs[0]});
+  }
+
+  ColumnLabels LabelColumns(std::span<const ColumnLabels> inputs) const override {
+    ColumnLabels labels;
+    for (const ColumnLabel& input : inputs[0]) labels.push_back({Hash(OnnxName(), input.id)});
+    return labels;
+  }
+
+ private:
+  const char* OnnxName() const {
+    return std::array{"Relu", "Sigmoid", "Tanh"}.at(static_cast<size_t>(function_));
+  }
+
+  const kernel::Function function_;
+};
+
+}  // namespace
+
+OpType ActivationType() { return {"activation", 1, 1, OpType::New<ActivationOp>}; }
+
+}  // namespace psctl

@@ -1,0 +1,202 @@
+// The op `linear`: y = x * weights + bias. Without an input, it gives the bias to every row.
+#include "engine/graph/op.h"
+#include "engine/ops/column_sums.h"
+#include "engine/ops/mlp.h"
+#include "engine/ops/split_layer.h"
+
+namespace psctl {
+namespace {
+
+enum class LayerRole { kPlain, kHidden, kOutput, kScale };
+
+LinearShape DefineLinear(NodeDefinition& node) {
+  Section& attributes = node.attributes();
+  const size_t inputs = node.inputs().empty() ? 0 : node.inputs()[0].width();
+  const size_t outputs = attributes.Has("columns_of")
+                             ? node.SetOutputLikeAnotherNode().dim
+                             : attributes.Integer("outputs", 1, 1, INT64_MAX);
+  node.SetOutput({1, outputs});
+  const auto role =
+      attributes.Choice<LayerRole>("role", "plain", {"plain", "hidden", "output", "scale"});
+  // Only a graph for training has this attribute, so it gets no default.
+  const auto split = attributes.Has("split") ? attributes.Choice<Tensor::Split>(
+                                                   "split", {}, {"none", "rows", "columns"})
+                                             : Tensor::Split::kNone;
+
+  LinearShape layer;
+  layer.precision = node.job().train.precision;
+  layer.weights.columns = outputs;
+  if (inputs > 0) {
+    layer.weights =
+        node.AddTensor(attributes.String("weights", std::nullopt),
+                       role == LayerRole::kScale ? Tensor::Role::kScale : Tensor::Role::kWeights,
+                       inputs, outputs, split);
+  }
+  if (inputs == 0 || attributes.Has("bias")) {
+    const Tensor::Role bias = role == LayerRole::kHidden   ? Tensor::Role::kHiddenBias
+                              : role == LayerRole::kOutput ? Tensor::Role::kOutputBias
+                                                           : Tensor::Role::kBias;
+    layer.bias = node.AddTensor(attributes.String("bias", std::nullopt), bias, 1, outputs,
+                                Tensor::Split::kNone);
+  }
+  return layer;
+}
+
+class LinearOp final : public Op {
+ public:
+  explicit LinearOp(NodeDefinition& node) : layer_(DefineLinear(node)) {}
+
+  Status Forward(OpCall& call) const override {
+    const StepContext& context = call.context();
+    const float* x = has_input() ? call.input(0) : nullptr;
+    float* y = call.NewOutput();
+    if (call.on_host() && !is_split()) {
+      LinearForward(layer_, context.weights, Activation::kNone, call.rows(), x, y,
+                    context.training);
+      return {};
+    }
+    const float* weights = context.weights + layer_.weights.offset;
+    if (std::optional<SplitLayer>& split = StateOf(call).split) {
+      PSCTL_TRY(split->Forward(context.step->rank_rows, weights, x, y));
+    } else {
+      call.device().Multiply({call.rows(), layer_.outputs(), layer_.inputs(), {x}, {weights}, y});
+    }
+    if (layer_.bias.size() == 0) return {};
+    call.device().Launch(
+        {call.rows(), layer_.outputs()},
+        kernel::AddBias{y, layer_.outputs(), context.weights + layer_.bias.offset});
+    return {};
+  }
+
+  Status Backward(OpCall& call) const override {
+    const StepContext& context = call.context();
+    const float* x = has_input() ? call.input(0) : nullptr;
+    const float* dy = call.output_gradient();
+    std::optional<float*> dx;
+    if (has_input() && call.NeedsGradient(0)) dx = call.NewGradient(0);
+    if (!call.on_host() || is_split()) {
+      PSCTL_TRY(BackwardInKernels(call, x, dx));
+    } else {
+      if (context.weight_gradients != nullptr) {
+        LinearWeightGradients(layer_, call.rows(), x, dy, context.weight_gradients);
+      }
+      if (dx) LinearInputGradient(layer_, context.weights, call.rows(), dy, *dx);
+    }
+    if (dx) call.AddGradient(0, *dx);
+    return {};
+  }
+
+  const LinearShape& layer() const { return layer_; }
+
+  // A bias alone has one row here. The term that a head adds to it broadcasts it to all rows.
+  std::string ToOnnx(OnnxBuilder& onnx, std::span<const std::string> inputs) const override {
+    const std::string weights = OnnxBuilder::NameOf(layer_.weights);
+    std::string bias = OnnxBuilder::NameOf(layer_.bias);
+    if (!has_input()) return bias;
+    if (layer_.bias.size() == 0) return onnx.Apply("MatMul", {inputs[0], weights});
+    return onnx.Apply("Gemm", {inputs[0], weights, bias});
+  }
+
+ private:
+  struct State {
+    State(const StepContext& context, const LinearShape& layer) : bias_sums(context.device) {
+      if (layer.weights.split == Tensor::Split::kNone) return;
+      split.emplace(context.device, *context.ranks, layer.weights, layer.precision);
+    }
+
+    ColumnSums bias_sums;
+    std::optional<SplitLayer> split;
+  };
+
+  bool has_input() const { return layer_.inputs() > 0; }
+  bool is_split() const { return layer_.weights.split != Tensor::Split::kNone; }
+  State& StateOf(OpCall& call) const { return call.State<State>(call.context(), layer_); }
+
+  Status BackwardInKernels(OpCall& call, const float* x, std::optional<float*> dx) const {
+    State& state = StateOf(call);
+    const size_t rows = call.rows();
+    const float* dy = call.output_gradient();
+    const float* weights = call.context().weights + layer_.weights.offset;
+    float* gradients = call.context().weight_gradients;
+    float* dw = gradients != nullptr ? gradients + layer_.weights.offset : nullptr;
+    if (gradients != nullptr) {
+      state.bias_sums.Sum({dy, rows, layer_.outputs(), nullptr, layer_.bias.size()},
+                          gradients + layer_.bias.offset);
+    }
+    if (state.split) return state.split->Backward(weights, dy, dw, dx);
+    Device& device = call.device();
+    if (dw != nullptr) {
+      device.Multiply({layer_.inputs(), layer_.outputs(), rows, {x, true}, {dy}, dw});
+    }
+    if (dx) device.Multiply({rows, layer_.inputs(), layer_.outputs(), {dy}, {weights, true}, *dx});
+    return {};
+  }
+
+  const LinearShape layer_;
+};
+
+// Layers that are each `linear`, a ReLU and perhaps `dropout`, as one op for the host.
+class FusedMlp final : public Computation {
+ public:
+  FusedMlp(std::vector<LinearShape> layers, float dropout)
+      : layers_(std::move(layers)), dropout_(dropout) {}
+
+  Status Forward(OpCall& call) const override {
+    const StepContext& context = call.context();
+    const Dropout dropout = {context.training ? dropout_ : 0, context.job.seed,
+                             context.step->number, context.step->first_of_all};
+    call.SetOutput(call.State<Mlp>(layers_).Forward(context.weights, call.rows(), call.input(0),
+                                                    dropout, context.training));
+    return {};
+  }
+
+  Status Backward(OpCall& call) const override {
+    const std::span<float> dx = call.State<Mlp>(layers_).Backward(
+        call.context().weights, {call.output_gradient(), call.output_size()},
+        call.context().weight_gradients, call.NeedsGradient(0));
+    if (call.NeedsGradient(0)) call.AddGradient(0, dx.data());
+    return {};
+  }
+
+ private:
+  const std::vector<LinearShape> layers_;
+  const float dropout_;
+};
+
+// Takes as many layers as follow one another with the same dropout.
+std::optional<Fusion> FuseMlp(const Graph& graph, std::span<const size_t> readers, size_t first) {
+  // Whether the node is of that op, and the only one to read the node before it.
+  const auto continues = [&](size_t node, std::string_view op) {
+    return node < graph.nodes.size() && graph.nodes[node].type->name == op &&
+           graph.nodes[node].inputs == std::vector{node - 1} && readers[node - 1] == 1;
+  };
+  const auto attribute = [&graph](size_t node, std::string_view key) -> const Value& {
+    return *graph.nodes[node].description.Find(key);
+  };
+  std::vector<LinearShape> layers;
+  double dropout = 0;
+  size_t next = first;
+  while ((next == first || continues(next, "linear")) && continues(next + 1, "activation")) {
+    const LinearShape& layer = static_cast<const LinearOp&>(*graph.nodes[next].op).layer();
+    const bool drops =
+        continues(next + 2, "dropout") && attribute(next + 2, "stream").text == layer.weights.name;
+    const double rate = drops ? attribute(next + 2, "rate").number : 0;
+    if (layer.inputs() == 0 || layer.bias.size() == 0 ||
+        layer.weights.split != Tensor::Split::kNone ||
+        attribute(next + 1, "function").text != "relu" || (next > first && rate != dropout)) {
+      break;
+    }
+    layers.push_back(layer);
+    dropout = rate;
+    next += drops ? 3 : 2;
+  }
+  if (layers.empty()) return std::nullopt;
+  return Fusion{std::make_shared<FusedMlp>(std::move(layers), static_cast<float>(dropout)),
+                next - 1};
+}
+
+}  // namespace
+
+OpType LinearType() { return {"linear", 0, 1, OpType::New<LinearOp>, false, FuseMlp}; }
+
+}  // namespace psctl

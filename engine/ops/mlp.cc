@@ -1,0 +1,77 @@
+#include "engine/ops/mlp.h"
+
+#include <algorithm>
+
+#include "engine/base/bytes.h"
+#include "engine/base/cpu.h"
+#include "engine/device/kernels.h"
+#include "engine/ops/linear_math.h"
+
+namespace psctl {
+namespace {
+
+void DropUnits(const Dropout& dropout, const LinearShape& layer, size_t rows, float* y) {
+  const kernel::Drop drop = {y,
+                             layer.outputs(),
+                             dropout.rate,
+                             Hash(layer.weights.name, dropout.seed),
+                             dropout.step,
+                             dropout.first_row};
+  for (size_t row = 0; row < rows; ++row) {
+    for (size_t draw = 0; 4 * draw < layer.outputs(); ++draw) drop(row, draw);
+  }
+}
+
+// A dropped unit is zero, like one that the ReLU shut.
+PSCTL_VECTORIZED void ReluBackward(const float* __restrict y, float kept_scale,
+                                   std::span<float> dy) {
+  float* __restrict gradient = dy.data();
+  for (size_t i = 0; i < dy.size(); ++i) {
+    const float scaled = gradient[i] * kept_scale;
+    gradient[i] = y[i] > 0 ? scaled : 0;
+  }
+}
+
+}  // namespace
+
+const float* Mlp::Forward(const float* weights, size_t rows, const float* x, const Dropout& dropout,
+                          bool training) {
+  kept_scale_ = 1 / (1 - dropout.rate);
+  levels_[0].sparsity.Fill(rows, layers_[0].inputs());
+  levels_[0].values = x;
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    const LinearShape& layer = layers_[i];
+    Level& y = levels_[i + 1];
+    y.plain.resize(rows * layer.outputs());
+    // A score must not depend on the other rows of its batch, even in its last digit.
+    if (!training) {
+      LinearForward(layer, weights, Activation::kRelu, rows, x, y.plain.data());
+      x = y.plain.data();
+      continue;
+    }
+    linear_.Forward(layer, weights, levels_[i].packed(), y.plain.data());
+    if (dropout.rate > 0) DropUnits(dropout, layer, rows, y.plain.data());
+    y.sparsity.Fit(y.plain.data(), rows, layer.outputs());
+    y.values = y.sparsity.Pack(y.plain, &y.buffer).data();
+  }
+  return levels_.back().plain.data();
+}
+
+std::span<float> Mlp::Backward(const float* weights, std::span<float> dy, float* gradients,
+                               bool wants_input) {
+  // No gradient passes a unit that did not fire, so each has the pattern of its layer's output.
+  dy = levels_.back().sparsity.Pack(dy, &deltas_[layers_.size() % 2]);
+  for (size_t i = layers_.size(); i-- > 0;) {
+    const Level& x = levels_[i];
+    const Level& y = levels_[i + 1];
+    ReluBackward(y.values, kept_scale_, dy);
+    const Packed packed = {y.sparsity, dy.data()};
+    if (gradients != nullptr) linear_.WeightGradients(layers_[i], x.packed(), packed, gradients);
+    if (i == 0 && !wants_input) return {};
+    dy = {AtLeast(x.sparsity.packed_size(), &deltas_[i % 2]), x.sparsity.packed_size()};
+    linear_.InputGradient(layers_[i], weights, x.sparsity, packed, dy.data());
+  }
+  return dy;
+}
+
+}  // namespace psctl
