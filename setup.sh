@@ -19,7 +19,7 @@ usage: ./setup.sh COMMAND
   fuzz      run each parser under libFuzzer, for 60 seconds or as many as follow
   peers     check the models and the client against PyTorch, and reports against TensorBoard and scikit-learn
   clients   check scores through ONNX Runtime, and Triton's client; and KServe's if `kserve` follows
-  paddle    import tables that PaddlePaddle trains and saves, and compare every value
+  paddle    check imported tables, accessors, cvm and data_norm against PaddlePaddle
   bench     compare speed and accuracy with PyTorch, PaddlePaddle and Vowpal Wabbit; see its --help
   bench-serving  compare a prediction server with ONNX Runtime, and time its updates
 END
@@ -169,6 +169,8 @@ case ${1:-} in
     prepare_paddle
     build/paddle/bin/python -B tests/crosscheck/paddle_tables.py build/paddle-tables
     PSCTL_PADDLE_TABLES=$PWD/build/paddle-tables build/tests/psctl_tests --gtest_filter='Paddle.*'
+    build/paddle/bin/python -B tests/crosscheck/paddle_operators.py build
+    build/paddle/bin/python -B tests/crosscheck/paddle_accessors.py build
     ;;
   bench)
     install time
