@@ -1,6 +1,7 @@
 #include "engine/base/file_system.h"
 
 #include <algorithm>
+#include <random>
 
 #include "engine/base/path.h"
 #include "engine/base/text.h"
@@ -65,13 +66,34 @@ Result<std::string> ReadFile(FileSystem& files, const std::string& path, size_t 
   }
 }
 
+std::string UnfinishedPath(const std::string& path) { return path + std::string(kUnfinished); }
+
+std::string UniqueUnfinishedPath(const std::string& path) {
+  std::random_device random;
+  return UnfinishedPath(fmt::format("{}.{:08x}{:08x}", path, random(), random()));
+}
+
+Status RenameDurably(FileSystem& files, const std::string& from, const std::string& to,
+                     bool* renamed) {
+  const Status status = files.Rename(from, to);
+  if (renamed != nullptr) *renamed = status.ok();
+  return status.ok() ? files.SyncDirectory(DirName(to)) : status;
+}
+
+Status CommitFile(FileSystem& files, const std::string& path) {
+  return RenameDurably(files, UnfinishedPath(path), path);
+}
+
+Status CommitDirectory(FileSystem& files, const std::string& unfinished, const std::string& path) {
+  PSCTL_TRY(files.SyncDirectory(unfinished));
+  return RenameDurably(files, unfinished, path);
+}
+
 Status WriteFileAtomically(FileSystem& files, const std::string& path, std::string_view contents) {
-  const std::string temporary = path + ".tmp";
-  PSCTL_ASSIGN(auto file, files.OpenOutput(temporary, FileSystem::Mode::kReplace));
+  PSCTL_ASSIGN(auto file, files.OpenOutput(UnfinishedPath(path), FileSystem::Mode::kReplace));
   PSCTL_TRY(file->Append(contents));
   PSCTL_TRY(file->Sync());
-  PSCTL_TRY(files.Rename(temporary, path));
-  return files.SyncDirectory(DirName(path));
+  return CommitFile(files, path);
 }
 
 Status MakeDirectories(FileSystem& files, const std::string& path) {

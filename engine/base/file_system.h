@@ -137,6 +137,31 @@ Result<std::string> RealPathIfPresent(FileSystem& files, const std::string& path
 // Returns a file's contents. Fails with kBadData if the file is longer than `max_bytes`.
 Result<std::string> ReadFile(FileSystem& files, const std::string& path, size_t max_bytes);
 
+// An atomic commit writes a file or directory under an unfinished name, syncs it, renames it, and
+// syncs the parent directory. After a crash, the final name has either its old contents or all of
+// the new ones.
+
+// The suffix of a file or directory that is still being written, or is being removed.
+inline constexpr std::string_view kUnfinished = ".tmp";
+
+// Returns the name under which to write `path` until it is committed.
+std::string UnfinishedPath(const std::string& path);
+
+// Like UnfinishedPath, but never returns the same name twice. So a process that was paused during
+// an earlier attempt cannot write into a later one.
+std::string UniqueUnfinishedPath(const std::string& path);
+
+// Renames `from` to `to`, and syncs their directory. A failure may come after the rename; a caller
+// that needs to know passes `renamed`. REQUIRES: both paths are in the same directory.
+Status RenameDurably(FileSystem& files, const std::string& from, const std::string& to,
+                     bool* renamed = nullptr);
+
+// Moves the file at UnfinishedPath(path) to `path`. REQUIRES: the file has been synced.
+Status CommitFile(FileSystem& files, const std::string& path);
+
+// Syncs the directory `unfinished` and moves it to `path`. REQUIRES: its files have been synced.
+Status CommitDirectory(FileSystem& files, const std::string& unfinished, const std::string& path);
+
 // After a crash, `path` holds either its old contents or all of `contents`.
 Status WriteFileAtomically(FileSystem& files, const std::string& path, std::string_view contents);
 

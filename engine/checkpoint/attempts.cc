@@ -79,12 +79,11 @@ Status RemoveEmptiedAttempt(FileSystem& files, const std::string& path) {
 Result<std::string> SetAttemptAside(FileSystem& files, const std::string& run) {
   PSCTL_ASSIGN(const std::vector<uint64_t> numbers, ListAttempts(files, run));
   std::string path = AttemptPath(run, numbers.empty() ? 1 : numbers.back() + 1);
-  const std::string unfinished = path + std::string(kUnfinished);
+  const std::string unfinished = UnfinishedPath(path);
   PSCTL_TRY(MakeDirectories(files, unfinished));
   PSCTL_TRY(WriteFileAtomically(files, JoinPath(unfinished, kRunMarkerName), kRunMarkerText));
   PSCTL_TRY(MoveAttempt(files, run, unfinished));
-  PSCTL_TRY(files.Rename(unfinished, path));
-  PSCTL_TRY(files.SyncDirectory(DirName(path)));
+  PSCTL_TRY(RenameDurably(files, unfinished, path));
   return path;
 }
 
@@ -103,8 +102,7 @@ Status RestoreAttempt(FileSystem& files, const std::string& run, uint64_t number
   const std::string path = AttemptPath(run, number);
   // Nobody may be training there.
   PSCTL_TRY(files.Lock(JoinPath(path, kRunMarkerName)).status());
-  PSCTL_TRY(files.Rename(path, path + std::string(kUnfinished)));
-  PSCTL_TRY(files.SyncDirectory(DirName(path)));
+  PSCTL_TRY(RenameDurably(files, path, UnfinishedPath(path)));
   return RecoverAttempts(files, run);
 }
 

@@ -1,7 +1,6 @@
 #include "engine/checkpoint/run_directory.h"
 
 #include <algorithm>
-#include <random>
 
 #include "engine/base/path.h"
 #include "engine/base/text.h"
@@ -9,11 +8,6 @@
 
 namespace psctl {
 namespace {
-
-std::string UniqueUnfinishedPath(const std::string& checkpoint) {
-  std::random_device random;
-  return fmt::format("{}.{:08x}{:08x}{}", checkpoint, random(), random(), kUnfinished);
-}
 
 Status CheckNotForeign(FileSystem& files, const std::string& path) {
   // The marker is looked for last, because another process may be making the run at this moment.
@@ -102,8 +96,7 @@ Status RunDirectory::RemoveLeftovers() {
 // A rename, so that a crash cannot leave half a checkpoint under a good name.
 Status RunDirectory::Retire(const std::string& checkpoint) {
   PSCTL_TRY(CheckHeld());
-  PSCTL_TRY(files_->Rename(checkpoint, UniqueUnfinishedPath(checkpoint)));
-  return files_->SyncDirectory(DirName(checkpoint));
+  return RenameDurably(*files_, checkpoint, UniqueUnfinishedPath(checkpoint));
 }
 
 // Metrics beside the untrained checkpoint are of passes that were never saved. Metrics without any
@@ -162,9 +155,7 @@ Status RunDirectory::Publish(const proto::Manifest& manifest) {
   PSCTL_TRY(CheckHeld());
   PSCTL_TRY(
       WriteMessageFile(*files_, JoinPath(unfinished, kManifestName), kManifestFile, manifest));
-  PSCTL_TRY(files_->SyncDirectory(unfinished));
-  PSCTL_TRY(files_->Rename(unfinished, path));
-  return files_->SyncDirectory(DirName(path));
+  return CommitDirectory(*files_, unfinished, path);
 }
 
 Status RunDirectory::Commit(proto::Manifest manifest, const WriteParts& write_parts) {
@@ -185,10 +176,8 @@ void RunDirectory::Abandon(uint64_t passes) {
 Status RunDirectory::Amend(const proto::Manifest& manifest) {
   PSCTL_TRY(CheckHeld());
   const std::string path = JoinPath(CheckpointPath(manifest.passes()), kManifestName);
-  const std::string unfinished = path + std::string(kUnfinished);
-  PSCTL_TRY(WriteMessageFile(*files_, unfinished, kManifestFile, manifest));
-  PSCTL_TRY(files_->Rename(unfinished, path));
-  return files_->SyncDirectory(DirName(path));
+  PSCTL_TRY(WriteMessageFile(*files_, UnfinishedPath(path), kManifestFile, manifest));
+  return CommitFile(*files_, path);
 }
 
 Status RunDirectory::Prune(size_t keep, const std::set<uint64_t>& spared) {
@@ -210,8 +199,7 @@ Result<std::string> RunDirectory::SetAside(const std::string& checkpoint, Aside 
     if (!taken) break;
     path = fmt::format("{}.{}{}", checkpoint, copy, suffix);
   }
-  PSCTL_TRY(files_->Rename(checkpoint, path));
-  PSCTL_TRY(files_->SyncDirectory(DirName(path)));
+  PSCTL_TRY(RenameDurably(*files_, checkpoint, path));
   return path;
 }
 

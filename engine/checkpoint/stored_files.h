@@ -14,9 +14,6 @@ inline constexpr std::string_view kManifestName = "MANIFEST";  // Of a checkpoin
 inline constexpr std::string_view kModelManifestName = "MODEL";
 inline constexpr std::string_view kDescriptionName = "model.json";  // Of an ONNX or text export.
 
-// Ends the name of what is being written or removed.
-inline constexpr std::string_view kUnfinished = ".tmp";
-
 // "table-ids.0" and "net-join.0". REQUIRES: `name` is a plain name.
 std::string TableFileName(const std::string& name, uint64_t number);
 std::string NetFileName(const std::string& name, uint64_t number);

@@ -6,7 +6,7 @@
 namespace psctl {
 namespace {
 
-constexpr std::string_view kUnfinishedManifest = "MODEL.tmp";
+std::string UnfinishedManifestName() { return UnfinishedPath(std::string(kModelManifestName)); }
 
 // Makes the directory, and returns a file number that nothing in it has.
 Result<uint64_t> PrepareDirectory(FileSystem& files, const std::string& directory) {
@@ -22,7 +22,7 @@ Result<uint64_t> PrepareDirectory(FileSystem& files, const std::string& director
   for (const std::string& name : names) {
     if (IsPartFileName(name)) {
       number = std::max(number, *ParseUnsigned(Split(name, '.')[1]) + 1);
-    } else if (name == kManifestName || (!model && name != kUnfinishedManifest)) {
+    } else if (name == kManifestName || (!model && name != UnfinishedManifestName())) {
       return InvalidArgument(
           "{}: this is neither empty nor a model in that format (it has {}); choose another --to",
           directory, Quote(name));
@@ -48,7 +48,7 @@ class NativeWriter final : public ModelWriter {
   ~NativeWriter() override {
     if (in_place_) return;
     RemoveParts(Which::kOwn);
-    static_cast<void>(files_.Remove(PathOf(kUnfinishedManifest)));
+    static_cast<void>(files_.Remove(PathOf(UnfinishedManifestName())));
   }
 
   Status BeginTable(size_t table) override {
@@ -68,11 +68,11 @@ class NativeWriter final : public ModelWriter {
   Result<uint64_t> Finish() override {
     const std::string net = NetFileName(source_.job.phases[source_.phase].name, number_);
     PSCTL_ASSIGN(*manifest_.mutable_net(), WriteModelNet(files_, PathOf(net), source_.net));
-    PSCTL_TRY(WriteMessageFile(files_, PathOf(kUnfinishedManifest), kModelManifestFile, manifest_));
+    PSCTL_TRY(
+        WriteMessageFile(files_, PathOf(UnfinishedManifestName()), kModelManifestFile, manifest_));
     PSCTL_TRY(files_.SyncDirectory(directory_));
-    PSCTL_TRY(files_.Rename(PathOf(kUnfinishedManifest), PathOf(kModelManifestName)));
-    in_place_ = true;
-    PSCTL_TRY(files_.SyncDirectory(directory_));
+    PSCTL_TRY(RenameDurably(files_, PathOf(UnfinishedManifestName()), PathOf(kModelManifestName),
+                            &in_place_));
     RemoveParts(Which::kOthers);
     return ModelBytes(manifest_);
   }

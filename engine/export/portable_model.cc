@@ -179,7 +179,7 @@ PortableModel::~PortableModel() {
 }
 
 std::string PortableModel::UnfinishedPath(const std::string& name) const {
-  return JoinPath(options_.to, name).append(kUnfinished);
+  return psctl::UnfinishedPath(JoinPath(options_.to, name));
 }
 
 Result<std::unique_ptr<OutputFile>> PortableModel::Add(const std::string& name) {
@@ -231,8 +231,7 @@ Result<uint64_t> PortableModel::Finish() {
   for (const std::string& name : names) {
     PSCTL_ASSIGN(const FileInfo info, files_.Stat(UnfinishedPath(name)));
     bytes += info.bytes;
-    PSCTL_TRY(files_.Rename(UnfinishedPath(name), JoinPath(options_.to, name)));
-    PSCTL_TRY(files_.SyncDirectory(options_.to));
+    PSCTL_TRY(CommitFile(files_, JoinPath(options_.to, name)));
   }
   return bytes;
 }

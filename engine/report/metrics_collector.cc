@@ -114,8 +114,7 @@ Status MetricsCollector::WriteDump() {
   if (dump_path_.empty()) return {};
   if (dump_ == nullptr) {
     PSCTL_TRY(MakeDirectories(files_, DirName(dump_path_)));
-    PSCTL_ASSIGN(dump_, files_.OpenOutput(dump_path_ + std::string(kUnfinished),
-                                          FileSystem::Mode::kReplace));
+    PSCTL_ASSIGN(dump_, files_.OpenOutput(UnfinishedPath(dump_path_), FileSystem::Mode::kReplace));
     PSCTL_TRY(dump_->Append(DumpHeader(job_)));
   }
   return dump_->Append(std::exchange(dump_text_, {}));
@@ -176,8 +175,7 @@ Result<std::vector<Report>> MetricsCollector::Finish(const Report& common) {
   if (group_.rank() > 0) return std::vector<Report>();
   if (dump_ != nullptr) {
     PSCTL_TRY(dump_->Sync());
-    PSCTL_TRY(files_.Rename(dump_path_ + std::string(kUnfinished), dump_path_));
-    PSCTL_TRY(files_.SyncDirectory(DirName(dump_path_)));
+    PSCTL_TRY(CommitFile(files_, dump_path_));
   }
   std::vector<Report> reports(job_.heads.size(), common);
   for (size_t head = 0; head < reports.size(); ++head) {

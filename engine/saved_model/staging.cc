@@ -1,7 +1,5 @@
 #include "engine/saved_model/staging.h"
 
-#include <random>
-
 #include "engine/base/path.h"
 #include "engine/checkpoint/run_directory.h"
 #include "engine/saved_model/pins.h"
@@ -35,11 +33,6 @@ Staging::Staging(FileSystem& files, const std::string& run)
 
 std::string Staging::PathOf(VersionName name) const { return JoinPath(folder_, name.ToString()); }
 
-std::string Staging::NewStagedPath(VersionName name) const {
-  std::random_device random;
-  return fmt::format("{}.{:08x}{:08x}{}", PathOf(name), random(), random(), kUnfinished);
-}
-
 void Staging::RemoveStaged(const std::string& staged) {
   Status status = RemoveMatching(files_, staged, IsVersionFile);
   if (!status.ok()) postponed_ = std::move(status);
@@ -48,15 +41,15 @@ void Staging::RemoveStaged(const std::string& staged) {
 Result<std::string> Staging::Begin(VersionName name) {
   std::string& path = begun_[name.ToString()];
   if (!path.empty()) RemoveStaged(path);
-  path = NewStagedPath(name);
+  path = UniqueUnfinishedPath(PathOf(name));
   PSCTL_TRY(MakeDirectories(files_, path));
   return path;
 }
 
 Status Staging::MoveIntoPlace(const std::string& staged, VersionName name) {
-  PSCTL_TRY(files_.Rename(staged, PathOf(name)));
+  PSCTL_TRY(RenameDurably(files_, staged, PathOf(name)));
   begun_.erase(name.ToString());
-  return files_.SyncDirectory(folder_);
+  return {};
 }
 
 Status Staging::Release(VersionName name) {
@@ -127,12 +120,14 @@ Status Staging::Prune(size_t keep) {
     const VersionName name = versions[i];
     bool stays = is_parent || i + keep >= versions.size() || pinned->contains(name.number);
     if (!stays) {
-      const std::string staged = NewStagedPath(name);
-      if (Status renamed = files_.Rename(PathOf(name), staged); renamed.ok()) {
-        PSCTL_TRY(files_.SyncDirectory(folder_));
+      const std::string staged = UniqueUnfinishedPath(PathOf(name));
+      bool renamed = false;
+      const Status retired = RenameDurably(files_, PathOf(name), staged, &renamed);
+      if (renamed) {
+        PSCTL_TRY(retired);
         RemoveStaged(staged);
       } else {
-        postponed_ = std::move(renamed);
+        postponed_ = retired;
         stays = true;
       }
     }

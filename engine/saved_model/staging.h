@@ -40,7 +40,6 @@ class Staging {
   const Status& postponed() const { return postponed_; }
 
  private:
-  std::string NewStagedPath(VersionName name) const;
   Status MoveIntoPlace(const std::string& staged, VersionName name);
   Result<bool> IsRecorded(const std::string& staged, VersionName name, uint64_t id);
   Result<std::set<uint64_t>> FindPinned(VersionName newest);
