@@ -286,7 +286,7 @@ Status Client::Pull(const std::string& name, std::span<const uint64_t> keys, flo
   numbering_.Reset(keys.size());
   for (const uint64_t key : keys) numbering_.Add(key);
   floats_.resize(numbering_.size() * width);
-  RouteKeys(*channel_, numbering_.keys(), &routing_);
+  RouteKeys(channel_->servers(), numbering_.keys(), &routing_);
   PullRows(*channel_, table->index, numbering_.keys(), routing_, floats_);
   PSCTL_TRY(Settle(channel_->Drain()));
   PSCTL_TRY(CheckNotDiverged(floats_, name));
@@ -318,7 +318,7 @@ Status Client::Push(const std::string& name, std::span<const uint64_t> keys, con
   merged_.Merge(layout, {&push, 1});
   Request request;
   request.set_add_counts(true);
-  RouteKeys(*channel_, merged_.view().keys, &routing_);
+  RouteKeys(channel_->servers(), merged_.view().keys, &routing_);
   PushRows(*channel_, request, table->index, merged_.view(), routing_);
   return Settle(channel_->Drain());
 }

@@ -24,7 +24,7 @@ std::span<const uint64_t> GeoRows::PullMissing(Channel& channel, const TableStep
   for (const uint64_t key : step.keys()) numbers_.push_back(numbering_.Add(key));
   const auto missing = numbering_.keys().subspan(known);
   pulled_.resize(numbering_.size() * table_.pull_width());
-  RouteKeys(channel, missing, &routing_);
+  RouteKeys(channel.servers(), missing, &routing_);
   PullRows(channel, index_, missing, routing_,
            std::span(pulled_).subspan(known * table_.pull_width()));
   return missing;
@@ -91,7 +91,7 @@ void GeoRows::Send(Channel& channel, const proto::Request& request, float share)
     }
   }
   const auto trained = numbering_.keys().first(features_.size());
-  RouteKeys(channel, trained, &routing_);
+  RouteKeys(channel.servers(), trained, &routing_);
   PushRows(channel, request, index_, {trained, features_, inputs_, differences_}, routing_);
   numbering_.Reset(room_);
   pulled_.clear();

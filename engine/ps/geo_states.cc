@@ -26,7 +26,7 @@ void GeoStates::PullMissing(Channel& channel, std::span<const uint64_t> keys) {
     if (states_.Find(key, Mix(key)) == nullptr) keys_.push_back(key);
   }
   values_.resize(keys_.size() * width_);
-  RouteKeys(channel, keys_, &routing_);
+  RouteKeys(channel.servers(), keys_, &routing_);
   PullRowStates(channel, index_, keys_, routing_, values_);
 }
 
@@ -64,7 +64,7 @@ void GeoStates::PutBack(Channel& channel) {
     keys_.push_back(row->key);
     values_.insert(values_.end(), StateInRow(row), StateInRow(row) + width_);
   }
-  RouteKeys(channel, keys_, &routing_);
+  RouteKeys(channel.servers(), keys_, &routing_);
   PushRowStates(channel, index_, keys_, routing_, values_);
   keys_.clear();
   // Keeping none makes the next phase run start as it would after a resume.

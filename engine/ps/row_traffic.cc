@@ -2,45 +2,17 @@
 
 #include <algorithm>
 
-#include "engine/table/sharding.h"
-
 namespace psctl {
 namespace {
 
-// The keys of one frame: those at `positions`, or, without positions, those from `first` on.
-struct Part {
-  // Copies their rows of `from`, which has one for each of `keys` keys, and returns the end.
-  template <typename T>
-  char* Gather(std::span<const T> from, size_t keys, char* to) const {
-    const size_t width = from.size() / keys;
-    T* out = reinterpret_cast<T*>(to);
-    if (positions == nullptr) {
-      out = std::copy_n(from.data() + first * width, count * width, out);
-    } else {
-      for (size_t i = 0; i < count; ++i) {
-        out = std::copy_n(from.data() + positions[i] * width, width, out);
-      }
-    }
-    return reinterpret_cast<char*>(out);
-  }
-
-  size_t server;
-  const uint32_t* positions;
-  size_t first;
-  size_t count;
-};
-
+// Calls visit(server, subset) for each frame that the keys need.
 template <typename Visit>
 void ForEachFrame(size_t servers, size_t keys, std::span<const uint32_t> routing,
                   size_t bytes_per_key, Visit visit) {
   const size_t most = kMaxBodyBytes / bytes_per_key;
-  const bool routed = servers > 1;
-  for (size_t server = 0, first = 0; server < servers; ++server) {
-    for (const size_t end = routed ? routing[keys + server] : keys; first < end;) {
-      const size_t count = std::min(most, end - first);
-      visit(Part{server, routed ? &routing[first] : nullptr, first, count});
-      first += count;
-    }
+  for (size_t server = 0; server < servers; ++server) {
+    const KeySubset owned = KeySubset::OfOwner({server, servers}, keys, routing);
+    for (size_t done = 0; done < owned.count; done += most) visit(server, owned.Slice(done, most));
   }
 }
 
@@ -54,31 +26,15 @@ void PullByKey(Channel& channel, proto::Request::Op op, size_t table,
   request.set_op(op);
   request.set_target(static_cast<uint32_t>(table));
   ForEachFrame(channel.servers(), keys.size(), routing, std::max(row_bytes, sizeof(uint64_t)),
-               [&](const Part& part) {
+               [&](size_t server, const KeySubset& part) {
                  request.set_count(part.count);
                  float* to = rows.data() + (part.positions == nullptr ? part.first * width : 0);
-                 part.Gather(keys, keys.size(),
-                             channel.Send(part.server, request, part.count * sizeof(uint64_t),
-                                          {to, row_bytes, part.count, part.positions}));
+                 part.Gather(keys, channel.Send(server, request, part.count * sizeof(uint64_t),
+                                                {to, row_bytes, part.count, part.positions}));
                });
 }
 
 }  // namespace
-
-// With several servers, `routing` is the keys' positions grouped by server, and after them the end
-// of each group.
-void RouteKeys(const Channel& channel, std::span<const uint64_t> keys,
-               std::vector<uint32_t>* routing) {
-  const size_t servers = channel.servers();
-  if (servers == 1) return;
-  const auto owner = [&](size_t i) { return Partition::OwnerOfShard(ShardOf(keys[i]), servers); };
-  routing->assign(keys.size() + servers, 0);
-  const std::span<uint32_t> next = std::span(*routing).last(servers);
-  for (size_t i = 0; i < keys.size(); ++i) ++next[owner(i)];
-  uint32_t begin = 0;
-  for (uint32_t& count : next) begin += std::exchange(count, begin);
-  for (size_t i = 0; i < keys.size(); ++i) (*routing)[next[owner(i)]++] = static_cast<uint32_t>(i);
-}
 
 void PullRows(Channel& channel, size_t table, std::span<const uint64_t> keys,
               std::span<const uint32_t> routing, std::span<float> rows) {
@@ -97,11 +53,12 @@ void PushRowStates(Channel& channel, size_t table, std::span<const uint64_t> key
   proto::Request request;
   request.set_op(proto::Request::PUSH_ROW_STATES);
   request.set_target(static_cast<uint32_t>(table));
-  ForEachFrame(channel.servers(), keys.size(), routing, record_bytes, [&](const Part& part) {
-    request.set_count(part.count);
-    char* body = channel.Send(part.server, request, part.count * record_bytes, {});
-    part.Gather(states, keys.size(), part.Gather(keys, keys.size(), body));
-  });
+  ForEachFrame(channel.servers(), keys.size(), routing, record_bytes,
+               [&](size_t server, const KeySubset& part) {
+                 request.set_count(part.count);
+                 char* body = channel.Send(server, request, part.count * record_bytes, {});
+                 part.Gather(states, part.Gather(keys, body));
+               });
 }
 
 void PushRows(Channel& channel, proto::Request request, size_t table, const PushView& push,
@@ -113,14 +70,11 @@ void PushRows(Channel& channel, proto::Request request, size_t table, const Push
                               keys;
   request.set_op(proto::Request::PUSH_ROWS);
   request.set_target(static_cast<uint32_t>(table));
-  ForEachFrame(channel.servers(), keys, routing, record_bytes, [&](const Part& part) {
-    request.set_count(part.count);
-    char* body = channel.Send(part.server, request, part.count * record_bytes, {});
-    body = part.Gather(push.keys, keys, body);
-    body = part.Gather(push.inputs, keys, body);
-    body = part.Gather(push.gradients, keys, body);
-    part.Gather(push.features, keys, body);
-  });
+  ForEachFrame(channel.servers(), keys, routing, record_bytes,
+               [&](size_t server, const KeySubset& part) {
+                 request.set_count(part.count);
+                 part.PackPush(push, channel.Send(server, request, part.count * record_bytes, {}));
+               });
 }
 
 }  // namespace psctl

@@ -5,13 +5,12 @@
 #include <vector>
 
 #include "engine/ps/channel.h"
-#include "engine/table/sparse_push.h"
+#include "engine/table/key_routing.h"
 
 namespace psctl {
 
-// Finds each key's server. Those below need that, unchanged until the channel has drained.
-void RouteKeys(const Channel& channel, std::span<const uint64_t> keys,
-               std::vector<uint32_t>* routing);
+// `routing` is from RouteKeys, for channel.servers() owners. It must stay unchanged until the
+// channel has drained.
 
 void PullRows(Channel& channel, size_t table, std::span<const uint64_t> keys,
               std::span<const uint32_t> routing, std::span<float> rows);

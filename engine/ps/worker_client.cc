@@ -16,7 +16,7 @@ class WorkerClient final : public Parameters {
     SendLaggingRows();
     for (size_t index = 0; index < step->tables.size(); ++index) {
       TableStep& table = step->tables[index];
-      RouteKeys(*channel_, table.keys(), &table.routing);
+      RouteKeys(channel_->servers(), table.keys(), &table.routing);
       PullRows(*channel_, index, table.keys(), table.routing, table.rows);
     }
     return channel_->Flush();
@@ -96,7 +96,7 @@ class WorkerClient final : public Parameters {
     for (size_t index = 0; index < held_rows_.size(); ++index) {
       const PushView all = held_rows_[index].view();
       merged_.Merge(job_.tables[index].accessor->layout(), {&all, 1});
-      RouteKeys(*channel_, merged_.view().keys, &routing_);
+      RouteKeys(channel_->servers(), merged_.view().keys, &routing_);
       SendRows(held_request_, index, merged_.view(), routing_);
       held_rows_[index].Clear();
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/bytes.h"
+#include "engine/table/key_routing.h"
 
 namespace psctl {
 namespace {
@@ -24,17 +25,10 @@ class PackedPushes {
     AtLeast(Total(sizes_) / sizeof(uint64_t), &words_);
   }
 
-  // REQUIRES: Expect was given their sizes.
-  void Fill(std::span<const PushView> pushes) {
+  // Packs subsets[i] of `push` as push i. REQUIRES: Expect was given the subsets' counts.
+  void Fill(const PushView& push, std::span<const KeySubset> subsets) {
     char* packed = data();
-    for (size_t i = 0; i < pushes.size(); packed += sizes_[i++]) {
-      const auto& [keys, features, inputs, gradients] = pushes[i];
-      char* to = packed;
-      for (const std::string_view bytes :
-           {AsBytes(keys), AsBytes(inputs), AsBytes(gradients), AsBytes(features)}) {
-        to = std::copy(bytes.begin(), bytes.end(), to);
-      }
-    }
+    for (size_t i = 0; i < subsets.size(); packed += sizes_[i++]) subsets[i].PackPush(push, packed);
   }
 
   // Valid until the next call.
@@ -68,7 +62,8 @@ class Strategy : public PlacedTable {
     const size_t count = own.keys.size();
     PSCTL_TRY(ranks_.GatherCounts(count, &counts_));
     out_.Expect({&count, 1});
-    out_.Fill({&own, 1});
+    const KeySubset all = KeySubset::All(count);
+    out_.Fill(own, {&all, 1});
     in_.Expect(counts_);
     return ranks_.AllGather(out_.data(), in_.data(), in_.sizes());
   }
@@ -103,27 +98,22 @@ class Replicated final : public Strategy {
 
  private:
   Status SendToOwners(const PushView& own) {
-    by_owner_.resize(ranks_.size());
-    for (SparsePush& push : by_owner_) push.Clear();
-    for (size_t i = 0; i < own.keys.size(); ++i) {
-      const size_t owner = Partition::OwnerOfShard(ShardOf(own.keys[i]), by_owner_.size());
-      by_owner_[owner].Append(own.Record(table_.layout(), i));
-    }
-    views_.clear();
+    RouteKeys(ranks_.size(), own.keys, &routing_);
+    by_owner_.clear();
     sent_.clear();
-    for (const SparsePush& push : by_owner_) {
-      views_.push_back(push.view());
-      sent_.push_back(push.view().keys.size());
+    for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+      by_owner_.push_back(KeySubset::OfOwner({rank, ranks_.size()}, own.keys.size(), routing_));
+      sent_.push_back(by_owner_.back().count);
     }
     out_.Expect(sent_);
-    out_.Fill(views_);
+    out_.Fill(own, by_owner_);
     PSCTL_TRY(ranks_.ExchangeCounts(sent_, &counts_));
     in_.Expect(counts_);
     return ranks_.AllToAll(out_.data(), out_.sizes(), in_.data(), in_.sizes());
   }
 
-  std::vector<SparsePush> by_owner_;
-  std::vector<PushView> views_;
+  std::vector<uint32_t> routing_;
+  std::vector<KeySubset> by_owner_;
   std::vector<size_t> sent_;
 };
 

@@ -87,13 +87,12 @@ Status Stepper::Push(size_t phase) {
   if (spec.trains_dense) PSCTL_TRY(PushNet(phase, moment));
   for (size_t index = 0; index < tables_.size(); ++index) {
     if (spec.pushes[index] == Phase::Push::kNone) continue;
-    views_.clear();
     for (const WorkerSlot& slot : slots_) {
-      if (slot.pushed->batch.count > 0) views_.push_back(slot.pushed->tables[index].push());
+      if (slot.pushed->batch.count > 0) merger_.Add(slot.pushed->tables[index].push());
     }
-    if (views_.size() != 1) merged_.Merge(store_.table(index).layout(), views_);
-    PSCTL_TRY(tables_[index]->Push(views_.size() == 1 ? views_[0] : merged_.view(), moment,
-                                   spec.pushes[index] == Phase::Push::kGradientsAndCounts));
+    const PushView push = merger_.Finish(store_.table(index).layout());
+    PSCTL_TRY(
+        tables_[index]->Push(push, moment, spec.pushes[index] == Phase::Push::kGradientsAndCounts));
   }
   return {};
 }

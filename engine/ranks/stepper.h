@@ -46,8 +46,7 @@ class Stepper {
   std::vector<WorkerSlot> slots_;
 
   std::vector<TableStep*> parts_;
-  std::vector<PushView> views_;
-  SparsePush merged_;
+  PushMerger merger_;
   DenseValues sums_;
 };
 

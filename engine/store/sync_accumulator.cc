@@ -33,14 +33,11 @@ void SyncAccumulator::HoldNormStats(size_t worker, size_t phase, size_t first,
 }
 
 Status SyncAccumulator::ApplyRows(size_t phase, size_t table, const psctl_step& step) {
-  views_.clear();
-  for (const Held& held : workers_) {
-    if (!held.tables[table].view().keys.empty()) views_.push_back(held.tables[table].view());
-  }
-  if (views_.empty()) return {};
-  if (views_.size() > 1) merged_.Merge(store_.table(table).layout(), views_);
+  for (const Held& held : workers_) merger_.Add(held.tables[table].view());
+  const PushView push = merger_.Finish(store_.table(table).layout());
+  if (push.keys.empty()) return {};
   const bool counts = store_.job().phases[phase].pushes[table] == Phase::Push::kGradientsAndCounts;
-  return store_.table(table).Push(views_.size() > 1 ? merged_.view() : views_[0], step, counts);
+  return store_.table(table).Push(push, step, counts);
 }
 
 Status SyncAccumulator::ApplyDense(size_t phase, const psctl_step& step, size_t examples) {

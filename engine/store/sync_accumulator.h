@@ -33,8 +33,7 @@ class SyncAccumulator {
 
   Store& store_;
   std::vector<Held> workers_;
-  std::vector<PushView> views_;
-  SparsePush merged_;
+  PushMerger merger_;
 };
 
 }  // namespace psctl

@@ -62,4 +62,14 @@ void SparsePush::Merge(const RowLayout& layout, std::span<const PushView> pushes
   gradients_.resize(keys_.size() * width);
 }
 
+PushView PushMerger::Finish(const RowLayout& layout) {
+  PushView result = pushes_.empty() ? PushView() : pushes_[0];
+  if (pushes_.size() > 1) {
+    merged_.Merge(layout, pushes_);
+    result = merged_.view();
+  }
+  pushes_.clear();
+  return result;
+}
+
 }  // namespace psctl

@@ -21,12 +21,6 @@ struct PushView {
   static PushView Take(const RowLayout& layout, size_t count, ArrayReader* arrays);
   static size_t RecordBytes(const RowLayout& layout);
 
-  PushView Record(const RowLayout& layout, size_t i) const {
-    return {keys.subspan(i, 1), features.subspan(i, 1),
-            inputs.subspan(i * layout.inputs.size(), layout.inputs.size()),
-            gradients.subspan(i * layout.weight_width(), layout.weight_width())};
-  }
-
   std::span<const uint64_t> keys;
   std::span<const uint32_t> features;
   std::span<const double> inputs;
@@ -59,6 +53,24 @@ class SparsePush {
   std::vector<double> inputs_;
   std::vector<float> gradients_;
   KeyNumbering numbering_;
+};
+
+// Merges the pushes that several workers have made to one table in a synchronous step. It copies
+// nothing if only one of them has keys.
+class PushMerger {
+ public:
+  // Adds the next worker's push, whose arrays must stay valid while the merged push is in use.
+  void Add(const PushView& push) {
+    if (!push.keys.empty()) pushes_.push_back(push);
+  }
+
+  // Returns the merge of the pushes that were added since the last call, taken in that order. It is
+  // valid until the next call.
+  PushView Finish(const RowLayout& layout);
+
+ private:
+  std::vector<PushView> pushes_;
+  SparsePush merged_;
 };
 
 }  // namespace psctl
