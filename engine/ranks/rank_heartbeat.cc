@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/rpc/wire_status.h"
+
 namespace psctl {
 namespace {
 
@@ -32,8 +34,8 @@ Status RankHeartbeat::CheckAlive() const {
 Status RankHeartbeat::End(const Status& outcome) {
   std::unique_lock lock(mutex_);
   ended_ = true;
-  if (world_.rank() != 0) Tell(Kind::kEnded, outcome);
-  if (!outcome.ok()) RecordFailure(Kind::kFailed, outcome);
+  if (world_.rank() != 0) Tell(Note::ENDED, outcome);
+  if (!outcome.ok()) RecordFailure(Note::FAILED, outcome);
   changed_.wait(lock, [this] { return closed_; });
   return failure_;
 }
@@ -43,11 +45,11 @@ void RankHeartbeat::Run(const std::stop_token& stop) {
   for (; !stop.stop_requested(); std::this_thread::sleep_for(kTick)) {
     const std::lock_guard lock(mutex_);
     if (const Status status = Advance(kTick.count()); !status.ok()) {
-      RecordFailure(Kind::kLost, status);
+      RecordFailure(Note::LOST, status);
     }
     const auto ended = [](const Peer& peer) { return peer.ended; };
     if (ended_ && (!loss_.ok() || std::all_of(peers_.begin(), peers_.end(), ended))) {
-      if (world_.rank() == 0) Tell(Kind::kClosed);
+      if (world_.rank() == 0) Tell(Note::CLOSED);
       closed_ = true;
       return changed_.notify_all();
     }
@@ -57,12 +59,14 @@ void RankHeartbeat::Run(const std::stop_token& stop) {
 Status RankHeartbeat::Advance(double seconds) {
   if ((beat_seconds_ += seconds) >= deadline_.beat() && loss_.ok()) {
     beat_seconds_ = 0;
-    Tell(Kind::kBeat);
+    Tell(Note::BEAT);
   }
   for (;;) {
-    PSCTL_ASSIGN(const std::optional<MpiWorld::Note> note, world_.Receive());
-    if (!note) break;
-    HandleNote(*note);
+    PSCTL_ASSIGN(const std::optional<MpiWorld::Note> received, world_.Receive());
+    if (!received) break;
+    Note note;
+    if (!note.ParseFromString(received->text)) return Failed("a rank's note cannot be parsed");
+    HandleNote(received->from, note);
   }
   for (Peer& peer : peers_) {
     if ((peer.silent_seconds += seconds) < deadline_.seconds) continue;
@@ -71,17 +75,17 @@ Status RankHeartbeat::Advance(double seconds) {
   return {};
 }
 
-void RankHeartbeat::HandleNote(const MpiWorld::Note& note) {
-  Peer& peer = peers_[world_.rank() == 0 ? note.from - 1 : 0];
+void RankHeartbeat::HandleNote(size_t from, const Note& note) {
+  Peer& peer = peers_[world_.rank() == 0 ? from - 1 : 0];
   peer.silent_seconds = 0;
-  const auto kind = static_cast<Kind>(note.text.at(0));
-  const Status status(static_cast<Status::Code>(note.text.at(1)), note.text.substr(2));
-  if (kind == Kind::kEnded || kind == Kind::kClosed) peer.ended = true;
-  if (!status.ok()) RecordFailure(kind == Kind::kLost ? kind : Kind::kFailed, status);
+  const Note::Kind kind = note.kind();
+  const Status status = StatusOf(note);
+  if (kind == Note::ENDED || kind == Note::CLOSED) peer.ended = true;
+  if (!status.ok()) RecordFailure(kind == Note::LOST ? kind : Note::FAILED, status);
 }
 
-void RankHeartbeat::RecordFailure(Kind kind, const Status& failure) {
-  Status& known = kind == Kind::kLost ? loss_ : failure_;
+void RankHeartbeat::RecordFailure(Note::Kind kind, const Status& failure) {
+  Status& known = kind == Note::LOST ? loss_ : failure_;
   if (!known.ok()) return;
   known = failure;
   if (failure_.ok()) failure_ = failure;
@@ -89,9 +93,12 @@ void RankHeartbeat::RecordFailure(Kind kind, const Status& failure) {
   if (world_.rank() == 0) Tell(kind, failure);
 }
 
-void RankHeartbeat::Tell(Kind kind, const Status& status) {
-  const std::string text =
-      std::string{static_cast<char>(kind), static_cast<char>(status.code())} + status.message();
+void RankHeartbeat::Tell(Note::Kind kind, const Status& status) {
+  constexpr size_t kFramingBytes = 8;  // The fields' tags, the kind, the code and the length.
+  Note note;
+  note.set_kind(kind);
+  SetStatus(status, &note, MpiWorld::kMaxNoteBytes - kFramingBytes);
+  const std::string text = note.SerializeAsString();
   // A note that cannot be sent shows as silence.
   for (const Peer& peer : peers_) static_cast<void>(world_.Send(peer.rank, text));
 }

@@ -9,6 +9,7 @@
 
 #include "engine/collective/mpi_world.h"
 #include "engine/membership/deadline.h"
+#include "engine/ranks/heartbeat.pb.h"
 
 namespace psctl {
 
@@ -30,7 +31,7 @@ class RankHeartbeat {
   Status End(const Status& outcome);
 
  private:
-  enum class Kind : char { kBeat, kEnded, kFailed, kLost, kClosed };
+  using Note = proto::RankNote;
 
   struct Peer {
     size_t rank;
@@ -42,9 +43,9 @@ class RankHeartbeat {
 
   // These need the mutex.
   Status Advance(double seconds);
-  void HandleNote(const MpiWorld::Note& note);
-  void RecordFailure(Kind kind, const Status& failure);
-  void Tell(Kind kind, const Status& status = {});
+  void HandleNote(size_t from, const Note& note);
+  void RecordFailure(Note::Kind kind, const Status& failure);
+  void Tell(Note::Kind kind, const Status& status = {});
 
   MpiWorld& world_;
   const Deadline deadline_;

@@ -7,9 +7,9 @@ namespace psctl {
 
 // Truncates the status message so that it fits in a frame's header.
 template <typename Message>
-void SetStatus(const Status& status, Message* message) {
+void SetStatus(const Status& status, Message* message, size_t max_bytes = kMaxHeaderBytes / 2) {
   message->set_code(static_cast<uint32_t>(status.code()));
-  message->set_message(status.message().substr(0, kMaxHeaderBytes / 2));
+  message->set_message(status.message().substr(0, max_bytes));
 }
 
 template <typename Message>
