@@ -98,18 +98,22 @@ Result<bool> Client::BeginInit() {
   }
 }
 
+Result<MembershipClient::Admission> Client::Join() {
+  PSCTL_ASSIGN(auto joined, membership_->Join([this] { return stop_waiting_.exchange(false); }));
+  if (!joined) return Failed("the job has ended");
+  return std::move(*joined);
+}
+
 Result<bool> Client::Enter() {
-  PSCTL_ASSIGN(const auto admission,
-               membership_->Join([this] { return stop_waiting_.exchange(false); }));
-  if (!admission) return Failed("the job has ended");
-  generation_ = admission->cluster.generation;
-  PSCTL_ASSIGN(channel_, Channel::Open(admission->cluster));
+  PSCTL_ASSIGN(const auto admission, Join());
+  generation_ = admission.cluster.generation;
+  PSCTL_ASSIGN(channel_, Channel::Open(admission.cluster));
   Request request;
   request.set_op(Request::DESCRIBE);
   PSCTL_ASSIGN(const std::vector<proto::Reply> replies, channel_->AskAll(request));
   for (size_t server = 0; server < replies.size(); ++server) {
-    PSCTL_TRY(CheckAlike(replies[0], replies[server], server, admission->prepares));
-    if (admission->prepares || replies[server].generation() == generation_) {
+    PSCTL_TRY(CheckAlike(replies[0], replies[server], server, admission.prepares));
+    if (admission.prepares || replies[server].generation() == generation_) {
       continue;
     }
     // The others' shares are of no use without this one's, so all go back to the checkpoint.
@@ -128,7 +132,7 @@ Result<bool> Client::Enter() {
     }
     tables_.emplace(described.name(), Table{tables_.size(), layout});
   }
-  if (!admission->prepares) {
+  if (!admission.prepares) {
     Adopt(first.setup());
     return false;
   }
@@ -150,10 +154,8 @@ Result<bool> Client::Enter() {
 // servers. Joining again waits for that, since server 0 answers calls in order.
 Status Client::ReportReady() {
   membership_->Ready();
-  PSCTL_ASSIGN(const auto admission,
-               membership_->Join([this] { return stop_waiting_.exchange(false); }));
-  if (!admission) return Failed("the job has ended");
-  if (admission->cluster.generation == generation_) return {};
+  PSCTL_ASSIGN(const auto admission, Join());
+  if (admission.cluster.generation == generation_) return {};
   return Unavailable("the servers were lost while this client prepared them");
 }
 

@@ -46,6 +46,8 @@ class Client {
     size_t count;
   };
 
+  // Waits to be admitted to a generation. Fails if the job has ended.
+  Result<MembershipClient::Admission> Join();
   Result<bool> Enter();
   Status Prepare(const proto::Setup& setup);
   Status ReportReady();

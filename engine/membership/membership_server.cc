@@ -85,10 +85,10 @@ Status MembershipServer::OnFrame(Link* link, const Frame& frame) {
   return {};
 }
 
-Status MembershipServer::CheckHello(const Call& hello, std::string_view settings) const {
+Status MembershipServer::CheckHello(const Call& hello) const {
   if (hello.is_client() != job_.is_updater) {
     return InvalidArgument(
-        "{}", job_.is_updater
+        "{}", !hello.is_client()
                   ? "this server's job has [updater], so it serves only the client library"
                   : "the client library needs servers whose job has [updater]");
   }
@@ -96,13 +96,33 @@ Status MembershipServer::CheckHello(const Call& hello, std::string_view settings
     return InvalidArgument("this is server {} of {}, not {} of {}; give all the same addresses",
                            partition_.index, partition_.count, hello.server(), hello.servers());
   }
-  if (job_.is_updater) return {};
+  return {};
+}
+
+Status MembershipServer::AdmitTrainer(Link* link, const Call& hello, std::string_view settings) {
   if (hello.trainers() > ClusterSpec::kMaxProcesses || hello.rank() >= hello.trainers() ||
       (hello.trainers() != trainers_.size() && stats_.members > 0)) {
     return InvalidArgument("the job has {} trainers, so there is no trainer {} of {}",
                            trainers_.size(), hello.rank(), hello.trainers());
   }
-  return CheckSameSettings(Peer::kServer, job_, settings, fmt::format("trainer {}", hello.rank()));
+  const size_t rank = hello.rank();
+  PSCTL_TRY(CheckSameSettings(Peer::kServer, job_, settings, fmt::format("trainer {}", rank)));
+  // A server that stands alone learns from the first trainer how many there are.
+  trainers_.resize(hello.trainers());
+  silent_seconds_.resize(hello.trainers());
+  if (Link* holder = trainers_[rank]; holder != nullptr) {
+    if (members_[holder].process != hello.process()) {
+      return Unavailable("another process is trainer {}", rank);
+    }
+    Remove(holder, Unavailable("it has connected again"));
+  }
+  processes_.resize(hello.trainers());
+  const uint64_t earlier = std::exchange(processes_[rank], hello.process());
+  if (earlier != 0 && earlier != hello.process()) replaced_.push_back(earlier);
+  if (replaced_.size() > kMaxReplaced) replaced_.pop_front();
+  trainers_[rank] = link;
+  silent_seconds_[rank] = 0;
+  return {};
 }
 
 Status MembershipServer::Admit(Link* link, const Call& hello, std::string_view settings) {
@@ -110,40 +130,27 @@ Status MembershipServer::Admit(Link* link, const Call& hello, std::string_view s
       (hello.rank() >= processes_.size() || processes_[hello.rank()] != hello.process())) {
     return Unavailable("its job has ended");
   }
-  PSCTL_TRY(CheckHello(hello, settings));
-  const size_t rank = hello.rank();
-  if (!job_.is_updater) {
-    // A standalone server learns the number of trainers from the first trainer's HELLO.
-    trainers_.resize(hello.trainers());
-    silent_seconds_.resize(hello.trainers());
-    if (Link* holder = trainers_[rank]; holder != nullptr) {
-      if (members_[holder].process != hello.process()) {
-        return Unavailable("another process is trainer {}", rank);
-      }
-      Remove(holder, Unavailable("it has connected again"));
-    }
-    processes_.resize(hello.trainers());
-    const uint64_t earlier = std::exchange(processes_[rank], hello.process());
-    if (earlier != 0 && earlier != hello.process()) replaced_.push_back(earlier);
-    if (replaced_.size() > kMaxReplaced) replaced_.pop_front();
-    trainers_[rank] = link;
-    silent_seconds_[rank] = 0;
+  PSCTL_TRY(CheckHello(hello));
+  Member member = {.admitted = true, .process = hello.process()};
+  if (!hello.is_client()) {
+    PSCTL_TRY(AdmitTrainer(link, hello, settings));
+    member.rank = hello.rank();
   }
-  members_[link] = {.admitted = true, .rank = rank, .process = hello.process()};
+  members_[link] = member;
   ++stats_.members;
   return {};
 }
 
 void MembershipServer::Handle(Link* link, Member& member, const Call& call) {
   member.silent_seconds = 0;
-  if (!job_.is_updater) silent_seconds_[member.rank] = 0;
+  if (member.rank) silent_seconds_[*member.rank] = 0;
   switch (call.kind()) {
     case Call::BEAT:
       return Tell(link, Notice::BEAT, {Status::Code::kOk, Absent(0)});
     case Call::END:
-      if (job_.is_updater) return;
+      if (!member.rank) return;
       SetOutcome(StatusOf(call));
-      processes_[member.rank] = 0;
+      processes_[*member.rank] = 0;
       return Tell(link, Notice::FAREWELL);
     case Call::READY:
       if (link == preparer_ && stage_ == Stage::kPreparing) stage_ = Stage::kRunning;
@@ -151,9 +158,8 @@ void MembershipServer::Handle(Link* link, Member& member, const Call& call) {
     case Call::JOIN:
     case Call::LEAVE:
       member.waiting = false;
-      // Clients may come and go, but every step needs every trainer, so a trainer that leaves or
-      // rejoins ends the generation.
-      if (!job_.is_updater || (link == preparer_ && stage_ == Stage::kPreparing) ||
+      // Clients come and go, but a trainer is part of every step.
+      if (member.rank || (link == preparer_ && stage_ == Stage::kPreparing) ||
           call.generation() == generation_) {
         EndGeneration(call.message());
       }
@@ -177,8 +183,8 @@ void MembershipServer::Advance() {
   const auto waits = [](const auto& entry) { return entry.second.waiting; };
   const auto waiting = static_cast<size_t>(std::count_if(members_.begin(), members_.end(), waits));
   if (waiting == 0 || waiting < trainers_.size()) return;
-  preparer_ =
-      job_.is_updater ? std::find_if(members_.begin(), members_.end(), waits)->first : trainers_[0];
+  preparer_ = trainers_.empty() ? std::find_if(members_.begin(), members_.end(), waits)->first
+                                : trainers_[0];
   stage_ = Stage::kPreparing;
   generation_ = NextGeneration();
   members_[preparer_].waiting = false;
@@ -217,10 +223,9 @@ void MembershipServer::Remove(Link* link, const Status& reason) {
   if (entry.empty() || !entry.mapped().admitted) return;
   --stats_.members;
   changed_.notify_all();
-  if (!job_.is_updater) {
-    trainers_[entry.mapped().rank] = nullptr;
-    const std::string loss =
-        fmt::format("lost trainer {}: {}", entry.mapped().rank, reason.message());
+  if (const std::optional<size_t> rank = entry.mapped().rank) {
+    trainers_[*rank] = nullptr;
+    const std::string loss = fmt::format("lost trainer {}: {}", *rank, reason.message());
     EndGeneration(loss);
     // Only server 0 tells the members that a generation has ended, but every server stops serving
     // it once a trainer is lost.

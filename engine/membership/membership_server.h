@@ -43,7 +43,7 @@ class MembershipServer final : public Receiver {
 
   struct Member {
     bool admitted = false;
-    size_t rank = 0;
+    std::optional<size_t> rank = std::nullopt;  // A trainer has one, and a client does not.
     uint64_t process = 0;
     double silent_seconds = 0;
     uint64_t attempt = 0;
@@ -51,7 +51,8 @@ class MembershipServer final : public Receiver {
   };
 
   Status Admit(Link* link, const proto::Call& hello, std::string_view settings);
-  Status CheckHello(const proto::Call& hello, std::string_view settings) const;
+  Status CheckHello(const proto::Call& hello) const;
+  Status AdmitTrainer(Link* link, const proto::Call& hello, std::string_view settings);
   void Handle(Link* link, Member& member, const proto::Call& call);
   void Remove(Link* link, const Status& reason);
   void Advance();

@@ -114,13 +114,13 @@ void Server::Release(Request::Op op, const Status& outcome, May may) {
 }
 
 psctl_step Server::Moment() {
-  if (job().is_updater) return now_->store.Moment(++now_->updates);
+  if (now_->serves_clients()) return now_->store.Moment(++now_->updates);
   return now_->store.Moment(request_.step(), request_.rate_scale());
 }
 
 Status Server::Handle(Link* link, Peer& peer, std::string_view body) {
   if (IsWorkers(request_.op()) && !peer.worker &&
-      (!job().is_updater || request_.op() >= Request::END_STEP)) {
+      (!now_->serves_clients() || request_.op() >= Request::END_STEP)) {
     return Failed("only a worker may push");
   }
   switch (request_.op()) {
@@ -171,12 +171,12 @@ Status Server::Reset() {
   if (setup.workers() > kMaxWorkers || setup.trainers() > setup.workers()) {
     return InvalidArgument("a job may have at most {} workers in all", kMaxWorkers);
   }
-  if (job().is_updater != (setup.workers() == 0) || (job().is_updater && setup.sync())) {
-    return Malformed();
-  }
   std::vector<NetShape> shapes = options_.shapes;
   if (job().is_updater) {
+    if (setup.workers() > 0 || setup.sync()) return Malformed();
     PSCTL_ASSIGN(shapes.at(0), ShapeOfParameters(setup.parameters()));
+  } else if (setup.workers() == 0) {
+    return Malformed();
   }
   PSCTL_TRY(fence_.Begin(request_.generation()));
   for (auto& [link, peer] : peers_) {

@@ -50,6 +50,9 @@ class Server final : public Receiver {
   struct Generation {
     Generation(const Options& options, const proto::Request& reset, std::vector<NetShape> nets);
 
+    // True for an updater. Its clients push without joining, and the server numbers their steps.
+    bool serves_clients() const { return setup.workers() == 0; }
+
     const uint64_t number;
     const proto::Setup setup;
     const std::vector<NetShape> shapes;

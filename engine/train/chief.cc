@@ -4,9 +4,11 @@
 
 #include "engine/base/path.h"
 #include "engine/base/text.h"
+#include "engine/checkpoint/stored_id_counts.h"
 #include "engine/job/subsets.h"
 #include "engine/publish/gate.h"
 #include "engine/publish/retention.h"
+#include "engine/train/early_stopping.h"
 
 namespace psctl {
 namespace {
@@ -93,20 +95,33 @@ Status Chief::ShiftBiases(const std::vector<NetShape>& shapes, const std::vector
   return {};
 }
 
-Result<bool> Chief::Screen(const Pass& pass, const PassProfile& profile,
-                           proto::Manifest* manifest) {
+Status Chief::NoteDataProfile(const DataProfile& profile, bool complete) {
+  if (profile.rows() > 0) data_warnings_ = profile.Warnings();
+  if (complete) WarnOfData();
+  return {};
+}
+
+void Chief::WarnOfData() {
+  for (const std::string& warning : std::exchange(data_warnings_, {})) {
+    environment_.logger.Warning("data.train: " + warning);
+  }
+}
+
+Status Chief::Screen(const Pass& pass, const PassProfile& profile, proto::Manifest* manifest,
+                     bool* admitted) {
   const Period period = pass.end().period;
   proto::GateHistory* history = manifest->mutable_gate();
   const Gate::Screening screening =
       Gate(job_, history).Screen(profile, period.OverlapsAny(job_.publish->gate.accept));
   history->clear_rejection();
-  if (screening.faults.empty()) return true;
+  *admitted = !screening.rejected;
+  if (screening.faults.empty()) return {};
   const std::string split = job_.online ? SplitName(period.begin) : "";
   const std::string faults = DescribeFaults(manifest->passes(), split, screening.faults);
   if (!screening.rejected) {
     environment_.logger.Warning(faults +
                                 "; this has lasted or was accepted, so training takes it up");
-    return true;
+    return {};
   }
   history->set_rejection(faults);
   environment_.logger.Warning(faults + "; the gate rejects it, so it is not trained on");
@@ -116,15 +131,15 @@ Result<bool> Chief::Screen(const Pass& pass, const PassProfile& profile,
   rejection.pass = manifest->passes();
   rejection.fault = faults;
   rejection.rejected = true;
-  PSCTL_TRY(reporter_->Add(rejection));
-  return false;
+  return reporter_->Add(rejection);
 }
 
-void Chief::CheckModel(const psctl::Report& trained, const std::vector<Scores>& rescored,
-                       proto::Manifest* manifest) {
-  publisher_.NoteFaults(trained,
-                        Gate(job_, manifest->mutable_gate()).CheckModel(trained.scores, rescored));
+Status Chief::CheckModel(const std::vector<psctl::Report>& trained,
+                         const std::vector<Scores>& rescored, proto::Manifest* manifest) {
+  publisher_.NoteFaults(
+      trained[0], Gate(job_, manifest->mutable_gate()).CheckModel(trained[0].scores, rescored));
   ShowRecord(*manifest);
+  return {};
 }
 
 Status Chief::Report(const std::vector<psctl::Report>& reports) {
@@ -132,12 +147,31 @@ Status Chief::Report(const std::vector<psctl::Report>& reports) {
   return reporter_->Add(reports);
 }
 
-Status Chief::EndDay(const proto::Manifest& manifest) {
-  PSCTL_TRY(start_.admin.EndDay(manifest.steps()));
-  return Publish(manifest, Publisher::Occasion::kEndOfDay);
+Status Chief::ReportPhase(const Pass& pass, size_t phase, const std::vector<psctl::Report>& reports,
+                          proto::Manifest* manifest) {
+  PSCTL_TRY(Report(reports));
+  // In a later epoch, every id has been seen.
+  if (phase == job_.served_phase && pass.end().epoch == 0) {
+    RecordUnknownIds(job_, reports[0].ids, manifest->mutable_unknown_ids());
+  }
+  return {};
 }
 
-Status Chief::Publish(const proto::Manifest& manifest, Publisher::Occasion occasion) {
+Status Chief::TrackBest(const std::vector<psctl::Report>& evaluation, proto::Manifest* manifest) {
+  if (const std::optional<EarlyStopping>& rule = job_.train.early_stopping) {
+    PSCTL_ASSIGN(found_best_, Judge(*rule, evaluation[0], manifest->mutable_early_stopping()));
+  } else {
+    found_best_ = JudgeEpoch(job_, plan_, evaluation[0], manifest->mutable_best_epoch());
+  }
+  return {};
+}
+
+Status Chief::EndDay(const proto::Manifest& manifest) {
+  PSCTL_TRY(start_.admin.EndDay(manifest.steps()));
+  return StageVersion(manifest, Publisher::Occasion::kEndOfDay);
+}
+
+Status Chief::StageVersion(const proto::Manifest& manifest, Publisher::Occasion occasion) {
   if (!job_.publish) return {};
   PSCTL_TRY(run_.CheckHeld());
   PSCTL_ASSIGN(const std::optional<Publication> publication, publisher_.Stage(manifest, occasion));
@@ -150,6 +184,12 @@ bool Chief::IsSaveDue(const proto::Manifest& manifest) const {
     return IsMultiple(manifest.passes(), job_.checkpoint.every_passes);
   }
   return environment_.clock.Now() >= next_save_time_;
+}
+
+Status Chief::SaveIfDue(const proto::Manifest& manifest, bool last) {
+  if (last) PSCTL_TRY(StageVersion(manifest, Publisher::Occasion::kEndOfTraining));
+  const bool best = std::exchange(found_best_, false);
+  return environment_.stop || last || best || IsSaveDue(manifest) ? Save(manifest) : Status();
 }
 
 Status Chief::Commit(proto::Manifest manifest) {

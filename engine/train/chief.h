@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/input/data_profile.h"
 #include "engine/publish/pass_profile.h"
 #include "engine/publish/publisher.h"
 #include "engine/report/reporter.h"
@@ -21,6 +22,7 @@ class Chief {
         StartingPoint start)
       : environment_(environment),
         job_(job),
+        plan_(plan),
         run_(run),
         start_(std::move(start)),
         publisher_(environment, job, plan.shapes[job.served_phase], run.path(), start_.admin) {}
@@ -43,37 +45,56 @@ class Chief {
   // Adds to the bias of each head, in every net. REQUIRES: nothing has been trained.
   Status ShiftBiases(const std::vector<NetShape>& shapes, const std::vector<float>& by_head);
 
-  // Has the gate screen a pass. Returns whether to train on it.
-  Result<bool> Screen(const Pass& pass, const PassProfile& profile, proto::Manifest* manifest);
+  // Keeps the warnings about the first training rows, and logs them once the profile is complete.
+  Status NoteDataProfile(const DataProfile& profile, bool complete);
+  // Logs the warnings that NoteDataProfile still holds.
+  void WarnOfData();
 
-  // Has the gate check the model that a pass has left. The arguments are as for Gate::CheckModel.
-  void CheckModel(const psctl::Report& trained, const std::vector<Scores>& rescored,
-                  proto::Manifest* manifest);
+  // Has the gate screen a pass, and sets `*admitted` to whether to train on it.
+  Status Screen(const Pass& pass, const PassProfile& profile, proto::Manifest* manifest,
+                bool* admitted);
 
+  // Has the gate check the model that a pass has left. `trained` are the training reports of the
+  // served phase, and `rescored` is as for Gate::CheckModel.
+  Status CheckModel(const std::vector<psctl::Report>& trained, const std::vector<Scores>& rescored,
+                    proto::Manifest* manifest);
+
+  // Writes reports to the log, metrics.jsonl and TensorBoard.
   Status Report(const std::vector<psctl::Report>& reports);
+  // Reports the training of one phase, and records the served phase's shares of unknown ids.
+  Status ReportPhase(const Pass& pass, size_t phase, const std::vector<psctl::Report>& reports,
+                     proto::Manifest* manifest);
   Status SyncReports() { return reporter_->Sync(); }
 
-  // Has the accessors end a day, and stages its base.
+  // Records an evaluation for early stopping or, in a job without it, as that of an epoch. If it is
+  // the best so far, the next SaveIfDue saves.
+  Status TrackBest(const std::vector<psctl::Report>& evaluation, proto::Manifest* manifest);
+
+  // Tells the accessors that a day has ended, and stages that day's base version.
   Status EndDay(const proto::Manifest& manifest);
 
-  // Stages a version, if the job publishes and one is due.
-  Status Publish(const proto::Manifest& manifest, Publisher::Occasion occasion);
+  // Stages a version, if the job publishes and one is due. The next save publishes it.
+  Status StageVersion(const proto::Manifest& manifest, Publisher::Occasion occasion);
 
-  bool IsSaveDue(const proto::Manifest& manifest) const;
+  // Call it between passes. After the `last` pass it stages the final version, and always saves.
+  Status SaveIfDue(const proto::Manifest& manifest, bool last);
 
-  // Saves a whole pass unless it has been saved, and releases the version that was staged for it.
+  // Saves a checkpoint of a complete pass, unless there is one already. Then publishes the version
+  // that was staged for that pass.
   Status Save(const proto::Manifest& manifest);
 
-  // The newest checkpoint, once there is one.
+  // The path of the newest checkpoint, once there is one.
   std::optional<std::string> saved() const;
 
  private:
+  bool IsSaveDue(const proto::Manifest& manifest) const;
   Status Commit(proto::Manifest manifest);
   Status Prune(const proto::Manifest& manifest, const proto::Publishing& published);
   void ShowRecord(const proto::Manifest& manifest);
 
   const Environment& environment_;
   const Job& job_;
+  const Plan& plan_;
   RunDirectory& run_;
   StartingPoint start_;
   Publisher publisher_;
@@ -82,6 +103,8 @@ class Chief {
   bool saved_verdict_ = false;  // Whether that checkpoint has early stopping's verdict on itself.
   double saved_time_ = 0;       // Seconds since 1970.
   double next_save_time_ = 0;
+  bool found_best_ = false;  // Whether TrackBest has seen a new best since the last SaveIfDue.
+  std::vector<std::string> data_warnings_;
   bool wrote_job_ = false;
   bool has_leftovers_ = false;
 };

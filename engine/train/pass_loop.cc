@@ -5,7 +5,6 @@
 #include "engine/base/packing.h"
 #include "engine/base/path.h"
 #include "engine/checkpoint/stored_fits.h"
-#include "engine/checkpoint/stored_id_counts.h"
 #include "engine/job/subsets.h"
 #include "engine/publish/gate.h"
 #include "engine/publish/retention.h"
@@ -49,6 +48,21 @@ Result<TrainSummary> PassLoop::Run(TrainingBackend& backend, const std::function
   return chief_ != nullptr ? Summarize() : TrainSummary();
 }
 
+Result<bool> PassLoop::ShareDecision(bool decision) {
+  PSCTL_ASSIGN(const std::string shared, groups_.main->Broadcast(0, decision ? "yes" : ""));
+  return !shared.empty();
+}
+
+// Restores the servers and the input to where the run resumes, and creates the Chief.
+Status PassLoop::BecomeChief(TrainingBackend& backend) {
+  const auto resume = [this](const proto::Manifest& saved) { return input_->Resume(saved); };
+  PSCTL_ASSIGN(StartingPoint start,
+               Recover(environment_, job_, plan_, backend, *run_, resume, history_.start));
+  chief_ = std::make_unique<Chief>(environment_, job_, plan_, *run_, std::move(start));
+  manifest_ = chief_->first_manifest();
+  return TakeFits();
+}
+
 Status PassLoop::Start(TrainingBackend& backend, const std::function<void()>& ready) {
   environment_.status.Begin(Activity::kLoading);
   // A run's disk that fails for a moment need not end a wait for splits.
@@ -57,13 +71,8 @@ Status PassLoop::Start(TrainingBackend& backend, const std::function<void()>& re
     return held.code() == Status::Code::kFailed ? held : backend.Check();
   };
   input_ = std::make_unique<TrainingInput>(environment_, job_, plan_, check);
-  const auto resume = [this](const proto::Manifest& saved) { return input_->Resume(saved); };
   if (run_ != nullptr) {
-    PSCTL_ASSIGN(StartingPoint start,
-                 Recover(environment_, job_, plan_, backend, *run_, resume, history_.start));
-    chief_ = std::make_unique<Chief>(environment_, job_, plan_, *run_, std::move(start));
-    manifest_ = chief_->first_manifest();
-    PSCTL_TRY(TakeFits());
+    PSCTL_TRY(BecomeChief(backend));
     ready();
   }
   PSCTL_ASSIGN(groups_, TrainerGroups::Connect(backend));
@@ -72,20 +81,27 @@ Status PassLoop::Start(TrainingBackend& backend, const std::function<void()>& re
   runner_ = std::make_unique<PhaseRunner>(environment_, job_, plan_, options_.output, groups_,
                                           std::move(worker_pool));
 
-  // Data that is wrong from the start must not cost the run that is there.
-  const bool discards = chief_ != nullptr && history_.start.restart && chief_->starts_over();
-  if (chief_ != nullptr && !discards) PSCTL_TRY(chief_->Begin());
-  if (chief_ != nullptr && job_.NeedsFits()) PSCTL_TRY(Fit(check));
-  PSCTL_TRY(Agree());
-  PSCTL_TRY(TakeFits());
-  if (run_ == nullptr && (manifest_.passes() > 0 || job_.online)) PSCTL_TRY(resume(manifest_));
+  bool discards = false;
+  if (chief_ != nullptr) {
+    // A restart sets the existing run aside only after the first pass has been read, so that bad
+    // data leaves that run in place.
+    discards = history_.start.restart && chief_->starts_over();
+    if (!discards) PSCTL_TRY(chief_->Begin());
+    if (job_.NeedsFits()) PSCTL_TRY(Fit(check));
+    PSCTL_TRY(ShareManifest());
+    PSCTL_TRY(TakeFits());
+  } else {
+    PSCTL_TRY(ShareManifest());
+    PSCTL_TRY(TakeFits());
+    if (manifest_.passes() > 0 || job_.online) PSCTL_TRY(input_->Resume(manifest_));
+  }
   ShowPosition();
   fraction_ = Fraction(input_->progress(), manifest_.passes());
   feed_ = std::make_unique<PassFeed>(input_->source(), job_, *groups_.training_rows);
   StartReading(manifest_.passes() + 1, manifest_.examples());
 
-  PSCTL_ASSIGN(const std::string restarts, groups_.main->Broadcast(0, discards ? "yes" : ""));
-  if (!restarts.empty() && WantsPass(1)) PSCTL_TRY(NextPass().status());
+  PSCTL_ASSIGN(const bool restarts, ShareDecision(discards));
+  if (restarts && WantsPass(1)) PSCTL_TRY(NextPass().status());
   if (discards) PSCTL_TRY(chief_->Begin());
   history_.start.restart = history_.start.replace_published = false;
   return {};
@@ -129,7 +145,7 @@ Status PassLoop::Fit(const SplitWatcher::Check& check) {
 }
 
 // Gives the others the first trainer's manifest, once it has done what it had to.
-Status PassLoop::Agree() {
+Status PassLoop::ShareManifest() {
   if (groups_.main->size() == 1) return {};
   proto::Manifest shared = manifest_;
   shared.clear_job();
@@ -176,18 +192,13 @@ Status PassLoop::ProfileData(const Pass& pass) {
     PSCTL_TRY(all.CheckNotEmpty().At(job_.data.train.place));
   }
   profile_done_ = all.rows() >= kProfiledRows;
-  if (chief_ != nullptr && all.rows() > 0) profile_warnings_ = all.Warnings();
-  if (!profile_done_) return {};
-  for (const std::string& warning : std::exchange(profile_warnings_, {})) {
-    environment_.logger.Warning("data.train: " + warning);
-  }
-  return {};
+  return OnChief(&Chief::NoteDataProfile, all, profile_done_);
 }
 
 Status PassLoop::TrainAllPasses() {
   for (;;) {
     PSCTL_ASSIGN(const bool last, AtBoundary(HasNextPass()));
-    if (last) return chief_ != nullptr ? chief_->SyncReports() : Status();
+    if (last) return OnChief(&Chief::SyncReports);
     PSCTL_TRY(environment_.CheckNotStopped());
     auto next = NextPass();
     if (!next.ok()) return KeepAndFail(next.status());
@@ -198,7 +209,7 @@ Status PassLoop::TrainAllPasses() {
 // Before a bad row or a stop ends the run, the passes that are complete are kept.
 Status PassLoop::KeepAndFail(const Status& failure) {
   if (failure.code() == Status::Code::kUnavailable) return failure;
-  if (chief_ != nullptr) PSCTL_TRY(chief_->Save(manifest_));
+  PSCTL_TRY(OnChief(&Chief::Save, manifest_));
   if (failure.code() != Status::Code::kStopped) PSCTL_TRY(groups_.main->Barrier());
   return failure;
 }
@@ -208,7 +219,7 @@ Result<bool> PassLoop::AtBoundary(Result<bool> has_next) {
   if (has_next.status().code() == Status::Code::kUnavailable) return has_next.status();
   bool last = has_next.ok() && !*has_next;
   const uint64_t passes = manifest_.passes();
-  if (last && !history_.trained && chief_ != nullptr) PSCTL_TRY(chief_->CheckNoIdleChanges());
+  if (last && !history_.trained) PSCTL_TRY(OnChief(&Chief::CheckNoIdleChanges));
   environment_.status.Begin(Activity::kSaving);
   const bool ends_epoch = passes > 0 && !last && has_next.ok() && EndsEpoch();
   if (last || ends_epoch) PSCTL_TRY(CheckLabelsTeach(job_, manifest_));
@@ -219,29 +230,19 @@ Result<bool> PassLoop::AtBoundary(Result<bool> has_next) {
 
   // A verdict on the model belongs in its checkpoint. Without one, saving comes first, so that a
   // bad evaluation file costs no training.
-  bool best = false;
   if (evaluate && ends_epoch && !rule) {
     if (const Status status = Evaluate(); !status.ok()) return KeepAndFail(status);
-    best = chief_ != nullptr &&
-           JudgeEpoch(job_, plan_, evaluation_[0], manifest_.mutable_best_epoch());
+    PSCTL_TRY(OnChief(&Chief::TrackBest, evaluation_, &manifest_));
   }
   if (evaluate && rule && manifest_.early_stopping().judged_pass() != passes) {
     PSCTL_TRY(Evaluate());
-    if (chief_ != nullptr) {
-      PSCTL_ASSIGN(best, Judge(*rule, evaluation_[0], manifest_.mutable_early_stopping()));
-    }
-    PSCTL_TRY(Agree());
+    PSCTL_TRY(OnChief(&Chief::TrackBest, evaluation_, &manifest_));
+    PSCTL_TRY(ShareManifest());
     last = last || IsOutOfPatience(job_, manifest_);
   }
   if (!last && !has_next.ok()) return KeepAndFail(has_next.status());
 
-  if (chief_ != nullptr) {
-    if (last) PSCTL_TRY(chief_->Publish(manifest_, Publisher::Occasion::kEndOfTraining));
-    if (environment_.stop || last || best || chief_->IsSaveDue(manifest_)) {
-      PSCTL_TRY(chief_->Save(manifest_));
-    }
-  }
-  PSCTL_TRY(groups_.main->Barrier());
+  PSCTL_TRY(AwaitChief(&Chief::SaveIfDue, manifest_, last));
   if (evaluate && !ends_epoch && !rule) PSCTL_TRY(Evaluate());
   return last;
 }
@@ -273,11 +274,8 @@ Result<bool> PassLoop::Screen(const Pass& pass, proto::Manifest* after) {
   if (!job_.publish || !job_.publish->gate.uses_history || pass.total() == 0) return true;
   PSCTL_ASSIGN(const PassProfile profile, runner_->Profile(pass, Gate::RowsToScreen(job_)));
   bool admitted = true;
-  if (chief_ != nullptr) {
-    PSCTL_ASSIGN(admitted, chief_->Screen(pass, profile, after));
-  }
-  PSCTL_ASSIGN(const std::string verdict, groups_.main->Broadcast(0, admitted ? "yes" : ""));
-  return !verdict.empty();
+  PSCTL_TRY(OnChief(&Chief::Screen, pass, profile, after, &admitted));
+  return ShareDecision(admitted);
 }
 
 // Scoring the pass again shows the very model that would be published. Training's own scores are an
@@ -288,14 +286,7 @@ Status PassLoop::CheckModel(const Pass& pass, const std::vector<Report>& served,
   if (job_.publish->gate.uses_history && pass.total() > 0) {
     PSCTL_ASSIGN(rescored, runner_->Profile(pass, Gate::kRowsToCheck));
   }
-  if (chief_ != nullptr) chief_->CheckModel(served[0], rescored.scores, after);
-  return {};
-}
-
-// From even odds, a net would spend its first thousands of steps on learning that clicks are rare.
-Status PassLoop::StartBiases(const PassLabels& labels) {
-  if (chief_ != nullptr) PSCTL_TRY(chief_->ShiftBiases(plan_.shapes, labels.BaseLogits()));
-  return groups_.main->Barrier();
+  return OnChief(&Chief::CheckModel, served, rescored.scores, after);
 }
 
 Status PassLoop::TrainPass(const Pass& read) {
@@ -304,7 +295,7 @@ Status PassLoop::TrainPass(const Pass& read) {
   const std::string training = fmt::format("training pass {}", after.passes());
   environment_.status.Begin(Activity::kTraining, training);
   history_.trained = true;
-  if (chief_ != nullptr) PSCTL_TRY(chief_->BeginPass(read, after));
+  PSCTL_TRY(OnChief(&Chief::BeginPass, read, after));
 
   // A pass that is rejected keeps its number, and can end a day, as one that is skipped does.
   PSCTL_ASSIGN(const bool admitted, Screen(read, &after));
@@ -314,7 +305,9 @@ Status PassLoop::TrainPass(const Pass& read) {
   PSCTL_TRY(labels.AddTo(&after));
   if (job_.train.calibrate && pass.total() > 0 && manifest_.examples() == 0 &&
       manifest_.origin().checkpoint().empty()) {
-    PSCTL_TRY(StartBiases(labels));
+    // From even odds, a net would spend its first thousands of steps on learning that clicks are
+    // rare.
+    PSCTL_TRY(AwaitChief(&Chief::ShiftBiases, plan_.shapes, labels.BaseLogits()));
   }
   after.set_examples(manifest_.examples() + pass.total());
   after.set_steps(manifest_.steps() + job_.phases.size() * runner_->CountSteps(pass));
@@ -327,12 +320,8 @@ Status PassLoop::TrainPass(const Pass& read) {
   for (size_t phase = 0; phase < job_.phases.size(); ++phase) {
     environment_.status.Begin(Activity::kTraining, training);
     PSCTL_ASSIGN(const auto reports, runner_->Train(pass, phase, manifest_, from, fraction_));
-    if (chief_ != nullptr) PSCTL_TRY(chief_->Report(reports));
+    PSCTL_TRY(OnChief(&Chief::ReportPhase, pass, phase, reports, &after));
     if (phase == job_.served_phase) served = reports;
-    // In a later epoch, every id has been seen.
-    if (phase == job_.served_phase && chief_ != nullptr && pass.end().epoch == 0) {
-      RecordUnknownIds(job_, reports[0].ids, after.mutable_unknown_ids());
-    }
 
     // A day's end has a base, of the whole pass, in place of the delta.
     if (!job_.publish || phase != (ends_day ? job_.phases.size() - 1 : job_.publish->after_phase)) {
@@ -341,13 +330,11 @@ Status PassLoop::TrainPass(const Pass& read) {
     if (admitted && !pass.end().left_out) PSCTL_TRY(CheckModel(pass, served, &after));
     if (ends_day) continue;
     environment_.status.Begin(Activity::kSaving, "publishing");
-    if (chief_ != nullptr) PSCTL_TRY(chief_->Publish(after, Publisher::Occasion::kPass));
-    PSCTL_TRY(groups_.main->Barrier());
+    PSCTL_TRY(AwaitChief(&Chief::StageVersion, after, Publisher::Occasion::kPass));
   }
   if (ends_day) {
     environment_.status.Begin(Activity::kSaving, "ending a day");
-    if (chief_ != nullptr) PSCTL_TRY(chief_->EndDay(after));
-    PSCTL_TRY(groups_.main->Barrier());
+    PSCTL_TRY(AwaitChief(&Chief::EndDay, after));
   }
   manifest_ = std::move(after);
   ShowPosition();
@@ -364,7 +351,7 @@ void PassLoop::ShowPosition() {
 
 Status PassLoop::Evaluate() {
   PSCTL_ASSIGN(evaluation_, runner_->Evaluate(manifest_));
-  return chief_ != nullptr ? chief_->Report(evaluation_) : Status();
+  return OnChief(&Chief::Report, evaluation_);
 }
 
 TrainSummary PassLoop::Summarize() {
@@ -374,7 +361,7 @@ TrainSummary PassLoop::Summarize() {
         "this run had already finished, so nothing was trained; {}--restart starts it over",
         IsOutOfPatience(job_, manifest_) ? "more train.patience lets it go on, and " : ""));
   }
-  for (const std::string& warning : profile_warnings_) logger.Warning("data.train: " + warning);
+  chief_->WarnOfData();
   const auto lag = job_.LagWarning(job_.served_phase, manifest_.passes(), manifest_.examples());
   if (lag && !manifest_.has_origin()) logger.Warning(*lag);
   if (const uint64_t steps = manifest_.steps() / job_.phases.size();

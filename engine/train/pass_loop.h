@@ -34,11 +34,29 @@ class PassLoop {
   Result<TrainSummary> Run(TrainingBackend& backend, const std::function<void()>& ready);
 
  private:
+  // On the chief, calls that method of Chief. On the other trainers, does nothing.
+  template <typename Duty, typename... Arguments>
+  Status OnChief(Duty duty, Arguments&&... arguments) {
+    if (chief_ == nullptr) return {};
+    return (chief_.get()->*duty)(std::forward<Arguments>(arguments)...);
+  }
+
+  // Like OnChief, but the other trainers wait until the chief has finished.
+  template <typename Duty, typename... Arguments>
+  Status AwaitChief(Duty duty, Arguments&&... arguments) {
+    PSCTL_TRY(OnChief(duty, std::forward<Arguments>(arguments)...));
+    return groups_.main->Barrier();
+  }
+
+  // Returns the chief's `decision` on every trainer.
+  Result<bool> ShareDecision(bool decision);
+
   Status Start(TrainingBackend& backend, const std::function<void()>& ready);
+  Status BecomeChief(TrainingBackend& backend);
   Status CheckSameJob();
   Status TakeFits();
   Status Fit(const SplitWatcher::Check& check);
-  Status Agree();
+  Status ShareManifest();
   bool WantsPass(uint64_t number) const;
   void StartReading(uint64_t number, uint64_t examples_before);
   Result<bool> HasNextPass();
@@ -50,7 +68,6 @@ class PassLoop {
   proto::Manifest CopyManifest();
   Result<bool> Screen(const Pass& pass, proto::Manifest* after);
   Status CheckModel(const Pass& pass, const std::vector<Report>& served, proto::Manifest* after);
-  Status StartBiases(const PassLabels& labels);
   Status TrainPass(const Pass& read);
   void ShowPosition();
   bool EndsEpoch();
@@ -68,7 +85,7 @@ class PassLoop {
   TrainerGroups groups_;
   std::unique_ptr<TrainingInput> input_;
   std::unique_ptr<PassFeed> feed_;
-  std::unique_ptr<Chief> chief_;
+  std::unique_ptr<Chief> chief_;  // Null on all but trainer 0.
   std::unique_ptr<PhaseRunner> runner_;
 
   proto::Manifest manifest_;  // Its counters and position are those of the last whole pass.
@@ -79,7 +96,6 @@ class PassLoop {
   DataProfile data_profile_;
   bool profile_done_ = false;
   uint64_t profile_pass_ = 0;
-  std::vector<std::string> profile_warnings_;
 };
 
 }  // namespace psctl
