@@ -47,7 +47,7 @@ Status Print(std::string_view text) {
 Console::Console() : interactive_(CanRedraw()) {}
 
 void Console::StampLines(std::string process) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (isatty(STDERR_FILENO) == 0) process_ = std::move(process);
 }
 
@@ -56,7 +56,7 @@ std::string Console::Stamp() const {
 }
 
 void Console::WriteLine(std::string_view prefix, std::string_view line) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   has_stamped_ = !process_.empty();
   WriteError(fmt::format("{}{}{}{}\n{}", status_.empty() ? "" : kEraseLine,
                          has_stamped_ ? Stamp() + ": " : "", prefix, Printable(line), status_));
@@ -64,13 +64,13 @@ void Console::WriteLine(std::string_view prefix, std::string_view line) {
 
 // Scripts recognize an error by the start of its line, so the timestamp goes at the end.
 void Console::Error(std::string_view line) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   WriteError(fmt::format("{}psctl: {}{}\n", std::exchange(status_, {}).empty() ? "" : kEraseLine,
                          Printable(line), has_stamped_ ? " [" + Stamp() + "]" : ""));
 }
 
 void Console::ShowStatus(std::string_view line) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (line.empty() && status_.empty()) return;
   // A line that wrapped could not be erased.
   status_ = line.substr(0, Columns() - 1);

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <mutex>
 #include <string>
 
 #include "engine/base/logger.h"
+#include "engine/base/mutex.h"
 #include "engine/base/status.h"
 
 namespace psctl::cli {
@@ -27,15 +27,14 @@ class Console final : public Logger {
   void StampLines(std::string process);
 
  private:
-  // REQUIRES: mutex_ is held.
-  std::string Stamp() const;
+  std::string Stamp() const PSCTL_REQUIRES(mutex_);
   void WriteLine(std::string_view prefix, std::string_view line);
 
   const bool interactive_;
-  std::mutex mutex_;     // Guards the rest.
-  std::string status_;   // On the screen now.
-  std::string process_;  // Empty if lines are not stamped.
-  bool has_stamped_ = false;
+  Mutex mutex_;
+  std::string status_ PSCTL_GUARDED_BY(mutex_);   // On the screen now.
+  std::string process_ PSCTL_GUARDED_BY(mutex_);  // Empty if lines are not stamped.
+  bool has_stamped_ PSCTL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace psctl::cli

@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "psctl-tidy"
 FOLDERS = ("cli", "engine", "plugins", "tests")
 CODE = (".c", ".cc", ".cu", ".h", ".hpp")
+# The compile commands are GCC's, so they lack the flag that checks engine/base/mutex.h's marks.
+CLANG_FLAGS = ("-Wno-unknown-warning-option", "-Wthread-safety")
 
 
 @functools.cache
@@ -43,18 +45,18 @@ def tidy(build: Path, entry: dict[str, str], version: bytes) -> bool:
     listing = subprocess.check_output(["ninja", "-C", build, "-t", "deps", target], text=True)
     inputs = [build / line.strip() for line in listing.splitlines() if line.startswith(" ")]
     key = hashlib.sha256(version + entry["command"].replace(str(ROOT), "").encode())
+    key.update(" ".join(CLANG_FLAGS).encode())
     for path in [ROOT / ".clang-tidy", Path(entry["file"]), *inputs]:
         key.update(digest(path))
     stamp = PASSED / key.hexdigest()
     if inputs and stamp.exists():
         return True
-    quiet = "--extra-arg=-Wno-unknown-warning-option"
     if not succeeds(
         "clang-tidy",
         "-p",
         build,
         "--quiet",
-        quiet,
+        *(f"--extra-arg={flag}" for flag in CLANG_FLAGS),
         f"--config-file={ROOT}/.clang-tidy",
         entry["file"],
     ):
@@ -107,12 +109,26 @@ def includes_follow_layers() -> bool:
     return good
 
 
+def locks_are_annotated() -> bool:
+    """Clang cannot check the standard library's locks, so the product uses those of mutex.h."""
+    good = True
+    for path in sources(*CODE):
+        name = path.relative_to(ROOT)
+        if name.parts[0] not in ("cli", "engine") or name == Path("engine/base/mutex.h"):
+            continue
+        if found := re.search(r"std::\w*mutex\b", path.read_text()):
+            print(f"{name} uses {found[0]}; use engine/base/mutex.h")
+            good = False
+    return good
+
+
 def main() -> int:
     build = ROOT / sys.argv[1]
     tools = Path(sys.executable).parent
     python = sources(".py")
     checks = {
         "layers": includes_follow_layers(),
+        "locks": locks_are_annotated(),
         "clang-format": succeeds(
             "clang-format", "--dry-run", "--Werror", *sources(*CODE, ".proto")
         ),

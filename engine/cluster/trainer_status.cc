@@ -22,19 +22,19 @@ TrainerStatus::TrainerStatus(Logger& logger, double stall_seconds)
       watchdog_([this](const std::stop_token& stop) { Watch(stop); }) {}
 
 void TrainerStatus::Begin(Activity activity, std::string detail) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   activity_ = activity;
   detail_ = std::move(detail);
   last_progress_ = Steady::now();
 }
 
 void TrainerStatus::Set(const Position& position) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   position_ = position;
 }
 
 void TrainerStatus::Set(const Record& record) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   record_ = record;
 }
 
@@ -65,11 +65,10 @@ TrainerStatus::State TrainerStatus::Describe() const {
 }
 
 void TrainerStatus::Watch(const std::stop_token& stop) {
-  std::condition_variable_any stopped;
-  std::unique_lock lock(mutex_);
   uint64_t seen = 0;
   bool warned = false;
-  while (!stopped.wait_for(lock, stop, kWatchInterval, [&stop] { return stop.stop_requested(); })) {
+  while (SleepUnlessStopped(stop, kWatchInterval)) {
+    MutexLock lock(mutex_);
     // The reader works ahead, so its progress counts only while the trainer waits for it.
     const uint64_t progress =
         activity_ == Activity::kReading ? reader_.progress() : progress_.load();
@@ -77,14 +76,13 @@ void TrainerStatus::Watch(const std::stop_token& stop) {
     const State state = Describe();
     const bool warns = state.stalled && !state.is_logged;
     if (std::exchange(warned, warns) || !warns) continue;
-    lock.unlock();
+    lock.Unlock();
     logger_.Warning(state.description);
-    lock.lock();
   }
 }
 
 TrainerStatus::Health TrainerStatus::health() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const State state = Describe();
   const bool shut = record_ && !record_->gate_fault.empty();
   return {state.stalled,
@@ -97,7 +95,7 @@ void TrainerStatus::AddMetrics(MetricsPage* page) const {
     page->Add(value);
   };
   const double now = SystemClock().UnixTime();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const State state = Describe();
   page->Begin("psctl_trainer_state", "1 for what the trainer is doing.");
   for (const std::string_view name : kStateNames) {

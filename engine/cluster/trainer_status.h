@@ -2,13 +2,12 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 
 #include "engine/base/logger.h"
+#include "engine/base/mutex.h"
 #include "engine/formats/reader_status.h"
 #include "engine/http/metrics_page.h"
 
@@ -77,8 +76,7 @@ class TrainerStatus {
     bool is_logged = false;  // Whoever found the stall has warned of it.
   };
 
-  // REQUIRES: mutex_ is held.
-  State Describe() const;
+  State Describe() const PSCTL_REQUIRES(mutex_);
 
   void Watch(const std::stop_token& stop);
 
@@ -89,13 +87,12 @@ class TrainerStatus {
   std::atomic<uint64_t> rejected_passes_ = 0;
   std::atomic<uint64_t> lost_splits_ = 0;
 
-  // The mutex guards the fields from here to the thread.
-  mutable std::mutex mutex_;
-  Activity activity_ = Activity::kStarting;
-  std::string detail_;
-  Steady::time_point last_progress_ = Steady::now();
-  Position position_;
-  std::optional<Record> record_;
+  mutable Mutex mutex_;
+  Activity activity_ PSCTL_GUARDED_BY(mutex_) = Activity::kStarting;
+  std::string detail_ PSCTL_GUARDED_BY(mutex_);
+  Steady::time_point last_progress_ PSCTL_GUARDED_BY(mutex_) = Steady::now();
+  Position position_ PSCTL_GUARDED_BY(mutex_);
+  std::optional<Record> record_ PSCTL_GUARDED_BY(mutex_);
 
   std::jthread watchdog_;
 };

@@ -53,7 +53,12 @@ struct MpiWorld::Line {
 
 template <typename Function, typename... Arguments>
 Status MpiWorld::Call(Function function, Arguments... arguments) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
+  return CallLocked(function, arguments...);
+}
+
+template <typename Function, typename... Arguments>
+Status MpiWorld::CallLocked(Function function, Arguments... arguments) {
 #if defined(__SANITIZE_ADDRESS__)
   // Open MPI leaks memory from modules that it unloads before a leak report could name them.
   const __lsan::ScopedDisabler not_ours;
@@ -204,22 +209,23 @@ Result<std::unique_ptr<Group>> MpiWorld::NewGroup(const Collective::Check& check
 }
 
 Status MpiWorld::Send(size_t to, std::string_view text) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Sending& note = sending_.emplace_back(Sending{std::string(text.substr(0, kMaxNoteBytes))});
-  return Call(module_.send, note.text.data(), static_cast<int>(note.text.size()),
-              static_cast<int>(to), &note.request);
+  return CallLocked(module_.send, note.text.data(), static_cast<int>(note.text.size()),
+                    static_cast<int>(to), &note.request);
 }
 
 Result<std::optional<MpiWorld::Note>> MpiWorld::Receive() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   sending_.remove_if([this](Sending& note) {
+    mutex_.AssumeHeld();
     int done = 0;
-    return Call(module_.test, &note.request, &done).ok() && done != 0;
+    return CallLocked(module_.test, &note.request, &done).ok() && done != 0;
   });
   std::string text(kMaxNoteBytes, '\0');
   int count = kMaxNoteBytes;
   int from = 0;
-  PSCTL_TRY(Call(module_.receive, text.data(), &count, &from));
+  PSCTL_TRY(CallLocked(module_.receive, text.data(), &count, &from));
   if (from < 0) return std::optional<Note>();
   return std::optional(Note{static_cast<size_t>(from), text.substr(0, count)});
 }

@@ -2,9 +2,9 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "engine/base/mutex.h"
 #include "engine/collective/group.h"
 #include "engine/collective/mpi_module.h"
 
@@ -58,14 +58,16 @@ class MpiWorld {
 
   template <typename Function, typename... Arguments>
   Status Call(Function function, Arguments... arguments);
+  template <typename Function, typename... Arguments>
+  Status CallLocked(Function function, Arguments... arguments) PSCTL_REQUIRES(mutex_);
 
   const MpiModule& module_;
   int rank_ = 0;
   int size_ = 0;
   std::list<Line> lines_;
 
-  std::recursive_mutex mutex_;  // Guards MPI, and sending_.
-  std::list<Sending> sending_;
+  Mutex mutex_;  // Also held during every call into MPI.
+  std::list<Sending> sending_ PSCTL_GUARDED_BY(mutex_);
 };
 
 }  // namespace psctl

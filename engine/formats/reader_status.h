@@ -2,8 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <string>
+
+#include "engine/base/mutex.h"
 
 namespace psctl {
 
@@ -22,13 +23,13 @@ class ReaderStatus {
   };
 
   void Set(State state, std::string description) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     activity_ = {state, std::move(description)};
     if (state == State::kReading) NoteProgress();
   }
 
   Activity activity() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return activity_;
   }
 
@@ -37,8 +38,8 @@ class ReaderStatus {
   uint64_t progress() const { return progress_.load(std::memory_order_relaxed); }
 
  private:
-  mutable std::mutex mutex_;
-  Activity activity_;  // Guarded by mutex_.
+  mutable Mutex mutex_;
+  Activity activity_ PSCTL_GUARDED_BY(mutex_);
   std::atomic<uint64_t> progress_ = 0;
 };
 

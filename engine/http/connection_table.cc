@@ -64,7 +64,7 @@ ConnectionTable::Connection* ConnectionTable::ChooseToClose() {
 }
 
 ConnectionTable::Connection& ConnectionTable::Add(int socket) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (Connection* other = open_ >= limits_.connections ? ChooseToClose() : nullptr) {
     Close(*other);
     on_close_(CloseCause::kTooManyConnections);
@@ -78,19 +78,19 @@ ConnectionTable::Connection& ConnectionTable::Add(int socket) {
 }
 
 void ConnectionTable::Remove(Connection& connection) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (connection.state_ != State::kClosed) --open_;
   Charge(connection, 0);
   connections_.erase(connection.place_);
 }
 
 void ConnectionTable::BeginRequest(Connection& connection) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Enter(connection, State::kReceiving, kGraceSeconds);
 }
 
 void ConnectionTable::CountReceived(Connection& connection, size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (connection.state_ != State::kReceiving) return;
   connection.received_bytes_ += bytes;
   const double earned = static_cast<double>(connection.received_bytes_) / kMinBytesPerSecond;
@@ -98,25 +98,25 @@ void ConnectionTable::CountReceived(Connection& connection, size_t bytes) {
 }
 
 void ConnectionTable::BeginHandling(Connection& connection) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Enter(connection, State::kHandling, HUGE_VAL);
 }
 
 void ConnectionTable::BeginSending(Connection& connection, size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Charge(connection, 0);
   Enter(connection, State::kSending,
         kGraceSeconds + static_cast<double>(bytes) / kMinBytesPerSecond);
 }
 
 void ConnectionTable::EndRequest(Connection& connection) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Charge(connection, 0);
   Enter(connection, State::kIdle, kIdleSeconds);
 }
 
 void ConnectionTable::Trust(Connection& connection) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   connection.trusted_ = true;
 }
 
@@ -133,7 +133,7 @@ ConnectionTable::Connection* ConnectionTable::FindSlowUpload(double begun_before
 
 bool ConnectionTable::SetBodyBytes(Connection& connection, size_t bytes) {
   bytes -= std::min(bytes, kFreeBodyBytes);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Charge(connection, 0);
   // A closed connection's thread is about to exit and free the body, so there is nothing to count.
   if (connection.state_ == State::kClosed) return true;
@@ -148,9 +148,8 @@ bool ConnectionTable::SetBodyBytes(Connection& connection, size_t bytes) {
 }
 
 void ConnectionTable::EnforceDeadlines(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (!stopping_.wait_for(lock, stop, kDeadlineCheckInterval,
-                             [&stop] { return stop.stop_requested(); })) {
+  while (SleepUnlessStopped(stop, kDeadlineCheckInterval)) {
+    const MutexLock lock(mutex_);
     const double now = clock_.Now();
     for (Connection& each : connections_) {
       if (now < each.deadline_) continue;

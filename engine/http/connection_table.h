@@ -1,12 +1,11 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <list>
-#include <mutex>
 #include <thread>
 
 #include "engine/base/clock.h"
+#include "engine/base/mutex.h"
 
 namespace psctl {
 
@@ -80,12 +79,11 @@ class ConnectionTable {
  private:
   using State = Connection::State;
 
-  // REQUIRES: mutex_ is held.
-  void Enter(Connection& connection, State state, double seconds);
-  void Charge(Connection& connection, size_t bytes);
-  void Close(Connection& connection);
-  Connection* ChooseToClose();
-  Connection* FindSlowUpload(double begun_before);
+  void Enter(Connection& connection, State state, double seconds) PSCTL_REQUIRES(mutex_);
+  void Charge(Connection& connection, size_t bytes) PSCTL_REQUIRES(mutex_);
+  void Close(Connection& connection) PSCTL_REQUIRES(mutex_);
+  Connection* ChooseToClose() PSCTL_REQUIRES(mutex_);
+  Connection* FindSlowUpload(double begun_before) PSCTL_REQUIRES(mutex_);
 
   void EnforceDeadlines(const std::stop_token& stop);
 
@@ -93,12 +91,11 @@ class ConnectionTable {
   const Limits limits_;
   const std::function<void(CloseCause)> on_close_;
 
-  std::mutex mutex_;  // Guards the next three, and every Connection.
-  std::list<Connection> connections_;
-  size_t open_ = 0;  // Those that are not kClosed.
-  size_t charged_bytes_ = 0;
+  Mutex mutex_;  // Also guards the fields of every Connection.
+  std::list<Connection> connections_ PSCTL_GUARDED_BY(mutex_);
+  size_t open_ PSCTL_GUARDED_BY(mutex_) = 0;  // Those that are not kClosed.
+  size_t charged_bytes_ PSCTL_GUARDED_BY(mutex_) = 0;
 
-  std::condition_variable_any stopping_;
   std::jthread timer_;
 };
 

@@ -104,7 +104,8 @@ Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const std::string&
 Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const StoredModel& whole,
                                            const Reading& reading) {
   std::unique_ptr<Model> model(new Model);
-  model->graph_ = whole.graph;
+  const WriterLock lock(model->mutex_);
+  model->shape_ = whole.shape;
   PSCTL_ASSIGN(model->job_, JobForReading(whole.job, whole.manifest, reading));
   PSCTL_ASSIGN(model->version_, ReadVersion(files, whole));
   ShardRows rows;
@@ -122,6 +123,7 @@ Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const StoredModel&
 
 Result<std::unique_ptr<Model>> Model::Load(const ModelSource& source, const Reading& reading) {
   std::unique_ptr<Model> model(new Model);
+  const WriterLock lock(model->mutex_);
   PSCTL_ASSIGN(const Job served, JobOfModel(source.manifest, source.name));
   PSCTL_ASSIGN(model->job_, JobForReading(served, source.manifest, reading));
   model->graph_ = source.graph;
@@ -140,23 +142,13 @@ Result<std::unique_ptr<Model>> Model::Load(const ModelSource& source, const Read
   return model;
 }
 
-std::shared_lock<std::shared_mutex> Model::LockToRead() const {
-  const std::lock_guard turn(turnstile_);
-  return std::shared_lock(mutex_);
-}
-
-std::unique_lock<std::shared_mutex> Model::LockToWrite() {
-  const std::lock_guard turn(turnstile_);
-  return std::unique_lock(mutex_);
-}
-
 Status Model::Apply(FileSystem& files, const StoredModel& delta) {
   const std::shared_ptr<const Version> before = version();
   if (delta.id() == ModelId(before->manifest)) return {};
   PSCTL_TRY(CheckFollows(delta, before->manifest));
   PSCTL_ASSIGN(auto after, ReadVersion(files, delta));
   std::vector<ModelTable::Overlay> overlays;
-  for (size_t i = 0; i < tables_.size(); ++i) {
+  for (size_t i = 0; i < job_.tables.size(); ++i) {
     PSCTL_ASSIGN(ModelTable::Overlay overlay, ReadOverlay(files, delta, i));
     overlays.push_back(std::move(overlay));
   }
@@ -164,28 +156,28 @@ Status Model::Apply(FileSystem& files, const StoredModel& delta) {
   // The new version is live from here on. Its overlays hide the rows that are still to change, so
   // the tables can take those a shard at a time.
   {
-    const auto lock = LockToWrite();
+    const WriterLock lock(mutex_);
     version_ = std::move(after);
     overlays_ = &overlays;
   }
-  for (size_t i = 0; i < tables_.size(); ++i) {
+  for (size_t i = 0; i < job_.tables.size(); ++i) {
     for (size_t shard = 0; shard < kShards; ++shard) {
-      const auto lock = LockToWrite();
+      const WriterLock lock(mutex_);
       tables_[i]->Apply(shard, overlays[i].shard(shard));
     }
   }
-  const auto lock = LockToWrite();
+  const WriterLock lock(mutex_);
   overlays_ = nullptr;
   return {};
 }
 
 std::shared_ptr<const Model::Version> Model::version() const {
-  const auto lock = LockToRead();
+  const ReaderLock lock(mutex_);
   return version_;
 }
 
 uint64_t Model::CountKeys(size_t table) const {
-  const auto lock = LockToRead();
+  const ReaderLock lock(mutex_);
   return tables_[table]->size();
 }
 
@@ -197,7 +189,7 @@ Result<Model::Scored> Model::Score(Scorer& scorer) const {
   std::vector<TableStep>& parts = scorer.NumberKeys();
   Scored scored;
   {
-    const auto lock = LockToRead();
+    const ReaderLock lock(mutex_);
     scored.version = version_;
     for (size_t i = 0; i < parts.size(); ++i) {
       tables_[i]->Pull(parts[i].keys(), overlays_ != nullptr ? &(*overlays_)[i] : nullptr,

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <mutex>
-#include <shared_mutex>
-
+#include "engine/base/mutex.h"
 #include "engine/formats/row_reader.h"
 #include "engine/inference/model_table.h"
 #include "engine/inference/scorer.h"
@@ -64,17 +62,13 @@ class Model {
 
   static Result<std::unique_ptr<Model>> Load(const ModelSource& source, const Reading& reading);
 
-  std::shared_lock<std::shared_mutex> LockToRead() const;
-  std::unique_lock<std::shared_mutex> LockToWrite();
-
   Job job_;
   Graph graph_;
 
-  mutable std::mutex turnstile_;     // Keeps a stream of readers from starving the writer.
-  mutable std::shared_mutex mutex_;  // Guards all below. It is never held for long.
-  std::shared_ptr<const Version> version_;
-  std::vector<std::unique_ptr<ModelTable>> tables_;
-  const std::vector<ModelTable::Overlay>* overlays_ = nullptr;
+  mutable SharedMutex mutex_;  // Never held for long once the model is loaded.
+  std::shared_ptr<const Version> version_ PSCTL_GUARDED_BY(mutex_);
+  std::vector<std::unique_ptr<ModelTable>> tables_ PSCTL_GUARDED_BY(mutex_);
+  const std::vector<ModelTable::Overlay>* overlays_ PSCTL_GUARDED_BY(mutex_) = nullptr;
 };
 
 // Streams the rows of files through a model, and shows their probabilities in input order. The

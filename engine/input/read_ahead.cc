@@ -18,10 +18,10 @@ ReadAhead::ReadAhead(const Job& job, NextPart next_part)
 
 ReadAhead::~ReadAhead() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     quitting_ = true;
   }
-  changed_.notify_all();
+  changed_.SignalAll();
   thread_.join();
 }
 
@@ -55,25 +55,25 @@ void ReadAhead::Fill(RowReader& reader, Piece* piece) const {
 }
 
 bool ReadAhead::Offer(Piece piece) {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return quitting_ || queued_bytes_ < kMaxBytes; });
+  MutexLock lock(mutex_);
+  while (!quitting_ && queued_bytes_ >= kMaxBytes) changed_.Wait(lock);
   queued_bytes_ += piece.bytes();
   queue_.push_back(std::move(piece));
-  changed_.notify_all();
+  changed_.SignalAll();
   return !quitting_;
 }
 
 Status ReadAhead::TakePiece(const std::function<bool()>& cancelled) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (queue_.empty()) {
     if (cancelled()) return Stopped("stopped");
-    changed_.wait_for(lock, std::chrono::milliseconds(50));
+    changed_.WaitFor(lock, std::chrono::milliseconds(50));
   }
   queued_bytes_ -= queue_.front().bytes();
   piece_.emplace(std::move(queue_.front()));
   queue_.pop_front();
   taken_ = 0;
-  changed_.notify_all();
+  changed_.SignalAll();
   return {};
 }
 

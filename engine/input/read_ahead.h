@@ -1,12 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <thread>
 
+#include "engine/base/mutex.h"
 #include "engine/formats/row_reader.h"
 
 namespace psctl {
@@ -63,10 +62,10 @@ class ReadAhead {
   size_t taken_ = 0;  // The rows of piece_ already returned.
   Place place_;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Piece> queue_;  // These two are guarded by mutex_.
-  size_t queued_bytes_ = 0;
+  Mutex mutex_;
+  CondVar changed_;
+  std::deque<Piece> queue_ PSCTL_GUARDED_BY(mutex_);
+  size_t queued_bytes_ PSCTL_GUARDED_BY(mutex_) = 0;
   std::atomic<bool> quitting_ = false;
   std::thread thread_;
 };

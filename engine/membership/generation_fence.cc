@@ -5,18 +5,18 @@
 namespace psctl {
 
 uint64_t GenerationFence::newest() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return newest_;
 }
 
 Status GenerationFence::Check(uint64_t generation) const {
   if (generation >= oldest_live_) return {};
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return Unavailable("{}", reason_);
 }
 
 Status GenerationFence::Begin(uint64_t generation) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (generation < oldest_live_) return Unavailable("{}", reason_);
   oldest_live_ = newest_ = generation;
   reason_ = "a later generation has begun";
@@ -24,7 +24,7 @@ Status GenerationFence::Begin(uint64_t generation) {
 }
 
 void GenerationFence::End(uint64_t generation, const std::string& reason) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (generation < oldest_live_) return;
   newest_ = std::max(newest_, generation);
   reason_ = reason;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <string>
 
+#include "engine/base/mutex.h"
 #include "engine/base/status.h"
 
 namespace psctl {
@@ -25,10 +25,10 @@ class GenerationFence {
   void End(uint64_t generation, const std::string& reason);
 
  private:
-  mutable std::mutex mutex_;  // Guards all below; Check alone reads the first without it.
-  std::atomic<uint64_t> oldest_live_ = 0;
-  uint64_t newest_ = 0;
-  std::string reason_;
+  mutable Mutex mutex_;
+  std::atomic<uint64_t> oldest_live_ = 0;  // Written under mutex_, but Check reads it without.
+  uint64_t newest_ PSCTL_GUARDED_BY(mutex_) = 0;
+  std::string reason_ PSCTL_GUARDED_BY(mutex_);
 };
 
 }  // namespace psctl

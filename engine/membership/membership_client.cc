@@ -38,12 +38,15 @@ Result<std::unique_ptr<MembershipClient>> MembershipClient::Start(Transport& tra
   std::unique_ptr<MembershipClient> membership(new MembershipClient(transport, std::move(options)));
   PSCTL_ASSIGN(membership->dialer_, transport.NewDialer());
   membership->process_ = Load<uint64_t>(RandomSecret().data());
-  for (size_t index = 0; index < membership->options_.servers; ++index) {
-    membership->remotes_.emplace_back(*membership, index).link_seconds = kRedialSeconds;
+  {
+    const MutexLock lock(membership->mutex_);
+    for (size_t index = 0; index < membership->options_.servers; ++index) {
+      membership->remotes_.emplace_back(*membership, index).link_seconds = kRedialSeconds;
+    }
   }
   membership->thread_ = std::thread([self = membership.get()] {
     for (uint64_t ticks = 0;; self->dialer_->Wait()) {
-      const std::lock_guard lock(self->mutex_);
+      const MutexLock lock(self->mutex_);
       if (self->quitting_) return;
       const uint64_t before = std::exchange(ticks, self->dialer_->ticks());
       self->Advance(static_cast<double>(ticks - before) * kTickSeconds);
@@ -55,13 +58,11 @@ Result<std::unique_ptr<MembershipClient>> MembershipClient::Start(Transport& tra
 MembershipClient::~MembershipClient() {
   if (!thread_.joinable()) return;
   {
-    std::unique_lock lock(mutex_);
-    const auto must_tell = [this](const Remote& remote) { return MustTellOutcome(remote); };
+    MutexLock lock(mutex_);
     const bool succeeded = outcome_ && outcome_->ok();
-    changed_.wait_for(
-        lock,
-        std::chrono::duration<double>(succeeded ? options_.deadline.seconds : kFarewellSeconds),
-        [&] { return std::none_of(remotes_.begin(), remotes_.end(), must_tell); });
+    const auto deadline = CondVar::After(
+        std::chrono::duration<double>(succeeded ? options_.deadline.seconds : kFarewellSeconds));
+    while (MustTellAnyServer() && changed_.WaitUntil(lock, deadline)) continue;
     quitting_ = true;
   }
   dialer_->Wake();
@@ -74,7 +75,7 @@ MembershipClient::~MembershipClient() {
 
 Result<std::optional<MembershipClient::Admission>> MembershipClient::Join(
     const std::function<bool()>& cancelled) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   Abandon(Unavailable("a member has started again"), false);
   for (int64_t ticks = 1;; ++ticks) {
     if (outcome_) {
@@ -91,16 +92,16 @@ Result<std::optional<MembershipClient::Admission>> MembershipClient::Join(
       dialer_->Wake();
     }
     if (admission_) break;
-    changed_.wait_for(lock, kTick);
+    changed_.WaitFor(lock, kTick);
     if (ticks % kTicksPerSecond != 0 || admission_) continue;
     const bool admitted = joined_ && lost_.ok() && !outcome_;
     const std::string awaited = Awaited();
-    lock.unlock();  // Both of these may write to a slow file system.
+    lock.Unlock();  // Both of these may write to a slow file system.
     if (ticks == kPatienceSeconds * kTicksPerSecond && options_.logger != nullptr) {
       options_.logger->Info("waiting for " + awaited);
     }
     if (options_.while_waiting) options_.while_waiting(admitted);
-    lock.lock();
+    lock.Lock();
   }
   Cluster cluster = {&transport_, {}, admission_->generation(), [this] { return Check(); }};
   for (const Remote& remote : remotes_) cluster.servers.push_back(remote.dialled);
@@ -117,7 +118,7 @@ std::string MembershipClient::Awaited() const {
 }
 
 bool MembershipClient::ended() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return outcome_.has_value();
 }
 
@@ -127,33 +128,40 @@ bool MembershipClient::MustTellOutcome(const Remote& remote) const {
   return outcome_ && tells_outcome_ && !remote.done && (remote.admitted || outcome_->ok());
 }
 
+bool MembershipClient::MustTellAnyServer() const {
+  for (const Remote& remote : remotes_) {
+    if (MustTellOutcome(remote)) return true;
+  }
+  return false;
+}
+
 void MembershipClient::Ready() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   outbox_.push_back(MakeCall(Call::READY));
   dialer_->Wake();
 }
 
 void MembershipClient::Leave(const Status& reason, bool lost_for_all) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Abandon(reason, lost_for_all);
   dialer_->Wake();
 }
 
 void MembershipClient::End(const Status& outcome) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   SetOutcome(outcome, true);
   dialer_->Wake();
 }
 
 Status MembershipClient::AwaitEnd() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return outcome_ || !lost_.ok(); });
+  MutexLock lock(mutex_);
+  while (!outcome_ && lost_.ok()) changed_.Wait(lock);
   return outcome_.value_or(lost_);
 }
 
 Status MembershipClient::Check() const {
   if (!may_fail_) return {};
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   // The end itself is for Join to report, so that it is never taken for this member's own failure.
   return outcome_ && !outcome_->ok() ? Unavailable("{}", outcome_->message()) : lost_;
 }
@@ -164,7 +172,7 @@ void MembershipClient::Abandon(const Status& reason, bool lost_for_all) {
   may_fail_ = true;
   outbox_.push_back(MakeCall(Call::LEAVE, reason));
   if (lost_for_all && admission_) outbox_.back().set_generation(admission_->generation());
-  changed_.notify_all();
+  changed_.SignalAll();
 }
 
 void MembershipClient::SetOutcome(const Status& outcome, bool tell) {
@@ -172,7 +180,7 @@ void MembershipClient::SetOutcome(const Status& outcome, bool tell) {
   outcome_ = outcome;
   tells_outcome_ = tell && !options_.is_client;
   may_fail_ = true;
-  changed_.notify_all();
+  changed_.SignalAll();
 }
 
 void MembershipClient::Advance(double seconds) {
@@ -231,7 +239,7 @@ void MembershipClient::StartLookup(Remote& remote) {
 void MembershipClient::LookUp(Remote& remote) {
   auto address = options_.locate(remote.index);
   auto numeric = address.ok() ? transport_.Resolve(*address) : address.status();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   remote.looking_up = false;
   remote.link_seconds = 0;
   if (address.ok()) remote.address = *address;
@@ -247,7 +255,7 @@ void MembershipClient::LookUp(Remote& remote) {
   // Failing to read the server's address does not prove that the server is gone.
   const bool gone = address.ok() || address.status().code() == Status::Code::kNotFound;
   remote.done = remote.dialled_after_end && gone;
-  changed_.notify_all();
+  changed_.SignalAll();
 }
 
 void MembershipClient::Dial(Remote& remote) {
@@ -301,7 +309,7 @@ void MembershipClient::HandleNotice(Remote& remote, const Notice& notice) {
   } else if (for_this_attempt) {
     admission_ = notice;
   }
-  changed_.notify_all();
+  changed_.SignalAll();
 }
 
 void MembershipClient::DropLink(Remote& remote, const Status& reason) {
@@ -314,7 +322,7 @@ void MembershipClient::DropLink(Remote& remote, const Status& reason) {
   if (reason.code() != Status::Code::kUnavailable && options_.addresses_are_fixed) {
     SetOutcome(reason.At(remote.Name()), false);
   }
-  changed_.notify_all();
+  changed_.SignalAll();
 }
 
 Status MembershipClient::Remote::OnFrame(Link* from, const Frame& frame) {
@@ -322,13 +330,13 @@ Status MembershipClient::Remote::OnFrame(Link* from, const Frame& frame) {
   if (!notice.ParseFromArray(frame.header.data(), static_cast<int>(frame.header.size()))) {
     return Unavailable("a notice cannot be parsed");
   }
-  const std::lock_guard lock(membership.mutex_);
+  const MutexLock lock(membership.mutex_);
   if (from == link) membership.HandleNotice(*this, notice);
   return {};
 }
 
 void MembershipClient::Remote::OnClose(Link* closed, const Status& reason) {
-  const std::lock_guard lock(membership.mutex_);
+  const MutexLock lock(membership.mutex_);
   if (closed != link) return;
   done = done || (dialled_after_end && !admitted && untried.empty());
   membership.DropLink(*this, reason);

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <thread>
 
 #include "engine/base/logger.h"
+#include "engine/base/mutex.h"
 #include "engine/membership/cluster.h"
 #include "engine/membership/control.pb.h"
 #include "engine/membership/deadline.h"
@@ -106,17 +105,17 @@ class MembershipClient {
   MembershipClient(Transport& transport, Options options)
       : transport_(transport), options_(std::move(options)) {}
 
-  // All of these need the mutex.
-  void Advance(double seconds);
-  void MaintainLink(Remote& remote, double seconds);
-  void StartLookup(Remote& remote);
-  void Dial(Remote& remote);
-  void HandleNotice(Remote& remote, const proto::Notice& notice);
-  void DropLink(Remote& remote, const Status& reason);
-  void Abandon(const Status& reason, bool lost_for_all);
-  void SetOutcome(const Status& outcome, bool tell);
-  std::string Awaited() const;
-  bool MustTellOutcome(const Remote& remote) const;
+  void Advance(double seconds) PSCTL_REQUIRES(mutex_);
+  void MaintainLink(Remote& remote, double seconds) PSCTL_REQUIRES(mutex_);
+  void StartLookup(Remote& remote) PSCTL_REQUIRES(mutex_);
+  void Dial(Remote& remote) PSCTL_REQUIRES(mutex_);
+  void HandleNotice(Remote& remote, const proto::Notice& notice) PSCTL_REQUIRES(mutex_);
+  void DropLink(Remote& remote, const Status& reason) PSCTL_REQUIRES(mutex_);
+  void Abandon(const Status& reason, bool lost_for_all) PSCTL_REQUIRES(mutex_);
+  void SetOutcome(const Status& outcome, bool tell) PSCTL_REQUIRES(mutex_);
+  std::string Awaited() const PSCTL_REQUIRES(mutex_);
+  bool MustTellOutcome(const Remote& remote) const PSCTL_REQUIRES(mutex_);
+  bool MustTellAnyServer() const PSCTL_REQUIRES(mutex_);
 
   // Resolves the server's address into `untried`. Runs on the thread `remote.lookup`.
   void LookUp(Remote& remote);
@@ -128,20 +127,20 @@ class MembershipClient {
   uint64_t process_ = 0;
   std::atomic<bool> may_fail_ = false;  // Whether Check may fail.
 
-  mutable std::mutex mutex_;  // Guards all below but the last two.
-  std::condition_variable changed_;
-  std::deque<Remote> remotes_;
-  std::vector<proto::Call> outbox_;  // For server 0.
-  uint64_t attempt_ = 0;
-  uint64_t newest_generation_ = 0;
-  bool wants_to_join_ = false;
-  bool joined_ = false;
-  std::optional<proto::Notice> admission_;
-  Status lost_;  // Of this attempt.
-  std::string absent_;
-  std::optional<Status> outcome_;
-  bool tells_outcome_ = false;
-  bool quitting_ = false;
+  mutable Mutex mutex_;  // Also guards the fields of every Remote.
+  CondVar changed_;
+  std::deque<Remote> remotes_ PSCTL_GUARDED_BY(mutex_);
+  std::vector<proto::Call> outbox_ PSCTL_GUARDED_BY(mutex_);  // For server 0.
+  uint64_t attempt_ PSCTL_GUARDED_BY(mutex_) = 0;
+  uint64_t newest_generation_ PSCTL_GUARDED_BY(mutex_) = 0;
+  bool wants_to_join_ PSCTL_GUARDED_BY(mutex_) = false;
+  bool joined_ PSCTL_GUARDED_BY(mutex_) = false;
+  std::optional<proto::Notice> admission_ PSCTL_GUARDED_BY(mutex_);
+  Status lost_ PSCTL_GUARDED_BY(mutex_);  // Of this attempt.
+  std::string absent_ PSCTL_GUARDED_BY(mutex_);
+  std::optional<Status> outcome_ PSCTL_GUARDED_BY(mutex_);
+  bool tells_outcome_ PSCTL_GUARDED_BY(mutex_) = false;
+  bool quitting_ PSCTL_GUARDED_BY(mutex_) = false;
 
   std::unique_ptr<Dialer> dialer_;
   std::thread thread_;

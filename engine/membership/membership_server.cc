@@ -31,14 +31,15 @@ MembershipServer::MembershipServer(const Job& job, Partition partition, Logger& 
       silent_seconds_(trainers_.size()) {}
 
 std::optional<Status> MembershipServer::outcome() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return outcome_;
 }
 
 bool MembershipServer::AwaitClosing() {
-  std::unique_lock lock(mutex_);
-  return changed_.wait_for(lock, std::chrono::duration<double>(kTickSeconds),
-                           [this] { return IsClosed(); });
+  MutexLock lock(mutex_);
+  const auto deadline = CondVar::After(std::chrono::duration<double>(kTickSeconds));
+  while (!IsClosed() && changed_.WaitUntil(lock, deadline)) continue;
+  return IsClosed();
 }
 
 // After a success, the server stays up until every trainer has learned the outcome or has passed
@@ -67,7 +68,7 @@ Status MembershipServer::OnFrame(Link* link, const Frame& frame) {
   if (!call.ParseFromArray(frame.header.data(), static_cast<int>(frame.header.size()))) {
     return Unavailable("a call cannot be parsed");
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Member& member = members_[link];
   if (member.admitted) {
     Handle(link, member, call);
@@ -222,7 +223,7 @@ void MembershipServer::Remove(Link* link, const Status& reason) {
   const auto entry = members_.extract(link);
   if (entry.empty() || !entry.mapped().admitted) return;
   --stats_.members;
-  changed_.notify_all();
+  changed_.SignalAll();
   if (const std::optional<size_t> rank = entry.mapped().rank) {
     trainers_[*rank] = nullptr;
     const std::string loss = fmt::format("lost trainer {}: {}", *rank, reason.message());
@@ -237,7 +238,7 @@ void MembershipServer::Remove(Link* link, const Status& reason) {
 }
 
 void MembershipServer::OnClose(Link* link, const Status& reason) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Remove(link, reason);
 }
 
@@ -258,7 +259,7 @@ std::string MembershipServer::Absent(double seconds) const {
 }
 
 void MembershipServer::OnTick() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   quiet_seconds_ -= kTickSeconds;
   for (double& seconds : silent_seconds_) seconds += kTickSeconds;
   std::vector<Link*> lapsed;
@@ -287,7 +288,7 @@ void MembershipServer::Refuse(const Status& reason) {
 }
 
 void MembershipServer::OnRefused(const Status& reason) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Refuse(reason);
 }
 

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 
 #include "engine/base/logger.h"
+#include "engine/base/mutex.h"
 #include "engine/job/job.h"
 #include "engine/membership/control.pb.h"
 #include "engine/membership/deadline.h"
@@ -50,22 +49,23 @@ class MembershipServer final : public Receiver {
     bool waiting = false;  // Whether the member's JOIN is still unanswered.
   };
 
-  Status Admit(Link* link, const proto::Call& hello, std::string_view settings);
+  Status Admit(Link* link, const proto::Call& hello, std::string_view settings)
+      PSCTL_REQUIRES(mutex_);
   Status CheckHello(const proto::Call& hello) const;
-  Status AdmitTrainer(Link* link, const proto::Call& hello, std::string_view settings);
-  void Handle(Link* link, Member& member, const proto::Call& call);
-  void Remove(Link* link, const Status& reason);
-  void Advance();
-  uint64_t NextGeneration() const;
-  bool IsClosed() const;
-  void EndGeneration(const std::string& reason);
-  void SetOutcome(const Status& outcome);
-  void Refuse(const Status& reason);
-  void Tell(Link* link, proto::Notice::Kind kind, const Status& status = {});
+  Status AdmitTrainer(Link* link, const proto::Call& hello, std::string_view settings)
+      PSCTL_REQUIRES(mutex_);
+  void Handle(Link* link, Member& member, const proto::Call& call) PSCTL_REQUIRES(mutex_);
+  void Remove(Link* link, const Status& reason) PSCTL_REQUIRES(mutex_);
+  void Advance() PSCTL_REQUIRES(mutex_);
+  uint64_t NextGeneration() const PSCTL_REQUIRES(mutex_);
+  bool IsClosed() const PSCTL_REQUIRES(mutex_);
+  void EndGeneration(const std::string& reason) PSCTL_REQUIRES(mutex_);
+  void SetOutcome(const Status& outcome) PSCTL_REQUIRES(mutex_);
+  void Refuse(const Status& reason) PSCTL_REQUIRES(mutex_);
+  void Tell(Link* link, proto::Notice::Kind kind, const Status& status = {}) PSCTL_REQUIRES(mutex_);
 
-  // Names the trainers that have no link and have been silent for `seconds`, like "trainers 1 and
-  // 2".
-  std::string Absent(double seconds) const;
+  // "trainers 1 and 2", for those without a link that have been silent so long.
+  std::string Absent(double seconds) const PSCTL_REQUIRES(mutex_);
 
   const Job& job_;
   const Partition partition_;
@@ -74,21 +74,25 @@ class MembershipServer final : public Receiver {
   ServerStats& stats_;
   GenerationFence& fence_;
 
-  mutable std::mutex mutex_;  // Guards all below.
-  std::condition_variable changed_;
-  std::unordered_map<Link*, Member> members_;
-  std::vector<Link*> trainers_;         // By rank, or null.
-  std::vector<double> silent_seconds_;  // By rank.
-  std::vector<uint64_t> processes_;  // By rank: the last that was admitted, until it knows the end.
-  std::deque<uint64_t> replaced_;    // Processes whose ranks others have taken, oldest first.
-  Stage stage_ = Stage::kGathering;
-  uint64_t generation_ = 0;
-  uint64_t newest_reported_ = 0;  // The highest generation that a member has heard of.
-  Link* preparer_ = nullptr;
-  std::optional<Status> outcome_;
-  double closing_seconds_ = 0;
-  std::string last_refusal_;  // Of a peer that had the secret, since one was last admitted.
-  double quiet_seconds_ = 0;  // Until the next refusal may be logged.
+  mutable Mutex mutex_;
+  CondVar changed_;
+  std::unordered_map<Link*, Member> members_ PSCTL_GUARDED_BY(mutex_);
+  std::vector<Link*> trainers_ PSCTL_GUARDED_BY(mutex_);         // By rank, or null.
+  std::vector<double> silent_seconds_ PSCTL_GUARDED_BY(mutex_);  // By rank.
+  std::vector<uint64_t> processes_
+      PSCTL_GUARDED_BY(mutex_);  // By rank: the last that was admitted, until it knows the end.
+  std::deque<uint64_t> replaced_
+      PSCTL_GUARDED_BY(mutex_);  // Processes whose ranks others have taken, oldest first.
+  Stage stage_ PSCTL_GUARDED_BY(mutex_) = Stage::kGathering;
+  uint64_t generation_ PSCTL_GUARDED_BY(mutex_) = 0;
+  uint64_t newest_reported_ PSCTL_GUARDED_BY(mutex_) =
+      0;  // The highest generation that a member has heard of.
+  Link* preparer_ PSCTL_GUARDED_BY(mutex_) = nullptr;
+  std::optional<Status> outcome_ PSCTL_GUARDED_BY(mutex_);
+  double closing_seconds_ PSCTL_GUARDED_BY(mutex_) = 0;
+  std::string last_refusal_
+      PSCTL_GUARDED_BY(mutex_);  // Of a peer that had the secret, since one was last admitted.
+  double quiet_seconds_ PSCTL_GUARDED_BY(mutex_) = 0;  // Until the next refusal may be logged.
 };
 
 }  // namespace psctl

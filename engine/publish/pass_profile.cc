@@ -83,14 +83,17 @@ void PassProfiler::Add(const Step& step) {
   PassProfile counts = Zeros();
   CountDense(job_, step.batch, &counts);
   CountIds(job_, step, &counts);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   MergeProfile(counts, &profile_);
 }
 
 Result<PassProfile> PassProfiler::Finish(Group& group) {
   std::string own;
-  Pack(&own, profile_.positives, profile_.varying, profile_.covered, profile_.known,
-       profile_.has_several_new_ids);
+  {
+    const MutexLock lock(mutex_);
+    Pack(&own, profile_.positives, profile_.varying, profile_.covered, profile_.known,
+         profile_.has_several_new_ids);
+  }
   PSCTL_ASSIGN(const Group::Messages messages, group.Gather(std::move(own)));
   PassProfile all = Zeros();
   for (std::string_view rest : messages) {

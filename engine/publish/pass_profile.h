@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <vector>
 
+#include "engine/base/mutex.h"
 #include "engine/batch/step.h"
 #include "engine/collective/group.h"
 #include "engine/input/pass.h"
@@ -43,8 +43,8 @@ class PassProfiler {
   PassProfile Zeros() const;
 
   const Job& job_;
-  std::mutex mutex_;
-  PassProfile profile_;  // Guarded by mutex_.
+  Mutex mutex_;
+  PassProfile profile_ PSCTL_GUARDED_BY(mutex_);
 };
 
 }  // namespace psctl

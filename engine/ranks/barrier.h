@@ -1,10 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 
+#include "engine/base/mutex.h"
 #include "engine/base/status.h"
 
 namespace psctl {
@@ -17,35 +16,35 @@ class Barrier {
 
   // The last member to come runs its `action`, and all return that result.
   Status ArriveAndWait(const std::function<Status()>& action) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (++present_ == members_ && !aborted_) {
       result_ = action();
       present_ = 0;
       ++held_;
-      changed_.notify_all();
+      changed_.SignalAll();
       return result_;
     }
     const uint64_t before = held_;
-    changed_.wait(lock, [&] { return held_ != before || aborted_; });
+    while (held_ == before && !aborted_) changed_.Wait(lock);
     return held_ != before ? result_ : Check();
   }
 
   // A member has left, so nobody may wait for it.
   void Abort() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     aborted_ = true;
-    changed_.notify_all();
+    changed_.SignalAll();
   }
 
   Status Check() const { return aborted_ ? Failed("a worker has left") : Status(); }
 
  private:
   const size_t members_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  size_t present_ = 0;
-  uint64_t held_ = 0;
-  Status result_;
+  Mutex mutex_;
+  CondVar changed_;
+  size_t present_ PSCTL_GUARDED_BY(mutex_) = 0;
+  uint64_t held_ PSCTL_GUARDED_BY(mutex_) = 0;
+  Status result_ PSCTL_GUARDED_BY(mutex_);
   std::atomic<bool> aborted_ = false;
 };
 

@@ -21,29 +21,29 @@ RankHeartbeat::RankHeartbeat(MpiWorld& world, Deadline deadline)
 
 Status RankHeartbeat::Check() const {
   if (!has_failed_) return {};
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return failure_;
 }
 
 Status RankHeartbeat::CheckAlive() const {
   if (!has_failed_) return {};
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return loss_;
 }
 
 Status RankHeartbeat::End(const Status& outcome) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   ended_ = true;
   if (world_.rank() != 0) Tell(Note::ENDED, outcome);
   if (!outcome.ok()) RecordFailure(Note::FAILED, outcome);
-  changed_.wait(lock, [this] { return closed_; });
+  while (!closed_) changed_.Wait(lock);
   return failure_;
 }
 
 // Time is counted in ticks, so that a rank which was itself suspended blames no other.
 void RankHeartbeat::Run(const std::stop_token& stop) {
   for (; !stop.stop_requested(); std::this_thread::sleep_for(kTick)) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (const Status status = Advance(kTick.count()); !status.ok()) {
       RecordFailure(Note::LOST, status);
     }
@@ -51,7 +51,7 @@ void RankHeartbeat::Run(const std::stop_token& stop) {
     if (ended_ && (!loss_.ok() || std::all_of(peers_.begin(), peers_.end(), ended))) {
       if (world_.rank() == 0) Tell(Note::CLOSED);
       closed_ = true;
-      return changed_.notify_all();
+      return changed_.SignalAll();
     }
   }
 }

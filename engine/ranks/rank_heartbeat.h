@@ -1,12 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
 
+#include "engine/base/mutex.h"
 #include "engine/collective/mpi_world.h"
 #include "engine/membership/deadline.h"
 #include "engine/ranks/heartbeat.pb.h"
@@ -41,24 +40,23 @@ class RankHeartbeat {
 
   void Run(const std::stop_token& stop);
 
-  // These need the mutex.
-  Status Advance(double seconds);
-  void HandleNote(size_t from, const Note& note);
-  void RecordFailure(Note::Kind kind, const Status& failure);
-  void Tell(Note::Kind kind, const Status& status = {});
+  Status Advance(double seconds) PSCTL_REQUIRES(mutex_);
+  void HandleNote(size_t from, const Note& note) PSCTL_REQUIRES(mutex_);
+  void RecordFailure(Note::Kind kind, const Status& failure) PSCTL_REQUIRES(mutex_);
+  void Tell(Note::Kind kind, const Status& status = {}) PSCTL_REQUIRES(mutex_);
 
   MpiWorld& world_;
   const Deadline deadline_;
   std::atomic<bool> has_failed_ = false;  // Whether Check fails.
 
-  mutable std::mutex mutex_;
-  std::condition_variable changed_;
-  std::vector<Peer> peers_;  // Rank 0, or for that rank all others.
-  double beat_seconds_ = 0;
-  Status failure_;
-  Status loss_;
-  bool ended_ = false;
-  bool closed_ = false;
+  mutable Mutex mutex_;
+  CondVar changed_;
+  std::vector<Peer> peers_ PSCTL_GUARDED_BY(mutex_);  // Rank 0, or for that rank all others.
+  double beat_seconds_ PSCTL_GUARDED_BY(mutex_) = 0;
+  Status failure_ PSCTL_GUARDED_BY(mutex_);
+  Status loss_ PSCTL_GUARDED_BY(mutex_);
+  bool ended_ PSCTL_GUARDED_BY(mutex_) = false;
+  bool closed_ PSCTL_GUARDED_BY(mutex_) = false;
 
   std::jthread thread_;
 };

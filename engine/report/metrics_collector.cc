@@ -58,13 +58,16 @@ void MetricsCollector::Keep(size_t first_row, std::span<const float> logits) {
 }
 
 void MetricsCollector::AddIds(const IdCounts& ids) {
-  const std::lock_guard lock(ids_mutex_);
+  const MutexLock lock(ids_mutex_);
   AddIdCounts(ids, &ids_);
 }
 
 Status MetricsCollector::GatherIds() {
   std::string own;
-  Pack(&own, std::exchange(ids_, {}));
+  {
+    const MutexLock lock(ids_mutex_);
+    Pack(&own, std::exchange(ids_, {}));
+  }
   PSCTL_ASSIGN(const Group::Messages messages, group_.Gather(std::move(own)));
   for (std::string_view rest : messages) {
     IdCounts ids;
@@ -177,6 +180,7 @@ Result<std::vector<Report>> MetricsCollector::Finish(const Report& common) {
     PSCTL_TRY(dump_->Sync());
     PSCTL_TRY(CommitFile(files_, dump_path_));
   }
+  const MutexLock lock(ids_mutex_);
   std::vector<Report> reports(job_.heads.size(), common);
   for (size_t head = 0; head < reports.size(); ++head) {
     Report& report = reports[head];

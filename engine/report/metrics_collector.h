@@ -2,12 +2,12 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "engine/base/file_system.h"
+#include "engine/base/mutex.h"
 #include "engine/collective/group.h"
 #include "engine/input/pass.h"
 #include "engine/report/head_metrics.h"
@@ -64,8 +64,8 @@ class MetricsCollector {
   uint64_t row_number_;  // Of the last row that End has seen.
   uint64_t skipped_ = 0;
   std::vector<HeadMetrics> metrics_;
-  std::mutex ids_mutex_;
-  IdCounts ids_;  // Guarded by ids_mutex_.
+  Mutex ids_mutex_;
+  IdCounts ids_ PSCTL_GUARDED_BY(ids_mutex_);
   const Pass* pass_ = nullptr;
   std::vector<float> logits_;           // The pass's logits, by row number.
   std::vector<GroupedExamples> users_;  // For each head.

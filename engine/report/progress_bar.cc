@@ -27,7 +27,7 @@ ProgressBar::~ProgressBar() {
 }
 
 void ProgressBar::Begin(size_t phase, uint64_t pass, size_t rows, double from, double to) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!start_fraction_) {
     start_fraction_ = from;
     start_time_ = clock_.Now();
@@ -44,7 +44,7 @@ void ProgressBar::Begin(size_t phase, uint64_t pass, size_t rows, double from, d
 
 void ProgressBar::Add(const Rows& batch, std::span<const float> logits) {
   if (!logger_.interactive()) return;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (size_t row = 0; row < batch.count; ++row) {
     metrics_.Add(logits[row * job_.heads.size()], IsPositive(job_, 0, batch, row),
                  ExampleWeight(job_, batch, row));

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <mutex>
 #include <span>
 #include <string>
 
 #include "engine/base/clock.h"
 #include "engine/base/logger.h"
+#include "engine/base/mutex.h"
 #include "engine/features/rows.h"
 #include "engine/metrics/metrics.h"
 
@@ -27,27 +27,28 @@ class ProgressBar {
   void Add(const Rows& batch, std::span<const float> logits);
 
  private:
-  std::string Draw(double now) const;
+  std::string Draw(double now) const PSCTL_REQUIRES(mutex_);
 
   Logger& logger_;
   const Clock& clock_;
   const Job& job_;
-  std::mutex mutex_;  // Guards all below.
+  Mutex mutex_;
 
   // Of the run in this process.
-  double start_time_ = 0;
-  std::optional<double> start_fraction_;
-  double drawn_time_ = 0;
-  double rows_trained_ = 0;  // A row counts once, however many phases see it.
+  double start_time_ PSCTL_GUARDED_BY(mutex_) = 0;
+  std::optional<double> start_fraction_ PSCTL_GUARDED_BY(mutex_);
+  double drawn_time_ PSCTL_GUARDED_BY(mutex_) = 0;
+  double rows_trained_ PSCTL_GUARDED_BY(mutex_) =
+      0;  // A row counts once, however many phases see it.
 
   // Of the phase run.
-  size_t phase_ = 0;
-  uint64_t pass_ = 0;
-  size_t rows_ = 0;
-  size_t rows_done_ = 0;
-  double pass_from_ = 0;
-  double pass_to_ = 0;
-  Metrics metrics_;
+  size_t phase_ PSCTL_GUARDED_BY(mutex_) = 0;
+  uint64_t pass_ PSCTL_GUARDED_BY(mutex_) = 0;
+  size_t rows_ PSCTL_GUARDED_BY(mutex_) = 0;
+  size_t rows_done_ PSCTL_GUARDED_BY(mutex_) = 0;
+  double pass_from_ PSCTL_GUARDED_BY(mutex_) = 0;
+  double pass_to_ PSCTL_GUARDED_BY(mutex_) = 0;
+  Metrics metrics_ PSCTL_GUARDED_BY(mutex_);
 };
 
 }  // namespace psctl

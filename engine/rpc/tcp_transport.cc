@@ -7,10 +7,10 @@
 #include <atomic>
 #include <cstring>
 #include <deque>
-#include <mutex>
 #include <thread>
 
 #include "engine/base/cpu.h"
+#include "engine/base/mutex.h"
 #include "engine/base/text.h"
 #include "engine/rpc/event_loop.h"
 #include "engine/rpc/transport.h"
@@ -147,7 +147,7 @@ class TcpListener final : public Listener {
   }
 
   void AdoptArrivals() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const Connection::Admitted& admitted : arriving_) {
       Connection& connection = data_.loop->Add(admitted.handshake, data_.receiver);
       connection.Adopt(admitted.socket, admitted.answer);
@@ -163,10 +163,10 @@ class TcpListener final : public Listener {
   Thread control_;
   std::atomic<bool> stopping_ = false;
 
-  std::mutex mutex_;
-  std::vector<Connection::Admitted> arriving_;  // Guarded by mutex_.
+  Mutex mutex_;
+  std::vector<Connection::Admitted> arriving_ PSCTL_GUARDED_BY(mutex_);
   const Connection::HandOver hand_over_ = [this](Connection::Admitted admitted) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     arriving_.push_back(std::move(admitted));
     data_.loop->Wake();
   };

@@ -15,7 +15,7 @@ constexpr double kLatestWeight = 1.0 / 16;
 }  // namespace
 
 size_t RequestQueue::waiting() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return waiting_.size();
 }
 
@@ -36,7 +36,7 @@ void RequestQueue::AdmitWaiting() {
     ++running_;
     running_large_bytes_ += ticket.large_bytes;
     ticket.admitted = true;
-    ticket.wake.notify_one();
+    ticket.wake.Signal();
   }
 }
 
@@ -53,7 +53,7 @@ void RequestQueue::Leave(Ticket& ticket) {
 // Returns kDone if the request may run. Otherwise it has left the queue.
 RequestQueue::Outcome RequestQueue::Wait(Ticket& ticket,
                                          const std::function<bool()>& is_abandoned) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   waiting_.push_back(&ticket);
   AdmitWaiting();
   if (ticket.admitted) return Outcome::kDone;
@@ -66,12 +66,14 @@ RequestQueue::Outcome RequestQueue::Wait(Ticket& ticket,
   }
   Outcome outcome = Outcome::kOverloaded;
   for (double left = 0; (left = deadline - clock_.Now()) > 0 || ticket.admitted;) {
-    const std::chrono::duration<double> pause(std::min(left, kAbandonCheckSeconds));
-    const bool admitted = ticket.wake.wait_for(lock, pause, [&ticket] { return ticket.admitted; });
-    lock.unlock();
+    const auto next_check =
+        CondVar::After(std::chrono::duration<double>(std::min(left, kAbandonCheckSeconds)));
+    while (!ticket.admitted && ticket.wake.WaitUntil(lock, next_check)) continue;
+    const bool admitted = ticket.admitted;
+    lock.Unlock();
     const bool abandoned = is_abandoned();
     if (admitted && !abandoned) return Outcome::kDone;
-    lock.lock();
+    lock.Lock();
     if (abandoned) {
       outcome = Outcome::kAbandoned;
       break;
@@ -90,7 +92,7 @@ RequestQueue::Outcome RequestQueue::Run(size_t body_bytes,
   const double started = clock_.Now();
   work();
   const double seconds = clock_.Now() - started;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (ticket.large_bytes == 0) mean_seconds_ += kLatestWeight * (seconds - mean_seconds_);
   Leave(ticket);
   return Outcome::kDone;

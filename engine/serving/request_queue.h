@@ -1,11 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <list>
-#include <mutex>
 
 #include "engine/base/clock.h"
+#include "engine/base/mutex.h"
 
 namespace psctl {
 
@@ -42,24 +41,24 @@ class RequestQueue {
   struct Ticket {
     size_t large_bytes = 0;  // 0 unless the body is large.
     bool admitted = false;
-    std::condition_variable wake;
+    CondVar wake;
   };
 
   Outcome Wait(Ticket& ticket, const std::function<bool()>& is_abandoned);
 
-  // REQUIRES: mutex_ is held.
-  void AdmitWaiting();
-  void Leave(Ticket& ticket);
+  void AdmitWaiting() PSCTL_REQUIRES(mutex_);
+  void Leave(Ticket& ticket) PSCTL_REQUIRES(mutex_);
 
   const Clock& clock_;
   const size_t threads_;
   const double max_wait_seconds_;
 
-  mutable std::mutex mutex_;  // Guards all below, and the tickets.
-  std::list<Ticket*> waiting_;
-  size_t running_ = 0;
-  size_t running_large_bytes_ = 0;
-  double mean_seconds_ = 0;  // Of the work of recent requests that were not large.
+  mutable Mutex mutex_;  // Also guards the fields of every Ticket.
+  std::list<Ticket*> waiting_ PSCTL_GUARDED_BY(mutex_);
+  size_t running_ PSCTL_GUARDED_BY(mutex_) = 0;
+  size_t running_large_bytes_ PSCTL_GUARDED_BY(mutex_) = 0;
+  double mean_seconds_ PSCTL_GUARDED_BY(mutex_) =
+      0;  // Of the work of recent requests that were not large.
 };
 
 }  // namespace psctl

@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include "engine/base/cpu.h"
+#include "engine/base/mutex.h"
 #include "engine/base/text.h"
 #include "engine/serving/unknown_id_monitor.h"
 
@@ -66,7 +67,7 @@ class Service::Served {
   UnknownIdMonitor& unknown_ids() { return unknown_ids_; }
 
   std::unique_ptr<Workspace> Take(size_t max_rows) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (idle_.empty()) return std::make_unique<Workspace>(*model_, max_rows);
     std::unique_ptr<Workspace> workspace = std::move(idle_.back());
     idle_.pop_back();
@@ -76,15 +77,15 @@ class Service::Served {
   void Return(std::unique_ptr<Workspace> workspace) {
     unknown_ids_.Add(workspace->TakeIdCounts());
     if (workspace->IsLarge()) return;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     idle_.push_back(std::move(workspace));
   }
 
  private:
   const std::shared_ptr<const Model> model_;
   UnknownIdMonitor unknown_ids_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Workspace>> idle_;
+  Mutex mutex_;
+  std::vector<std::unique_ptr<Workspace>> idle_ PSCTL_GUARDED_BY(mutex_);
 };
 
 Service::Service(const Clock& clock, Options options, const ModelFollower::Stats& updates,
@@ -99,12 +100,12 @@ Service::Service(const Clock& clock, Options options, const ModelFollower::Stats
 
 void Service::Install(std::shared_ptr<const Model> model) {
   auto next = std::make_shared<Served>(std::move(model));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   served_.swap(next);
 }
 
 std::shared_ptr<Service::Served> Service::served() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return served_;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/base/mutex.h"
 #include "engine/serving/model_follower.h"
 #include "engine/serving/protocols.h"
 #include "engine/serving/request_queue.h"
@@ -58,8 +59,8 @@ class Service final : public HttpHandler {
   RequestQueue queue_;
   std::atomic<bool> draining_ = false;
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<Served> served_;  // Guarded by mutex_.
+  mutable Mutex mutex_;
+  std::shared_ptr<Served> served_ PSCTL_GUARDED_BY(mutex_);
 };
 
 }  // namespace psctl

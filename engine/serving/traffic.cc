@@ -5,19 +5,19 @@
 namespace psctl {
 
 void Traffic::CountRequest(std::string_view route, int status) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ++requests_[{route, status}];
 }
 
 void Traffic::CountScores(size_t rows, double seconds) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   rows_ += rows;
   seconds_ += seconds;
   ++durations_[std::lower_bound(kBounds.begin(), kBounds.end(), seconds) - kBounds.begin()];
 }
 
 void Traffic::AddTo(MetricsPage* page) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   page->Begin("psctl_serving_requests_total", "Requests answered.");
   for (const auto& [kind, count] : requests_) {
     page->Add(count, fmt::format(R"(route="{}",code="{}")", kind.first, kind.second));

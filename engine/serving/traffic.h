@@ -2,8 +2,8 @@
 
 #include <array>
 #include <map>
-#include <mutex>
 
+#include "engine/base/mutex.h"
 #include "engine/http/metrics_page.h"
 
 namespace psctl {
@@ -21,12 +21,12 @@ class Traffic {
   static constexpr std::array kBounds = {0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01,
                                          0.025,  0.05,    0.1,    0.25,  1.0,    5.0};
 
-  mutable std::mutex mutex_;
-  std::map<std::pair<std::string_view, int>, uint64_t> requests_;
-  uint64_t rows_ = 0;
-  // Histogram counts for each bound, then for +Inf.
-  std::array<uint64_t, kBounds.size() + 1> durations_ = {};
-  double seconds_ = 0;
+  mutable Mutex mutex_;
+  std::map<std::pair<std::string_view, int>, uint64_t> requests_ PSCTL_GUARDED_BY(mutex_);
+  uint64_t rows_ PSCTL_GUARDED_BY(mutex_) = 0;
+  std::array<uint64_t, kBounds.size() + 1> durations_
+      PSCTL_GUARDED_BY(mutex_) = {};  // Up to each bound, and beyond.
+  double seconds_ PSCTL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace psctl

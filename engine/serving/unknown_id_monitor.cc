@@ -11,16 +11,16 @@ constexpr double kIdsForVerdict = 100'000;
 }  // namespace
 
 void UnknownIdMonitor::Add(const IdCounts& request) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   AddIdCounts(request, &total_);
   AddIdCounts(request, &recent_);
 }
 
 void UnknownIdMonitor::Log(Logger& logger) {
   TrainingShares training;
-  IdCounts risen(is_high_.size());
+  IdCounts risen(model_.job().slots.size());
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (size_t slot = 0; slot < recent_.size(); ++slot) {
       const bool is_first = recent_[slot].ids == total_[slot].ids;
       if (recent_[slot].ids < (is_first ? kIdsForFirstVerdict : kIdsForVerdict)) continue;
@@ -40,7 +40,8 @@ void UnknownIdMonitor::Log(Logger& logger) {
 void UnknownIdMonitor::AddTo(MetricsPage* page) const {
   const std::vector<Slot>& slots = model_.job().slots;
   const TrainingShares training = model_.UnknownIdsInTraining();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
+  const IdCounts& total = total_;
   const auto add = [&](const char* name, const char* help, auto value_of) {
     page->Begin(name, help);
     std::set<std::string_view> named;
@@ -52,9 +53,9 @@ void UnknownIdMonitor::AddTo(MetricsPage* page) const {
     }
   };
   add("psctl_serving_ids_total", "Ids in the rows that this model has scored.",
-      [&](size_t slot) { return total_[slot].ids; });
+      [&](size_t slot) { return total[slot].ids; });
   add("psctl_serving_unknown_ids_total", "Those that it has no row for.",
-      [&](size_t slot) { return total_[slot].unknown; });
+      [&](size_t slot) { return total[slot].unknown; });
   add("psctl_serving_training_unknown_ids_ratio", "The share of those at the end of training.",
       [&](size_t slot) { return training[slot]; });
 }

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <mutex>
-
 #include "engine/base/logger.h"
+#include "engine/base/mutex.h"
 #include "engine/http/metrics_page.h"
 #include "engine/inference/model.h"
 
@@ -24,10 +23,10 @@ class UnknownIdMonitor {
 
  private:
   const Model& model_;
-  mutable std::mutex mutex_;  // Guards the rest.
-  IdCounts total_;
-  IdCounts recent_;  // Since each feature was last judged.
-  std::vector<bool> is_high_;
+  mutable Mutex mutex_;
+  IdCounts total_ PSCTL_GUARDED_BY(mutex_);
+  IdCounts recent_ PSCTL_GUARDED_BY(mutex_);  // Since each feature was last judged.
+  std::vector<bool> is_high_ PSCTL_GUARDED_BY(mutex_);
 };
 
 }  // namespace psctl
