@@ -147,7 +147,7 @@ Result<std::string> RunDirectory::BeginCheckpoint(uint64_t passes) {
   return unfinished;
 }
 
-Status RunDirectory::Publish(const proto::Manifest& manifest) {
+Status RunDirectory::FinishCheckpoint(const proto::Manifest& manifest) {
   const std::string path = CheckpointPath(manifest.passes());
   const auto begun = begun_.extract(manifest.passes());
   if (begun.empty()) return Failed("{}: this checkpoint was not begun here", path);
@@ -161,7 +161,7 @@ Status RunDirectory::Publish(const proto::Manifest& manifest) {
 Status RunDirectory::Commit(proto::Manifest manifest, const WriteParts& write_parts) {
   PSCTL_ASSIGN(const std::string unfinished, BeginCheckpoint(manifest.passes()));
   Status status = write_parts(unfinished, &manifest);
-  if (status.ok()) status = Publish(manifest);
+  if (status.ok()) status = FinishCheckpoint(manifest);
   if (status.ok()) return status;
   Abandon(manifest.passes());
   PSCTL_TRY(CheckHeld());  // That would be the cause.

@@ -46,7 +46,7 @@ class RunDirectory {
   // directory for them. Its name is never used again, so a server that was paused and replaced
   // cannot write into a later try at the same checkpoint.
   Result<std::string> BeginCheckpoint(uint64_t passes);
-  Status Publish(const proto::Manifest& manifest);
+  Status FinishCheckpoint(const proto::Manifest& manifest);
 
   // Removes what was begun and not published, which gives a full disk its room back.
   void Abandon(uint64_t passes);

@@ -51,7 +51,7 @@ Result<std::unique_ptr<ClusterNode>> ClusterNode::Start(Transport& transport, Lo
   std::vector<Address> addresses = job.cluster.addresses;
   if (addresses.empty()) {
     PSCTL_TRY(node->Host(transport, logger, options, process.launch));
-    node->publishes_ = process.mpi == nullptr && job.cluster.trainers > 1;
+    node->uses_address_files_ = process.mpi == nullptr && job.cluster.trainers > 1;
     std::unique_ptr<Group> group = std::make_unique<GroupOfOne>();
     if (process.mpi != nullptr) {
       PSCTL_ASSIGN(group, process.mpi->NewGroup());
@@ -59,7 +59,7 @@ Result<std::unique_ptr<ClusterNode>> ClusterNode::Start(Transport& transport, Lo
     PSCTL_ASSIGN(addresses, node->GatherAddresses(*group));
     if (process.mpi != nullptr) PSCTL_TRY(process.mpi->Finish());
     for (const auto& server : node->servers_) {
-      if (node->publishes_) PSCTL_TRY(node->Publish(*server));
+      if (node->uses_address_files_) PSCTL_TRY(node->WriteAddress(*server));
     }
   }
   if (process.monitor) {
@@ -69,19 +69,19 @@ Result<std::unique_ptr<ClusterNode>> ClusterNode::Start(Transport& transport, Lo
                  Monitor::Start(*process.monitor, job, std::move(servers), &status));
   }
   const auto locate = [self = node.get(), addresses](size_t server) -> Result<Address> {
-    return self->publishes_ ? self->Locate(server) : addresses[server];
+    return self->uses_address_files_ ? self->Locate(server) : addresses[server];
   };
   const auto restore = [self = node.get()](bool admitted) { self->RestoreAddresses(admitted); };
-  PSCTL_ASSIGN(node->membership_,
-               MembershipClient::Start(transport, {.servers = job.cluster.CountServers(),
-                                                   .locate = locate,
-                                                   .addresses_are_fixed = !node->publishes_,
-                                                   .while_waiting = restore,
-                                                   .deadline = {job.cluster.deadline_seconds},
-                                                   .rank = process.launch.rank,
-                                                   .trainers = job.cluster.trainers,
-                                                   .settings = DescribeFor(Peer::kServer, job),
-                                                   .logger = &logger}));
+  PSCTL_ASSIGN(node->membership_, MembershipClient::Start(
+                                      transport, {.servers = job.cluster.CountServers(),
+                                                  .locate = locate,
+                                                  .addresses_are_fixed = !node->uses_address_files_,
+                                                  .while_waiting = restore,
+                                                  .deadline = {job.cluster.deadline_seconds},
+                                                  .rank = process.launch.rank,
+                                                  .trainers = job.cluster.trainers,
+                                                  .settings = DescribeFor(Peer::kServer, job),
+                                                  .logger = &logger}));
   return node;
 }
 
@@ -89,13 +89,13 @@ ClusterNode::~ClusterNode() {
   membership_.reset();
   for (const auto& server : servers_) {
     while (server->membership().outcome() && !server->membership().AwaitClosing()) continue;
-    if (!publishes_) continue;
+    if (!uses_address_files_) continue;
     // By now the file may be that of a process that has replaced this one.
     if (auto found = ReadAddress(server->index()); found.ok() && *found == OwnAddress(*server)) {
       static_cast<void>(files_.Remove(AddressFile(server->index())));
     }
   }
-  if (publishes_) static_cast<void>(files_.Remove(folder_));  // If it is the last.
+  if (uses_address_files_) static_cast<void>(files_.Remove(folder_));  // If it is the last.
 }
 
 Status ClusterNode::Host(Transport& transport, Logger& logger, Server::Options options,
@@ -150,7 +150,7 @@ Result<Address> ClusterNode::Locate(size_t server) const {
   return ReadAddress(server);
 }
 
-Status ClusterNode::Publish(const HostedServer& server) {
+Status ClusterNode::WriteAddress(const HostedServer& server) {
   PSCTL_TRY(MakeDirectories(files_, folder_));
   return WriteFileAtomically(files_, AddressFile(server.index()),
                              OwnAddress(server).ToString() + "\n");
@@ -160,13 +160,13 @@ Status ClusterNode::Publish(const HostedServer& server) {
 // mistake, they must be put right, but if it has replaced this one, they must stay. Whom the other
 // servers have admitted tells the two apart.
 void ClusterNode::RestoreAddresses(bool admitted) {
-  if (!publishes_) return;
+  if (!uses_address_files_) return;
   for (const auto& server : servers_) {
     auto found = ReadAddress(server->index());
     const bool missing = found.status().code() == Status::Code::kNotFound;
     const bool right = found.ok() && *found == OwnAddress(*server);
     // After a failure, the next call tries again.
-    if (missing || (admitted && !right)) static_cast<void>(Publish(*server));
+    if (missing || (admitted && !right)) static_cast<void>(WriteAddress(*server));
   }
 }
 

@@ -56,12 +56,12 @@ class ClusterNode {
   Address OwnAddress(const HostedServer& server) const;
   Result<Address> ReadAddress(size_t server) const;
   Result<Address> Locate(size_t server) const;
-  Status Publish(const HostedServer& server);
+  Status WriteAddress(const HostedServer& server);
   void RestoreAddresses(bool admitted);
 
   FileSystem& files_;
   const std::string folder_;
-  bool publishes_ = false;
+  bool uses_address_files_ = false;
   std::string host_;
   std::vector<std::unique_ptr<HostedServer>> servers_;
   std::unique_ptr<Monitor> monitor_;

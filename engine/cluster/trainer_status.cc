@@ -117,7 +117,7 @@ void TrainerStatus::AddMetrics(MetricsPage* page) const {
   add("gate_open", record_->gate_fault.empty() ? 1 : 0,
       "0 while the gate rejects passes or holds versions back.");
   add("rejected_passes_total", rejected_passes_.load(), "Passes that the gate kept from training.");
-  add("lost_splits_total", lost_splits_.load(),
+  add("lost_splits_total", lost_time_splits_.load(),
       "Splits that were missing, unreadable or misnamed.");
 }
 

@@ -55,7 +55,7 @@ class TrainerStatus {
   void Set(const Position& position);
   void Set(const Record& record);
   void CountRejectedPass() { ++rejected_passes_; }
-  void CountLostSplit() { ++lost_splits_; }
+  void CountLostTimeSplit() { ++lost_time_splits_; }
 
   struct Health {
     bool stalled = false;
@@ -85,7 +85,7 @@ class TrainerStatus {
   ReaderStatus reader_;
   std::atomic<uint64_t> progress_ = 0;
   std::atomic<uint64_t> rejected_passes_ = 0;
-  std::atomic<uint64_t> lost_splits_ = 0;
+  std::atomic<uint64_t> lost_time_splits_ = 0;
 
   mutable Mutex mutex_;
   Activity activity_ PSCTL_GUARDED_BY(mutex_) = Activity::kStarting;

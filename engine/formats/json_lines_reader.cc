@@ -10,11 +10,9 @@
 namespace psctl {
 namespace {
 
-// Writers omit null members, so absent columns are reported only after this many rows, or at the
-// end of the file.
-constexpr uint64_t kObjectsToJudge = 5000;
-// A file without any feature is rejected only if it has this many rows; fewer could lack features
-// by chance.
+// Writers leave out members that are null, so a file's columns are judged by this many rows, or by
+// all. Fewer than the second may all lack features by chance.
+constexpr uint64_t kObjectsToSample = 5000;
 constexpr uint64_t kObjectsToRefuse = 10;
 
 class JsonLineParser {
@@ -57,8 +55,8 @@ class JsonLinesReader final : public TextRowReader {
   Result<bool> Read(Rows* rows) override {
     for (;;) {
       PSCTL_ASSIGN(const bool more, NextLine());
-      if (!judged_ && objects_ > 0 && (!more || objects_ == kObjectsToJudge)) {
-        PSCTL_TRY(JudgeColumns().At(Place()));
+      if (!columns_checked_ && objects_ > 0 && (!more || objects_ == kObjectsToSample)) {
+        PSCTL_TRY(CheckColumns().At(Place()));
       }
       if (!more) return false;
       if (Trim(lines().line()).empty()) continue;
@@ -82,8 +80,8 @@ class JsonLinesReader final : public TextRowReader {
     return fields_.AddRow(rows);
   }
 
-  Status JudgeColumns() {
-    judged_ = true;
+  Status CheckColumns() {
+    columns_checked_ = true;
     const RowBuilder& builder = fields_.builder();
     bool any_feature = builder.job().slots.empty() && builder.job().dense.empty();
     std::vector<std::string> absent;
@@ -110,7 +108,7 @@ class JsonLinesReader final : public TextRowReader {
   JsonRow row_;
   uint64_t objects_ = 0;
   std::vector<bool> seen_;  // For each column.
-  bool judged_ = false;
+  bool columns_checked_ = false;
 };
 
 // Collects the dotted paths of the values in JSON objects. Finish drops the paths that lead to
@@ -168,7 +166,7 @@ std::unique_ptr<RowReader> NewJsonLinesReader(LineReader lines, const RowBuilder
 Result<std::vector<std::string>> ListJsonColumns(LineReader& lines) {
   JsonLineParser parser;
   JsonColumnList list;
-  while (lines.number() < kObjectsToJudge) {
+  while (lines.number() < kObjectsToSample) {
     PSCTL_ASSIGN(const bool more, lines.Next());
     if (!more) break;
     if (Trim(lines.line()).empty()) continue;

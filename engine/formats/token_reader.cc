@@ -10,9 +10,8 @@ namespace {
 
 using Format = DataSpec::Format;
 
-// These formats have no header, so absent columns are reported only after this many rows, or at the
-// end of the file.
-constexpr uint64_t kRowsToJudge = 5000;
+// No header says which columns a file has, so they are judged by this many rows, or by all.
+constexpr uint64_t kRowsToSample = 5000;
 
 // Fewer rows than this may all lack features by chance.
 constexpr uint64_t kRowsToRefuse = 10;
@@ -31,7 +30,9 @@ class TokenReader final : public TextRowReader {
   Result<bool> Read(Rows* rows) override {
     for (;;) {
       PSCTL_ASSIGN(const bool more, NextLine());
-      if (!judged_ && rows_ > 0 && (!more || rows_ == kRowsToJudge)) PSCTL_TRY(JudgeColumns());
+      if (!columns_checked_ && rows_ > 0 && (!more || rows_ == kRowsToSample)) {
+        PSCTL_TRY(CheckColumns());
+      }
       if (!more) return false;
       PSCTL_ASSIGN(const bool is_row, Parse());
       if (!is_row) continue;
@@ -44,7 +45,7 @@ class TokenReader final : public TextRowReader {
       PSCTL_TRY(AtLine(builder_.Add(sink_.tokens(), rows)));
       ++rows_;
       proven_ = proven_ || sink_.CountFound() > 1;
-      for (size_t i = 0; !judged_ && i < seen_.size(); ++i) {
+      for (size_t i = 0; !columns_checked_ && i < seen_.size(); ++i) {
         seen_[i] = seen_[i] || !sink_.tokens()[i].empty();
       }
       return true;
@@ -76,9 +77,9 @@ class TokenReader final : public TextRowReader {
     return {};
   }
 
-  // Rare features may be absent from a file, so it is an error only if all features are absent.
-  Status JudgeColumns() {
-    judged_ = true;
+  // Features that are rare may be absent from a file, so only the absence of all is a fault here.
+  Status CheckColumns() {
+    columns_checked_ = true;
     bool any_feature = builder_.job().slots.empty() && builder_.job().dense.empty();
     std::string feature;
     std::vector<std::string> absent;
@@ -135,9 +136,9 @@ class TokenReader final : public TextRowReader {
   Logger* const logger_;
   TokenSink sink_;
   uint64_t rows_ = 0;
-  std::vector<bool> seen_;  // For each column: whether it has appeared, until JudgeColumns runs.
-  bool judged_ = false;
-  bool proven_ = false;  // Whether a row has confirmed the order of slot and id.
+  std::vector<bool> seen_;  // For each column, until they have been judged.
+  bool columns_checked_ = false;
+  bool proven_ = false;  // That the tokens are the right way round.
 };
 
 }  // namespace

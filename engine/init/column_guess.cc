@@ -236,7 +236,7 @@ bool AreIds(const SampledColumn& column, std::span<const double> numbers, Sample
     consecutive += numbers[order[i]] - numbers[order[i - 1]] == 1 ? 1 : 0;
   }
   if (is_ragged && consecutive >= order.size() / 3) return true;
-  const OrderEvidence evidence = JudgeOrder(column, numbers, labels);
+  const OrderEvidence evidence = MeasureOrder(column, numbers, labels);
   if (evidence != OrderEvidence::kNone) return evidence == OrderEvidence::kUnordered;
   if (is_ragged) return true;
 

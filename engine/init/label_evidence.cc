@@ -155,8 +155,8 @@ std::optional<std::string> SuspectLeak(const SampledColumn& column, SampledLabel
   return mean < 0.5 ? FollowsPositives(rates, 0.9) : std::nullopt;
 }
 
-OrderEvidence JudgeOrder(const SampledColumn& column, std::span<const double> numbers,
-                         SampledLabels labels) {
+OrderEvidence MeasureOrder(const SampledColumn& column, std::span<const double> numbers,
+                           SampledLabels labels) {
   constexpr double kSignificant = 4;  // Standard deviations.
   const Rates rates = RatesOf(column, labels);
   const Rate all = Sum(std::span(rates).first(numbers.size()));

@@ -25,8 +25,8 @@ enum class OrderEvidence {
   kOrdered,    // Nearby numbers have similar label rates, as for a measure.
   kUnordered,  // Each number has an unrelated label rate, as for ids.
 };
-OrderEvidence JudgeOrder(const SampledColumn& column, std::span<const double> numbers,
-                         SampledLabels labels);
+OrderEvidence MeasureOrder(const SampledColumn& column, std::span<const double> numbers,
+                           SampledLabels labels);
 
 // Returns the indexes that sort `numbers` in ascending order.
 std::vector<uint32_t> AscendingOrder(std::span<const double> numbers);

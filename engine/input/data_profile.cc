@@ -128,7 +128,7 @@ Status DataProfile::CheckNotEmpty() const {
 
 std::vector<std::string> DataProfile::Warnings() const {
   constexpr size_t kMaxNamed = 8;
-  constexpr uint64_t kRowsToJudgeLabels = 100;
+  constexpr uint64_t kMinRowsToCheckLabels = 100;
   std::vector<std::string> warnings;
   std::vector<std::string> empty;
   for (const Feature& feature : features_) {
@@ -141,7 +141,9 @@ std::vector<std::string> DataProfile::Warnings() const {
                     count > kMaxNamed ? fmt::format(" and {} more", count - kMaxNamed) : ""));
   }
   for (size_t head = 0; head < positives_.size(); ++head) {
-    if (rows_ < kRowsToJudgeLabels || (positives_[head] > 0 && positives_[head] < rows_)) continue;
+    if (rows_ < kMinRowsToCheckLabels || (positives_[head] > 0 && positives_[head] < rows_)) {
+      continue;
+    }
     warnings.push_back(fmt::format("label {} is {} in all of {} rows", Quote(job_.heads[head].name),
                                    positives_[head] > 0 ? "positive" : "negative", rows_));
   }

@@ -15,8 +15,8 @@ namespace {
 using Format = DataSpec::Format;
 
 constexpr size_t kMaxJobBytes = 4 << 20;
-constexpr size_t kLinesToJudge = 20;
-constexpr size_t kFilesToTry = 100;  // An online job's first files may be empty.
+constexpr size_t kLinesToSample = 20;
+constexpr size_t kFilesToTry = 100;  // Of an online job, whose first may be empty.
 
 Result<std::string> ReadJobText(const ReaderEnv& env, const std::string& path) {
   PSCTL_ASSIGN(LineReader lines, OpenLines(env, {}, path));
@@ -45,7 +45,7 @@ Result<std::vector<std::string>> FirstLines(const ReaderEnv& env, const Job& job
     failure = lines.status();
     if ((!failure.ok() && !job.online) || (lines.ok() && HoldsParquet(data, *lines))) break;
     if (lines.ok() && BeginsJson(data, lines->start())) break;
-    while (failure.ok() && first.size() < kLinesToJudge) {
+    while (failure.ok() && first.size() < kLinesToSample) {
       auto more = lines->Next();
       failure = more.status();
       if (!more.ok() || !*more) break;

@@ -9,7 +9,7 @@
 namespace psctl {
 
 OnlineReader::OnlineReader(ReaderEnv env, const Clock& clock, const Job& job,
-                           SplitWatcher::Check check, Purpose purpose)
+                           TimeSplitWatcher::Check check, Purpose purpose)
     : env_(std::move(env)),
       job_(job),
       purpose_(purpose),
@@ -32,7 +32,7 @@ Status OnlineReader::Resume(const Position& position) {
       SplitName(minute_), online.split_minutes);
 }
 
-Status OnlineReader::Watch(const FailedSplit& failure, Order* order) {
+Status OnlineReader::Watch(const FailedTimeSplit& failure, Order* order) {
   if (!failure.status.ok()) PSCTL_TRY(watcher_.NoteFailure(failure.split, failure.status));
   if (minute_ == 0) {
     PSCTL_ASSIGN(minute_, watcher_.AwaitFirstSplit());
@@ -47,9 +47,8 @@ Status OnlineReader::Watch(const FailedSplit& failure, Order* order) {
   return has_rows_ ? Status() : watcher_.CheckSplitMinutes(minute_);
 }
 
-// Member 0 waits for the next pass's files, and broadcasts them. Paths are sent relative to the
-// root folder, which machines may mount in different places.
-Result<OnlineReader::Order> OnlineReader::Agree(const FailedSplit& failure) {
+// Machines may mount the folders in different places, so paths travel without their root.
+Result<OnlineReader::Order> OnlineReader::Agree(const FailedTimeSplit& failure) {
   const std::string& root = job_.data.train.patterns[0];
   Order order;
   std::string message;
@@ -88,8 +87,9 @@ Result<OnlineReader::Order> OnlineReader::Agree(const FailedSplit& failure) {
   return order;
 }
 
-// All members of the group see the same failure, at the same file.
-OnlineReader::FailedSplit OnlineReader::ReadFiles(const Order& order, PassLimit limit, Pass* pass) {
+// All members of the group meet the same failure, at the same file.
+OnlineReader::FailedTimeSplit OnlineReader::ReadFiles(const Order& order, PassLimit limit,
+                                                      Pass* pass) {
   pass->Clear();
   if (order.files.empty()) return {};
   PassReader reader(env_, job_, order.files, {.purpose = purpose_});
@@ -113,7 +113,7 @@ OnlineReader::FailedSplit OnlineReader::ReadFiles(const Order& order, PassLimit 
 
 Status OnlineReader::Read(PassLimit limit, Pass* pass) {
   Order order;
-  FailedSplit failure;
+  FailedTimeSplit failure;
   do {
     PSCTL_ASSIGN(order, Agree(failure));
     failure = ReadFiles(order, limit, pass);

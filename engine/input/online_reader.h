@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "engine/input/pass_source.h"
-#include "engine/input/split_watcher.h"
+#include "engine/input/time_split_watcher.h"
 
 namespace psctl {
 
@@ -15,7 +15,7 @@ namespace psctl {
 class OnlineReader final : public PassSource {
  public:
   // What `env` refers to, `clock` and `job` must outlive the reader.
-  OnlineReader(ReaderEnv env, const Clock& clock, const Job& job, SplitWatcher::Check check,
+  OnlineReader(ReaderEnv env, const Clock& clock, const Job& job, TimeSplitWatcher::Check check,
                Purpose purpose = Purpose::kTraining);
 
   struct Position {
@@ -39,21 +39,21 @@ class OnlineReader final : public PassSource {
     std::vector<DataFile> files;
   };
 
-  // Why the last attempt to read a pass failed, if it did.
-  struct FailedSplit {
+  // Why the last try at a pass failed, if it did.
+  struct FailedTimeSplit {
     int64_t split = 0;
     Status status;
   };
 
-  Status Watch(const FailedSplit& failure, Order* order);
-  Result<Order> Agree(const FailedSplit& failure);
-  FailedSplit ReadFiles(const Order& order, PassLimit limit, Pass* pass);
+  Status Watch(const FailedTimeSplit& failure, Order* order);
+  Result<Order> Agree(const FailedTimeSplit& failure);
+  FailedTimeSplit ReadFiles(const Order& order, PassLimit limit, Pass* pass);
 
   std::atomic<bool> abandoned_ = false;
   ReaderEnv env_;
   const Job& job_;
   const Purpose purpose_;
-  SplitWatcher watcher_;
+  TimeSplitWatcher watcher_;
   GroupOfOne alone_;
   Group* group_ = &alone_;
   int64_t minute_ = 0;  // 0 until the first split is known.

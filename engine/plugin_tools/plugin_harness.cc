@@ -101,7 +101,7 @@ Status PluginHarness::RunGroup(const psctl_step& step, Group group) {
     if (i % layout.pull_width() >= layout.count_columns || after[i] <= before[i] || !in_use) {
       continue;
     }
-    return Judge(
+    return UnlessBoundsOnly(
         Failed("push raised a count although add_counts was 0, so two phases would count twice"));
   }
   if (functions.add_differences != nullptr && step.number % 2 == 0) {
@@ -137,7 +137,7 @@ Status PluginHarness::MaintainRows(const psctl_step& step, Group group) {
                  Invoke({"score", Call::Rows::kRead, sizeof(double), kNanFill, score}, group));
     for (size_t i = 0; i < out.size(); i += sizeof(double)) {
       if (std::isnan(psctl::Load<double>(&out[i]))) {
-        return Judge(Failed("score left a row without a score, or gave it NaN"));
+        return UnlessBoundsOnly(Failed("score left a row without a score, or gave it NaN"));
       }
     }
   }
@@ -264,16 +264,18 @@ Result<std::string> PluginHarness::Invoke(const Call& call, Group group) {
     steady = steady && (call.rows != Call::Rows::kRead || first == out.view());
   }
   PSCTL_TRY(CheckGuards(call, group, out));
-  if (error != nullptr) PSCTL_TRY(Judge(Failed("{} failed: {}", call.name, Printable(error))));
-  PSCTL_TRY(Judge(misuse_.At(call.name)));
+  if (error != nullptr) {
+    PSCTL_TRY(UnlessBoundsOnly(Failed("{} failed: {}", call.name, Printable(error))));
+  }
+  PSCTL_TRY(UnlessBoundsOnly(misuse_.At(call.name)));
   if (!steady) return Failed("{} gave two answers for the same rows", call.name);
   if (call.rows == Call::Rows::kRead && DigestRows(group) != rows_before) {
-    PSCTL_TRY(Judge(Failed("{} changed a row, which it may only read", call.name)));
+    PSCTL_TRY(UnlessBoundsOnly(Failed("{} changed a row, which it may only read", call.name)));
   }
   if (const std::optional<NonFinite> found = FindNonFinite(tested_->layout, rows)) {
-    PSCTL_TRY(
-        Judge(Failed("after {}, field {} is not finite; a gradient or a push's shows may be 0",
-                     call.name, Quote(found->field->name))));
+    PSCTL_TRY(UnlessBoundsOnly(
+        Failed("after {}, field {} is not finite; a gradient or a push's shows may be 0", call.name,
+               Quote(found->field->name))));
   }
   for (size_t i = 0; i < group.size() && call.out_bytes > 0; ++i) {
     group[i]->answers =

@@ -83,7 +83,9 @@ class PluginHarness {
   Result<std::string> Invoke(const Call& call, Group group);
   psctl_rows Lend(const Call& call, Group group);
   Status CheckGuards(const Call& call, Group group, const GuardedBlock& out) const;
-  Status Judge(Status fault) const { return options_.bounds_only ? Status() : std::move(fault); }
+  Status UnlessBoundsOnly(Status fault) const {
+    return options_.bounds_only ? Status() : std::move(fault);
+  }
 
   const PluginUnderTest* tested_;
   const Options options_;

@@ -113,7 +113,7 @@ Status UpdaterRun::EndSave(uint64_t number, const NetShape& shape, uint64_t step
     if (!reply.ParseFromString(bytes)) return Failed("a server's reply cannot be parsed");
     PSCTL_TRY(AddParts(reply, &manifest));
   }
-  PSCTL_TRY(run_.Publish(manifest));
+  PSCTL_TRY(run_.FinishCheckpoint(manifest));
   PSCTL_TRY(run_.Prune(job_.checkpoint.keep));
   static_cast<void>(run_.RemoveLeftovers());  // The next save tries again.
   return {};

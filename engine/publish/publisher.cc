@@ -62,7 +62,7 @@ Status Publisher::Begin(const proto::Publishing* saved) {
 
 void Publisher::NoteFaults(const Report& report, const std::vector<std::string>& faults) {
   if (!faults.empty()) {
-    record_.set_fault(DescribeFaults(report.pass, report.split, faults));
+    record_.set_fault(DescribeFaults(report.pass, report.time_split, faults));
     record_.set_good_passes(0);
     return;
   }
@@ -102,7 +102,7 @@ Status Publisher::Write(std::optional<VersionName> parent, proto::ModelManifest*
   model->set_delta(parent.has_value());
   model->set_parent(parent ? record_.id() : 0);
   PSCTL_ASSIGN(const std::string directory, staging_.Begin({model->version(), model->delta()}));
-  PSCTL_TRY(admin_.Publish(directory, parent ? parent->ToString() : "", model));
+  PSCTL_TRY(admin_.WriteVersion(directory, parent ? parent->ToString() : "", model));
   DenseValues net = shape_.Zeros();
   PSCTL_TRY(admin_.GetNet(job_.served_phase, &net));
   const std::string name = NetFileName(job_.phases[job_.served_phase].name, 0);

@@ -78,7 +78,7 @@ class Strategy : public PlacedTable {
 
 // Every rank has all rows. Each key's gradients are reduced to its owner, and what the owners have
 // merged is broadcast. All ranks then apply the same numbers in the same order.
-class Replicated final : public Strategy {
+class ReplicatedTable final : public Strategy {
  public:
   using Strategy::Strategy;
 
@@ -119,7 +119,7 @@ class Replicated final : public Strategy {
 
 // Each rank has the rows of its shards. It looks up those among all ranks' keys, with zeros for the
 // rest, so the sum over ranks has every row once.
-class Split final : public Strategy {
+class SplitTable final : public Strategy {
  public:
   using Strategy::Strategy;
 
@@ -192,9 +192,9 @@ class Split final : public Strategy {
 std::unique_ptr<PlacedTable> PlacedTable::New(TableSpec::Placement placement, SparseTable& table,
                                               Collective& ranks) {
   if (placement == TableSpec::Placement::kSplit && ranks.size() > 1) {
-    return std::make_unique<Split>(table, ranks);
+    return std::make_unique<SplitTable>(table, ranks);
   }
-  return std::make_unique<Replicated>(table, ranks);
+  return std::make_unique<ReplicatedTable>(table, ranks);
 }
 
 }  // namespace psctl

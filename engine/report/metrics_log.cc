@@ -59,7 +59,7 @@ Json ToJson(const Report& report) {
                {"pass", report.pass},
                {"epoch", report.epoch}};
   if (report.epoch == 0) line.erase("epoch");
-  if (!report.split.empty()) line["split"] = report.split;
+  if (!report.time_split.empty()) line["split"] = report.time_split;
   line.update(ToJson(report.scores));
   if (report.skipped) line["skipped"] = *report.skipped;
   if (report.conditional) line["conditional"] = ToJson(*report.conditional);
@@ -192,7 +192,7 @@ Status MetricsLog::Add(const Publication& publication) {
   return file_->Append(AsLine(line));
 }
 
-Status MetricsLog::Add(uint64_t pass, const LostSplit& split) {
+Status MetricsLog::Add(uint64_t pass, const LostTimeSplit& split) {
   constexpr std::array kCauses = {"missing", "late", "unreadable", "misnamed"};
   Json line = {{"event", "lost_split"},
                {"pass", pass},

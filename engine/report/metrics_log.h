@@ -27,7 +27,7 @@ class MetricsLog {
   // Appends a report, and returns its numeric values for TensorBoard.
   Result<Scalars> Add(const Report& report);
   Status Add(const Publication& publication);
-  Status Add(uint64_t pass, const LostSplit& split);
+  Status Add(uint64_t pass, const LostTimeSplit& split);
 
   // The values of the last completed pass's reports that Open kept.
   const std::vector<Scalars>& last_pass() const { return last_pass_; }

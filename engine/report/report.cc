@@ -26,18 +26,18 @@ std::string FormatScores(const Report& report) {
   return text;
 }
 
-std::string NameOfPass(uint64_t pass, const std::string& split) {
-  return fmt::format("pass {}{}", pass, split.empty() ? "" : " (" + split + ")");
+std::string NameOfPass(uint64_t pass, const std::string& time_split) {
+  return fmt::format("pass {}{}", pass, time_split.empty() ? "" : " (" + time_split + ")");
 }
 
-std::string DescribeFaults(uint64_t pass, const std::string& split,
+std::string DescribeFaults(uint64_t pass, const std::string& time_split,
                            std::vector<std::string> faults) {
   constexpr size_t kMaxNamed = 4;
   if (const size_t count = faults.size(); count > kMaxNamed) {
     faults.resize(kMaxNamed);
     faults.push_back(fmt::format("{} more such faults", count - kMaxNamed));
   }
-  return fmt::format("{} had {}", NameOfPass(pass, split), Join(faults, "; and "));
+  return fmt::format("{} had {}", NameOfPass(pass, time_split), Join(faults, "; and "));
 }
 
 }  // namespace psctl

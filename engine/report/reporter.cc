@@ -27,7 +27,7 @@ Status Reporter::Add(const std::vector<Report>& reports) {
     PSCTL_ASSIGN(const Scalars scalars, log_.Add(report));
     if (events_) PSCTL_TRY(events_->Add(scalars));
     environment_->logger.Info(fmt::format(
-        "{} {}{}: {}  {:.2f} s", NameOfPass(report.pass, report.split),
+        "{} {}{}: {}  {:.2f} s", NameOfPass(report.pass, report.time_split),
         report.event == Report::Event::kTrain ? report.phase : report.event_name(),
         job_->heads.size() > 1 ? " " + report.head : "", FormatScores(report), report.seconds));
   }

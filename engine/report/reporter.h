@@ -23,7 +23,7 @@ class Reporter {
   Status Add(const std::vector<Report>& reports);
 
   Status Add(const Publication& publication);
-  Status Add(uint64_t pass, const LostSplit& split) { return log_.Add(pass, split); }
+  Status Add(uint64_t pass, const LostTimeSplit& split) { return log_.Add(pass, split); }
 
   // Call this before committing a checkpoint, so that the log is never behind a checkpoint.
   Status Sync() { return log_.Sync(); }

@@ -8,7 +8,7 @@
 
 namespace psctl {
 
-Status Selection::Judge(const psctl_rows& rows) {
+Status Selection::Select(const psctl_rows& rows) {
   selected_.resize(rows.count);
   PSCTL_TRY(accessor_.Select(rows, PSCTL_EXPORT_BASE, selected_.data()));
   wanted_.assign(rows.count, 1);
@@ -38,7 +38,7 @@ Status Selection::TellPublished(const psctl_rows& rows) const {
 }
 
 Status Selection::Add(const psctl_rows& rows) {
-  PSCTL_TRY(Judge(rows));
+  PSCTL_TRY(Select(rows));
   // Before the pull, so that it shows the rows as the checkpoint will have them.
   if (rule_.publishes) PSCTL_TRY(TellPublished(rows));
   const size_t width = accessor_.layout().pull_width();

@@ -34,7 +34,7 @@ class Selection {
     uint8_t wanted;
   };
 
-  Status Judge(const psctl_rows& rows);
+  Status Select(const psctl_rows& rows);
   Status TellPublished(const psctl_rows& rows) const;
 
   const Accessor& accessor_;

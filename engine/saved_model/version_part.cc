@@ -6,9 +6,9 @@ namespace psctl {
 
 Result<proto::StoredFile> WriteVersionPart(FileSystem& files, const std::string& path,
                                            SparseTable& table, Partition partition,
-                                           ChainReader* published) {
+                                           ChainReader* parent) {
   PSCTL_ASSIGN(ModelTableWriter writer, ModelTableWriter::Create(files, path));
-  Selection selection(table.accessor(), {.for_delta = published != nullptr, .publishes = true});
+  Selection selection(table.accessor(), {.for_delta = parent != nullptr, .publishes = true});
   ShardRows now;
   ShardRows before;
   ShardRows changes;
@@ -18,13 +18,13 @@ Result<proto::StoredFile> WriteVersionPart(FileSystem& files, const std::string&
     selection.Take(&now, &wanted);
     // The accessor has seen the rows of a replica too, which so stays equal to the others.
     if (!partition.OwnsShard(shard)) continue;
-    if (published != nullptr) {
-      PSCTL_TRY(published->ReadShard(shard, &before));
+    if (parent != nullptr) {
+      PSCTL_TRY(parent->ReadShard(shard, &before));
       DiffShards(before, now, wanted, &changes);
     }
-    PSCTL_TRY(writer.Add(shard, published != nullptr ? changes : now));
+    PSCTL_TRY(writer.Add(shard, parent != nullptr ? changes : now));
   }
-  if (published != nullptr) PSCTL_TRY(published->Finish());
+  if (parent != nullptr) PSCTL_TRY(parent->Finish());
   return writer.Finish();
 }
 

@@ -59,10 +59,10 @@ Status AdminClient::Save(const std::string& directory, proto::Manifest* manifest
   return {};
 }
 
-Status AdminClient::Publish(const std::string& directory, const std::string& parent,
-                            proto::ModelManifest* manifest) {
+Status AdminClient::WriteVersion(const std::string& directory, const std::string& parent,
+                                 proto::ModelManifest* manifest) {
   Request request;
-  request.set_op(Request::PUBLISH);
+  request.set_op(Request::WRITE_VERSION);
   request.set_checkpoint(BaseName(directory));
   request.set_parent(parent);
   PSCTL_ASSIGN(const auto replies, stores_->AskAll(request));

@@ -43,8 +43,8 @@ class AdminClient {
 
   // The same for the tables of a staged version. For a delta, `parent` names the version before it;
   // if that is damaged, this fails as kCorruption, and the admin client can still be used.
-  Status Publish(const std::string& directory, const std::string& parent,
-                 proto::ModelManifest* manifest);
+  Status WriteVersion(const std::string& directory, const std::string& parent,
+                      proto::ModelManifest* manifest);
 
   // Reads one of the run's checkpoints, which must fit the job.
   // REQUIRES: the servers have just been reset.

@@ -12,7 +12,7 @@ namespace {
 struct AdminCommand {
   Result<std::string> SharedPath(const std::string& folder, const std::string& name) const;
   Status Save() const;
-  Status Publish() const;
+  Status WriteVersion() const;
   Status Load() const;
   Status Inherit() const;
 
@@ -45,7 +45,7 @@ Status AdminCommand::Save() const {
   return {};
 }
 
-Status AdminCommand::Publish() const {
+Status AdminCommand::WriteVersion() const {
   const std::string folder = ExportsFolder(run);
   PSCTL_ASSIGN(const std::string directory, SharedPath(folder, request.checkpoint()));
   if (!directory.ends_with(kUnfinished)) return Malformed();
@@ -53,7 +53,7 @@ Status AdminCommand::Publish() const {
   if (!request.parent().empty()) {
     PSCTL_ASSIGN(parent, SharedPath(folder, request.parent()));
   }
-  auto parts = store.Publish(files, directory, parent);
+  auto parts = store.WriteVersion(files, directory, parent);
   // A failure would end the job, and a base can take this delta's place.
   if (parts.status().code() == Status::Code::kCorruption) {
     reply.set_parent_damage(parts.status().message());
@@ -97,8 +97,8 @@ Status RunAdminCommand(FileSystem& files, const std::string& run, const proto::R
       return store->EndDay(request.step());
     case proto::Request::SAVE:
       return command.Save();
-    case proto::Request::PUBLISH:
-      return command.Publish();
+    case proto::Request::WRITE_VERSION:
+      return command.WriteVersion();
     case proto::Request::LOAD:
       return command.Load();
     case proto::Request::INHERIT:

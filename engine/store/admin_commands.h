@@ -8,7 +8,7 @@ namespace psctl {
 // The error for a request that is not valid.
 Status Malformed();
 
-// Executes END_DAY, SAVE, PUBLISH, LOAD or INHERIT on one store. It writes only inside the
+// Executes END_DAY, SAVE, WRITE_VERSION, LOAD or INHERIT on one store. It writes only inside the
 // directory `run`.
 Status RunAdminCommand(FileSystem& files, const std::string& run, const proto::Request& request,
                        Store* store, proto::Reply* reply);

@@ -61,9 +61,8 @@ Result<std::vector<proto::StoredFile>> Store::Save(FileSystem& files,
   return parts;
 }
 
-Result<std::vector<proto::StoredFile>> Store::Publish(FileSystem& files,
-                                                      const std::string& directory,
-                                                      const std::optional<std::string>& parent) {
+Result<std::vector<proto::StoredFile>> Store::WriteVersion(
+    FileSystem& files, const std::string& directory, const std::optional<std::string>& parent) {
   std::optional<Chain> chain;
   if (parent) {
     PSCTL_ASSIGN(chain, Chain::Open(files, *parent));
@@ -75,10 +74,10 @@ Result<std::vector<proto::StoredFile>> Store::Publish(FileSystem& files,
   for (size_t i = 0; i < tables_.size(); ++i) {
     const std::string path =
         JoinPath(directory, TableFileName(job_.tables[i].name, partition_.index));
-    std::optional<ChainReader> published;
-    if (chain) published.emplace(files, *chain, i);
+    std::optional<ChainReader> parent_rows;
+    if (chain) parent_rows.emplace(files, *chain, i);
     PSCTL_ASSIGN(parts[i], WriteVersionPart(files, path, *tables_[i], partition_,
-                                            published ? &*published : nullptr));
+                                            parent_rows ? &*parent_rows : nullptr));
   }
   return parts;
 }

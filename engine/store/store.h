@@ -40,8 +40,9 @@ class Store {
   Result<std::vector<proto::StoredFile>> Save(FileSystem& files, const std::string& directory);
 
   // Writes each table's part of a version, as WriteVersionPart does.
-  Result<std::vector<proto::StoredFile>> Publish(FileSystem& files, const std::string& directory,
-                                                 const std::optional<std::string>& parent);
+  Result<std::vector<proto::StoredFile>> WriteVersion(FileSystem& files,
+                                                      const std::string& directory,
+                                                      const std::optional<std::string>& parent);
 
   // These two need a new store, which after a failure is fit only to be destroyed. The first reads
   // a checkpoint that fits the job, and the second the tables of another job's.

@@ -18,8 +18,8 @@ namespace {
 constexpr double kTrainingPerSave = 20;
 constexpr double kLeastSecondsBetweenSaves = 10;
 
-bool IsJudged(const proto::Manifest& manifest) {
-  return manifest.passes() > 0 && manifest.early_stopping().judged_pass() == manifest.passes();
+bool IsEvaluated(const proto::Manifest& manifest) {
+  return manifest.passes() > 0 && manifest.early_stopping().evaluated_pass() == manifest.passes();
 }
 
 }  // namespace
@@ -29,7 +29,7 @@ Status Chief::Begin() {
   const std::optional<Checkpoint>& checkpoint = start_.checkpoint;
   if (checkpoint) {
     saved_passes_ = manifest.passes();
-    saved_verdict_ = IsJudged(manifest);
+    saved_evaluation_ = IsEvaluated(manifest);
     PSCTL_ASSIGN(const FileInfo info,
                  environment_.files.Stat(JoinPath(checkpoint->directory, kManifestName)));
     saved_time_ = std::chrono::duration<double>(std::chrono::nanoseconds(info.modified)).count();
@@ -73,9 +73,9 @@ Status Chief::BeginPass(const Pass& pass, const proto::Manifest& manifest) {
   PSCTL_TRY(run_.CheckHeld());
   // Not before, so that the file always describes a job that has trained here.
   if (!std::exchange(wrote_job_, true)) PSCTL_TRY(run_.WriteJob(job_));
-  for (const LostSplit& split : pass.end().lost) {
+  for (const LostTimeSplit& split : pass.end().lost) {
     PSCTL_TRY(reporter_->Add(manifest.passes(), split));
-    if (split.cause != LostSplit::Cause::kLate) environment_.status.CountLostSplit();
+    if (split.cause != LostTimeSplit::Cause::kLate) environment_.status.CountLostTimeSplit();
   }
   if (pass.end().left_out) {
     environment_.logger.Info("skipping " +
@@ -116,8 +116,8 @@ Status Chief::Screen(const Pass& pass, const PassProfile& profile, proto::Manife
   history->clear_rejection();
   *admitted = !screening.rejected;
   if (screening.faults.empty()) return {};
-  const std::string split = job_.online ? SplitName(period.begin) : "";
-  const std::string faults = DescribeFaults(manifest->passes(), split, screening.faults);
+  const std::string time_split = job_.online ? SplitName(period.begin) : "";
+  const std::string faults = DescribeFaults(manifest->passes(), time_split, screening.faults);
   if (!screening.rejected) {
     environment_.logger.Warning(faults +
                                 "; this has lasted or was accepted, so training takes it up");
@@ -159,9 +159,10 @@ Status Chief::ReportPhase(const Pass& pass, size_t phase, const std::vector<psct
 
 Status Chief::TrackBest(const std::vector<psctl::Report>& evaluation, proto::Manifest* manifest) {
   if (const std::optional<EarlyStopping>& rule = job_.train.early_stopping) {
-    PSCTL_ASSIGN(found_best_, Judge(*rule, evaluation[0], manifest->mutable_early_stopping()));
+    PSCTL_ASSIGN(found_best_,
+                 RecordEvaluation(*rule, evaluation[0], manifest->mutable_early_stopping()));
   } else {
-    found_best_ = JudgeEpoch(job_, plan_, evaluation[0], manifest->mutable_best_epoch());
+    found_best_ = RecordEpoch(job_, plan_, evaluation[0], manifest->mutable_best_epoch());
   }
   return {};
 }
@@ -198,7 +199,7 @@ Status Chief::Commit(proto::Manifest manifest) {
   if (amends) {
     PSCTL_ASSIGN(Checkpoint saved,
                  Checkpoint::Open(environment_.files, run_.CheckpointPath(manifest.passes())));
-    if (IsJudged(manifest)) *saved.manifest.mutable_early_stopping() = manifest.early_stopping();
+    if (IsEvaluated(manifest)) *saved.manifest.mutable_early_stopping() = manifest.early_stopping();
     manifest = saved.manifest;
   }
   if (publisher_.record().ByteSizeLong() > 0) *manifest.mutable_publishing() = publisher_.record();
@@ -209,14 +210,14 @@ Status Chief::Commit(proto::Manifest manifest) {
 }
 
 Status Chief::Save(const proto::Manifest& manifest) {
-  const bool has_news = publisher_.has_staged() || (IsJudged(manifest) && !saved_verdict_);
+  const bool has_news = publisher_.has_staged() || (IsEvaluated(manifest) && !saved_evaluation_);
   if (saved_passes_ == manifest.passes() && !has_news) return {};
   environment_.status.Begin(TrainerStatus::Activity::kSaving);
   const double started = environment_.clock.Now();
   PSCTL_TRY(reporter_->Sync());
   PSCTL_TRY(Commit(manifest));
   saved_passes_ = manifest.passes();
-  saved_verdict_ = IsJudged(manifest);
+  saved_evaluation_ = IsEvaluated(manifest);
   saved_time_ = environment_.clock.UnixTime();
   PSCTL_TRY(publisher_.Release());
   ShowRecord(manifest);

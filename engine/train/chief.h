@@ -100,8 +100,9 @@ class Chief {
   Publisher publisher_;
   std::unique_ptr<Reporter> reporter_;
   std::optional<uint64_t> saved_passes_;
-  bool saved_verdict_ = false;  // Whether that checkpoint has early stopping's verdict on itself.
-  double saved_time_ = 0;       // Seconds since 1970.
+  bool saved_evaluation_ =
+      false;               // Whether that checkpoint has early stopping's verdict on itself.
+  double saved_time_ = 0;  // Seconds since 1970.
   double next_save_time_ = 0;
   bool found_best_ = false;  // Whether TrackBest has seen a new best since the last SaveIfDue.
   std::vector<std::string> data_warnings_;

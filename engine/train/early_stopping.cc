@@ -11,7 +11,7 @@ const char* NameOf(EarlyStopping::Metric metric) {
 }
 
 // Tells the rows that decide which model is best from any others.
-uint64_t HashJudgedRows(const Job& job, const Plan& plan) {
+uint64_t HashEvaluationRows(const Job& job, const Plan& plan) {
   const std::optional<DataSpec::Validation>& validation = job.data.validation;
   uint64_t hash =
       validation ? Hash(fmt::format("{} {}", validation->share, validation->from_end)) : 0;
@@ -28,7 +28,7 @@ Result<proto::EarlyStopping> ResumeRecord(const Job& job, const Plan& plan,
   proto::EarlyStopping record;
   if (!job.train.early_stopping) return record;
   record.set_metric(NameOf(job.train.early_stopping->metric));
-  record.set_files(HashJudgedRows(job, plan));
+  record.set_files(HashEvaluationRows(job, plan));
   if (saved.best_pass() == 0) return record;
   if (saved.metric() == record.metric() && saved.files() == record.files()) return saved;
   return InvalidArgument(
@@ -40,7 +40,8 @@ Result<proto::EarlyStopping> ResumeRecord(const Job& job, const Plan& plan,
       saved.best_pass());
 }
 
-Result<bool> Judge(const EarlyStopping& rule, const Report& report, proto::EarlyStopping* record) {
+Result<bool> RecordEvaluation(const EarlyStopping& rule, const Report& report,
+                              proto::EarlyStopping* record) {
   const bool auc = rule.metric == EarlyStopping::Metric::kAuc;
   const std::optional<double> value = auc ? report.scores.auc : report.scores.logloss;
   if (!value) {
@@ -50,7 +51,7 @@ Result<bool> Judge(const EarlyStopping& rule, const Report& report, proto::Early
   }
   const bool best = record->best_pass() == 0 ||
                     (auc ? *value > record->best_value() : *value < record->best_value());
-  record->set_judged_pass(report.pass);
+  record->set_evaluated_pass(report.pass);
   record->set_misses(best ? 0 : record->misses() + 1);
   if (best) {
     record->set_best_pass(report.pass);
@@ -62,15 +63,15 @@ Result<bool> Judge(const EarlyStopping& rule, const Report& report, proto::Early
 bool HadBetterEpoch(const Job& job, const Plan& plan, const Report& report,
                     const proto::EarlyStopping& best) {
   return best.best_pass() > 0 && best.best_pass() != report.pass &&
-         best.files() == HashJudgedRows(job, plan) &&
+         best.files() == HashEvaluationRows(job, plan) &&
          report.scores.auc.value_or(1) < best.best_value();
 }
 
-bool JudgeEpoch(const Job& job, const Plan& plan, const Report& report,
-                proto::EarlyStopping* best) {
+bool RecordEpoch(const Job& job, const Plan& plan, const Report& report,
+                 proto::EarlyStopping* best) {
   if (!report.scores.auc || HadBetterEpoch(job, plan, report, *best)) return false;
   best->set_metric(NameOf(EarlyStopping::Metric::kAuc));
-  best->set_files(HashJudgedRows(job, plan));
+  best->set_files(HashEvaluationRows(job, plan));
   best->set_best_pass(report.pass);
   best->set_best_value(*report.scores.auc);
   return true;

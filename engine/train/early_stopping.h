@@ -13,11 +13,13 @@ Result<proto::EarlyStopping> ResumeRecord(const Job& job, const Plan& plan,
                                           const proto::EarlyStopping& saved);
 
 // Enters an evaluation of the first head. Returns whether it is the best so far.
-Result<bool> Judge(const EarlyStopping& rule, const Report& report, proto::EarlyStopping* record);
+Result<bool> RecordEvaluation(const EarlyStopping& rule, const Report& report,
+                              proto::EarlyStopping* record);
 
 // For a job without early stopping: enters the evaluation at the end of an epoch. Returns whether
 // it is the best so far.
-bool JudgeEpoch(const Job& job, const Plan& plan, const Report& report, proto::EarlyStopping* best);
+bool RecordEpoch(const Job& job, const Plan& plan, const Report& report,
+                 proto::EarlyStopping* best);
 
 // Whether the record has a better evaluation of the same rows than `report`.
 bool HadBetterEpoch(const Job& job, const Plan& plan, const Report& report,

@@ -12,7 +12,7 @@ namespace {
 // Without a shuffle, the order within a pass matters too, so it is judged in this many stretches.
 constexpr size_t kStretches = 8;
 
-constexpr uint64_t kRowsToJudge = 100;
+constexpr uint64_t kMinRowsToCheck = 100;
 
 constexpr const char* kWayPastCheck = "or to train all the same, set train.check_labels = false";
 
@@ -31,7 +31,7 @@ bool IsSorted(const proto::LabelHistory& history, double rows_in_input) {
   const uint64_t others = history.rows() - history.streak();
   const uint64_t opposite =
       history.streak_is_positive() ? history.rows() - history.positives() : history.positives();
-  return others >= kRowsToJudge && streak >= std::min(rows_in_input / 10, kLongStreak) &&
+  return others >= kMinRowsToCheck && streak >= std::min(rows_in_input / 10, kLongStreak) &&
          streak * static_cast<double>(opposite) >= kLeastMissing * static_cast<double>(others);
 }
 
@@ -146,7 +146,7 @@ Status CheckLabelsTeach(const Job& job, const proto::Manifest& manifest) {
         "{}: every row has the weight 0, so none can teach anything; check data.weight, {}",
         job.data.train.place, kWayPastCheck);
   }
-  if (labels[0].rows() < kRowsToJudge || std::ranges::any_of(labels, varies)) return {};
+  if (labels[0].rows() < kMinRowsToCheck || std::ranges::any_of(labels, varies)) return {};
   return BadData(
       "{}: label {} is {} in all of {} rows, so none can teach anything; check the column and the "
       "setting `positive`, {}",

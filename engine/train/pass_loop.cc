@@ -135,7 +135,7 @@ Status PassLoop::TakeFits() {
   return {};
 }
 
-Status PassLoop::Fit(const SplitWatcher::Check& check) {
+Status PassLoop::Fit(const TimeSplitWatcher::Check& check) {
   environment_.status.Begin(Activity::kReading);
   TrainingInput sample(environment_, job_, plan_, check, Purpose::kProfiling);
   if (manifest_.passes() > 0 || job_.online) PSCTL_TRY(sample.Resume(manifest_));
@@ -234,7 +234,7 @@ Result<bool> PassLoop::AtBoundary(Result<bool> has_next) {
     if (const Status status = Evaluate(); !status.ok()) return KeepAndFail(status);
     PSCTL_TRY(OnChief(&Chief::TrackBest, evaluation_, &manifest_));
   }
-  if (evaluate && rule && manifest_.early_stopping().judged_pass() != passes) {
+  if (evaluate && rule && manifest_.early_stopping().evaluated_pass() != passes) {
     PSCTL_TRY(Evaluate());
     PSCTL_TRY(OnChief(&Chief::TrackBest, evaluation_, &manifest_));
     PSCTL_TRY(ShareManifest());

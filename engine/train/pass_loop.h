@@ -55,7 +55,7 @@ class PassLoop {
   Status BecomeChief(TrainingBackend& backend);
   Status CheckSameJob();
   Status TakeFits();
-  Status Fit(const SplitWatcher::Check& check);
+  Status Fit(const TimeSplitWatcher::Check& check);
   Status ShareManifest();
   bool WantsPass(uint64_t number) const;
   void StartReading(uint64_t number, uint64_t examples_before);

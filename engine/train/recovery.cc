@@ -243,7 +243,7 @@ class Recovery {
     saved.clear_best_epoch();
     PSCTL_ASSIGN(proto::Manifest manifest, CarryOver(saved));
     if (job_.train.early_stopping) {
-      manifest.mutable_early_stopping()->set_judged_pass(saved.passes());
+      manifest.mutable_early_stopping()->set_evaluated_pass(saved.passes());
     }
     // Each phase goes on in its schedule, however many there are now, and plugins never see a
     // step's number fall.

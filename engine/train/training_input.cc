@@ -10,18 +10,18 @@ namespace {
 void AdvanceOnline(const DataPosition& end, proto::OnlinePosition* position) {
   position->set_next_minute(end.period.end);
   std::set<int64_t> missing(position->missing().begin(), position->missing().end());
-  for (const LostSplit& lost : end.lost) {
-    if (lost.cause == LostSplit::Cause::kMissing) missing.insert(lost.minute);
-    if (lost.cause == LostSplit::Cause::kLate) missing.erase(lost.minute);
+  for (const LostTimeSplit& lost : end.lost) {
+    if (lost.cause == LostTimeSplit::Cause::kMissing) missing.insert(lost.minute);
+    if (lost.cause == LostTimeSplit::Cause::kLate) missing.erase(lost.minute);
   }
-  position->mutable_missing()->Assign(missing.lower_bound(end.period.end - kLateSplitMinutes),
+  position->mutable_missing()->Assign(missing.lower_bound(end.period.end - kLateTimeSplitMinutes),
                                       missing.end());
 }
 
 }  // namespace
 
 TrainingInput::TrainingInput(const Environment& environment, const Job& job, const Plan& plan,
-                             SplitWatcher::Check check, Purpose purpose)
+                             TimeSplitWatcher::Check check, Purpose purpose)
     : job_(job), plan_(plan), memory_bytes_(environment.memory_bytes) {
   ReaderEnv env = environment.reader_env();
   env.status = &environment.status.reader();

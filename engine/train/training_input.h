@@ -14,7 +14,7 @@ class TrainingInput {
  public:
   // The references must outlive it.
   TrainingInput(const Environment& environment, const Job& job, const Plan& plan,
-                SplitWatcher::Check check, Purpose purpose = Purpose::kTraining);
+                TimeSplitWatcher::Check check, Purpose purpose = Purpose::kTraining);
 
   PassSource& source();
 

@@ -211,7 +211,7 @@ TEST_F(Learning, EarlyStoppingKeepsAndExportsTheBestPass) {
   }
 }
 
-TEST_F(Learning, APassThatIsJudgedAfterItWasSavedCanBeTheBest) {
+TEST_F(Learning, APassThatIsEvaluatedAfterItWasSavedCanBeTheBest) {
   Prepare(OnePhaseJob(), 3000);
   Write(dir_ / "test.csv", ClickLog(2000, 2));
   Settings job = {"train.pass_rows=1000", "checkpoint.every_passes=1", "train.max_passes=2"};

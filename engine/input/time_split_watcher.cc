@@ -1,4 +1,4 @@
-#include "engine/input/split_watcher.h"
+#include "engine/input/time_split_watcher.h"
 
 #include <algorithm>
 
@@ -29,7 +29,7 @@ bool IsKnownTrue(Result<bool> answer) { return answer.ok() && *answer; }
 
 }  // namespace
 
-Status SplitWatcher::Pause() {
+Status TimeSplitWatcher::Pause() {
   constexpr double kSliceSeconds = 0.05;
   LookForLateSplits();
   for (double left = online_.poll_seconds; left > 0; left -= kSliceSeconds) {
@@ -40,11 +40,11 @@ Status SplitWatcher::Pause() {
   return {};
 }
 
-void SplitWatcher::ShowWait(WaitState state, const std::string& description) {
+void TimeSplitWatcher::ShowWait(WaitState state, const std::string& description) {
   if (env_.status != nullptr) env_.status->Set(state, description);
 }
 
-void SplitWatcher::NoteOutage(const Status& failure) {
+void TimeSplitWatcher::NoteOutage(const Status& failure) {
   if (std::exchange(in_outage_, !failure.ok()) == !failure.ok()) return;
   if (in_outage_) {
     env_.logger->Warning(failure.message() + "; waiting until the logs can be listed again");
@@ -53,7 +53,7 @@ void SplitWatcher::NoteOutage(const Status& failure) {
   }
 }
 
-Result<int64_t> SplitWatcher::AwaitFirstSplit() {
+Result<int64_t> TimeSplitWatcher::AwaitFirstSplit() {
   const std::string waiting =
       "waiting for a folder like 20141021/0000 in " + job_.data.train.patterns[0];
   for (bool first = true;; first = false) {
@@ -71,7 +71,7 @@ Result<int64_t> SplitWatcher::AwaitFirstSplit() {
           return *start;
         }
         for (; start != next; ++start) {
-          Lose({*start, LostSplit::Cause::kMisnamed,
+          Lose({*start, LostTimeSplit::Cause::kMisnamed,
                 "its day is more than a week before all others, and online.start_day is not set"});
         }
       }
@@ -83,13 +83,13 @@ Result<int64_t> SplitWatcher::AwaitFirstSplit() {
   }
 }
 
-Status SplitWatcher::CheckSplitMinutes(int64_t minute) const {
+Status TimeSplitWatcher::CheckSplitMinutes(int64_t minute) const {
   const SplitFolders::Listing day = folders_.List({DayOf(minute), DayOf(minute) + kDayMinutes});
   if (day.misnamed.size() < std::max<size_t>(day.splits.size(), 2)) return {};
   return folders_.Misnamed(day.misnamed[0]);
 }
 
-SplitWatcher::Ahead SplitWatcher::LookAhead(int64_t split, double waited) {
+TimeSplitWatcher::Ahead TimeSplitWatcher::LookAhead(int64_t split, double waited) {
   const double now = clock_.Now();
   done_since_.erase(done_since_.begin(), done_since_.upper_bound(split));
   SplitFolders::Listing later = folders_.List({split + 1, split + kHorizonMinutes});
@@ -113,9 +113,9 @@ SplitWatcher::Ahead SplitWatcher::LookAhead(int64_t split, double waited) {
   return ahead;
 }
 
-// When logs are copied, a day's marker may arrive before its splits. So the marker counts only
-// after a grace period in which no split of that day has arrived.
-Result<bool> SplitWatcher::IsGivenUpByDay(int64_t split, const Ahead& ahead) {
+// A copy may bring a day's marker before its splits. So the marker counts only once it has stood
+// for a while in which no split of that day has come.
+Result<bool> TimeSplitWatcher::IsGivenUpByDay(int64_t split, const Ahead& ahead) {
   const int64_t day = DayOf(split);
   closed_since_.erase(closed_since_.begin(), closed_since_.lower_bound(day));
   PSCTL_ASSIGN(const bool closed, folders_.IsDayClosed(split));
@@ -131,7 +131,7 @@ Result<bool> SplitWatcher::IsGivenUpByDay(int64_t split, const Ahead& ahead) {
   return now - since >= online_.missing_after_seconds.value_or(online_.grace_seconds);
 }
 
-Result<bool> SplitWatcher::AwaitSplit(int64_t split) {
+Result<bool> TimeSplitWatcher::AwaitSplit(int64_t split) {
   const std::optional<double> patience = online_.missing_after_seconds;
   const double usual_seconds = 60 * static_cast<double>(online_.split_minutes);
   const std::string waiting = "waiting for " + folders_.MarkerPath(split);
@@ -175,10 +175,10 @@ Result<bool> SplitWatcher::AwaitSplit(int64_t split) {
   }
 }
 
-Status SplitWatcher::AddFiles(int64_t split, std::vector<DataFile>* files) {
+Status TimeSplitWatcher::AddFiles(int64_t split, std::vector<DataFile>* files) {
   PSCTL_ASSIGN(const bool came, AwaitSplit(split));
   if (!came) {
-    Lose({split, LostSplit::Cause::kMissing});
+    Lose({split, LostTimeSplit::Cause::kMissing});
     return {};
   }
   std::vector<DataFile> found;
@@ -192,7 +192,7 @@ Status SplitWatcher::AddFiles(int64_t split, std::vector<DataFile>* files) {
   return {};
 }
 
-Result<std::vector<DataFile>> SplitWatcher::AwaitFiles(Period pass) {
+Result<std::vector<DataFile>> TimeSplitWatcher::AwaitFiles(Period pass) {
   std::vector<DataFile> files;
   for (int64_t split = pass.begin; split < pass.end; split += online_.split_minutes) {
     while (!IsLost(split)) {
@@ -204,7 +204,7 @@ Result<std::vector<DataFile>> SplitWatcher::AwaitFiles(Period pass) {
   return files;
 }
 
-bool SplitWatcher::CanRead(int64_t split) const {
+bool TimeSplitWatcher::CanRead(int64_t split) const {
   std::vector<DataFile> files;
   if (!folders_.AddFiles(split, &files).ok()) return false;
   const RowBuilder builder(job_, Purpose::kTraining);
@@ -219,9 +219,9 @@ bool SplitWatcher::CanRead(int64_t split) const {
   });
 }
 
-// Whether a later split is readable. If none is, the cause may be the disk, or a format change that
-// the job must be updated for, and giving up would lose every split from here on.
-bool SplitWatcher::HaveLogsGoneOn(int64_t split) {
+// If no later split can be read either, the trouble may be the disk's, or a change of format that
+// the job must be taught. Then giving up would lose every split from here on.
+bool TimeSplitWatcher::HaveLogsGoneOn(int64_t split) {
   if (split + online_.split_minutes >= online_.end) return IsKnownTrue(folders_.IsDone(split));
   const std::vector<int64_t> later = LookAhead(split, 0).done;
   // Try the newest splits, so that a long run of bad splits ends when a good split arrives.
@@ -229,7 +229,7 @@ bool SplitWatcher::HaveLogsGoneOn(int64_t split) {
                      [this](int64_t each) { return CanRead(each); });
 }
 
-Status SplitWatcher::NoteFailure(int64_t split, const Status& failure) {
+Status TimeSplitWatcher::NoteFailure(int64_t split, const Status& failure) {
   using Code = Status::Code;
   const Code code = failure.code();
   const bool of_disk = code == Code::kIoError || code == Code::kNotFound;
@@ -250,7 +250,7 @@ Status SplitWatcher::NoteFailure(int64_t split, const Status& failure) {
                            : std::min(online_.grace_seconds, kBadDataGraceSeconds);
   const double troubled = now - trouble_.since;
   if (troubled >= grace && HaveLogsGoneOn(split)) {
-    Lose({split, LostSplit::Cause::kUnreadable, failure.message()});
+    Lose({split, LostTimeSplit::Cause::kUnreadable, failure.message()});
     return {};
   }
   ShowWait(WaitState::kOverdue, problem);
@@ -265,12 +265,12 @@ Status SplitWatcher::NoteFailure(int64_t split, const Status& failure) {
   return {};
 }
 
-void SplitWatcher::Lose(LostSplit lost) {
+void TimeSplitWatcher::Lose(LostTimeSplit lost) {
   const std::string name = SplitName(lost.minute);
-  if (lost.cause == LostSplit::Cause::kMissing) {
+  if (lost.cause == LostTimeSplit::Cause::kMissing) {
     missing_.insert(lost.minute);
     env_.logger->Warning(fmt::format("split {} is missing; going on without it", name));
-  } else if (lost.cause == LostSplit::Cause::kLate) {
+  } else if (lost.cause == LostTimeSplit::Cause::kLate) {
     env_.logger->Warning(fmt::format(
         "split {} came after it was given up, and is not trained on unless the run is rewound",
         name));
@@ -280,28 +280,28 @@ void SplitWatcher::Lose(LostSplit lost) {
   lost_.push_back(std::move(lost));
 }
 
-bool SplitWatcher::IsLost(int64_t split) const {
+bool TimeSplitWatcher::IsLost(int64_t split) const {
   return std::ranges::any_of(lost_,
-                             [split](const LostSplit& lost) { return lost.minute == split; });
+                             [split](const LostTimeSplit& lost) { return lost.minute == split; });
 }
 
-// The interval between checks grows with the number of missing splits.
-void SplitWatcher::LookForLateSplits() {
+// The more there are to look at, the less often it looks.
+void TimeSplitWatcher::LookForLateSplits() {
   constexpr double kSecondsPerSplit = 0.01;
   if (missing_.empty() || clock_.Now() < next_look_for_late_) return;
   std::erase_if(missing_, [this](int64_t split) {
     if (!IsKnownTrue(folders_.IsDone(split))) return false;
-    Lose({split, LostSplit::Cause::kLate});
+    Lose({split, LostTimeSplit::Cause::kLate});
     return true;
   });
   next_look_for_late_ = clock_.Now() + kSecondsPerSplit * static_cast<double>(missing_.size());
 }
 
-std::vector<LostSplit> SplitWatcher::FinishPass(Period pass) {
-  missing_.erase(missing_.begin(), missing_.lower_bound(pass.end - kLateSplitMinutes));
+std::vector<LostTimeSplit> TimeSplitWatcher::FinishPass(Period pass) {
+  missing_.erase(missing_.begin(), missing_.lower_bound(pass.end - kLateTimeSplitMinutes));
   LookForLateSplits();
   for (const int64_t split : folders_.List(pass).misnamed) {
-    Lose({split, LostSplit::Cause::kMisnamed, folders_.Misnamed(split).message()});
+    Lose({split, LostTimeSplit::Cause::kMisnamed, folders_.Misnamed(split).message()});
   }
   unfinished_.clear();
   trouble_ = {};
