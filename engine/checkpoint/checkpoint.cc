@@ -5,7 +5,7 @@
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/checkpoint/net_file.h"
-#include "engine/checkpoint/stored_fits.h"
+#include "engine/checkpoint/stored_features.h"
 #include "engine/checkpoint/stored_plugins.h"
 #include "engine/checkpoint/table_file.h"
 #include "engine/job/subsets.h"

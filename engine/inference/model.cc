@@ -5,7 +5,7 @@
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/checkpoint/run_layout.h"
-#include "engine/checkpoint/stored_id_counts.h"
+#include "engine/checkpoint/stored_features.h"
 #include "engine/formats/file_list.h"
 #include "engine/table/sharding.h"
 

@@ -1,6 +1,5 @@
 #include "engine/ps/server_backend.h"
 
-#include "engine/ps/connect.h"
 #include "engine/ps/message_relay.h"
 
 namespace psctl {

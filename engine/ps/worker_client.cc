@@ -1,6 +1,6 @@
-#include "engine/ps/connect.h"
 #include "engine/ps/geo_replica.h"
 #include "engine/ps/row_traffic.h"
+#include "engine/ps/server_backend.h"
 #include "engine/ps/worker_channel.h"
 
 namespace psctl {

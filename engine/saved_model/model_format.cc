@@ -4,7 +4,7 @@
 #include "engine/base/packing.h"
 #include "engine/base/path.h"
 #include "engine/checkpoint/run_directory.h"
-#include "engine/checkpoint/stored_fits.h"
+#include "engine/checkpoint/stored_features.h"
 #include "engine/job/subsets.h"
 #include "engine/model/net_graph.h"
 #include "engine/table/sharding.h"

@@ -4,7 +4,7 @@
 
 #include "engine/base/path.h"
 #include "engine/base/text.h"
-#include "engine/checkpoint/stored_id_counts.h"
+#include "engine/checkpoint/stored_features.h"
 #include "engine/job/subsets.h"
 #include "engine/publish/gate.h"
 #include "engine/publish/retention.h"

@@ -1,6 +1,6 @@
 #include "engine/train/phase_runner.h"
 
-#include "engine/checkpoint/stored_id_counts.h"
+#include "engine/checkpoint/stored_features.h"
 #include "engine/input/pass_reader.h"
 #include "engine/train/pass_feed.h"
 

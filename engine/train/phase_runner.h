@@ -8,8 +8,8 @@
 #include "engine/publish/pass_profile.h"
 #include "engine/report/metrics_collector.h"
 #include "engine/report/progress_bar.h"
+#include "engine/store/training_backend.h"
 #include "engine/train/plan.h"
-#include "engine/train/trainer_groups.h"
 #include "engine/train/worker_pool.h"
 
 namespace psctl {
