@@ -50,7 +50,7 @@ Status MoveAttempt(FileSystem& files, const std::string& from, const std::string
   return {};
 }
 
-// In ascending order.
+// Returns the attempts' numbers in ascending order.
 Result<std::vector<uint64_t>> ListAttempts(FileSystem& files, const std::string& run) {
   PSCTL_ASSIGN(const std::vector<std::string> names, ListIfPresent(files, AttemptsFolder(run)));
   std::vector<uint64_t> numbers;
@@ -62,7 +62,7 @@ Result<std::vector<uint64_t>> ListAttempts(FileSystem& files, const std::string&
   return numbers;
 }
 
-// What else has been put there, such as an export, keeps the directory from being removed.
+// The directory stays if anything else, such as an export, has been put in it.
 Status RemoveEmptiedAttempt(FileSystem& files, const std::string& path) {
   const auto nothing = [](std::string_view /*name*/) { return false; };
   PSCTL_ASSIGN(const std::vector<std::string> names, files.List(path));
@@ -100,7 +100,7 @@ Status CheckAttempt(FileSystem& files, const std::string& run, uint64_t number) 
 
 Status RestoreAttempt(FileSystem& files, const std::string& run, uint64_t number) {
   const std::string path = AttemptPath(run, number);
-  // Nobody may be training there.
+  // Fails if a process is training in the attempt's directory.
   PSCTL_TRY(files.Lock(JoinPath(path, kRunMarkerName)).status());
   PSCTL_TRY(RenameDurably(files, path, UnfinishedPath(path)));
   return RecoverAttempts(files, run);

@@ -14,7 +14,7 @@
 namespace psctl {
 namespace {
 
-// Whether `inputs` begin with the files that were trained on, less the first `dropped` of those.
+// Checks that `inputs` begin with the files that were trained on, ignoring the first `dropped`.
 Status MatchInputs(const proto::StoredPosition& stored, int dropped,
                    const std::vector<DataFile>& inputs) {
   for (int i = dropped; i < stored.inputs_size(); ++i) {
@@ -28,7 +28,8 @@ Status MatchInputs(const proto::StoredPosition& stored, int dropped,
           now < inputs.size() ? Quote(BaseName(inputs[now].path)) : "missing",
           Quote(stored.inputs().rbegin()->name()));
     }
-    // The last may have grown, or have had a later row mended. Its mark vouches for it.
+    // The last file may have grown, or had a later row corrected. The stored line mark checks it
+    // instead.
     if (i + 1 < stored.inputs_size() && inputs[now].bytes != input.bytes()) {
       return InvalidArgument("{} has changed since it was trained on", inputs[now].path);
     }
@@ -36,7 +37,7 @@ Status MatchInputs(const proto::StoredPosition& stored, int dropped,
   return {};
 }
 
-// Names become paths and sizes become offsets, so they are checked even behind a good checksum.
+// Names are used in paths and sizes as offsets, so they are validated even if the checksum is good.
 bool IsSound(const proto::Manifest& manifest) {
   const auto sound_table = [](const proto::StoredTable& table) {
     return IsPlainName(table.name()) && table.parts_size() > 0 &&

@@ -18,23 +18,17 @@ inline constexpr FileType kManifestFile = {"PSCTLCKP", 1, "checkpoint manifest"}
 struct Checkpoint {
   static Result<Checkpoint> Open(FileSystem& files, const std::string& directory);
 
-  // Tells it from other checkpoints of the same name.
+  // Distinguishes this checkpoint from others of the same name.
   uint64_t Fingerprint() const { return Hash(manifest.SerializeAsString()); }
 
-  // Reads and checks every other file.
+  // Reads every file that the manifest lists, and verifies its checksums.
   Status Verify(FileSystem& files) const;
 
-  // The job that wrote it, with or without its plugins.
+  // Returns the job that wrote the checkpoint. If `plugins` is null, no plugins are loaded.
   Result<Job> SavedJob(const PluginLoader* plugins, const Overrides& overrides = {}) const;
 
-  // The graph of one of the nets. REQUIRES: `saved` is from SavedJob, and is not an updater's.
-  Result<Graph> SavedGraph(const Job& saved, size_t phase) const;
-
-  // Fails, naming the setting, unless `job` can go on from here.
-  Status CheckSettings(const Job& job) const;
-
-  // The same for a job that is to train on from here, whose nets must also have the stored graphs.
-  Status CheckFits(const Job& job) const;
+  // Fails unless `job` can resume from this checkpoint. The message names the conflicting setting.
+  Status CheckFits(const Job& job, const std::vector<NetShape>& shapes) const;
 
   std::string directory;
   proto::Manifest manifest;
@@ -43,16 +37,17 @@ struct Checkpoint {
 // A manifest for the job's tables and nets, without counters, position or parts.
 proto::Manifest NewManifest(const Job& job, const std::vector<NetShape>& shapes);
 
+// Records `position` in `stored`.
 // REQUIRES: `stored` is empty, or has an earlier position in the same `inputs`.
 void StorePosition(const DataPosition& position, const std::vector<DataFile>& inputs,
                    proto::StoredPosition* stored);
 
-// Where to go on in `inputs`. Fails unless they begin with the files that were trained on, or with
-// the last few of those.
+// Returns where to resume in `inputs`. Fails unless `inputs` begin with the files that were trained
+// on, or with the last few of those files.
 Result<DataPosition> FindPosition(const proto::StoredPosition& stored,
                                   const std::vector<DataFile>& inputs);
 
-// What psctl rewind has told an online run to leave out.
+// The periods that psctl rewind has told an online run to skip.
 std::vector<Period> SkippedPeriods(const proto::Manifest& manifest);
 void StoreSkippedPeriods(const std::vector<Period>& periods, proto::Manifest* manifest);
 

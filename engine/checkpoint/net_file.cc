@@ -8,7 +8,7 @@
 namespace psctl {
 namespace {
 
-// Other records are tagged with the number of their block.
+// Tags the record of data_norm statistics. Other records are tagged with their block number.
 constexpr uint32_t kStatisticsTag = UINT32_MAX;
 
 Status NotFinite() {
@@ -25,8 +25,8 @@ Status Misfit(RecordReader& part) {
   return part.Damaged("a record does not fit the net and its optimizer");
 }
 
-// `take` reads or skips a part's next record, and returns how many values it took. They must come
-// to `values` in all.
+// `take` reads or skips a part's next record, and returns how many values it read. The total must
+// equal `values`.
 Status ReadParts(FileSystem& files, const std::string& directory, const proto::StoredNet& stored,
                  size_t values, const std::function<Result<size_t>(RecordReader& part)>& take) {
   size_t taken = 0;

@@ -11,16 +11,16 @@ namespace psctl {
 
 inline constexpr FileType kNetFile = {"PSCTLNET", 1, "checkpoint net"};
 
-// Writes the share of `partition`, which `net` must hold. Fails, as divergence, if a value is not
+// Writes the share of `partition`, which `net` must hold. Fails with kDiverged if a value is not
 // finite.
 Result<proto::StoredFile> SaveNet(FileSystem& files, const std::string& path, DenseTable& net,
                                   Partition partition);
 
-// Restores the share that `net` holds, however many servers saved it.
+// Loads the share that `net` holds, regardless of how many servers saved the net.
 Status LoadNet(FileSystem& files, const std::string& directory, const proto::StoredNet& stored,
                DenseTable* net);
 
-// The whole net without its optimizer's state, so it needs no plugin.
+// Reads the whole net without its optimizer state, and so needs no plugin.
 Result<DenseValues> ReadNetValues(FileSystem& files, const std::string& directory,
                                   const proto::StoredNet& stored, const NetShape& shape);
 

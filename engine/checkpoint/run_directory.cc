@@ -10,7 +10,7 @@ namespace psctl {
 namespace {
 
 Status CheckNotForeign(FileSystem& files, const std::string& path) {
-  // The marker is looked for last, because another process may be making the run at this moment.
+  // Check for the marker last, because another process may be creating the run right now.
   PSCTL_ASSIGN(const std::vector<std::string> names, ListIfPresent(files, path));
   PSCTL_ASSIGN(const bool is_run, IsRunDirectory(files, path));
   for (const std::string_view name :
@@ -93,14 +93,14 @@ Status RunDirectory::RemoveLeftovers() {
   return first_failure;
 }
 
-// A rename, so that a crash cannot leave half a checkpoint under a good name.
+// Renames before deleting, so that a crash cannot leave a partial checkpoint under a valid name.
 Status RunDirectory::Retire(const std::string& checkpoint) {
   PSCTL_TRY(CheckHeld());
   return RenameDurably(*files_, checkpoint, UniqueUnfinishedPath(checkpoint));
 }
 
-// Metrics beside the untrained checkpoint are of passes that were never saved. Metrics without any
-// checkpoint are all that is left of a run.
+// If only the untrained checkpoint exists, any metrics are from passes that were never saved, and
+// do not count. If no checkpoint exists, the metrics are all that remains of a run, and do count.
 Result<bool> RunDirectory::HasTrainedState() const {
   PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(CheckpointsFolder(path_)));
   bool has_untrained = false;
@@ -164,7 +164,7 @@ Status RunDirectory::Commit(proto::Manifest manifest, const WriteParts& write_pa
   if (status.ok()) status = FinishCheckpoint(manifest);
   if (status.ok()) return status;
   Abandon(manifest.passes());
-  PSCTL_TRY(CheckHeld());  // That would be the cause.
+  PSCTL_TRY(CheckHeld());  // A removed directory would explain the failure better.
   return status;
 }
 

@@ -10,13 +10,13 @@
 
 namespace psctl {
 
-// The directory of a run, held by the one process that trains in it. It changes and removes only
-// what psctl wrote there, and of trained state it removes only what Prune is told to. For one
-// thread at a time, but for CheckHeld.
+// The directory of a run, locked by the one process that trains in it. This class changes and
+// removes only files that psctl wrote, and deletes trained state only as Prune is told to. Not
+// thread-safe, except for CheckHeld.
 class RunDirectory {
  public:
-  // Creates the directory if needed. Fails if another run holds it, or if it is not a run's and
-  // has files that a run would overwrite. `files` must outlive the result.
+  // Creates the directory if needed. Fails if another process holds it, or if it is not a run
+  // directory and has files that a run would overwrite. `files` must outlive the result.
   static Result<RunDirectory> Open(FileSystem& files, const std::string& path);
 
   const std::string& path() const { return path_; }
@@ -24,45 +24,48 @@ class RunDirectory {
   std::string events_path() const;  // A directory.
   std::string CheckpointPath(uint64_t passes) const;
 
-  // Fails, as kFailed, if the directory has been removed or replaced since it was opened. The path
-  // may then be another run's. Every method that changes something checks this first.
+  // Fails with kFailed if the directory has been removed or replaced since it was opened, because
+  // the path may then belong to another run. Every method that changes something checks this first.
   Status CheckHeld() const;
 
   Status WriteJob(const Job& job);
 
-  // Makes the run one that has no checkpoints or reports. If anything had been trained, they become
-  // an earlier attempt, whose path is returned. Versions stay, since servers may use them.
+  // Clears the run's checkpoints and reports. If anything had been trained, they are kept as an
+  // earlier attempt, whose path is returned. Published versions stay, since prediction servers may
+  // be using them.
   Result<std::optional<std::string>> StartOver();
 
-  // Makes an earlier attempt the run's own again, in exchange as by StartOver.
+  // Restores an earlier attempt. The current state is first set aside, as by StartOver.
   Result<std::optional<std::string>> BringBack(uint64_t attempt);
 
-  // Has `write_parts` fill a fresh directory and complete the manifest, then publishes it
-  // atomically and durably. A failure leaves the earlier checkpoints as they were.
+  // Calls `write_parts` to fill a new directory and complete the manifest, then commits the
+  // checkpoint atomically and durably. A failure leaves the earlier checkpoints unchanged.
   using WriteParts = std::function<Status(const std::string& directory, proto::Manifest* manifest)>;
   Status Commit(proto::Manifest manifest, const WriteParts& write_parts);
 
-  // The two halves of Commit, for parts that are written in the meantime. The first returns the
-  // directory for them. Its name is never used again, so a server that was paused and replaced
-  // cannot write into a later try at the same checkpoint.
+  // The first half of Commit, for callers that write the parts between two calls. Returns the
+  // directory for the parts. Its name is never reused, so a server that was paused and replaced
+  // cannot write into a later attempt at the same checkpoint.
   Result<std::string> BeginCheckpoint(uint64_t passes);
+  // The second half of Commit: writes the manifest, and moves the checkpoint into place.
   Status FinishCheckpoint(const proto::Manifest& manifest);
 
-  // Removes what was begun and not published, which gives a full disk its room back.
+  // Removes a checkpoint that was begun but not finished, which frees its disk space.
   void Abandon(uint64_t passes);
 
-  // Atomically replaces the manifest of a checkpoint that is there.
+  // Atomically replaces the manifest of an existing checkpoint.
   Status Amend(const proto::Manifest& manifest);
 
-  // Retires all but the newest `keep` checkpoints and those of the `spared` passes, and the
-  // untrained one once there is another, unless it is spared. RemoveLeftovers frees their room.
+  // Retires all checkpoints except the newest `keep` and those of the `spared` passes. The
+  // untrained checkpoint is retired as soon as there is another, unless it is spared.
+  // RemoveLeftovers then deletes the files.
   Status Prune(size_t keep, const std::set<uint64_t>& spared = {});
 
-  // Removes the files of checkpoints that were retired or never finished. On NFS and FUSE that
-  // fails while a reader has one open. A failure harms nothing, and the next call tries again.
+  // Deletes the files of checkpoints that were retired or never finished. On NFS and FUSE, that
+  // fails while a reader has a file open. A failure is harmless, and the next call tries again.
   Status RemoveLeftovers();
 
-  // Renames a checkpoint, so that it is kept but never chosen. Returns its new path.
+  // Renames a checkpoint so that it is kept but never loaded. Returns its new path.
   enum class Aside { kDamaged, kRewound };
   Result<std::string> SetAside(const std::string& checkpoint, Aside why);
 
@@ -75,7 +78,8 @@ class RunDirectory {
   FileSystem* files_;
   std::string path_;
   std::unique_ptr<LockedFile> lock_;
-  std::map<uint64_t, std::string> begun_;  // The directories of checkpoints under way, by passes.
+  // The directories of unfinished checkpoints, by pass count.
+  std::map<uint64_t, std::string> begun_;
 };
 
 }  // namespace psctl

@@ -1,5 +1,4 @@
-// Where things lie in a run directory. These functions only read, so they work beside a run that is
-// training.
+// The layout of a run directory. These functions only read, so they are safe while the run trains.
 #pragma once
 
 #include <functional>
@@ -10,7 +9,7 @@
 
 namespace psctl {
 
-// Marks a directory as a run's, gives the version of its layout, and is the file that is locked.
+// The marker file identifies a run directory, gives its layout version, and serves as its lock.
 inline constexpr std::string_view kRunMarkerName = "psctl-run";
 inline constexpr std::string_view kRunMarkerText = "psctl run directory, version 1\n";
 
@@ -20,22 +19,22 @@ inline constexpr std::string_view kCheckpointsName = "checkpoints";
 inline constexpr std::string_view kEventsName = "tensorboard";
 inline constexpr std::string_view kDumpsName = "dumps";
 
-// How the names of TensorBoard's files begin, and how psctl's end.
+// The prefix of all TensorBoard event files, and the suffix of those that psctl writes.
 inline constexpr std::string_view kEventFilePrefix = "events.out.tfevents.";
 inline constexpr std::string_view kEventFileSuffix = ".psctl";
 
-// The number in "pass-00000012", also with an ending such as ".damaged".
+// Parses the number in "pass-00000012", which may have a suffix such as ".damaged".
 std::optional<uint64_t> PassesOf(std::string_view name);
 
-// How the names end of checkpoints that are kept, but never chosen.
+// The suffixes of checkpoints that are kept but never loaded.
 inline constexpr std::string_view kDamagedSuffix = ".damaged";
 inline constexpr std::string_view kRewoundSuffix = ".rewound";
 
-// Whether `name` is that of a finished checkpoint, also of one with such an ending.
+// Whether `name` names a finished checkpoint, with or without one of those suffixes.
 bool IsCheckpointName(std::string_view name);
 
-// Whether psctl could have written a file of that name in a checkpoint, among the event files, or
-// among the dumps.
+// Whether psctl could have written a file with this name in a checkpoint, in the folder of event
+// files, or in the folder of dumps.
 bool IsCheckpointFile(std::string_view name);
 bool IsEventFile(std::string_view name);
 bool IsDumpFile(std::string_view name);
@@ -51,10 +50,10 @@ std::string DumpPath(const std::string& run, const std::string& kind, uint64_t p
 std::string CheckpointsFolder(const std::string& run);
 std::string ExportsFolder(const std::string& run);
 
-// Whether `path` would lie directly in a run's folder of checkpoints.
+// Whether `path` is, or would be, directly inside a run's folder of checkpoints.
 Result<bool> IsAmongCheckpoints(FileSystem& files, const std::string& path);
 
-// kNotFound, with what `path` is in place of what was wanted.
+// Returns a kNotFound that says what `path` is instead of `wanted`.
 Status NotA(FileSystem& files, const std::string& path, std::string_view wanted);
 
 // Whether `path` is a run's folder of versions.
@@ -65,17 +64,17 @@ struct CheckpointName {
   std::string path;
 };
 
-// A run's published checkpoints, oldest first.
+// Lists a run's finished checkpoints, oldest first.
 Result<std::vector<CheckpointName>> ListCheckpoints(FileSystem& files, const std::string& run);
 
-// Which checkpoint stands for a run.
+// Which checkpoint to use when a path names a whole run.
 enum class Pick {
   kNewest,
-  kBest,  // As early stopping has it, or else the newest.
+  kBest,  // The one that early stopping chose, or else the newest.
 };
 
-// Calls `use` on the checkpoint at `path`, or on one of the run at `path`. If a run that is
-// training removes that one meanwhile, picks again.
+// Calls `use` on the checkpoint at `path` or, if `path` is a run, on the one that `pick` selects.
+// If training removes that checkpoint meanwhile, selects one again and retries.
 Status WithCheckpoint(FileSystem& files, const std::string& path, Pick pick,
                       const std::function<Status(const Checkpoint&)>& use);
 

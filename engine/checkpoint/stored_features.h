@@ -10,18 +10,18 @@ namespace psctl {
 
 using StoredIdCounts = google::protobuf::RepeatedPtrField<proto::UnknownIds>;
 
-// Adds the counts of a pass. Earlier ones weigh less, since a young model knows few ids.
+// Adds the counts of a pass. Earlier passes get less weight, since a new model knows few ids.
 void RecordUnknownIds(const Job& job, const IdCounts& pass, StoredIdCounts* stored);
 
 TrainingShares SharesInTraining(const Job& job, const StoredIdCounts& stored);
 
 using StoredFits = google::protobuf::RepeatedPtrField<proto::StoredFit>;
 
-// Those that the job's features have.
+// Returns the fits of the job's dense features, in their stored form.
 StoredFits StoreFits(const Job& job);
 
-// Gives each feature that needs a fit the stored one with its column, width and bins, if there is
-// one. Returns false if that makes no sense.
+// Gives each feature that needs a fit the stored fit with the same column, width and bins, if there
+// is one. Returns false if such a fit is invalid.
 [[nodiscard]] bool LoadFits(const StoredFits& stored, Job* job);
 
 }  // namespace psctl

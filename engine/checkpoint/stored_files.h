@@ -1,5 +1,5 @@
-// What checkpoints and exported models share: a flat directory of record files, and a manifest that
-// seals them.
+// The storage that checkpoints and exported models share: a flat directory of record files, and a
+// manifest with each file's size and digest.
 #pragma once
 
 #include <string>
@@ -26,14 +26,14 @@ FileSeal SealOf(const proto::StoredFile& file);
 // The bytes, rows and deletions of all parts together.
 proto::StoredFile SumOf(const google::protobuf::RepeatedPtrField<proto::StoredFile>& parts);
 
-// Finishes a file, and describes it.
+// Finishes a file, and returns its entry for the manifest.
 Result<proto::StoredFile> Seal(RecordWriter& writer, uint64_t rows = 0);
 
-// Reads every record, to check it.
+// Reads every record, to verify the checksums.
 Status VerifyFile(FileSystem& files, const std::string& path, FileType type,
                   const proto::StoredFile& file);
 
-// A file with one record, which is a message. Writing syncs it.
+// Write and read a file whose only record is a protobuf message. Writing also syncs the file.
 Status WriteMessageFile(FileSystem& files, const std::string& path, FileType type,
                         const google::protobuf::MessageLite& message);
 Status ReadMessageFile(FileSystem& files, const std::string& path, FileType type,

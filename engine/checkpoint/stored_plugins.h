@@ -1,4 +1,4 @@
-// What a manifest records of plugins and their rows, and whether a job's can go on from that.
+// What a manifest records about plugins and their rows, and whether a job's plugins can read that.
 #pragma once
 
 #include <string>
@@ -10,16 +10,17 @@ namespace psctl {
 
 proto::StoredPlugin StorePlugin(const PluginChoice& choice);
 
-// Without parts.
+// Returns the table's manifest entry, with no parts listed yet.
 proto::StoredTable StoreTable(const TableSpec& table);
 
-// All but the inputs.
+// Returns the stored row layout. Its `inputs` are empty, because they are not stored.
 RowLayout StoredLayout(const proto::StoredTable& stored);
 
-// These two fail, as kInvalidArgument and naming the setting, unless the present plugins can read
-// what was saved. The dim is not compared.
+// Fails with kInvalidArgument, naming the setting, unless the current plugin can read what was
+// saved.
 Status CheckPlugin(const std::string& setting, const proto::StoredPlugin& saved,
                    const proto::StoredPlugin& now, bool can_upgrade = false);
+// Like CheckPlugin, for a table's accessor, optimizers and rows. The dim is not compared.
 Status CheckTable(const proto::StoredTable& saved, const TableSpec& table);
 
 }  // namespace psctl

@@ -15,7 +15,8 @@ constexpr size_t kBlockBytes = 512 << 10;
 constexpr size_t kBlocksAhead = 16;
 constexpr uint8_t kHasTail = 1;
 
-// A record is this, then the keys, the heads, the tails that exist, and a byte of flags a row.
+// A record has this header, then the keys, the heads, the tails that exist, and one byte of flags
+// for each row.
 struct BlockHeader {
   uint32_t rows;
   uint32_t tails;
@@ -151,7 +152,7 @@ Status TableReader::ReadShare(Partition partition,
   std::vector<Block> ahead(kBlocksAhead);
   PSCTL_ASSIGN(std::span<Block> blocks, fill(shown));
   while (!blocks.empty()) {
-    // An early return waits for it, in its destructor.
+    // On an early return, the future's destructor waits for the read.
     auto next = std::async(std::launch::async, fill, std::span(ahead));
     for (const Block& block : blocks) PSCTL_TRY(visit(block.rows));
     PSCTL_ASSIGN(blocks, next.get());

@@ -13,21 +13,21 @@ namespace psctl {
 
 inline constexpr FileType kTableFile = {"PSCTLROW", 1, "checkpoint table"};
 
-// Writes the shards that `partition` owns. Fails, as divergence, if a value is not finite.
+// Writes the shards that `partition` owns. Fails with kDiverged if a value is not finite.
 Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path, SparseTable& table,
                                     Partition partition = {});
 
-// Reads a stored table shard by shard, however many servers saved it. It needs no plugin.
+// Reads a stored table shard by shard, regardless of how many servers saved it. It needs no plugin.
 class TableReader {
  public:
   static Result<TableReader> Open(FileSystem& files, const std::string& directory,
                                   const proto::StoredTable& stored);
 
-  // Shows the rows of a shard, in blocks. REQUIRES: shards are asked for in ascending order.
+  // Calls `visit` on each block of a shard's rows. REQUIRES: shards are read in ascending order.
   Status ReadShard(size_t shard, const std::function<Status(const psctl_rows&)>& visit);
 
-  // Shows the rows of every shard that `partition` owns, and finishes. `visit` runs on the caller's
-  // thread, while another reads ahead.
+  // Calls `visit` on the rows of every shard that `partition` owns, and then calls Finish. `visit`
+  // runs on the caller's thread, while another thread reads ahead.
   Status ReadShare(Partition partition, const std::function<Status(const psctl_rows&)>& visit);
 
   // Checks the files against the manifest, without reading the rows that were not asked for.
@@ -35,7 +35,7 @@ class TableReader {
 
  private:
   struct Block {
-    psctl_rows rows = {};  // Points into the others.
+    psctl_rows rows = {};  // Points into the vectors below.
     std::vector<uint64_t> record;
     std::vector<void*> heads;
     std::vector<void*> tails;

@@ -1,4 +1,4 @@
-// psctl/client.h over Client: no exception and no signal may reach the caller.
+// Implements psctl/client.h with Client. No exception or signal may reach the caller.
 #include <pthread.h>
 
 #include <csignal>
@@ -16,8 +16,8 @@ namespace {
 
 thread_local std::string last_error;
 
-// A write to a closed socket raises SIGPIPE, which the program may not ignore. A thread that is
-// started meanwhile keeps it blocked.
+// Blocks SIGPIPE during a call. A write to a closed socket raises it, and the host program might
+// not ignore it. Threads that are started during the call inherit the blocked signal.
 class PipeGuard {
  public:
   PipeGuard() {

@@ -15,7 +15,8 @@ namespace {
 using proto::Request;
 
 constexpr size_t kMaxKeys = size_t{1} << 28;
-constexpr size_t kMaxParameters = 2048;  // With these two, their list fits a frame's header.
+// With kMaxNameBytes, keeps the list of parameters within a frame header.
+constexpr size_t kMaxParameters = 2048;
 constexpr size_t kMaxNameBytes = 200;
 constexpr size_t kMaxValues = size_t{1} << 31;
 
@@ -30,7 +31,8 @@ Status Unknown(const char* kind, const std::string& name, const Map& known) {
                          names.empty() ? "there are none" : Suggest(name, names));
 }
 
-// Only a client sees all servers. `same_checkpoint` is for when none is being written.
+// Checks that the servers agree, which only a client can do, since it talks to all of them. Pass
+// `same_checkpoint` only when no checkpoint is being written.
 Status CheckAlike(const proto::Reply& first, const proto::Reply& other, size_t server,
                   bool same_checkpoint) {
   const std::vector<std::string_view> a = Split(first.settings(), '\n');
@@ -71,7 +73,7 @@ Status Client::Settle(const Status& status) {
   state_ = State::kOutside;
   channel_.reset();
   membership_->Leave(status);
-  // That code would promise the caller that nothing has changed.
+  // kInvalidArgument would tell the caller that nothing has changed.
   return status.code() == Status::Code::kInvalidArgument ? Failed("{}", status.message()) : status;
 }
 
@@ -116,7 +118,7 @@ Result<bool> Client::Enter() {
     if (admission.prepares || replies[server].generation() == generation_) {
       continue;
     }
-    // The others' shares are of no use without this one's, so all go back to the checkpoint.
+    // The other servers' weights are useless without this server's, so all reload the checkpoint.
     Status lost = Unavailable("server {} has been restarted", server);
     membership_->Leave(lost, true);
     return lost;
@@ -150,8 +152,9 @@ Result<bool> Client::Enter() {
   return false;
 }
 
-// If this client closed before server 0 had heard, another would be elected and would reset the
-// servers. Joining again waits for that, since server 0 answers calls in order.
+// If this client closed before server 0 had received READY, another client would be elected and
+// would reset the servers. Server 0 handles calls in order, so joining again waits for READY to
+// arrive.
 Status Client::ReportReady() {
   membership_->Ready();
   PSCTL_ASSIGN(const auto admission, Join());

@@ -13,7 +13,8 @@
 
 namespace psctl {
 
-// What psctl/client.h describes. kUnavailable is its PSCTL_CLIENT_LOST.
+// Implements the functions of psctl/client.h, which documents them. kUnavailable corresponds to
+// PSCTL_CLIENT_LOST.
 class Client {
  public:
   Client(std::unique_ptr<Transport> transport, std::vector<Address> servers, Deadline deadline);
@@ -28,7 +29,7 @@ class Client {
 
   struct Table {
     size_t index;
-    RowLayout layout;  // Without fields.
+    RowLayout layout;  // Its `fields` are empty.
   };
   Result<const Table*> FindTable(const std::string& name) const;
   Status Pull(const std::string& name, std::span<const uint64_t> keys, float* rows);
@@ -40,7 +41,7 @@ class Client {
  private:
   enum class State { kOutside, kElected, kTraining };
 
-  // A parameter's place in the one net.
+  // A parameter's range in the single net that holds all parameters.
   struct Range {
     size_t first;
     size_t count;
@@ -55,17 +56,18 @@ class Client {
   Status Expect(State state) const;
   Result<std::vector<Range>> FindRanges(std::span<const psctl_parameter> parameters) const;
 
-  // Returns what it is given. After a failure, the client must begin again.
+  // Returns `status`. If it is a failure, the client first leaves the generation, and BeginInit
+  // must be called again.
   Status Settle(const Status& status);
 
   std::unique_ptr<Transport> transport_;
   MembershipClient::Options options_;
-  std::unique_ptr<MembershipClient> membership_;  // From the first BeginInit on.
+  std::unique_ptr<MembershipClient> membership_;  // Null until the first BeginInit.
   std::atomic<bool> stop_waiting_ = false;
   State state_ = State::kOutside;
-  uint64_t generation_ = 0;  // That it last entered.
+  uint64_t generation_ = 0;  // The generation that this client last entered.
   std::map<std::string, Table> tables_;
-  std::map<std::string, std::vector<float>> initial_;  // While it is elected.
+  std::map<std::string, std::vector<float>> initial_;  // Collected while this client is elected.
   std::map<std::string, Range> ranges_;
   size_t total_ = 0;
 
@@ -73,7 +75,7 @@ class Client {
   SparsePush merged_;
   std::vector<uint32_t> routing_;
   std::vector<float> floats_;
-  std::unique_ptr<Channel> channel_;  // Last, because it may point into the rest.
+  std::unique_ptr<Channel> channel_;  // Last, because it may point into the other members.
 };
 
 }  // namespace psctl

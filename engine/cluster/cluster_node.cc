@@ -29,7 +29,7 @@ Result<std::string> FindSecret(FileSystem& files, const Variables& variables,
   const std::optional<std::string> text = variables("PSCTL_SECRET");
   std::optional<std::string> file = variables("PSCTL_SECRET_FILE");
   if (!file && !text) file = cluster.secret_file;
-  // mpirun passes few variables on, so its ranks could not count on having the same.
+  // mpirun forwards few environment variables, so the ranks might not all see the same secret.
   if (mpi != nullptr) return AgreeOnSecret(*mpi);
   if (cluster.IsAlone()) return RandomSecret();
   PSCTL_ASSIGN(const std::optional<std::string> secret, ReadSecret(files, file, text));
@@ -90,12 +90,13 @@ ClusterNode::~ClusterNode() {
   for (const auto& server : servers_) {
     while (server->membership().outcome() && !server->membership().AwaitClosing()) continue;
     if (!uses_address_files_) continue;
-    // By now the file may be that of a process that has replaced this one.
+    // By now, a process that has replaced this one may own the file.
     if (auto found = ReadAddress(server->index()); found.ok() && *found == OwnAddress(*server)) {
       static_cast<void>(files_.Remove(AddressFile(server->index())));
     }
   }
-  if (uses_address_files_) static_cast<void>(files_.Remove(folder_));  // If it is the last.
+  // Succeeds only once the folder is empty.
+  if (uses_address_files_) static_cast<void>(files_.Remove(folder_));
 }
 
 Status ClusterNode::Host(Transport& transport, Logger& logger, Server::Options options,
@@ -131,7 +132,7 @@ Address ClusterNode::OwnAddress(const HostedServer& server) const {
 // Fails as kNotFound only if there is no file.
 Result<Address> ClusterNode::ReadAddress(size_t server) const {
   constexpr size_t kMaxBytes = 1024;
-  // Listing the folder makes a network file system look again.
+  // Listing the folder makes a network file system refresh its cached entries.
   static_cast<void>(files_.List(folder_));
   const std::string path = AddressFile(server);
   auto text = ReadFile(files_, path, kMaxBytes);
@@ -142,7 +143,8 @@ Result<Address> ClusterNode::ReadAddress(size_t server) const {
   return Address::Parse(Split(*text, '\n')[0]);
 }
 
-// The files of its own servers may name those of another process with the same rank.
+// This process's servers are not looked up in the files, which another process with the same rank
+// may have overwritten.
 Result<Address> ClusterNode::Locate(size_t server) const {
   for (const auto& own : servers_) {
     if (own->index() == server) return OwnAddress(*own);
@@ -156,9 +158,9 @@ Status ClusterNode::WriteAddress(const HostedServer& server) {
                              OwnAddress(server).ToString() + "\n");
 }
 
-// A second process with this rank overwrites the files when it starts. If it was started by
-// mistake, they must be put right, but if it has replaced this one, they must stay. Whom the other
-// servers have admitted tells the two apart.
+// A second process with this rank overwrites the address files when it starts. If it was started by
+// mistake, the files must be restored, but if it has replaced this process, they must stay.
+// `admitted` distinguishes the cases: it is true if the servers still accept this process.
 void ClusterNode::RestoreAddresses(bool admitted) {
   if (!uses_address_files_) return;
   for (const auto& server : servers_) {
@@ -181,7 +183,8 @@ Status Serve(Transport& transport, Logger& logger, const Server::Options& option
   logger.Info(fmt::format("server {} of {} listens on {}", server->index(), options.partition.count,
                           server->address().ToString()));
   while (!server->membership().AwaitClosing()) {
-    // An updater has no end of its own, and its clients may wait for it to come back.
+    // An updater's job never ends by itself, so a stop is a normal exit. Its clients may wait for
+    // the server to come back.
     if (stop && options.job.is_updater) return {};
     if (stop && !server->membership().outcome()) {
       return Stopped("server {} was stopped", server->index());

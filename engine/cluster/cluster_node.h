@@ -14,20 +14,22 @@ namespace psctl {
 // Which trainer this process is, and the MPI world and GPUs that it uses. The default values
 // describe a job of one trainer.
 struct ProcessInfo {
-  // The workers on a machine take its GPUs in turn.
+  // A machine's GPUs are assigned to its workers round-robin.
   size_t GpuOf(const Job& job, size_t worker) const {
     return (launch.local_rank * job.train.workers + worker) % gpus;
   }
 
   Launch launch;
-  MpiWorld* mpi = nullptr;  // With servers, it is finished once they have found each other.
+  // With parameter servers, MPI is finalized once their addresses have been exchanged.
+  MpiWorld* mpi = nullptr;
   const CudaModule* cuda = nullptr;
   size_t gpus = 1;
   std::optional<Address> monitor;
 };
 
-// A lone trainer makes its own secret, and so do the ranks of `mpi`. Other processes take it from
-// PSCTL_SECRET_FILE, PSCTL_SECRET or cluster.secret_file, in that order.
+// Returns the job's shared secret. A lone trainer generates one, and the ranks of `mpi` agree on a
+// new one. Other processes take it from PSCTL_SECRET_FILE, PSCTL_SECRET or cluster.secret_file, in
+// that order.
 Result<std::string> FindSecret(FileSystem& files, const Variables& variables,
                                const ClusterSpec& cluster, MpiWorld* mpi);
 
@@ -41,7 +43,7 @@ class ClusterNode {
                                                     const ProcessInfo& process,
                                                     const TrainerStatus& status);
 
-  // Waits a little for the other trainers to hear from its servers how the job has ended.
+  // Waits briefly, so that this process's servers can tell the other trainers how the job ended.
   ~ClusterNode();
 
   MembershipClient& membership() { return *membership_; }

@@ -23,7 +23,7 @@ struct Environment {
   const Clock& clock;
   Transport& transport;
   Logger& logger;
-  const std::atomic<bool>& stop;  // Set it to end the run; a signal handler may.
+  const std::atomic<bool>& stop;  // Set it to end the run. A signal handler may do so.
   uint64_t memory_bytes;
   TrainerStatus& status;
   std::string modules = {};  // As in ReaderEnv.

@@ -16,13 +16,13 @@ struct Launcher {
   const char* mark;  // Set only by this launcher, and only for the processes that it starts.
   const char* rank;
   const char* size;
-  const char* local_size;  // These two tell whether all are on one machine.
-  const char* machines;
+  const char* local_size;  // The number of processes on this machine.
+  const char* machines;    // The number of machines.
   const char* local_rank;
 };
 
-// One may run inside another, so the innermost come first. A Slurm batch script has SLURM_PROCID
-// too, although it is one process.
+// One launcher may run inside another, so the innermost come first. SLURM_PROCID is not used as a
+// mark, because a Slurm batch script has it too, although it is a single process.
 constexpr std::array<Launcher, 5> kLaunchers = {{
     {"PSCTL_RANK", "PSCTL_RANK", "PSCTL_TRAINERS", nullptr, nullptr, nullptr},
     {"TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", nullptr, "LOCAL_RANK"},
@@ -56,10 +56,10 @@ bool WasStartedByInteractiveShell() {
   return getpgrp() != getsid(0);
 }
 
-// The shell of `srun --pty bash`, or of salloc, is task 0 of a step, and its commands inherit that
-// step's variables although no other task runs them. SLURM_PTY_PORT alone does not tell, because
-// the real steps that such a shell starts inherit it too. Without a secret there can be no cluster,
-// which covers commands that have left the terminal.
+// The shell of `srun --pty bash` or salloc is task 0 of a job step. Its commands inherit the step's
+// variables, although no other task runs them. SLURM_PTY_PORT alone does not identify this case,
+// because real steps started from such a shell inherit it too. A command that has detached from the
+// terminal is recognized by having no secret, without which there can be no cluster.
 bool IsInSlurmShell(const Variables& variables, const ClusterSpec& cluster) {
   if (!variables("SLURM_PTY_PORT") || variables(kSlurm->rank) != "0") return false;
   const bool has_secret =
@@ -78,7 +78,7 @@ Status ChooseHost(const Variables& variables, const Launcher* launcher, size_t t
     launch->host = launch->listen_host = *host;
     return {};
   }
-  // Without a launcher that spreads processes over machines, nothing has asked to leave loopback.
+  // Stay on loopback unless a launcher may have spread the processes over several machines.
   if (launcher == nullptr || launcher == kLaunchers.data()) return {};
   PSCTL_ASSIGN(const auto local, ReadNumber(variables, launcher->local_size, 1));
   PSCTL_ASSIGN(const auto machines, ReadNumber(variables, launcher->machines, 1));
@@ -88,7 +88,7 @@ Status ChooseHost(const Variables& variables, const Launcher* launcher, size_t t
     return Failed("this machine has no name; set PSCTL_HOST");
   }
   launch->host = name.data();
-  launch->listen_host = kAllInterfaces;  // On the machine itself, its name may stand for loopback.
+  launch->listen_host = kAllInterfaces;  // Locally, the machine's name may resolve to loopback.
   return {};
 }
 
@@ -129,7 +129,7 @@ Result<Launch> Launch::Read(const Variables& variables, std::optional<size_t> in
     }
   }
   Launch launch;
-  // An indexed Job may as well be a sweep of separate runs.
+  // A Kubernetes indexed Job may also be a sweep of independent runs.
   if (launcher == kKubernetes && cluster->trainers == 1) return launch;
   if (launcher != nullptr) {
     PSCTL_ASSIGN(index, ReadNumber(variables, launcher->rank, 0));

@@ -15,17 +15,19 @@ namespace psctl {
 using Variables = std::function<std::optional<std::string>(const char* name)>;
 
 struct Launch {
-  // Also puts the number of trainers and PSCTL_SERVERS into `cluster`. `index` is from the command
-  // line, and comes first. Every fault is kInvalidArgument.
+  // Reads the launcher's variables. It also stores the number of trainers and PSCTL_SERVERS in
+  // `cluster`. `index` is the rank given on the command line, and takes precedence. Every failure
+  // is kInvalidArgument.
   static Result<Launch> Read(const Variables& variables, std::optional<size_t> index,
                              bool collective, ClusterSpec* cluster);
 
   size_t rank = 0;
-  size_t local_rank = 0;  // On its machine; as `rank`, if no launcher says.
+  size_t local_rank = 0;  // The rank on this machine. Equals `rank` if no launcher gives it.
   bool is_mpi = false;
 
-  // Where others reach the servers that this process hosts, and where those listen.
+  // The host name by which other processes reach the servers that this process hosts.
   std::string host = "127.0.0.1";
+  // The address on which those servers listen.
   std::string listen_host = "127.0.0.1";
 };
 

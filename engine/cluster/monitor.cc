@@ -10,7 +10,7 @@ namespace psctl {
 namespace {
 
 struct Metric {
-  const char* name;  // A counter's ends in _total.
+  const char* name;  // The name of a counter ends in _total.
   ServerStats::Count ServerStats::*count;
   const char* help;
 };

@@ -7,7 +7,7 @@
 namespace psctl {
 namespace {
 
-// One for each activity, in their order, and then the one that the reader adds.
+// One name for each Activity, in order, and then the name for a reader that waits for a time split.
 constexpr std::array<std::string_view, 8> kStateNames = {
     "starting", "recovering", "loading", "reading",
     "training", "evaluating", "saving",  "waiting_for_split"};

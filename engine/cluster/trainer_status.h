@@ -13,18 +13,18 @@
 
 namespace psctl {
 
-// Whether a trainer is getting on, and if not, why. A thread of its own warns in the log when the
-// trainer stalls, since the trainer's threads may be the ones that hang. Thread-safe.
+// Tracks whether a trainer is making progress, and if not, why. A watchdog thread logs a warning
+// when the trainer stalls, since the trainer's own threads may be hung. Thread-safe.
 class TrainerStatus {
  public:
   enum class Activity {
     kStarting,
-    kRecovering,  // A process was lost, and is awaited.
+    kRecovering,  // Waiting for a lost process to return.
     kLoading,
-    kReading,  // The next pass is awaited. reader() says more.
+    kReading,  // Waiting for the next pass. reader() has the details.
     kTraining,
     kEvaluating,
-    kSaving,  // Or publishing, or ending a day.
+    kSaving,  // Also covers publishing, and ending a day.
   };
 
   // How far the run has got. Times are seconds since 1970.
@@ -34,7 +34,7 @@ class TrainerStatus {
     std::optional<double> data_time;  // The end of an online job's last pass.
   };
 
-  // What only the first trainer knows.
+  // The state that only the chief knows.
   struct Record {
     double checkpoint_time = 0;
     uint64_t checkpoint_passes = 0;
@@ -48,7 +48,7 @@ class TrainerStatus {
 
   ReaderStatus& reader() { return reader_; }
 
-  // Beginning an activity counts as progress. `detail` is for people.
+  // Beginning an activity counts as progress. `detail` is a description for people to read.
   void Begin(Activity activity, std::string detail = {});
   void NoteProgress() { progress_.fetch_add(1, std::memory_order_relaxed); }
 
@@ -73,7 +73,7 @@ class TrainerStatus {
     std::string description;
     double idle_seconds = 0;
     bool stalled = false;
-    bool is_logged = false;  // Whoever found the stall has warned of it.
+    bool is_logged = false;  // The code that found the stall has already logged it.
   };
 
   State Describe() const PSCTL_REQUIRES(mutex_);

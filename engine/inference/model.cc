@@ -13,14 +13,14 @@ namespace psctl {
 
 namespace {
 
-// The model's job, for reading files as the user asks.
+// Returns the model's job, with the user's settings for reading files applied.
 Result<Job> JobForReading(const Job& job, const proto::ModelManifest& manifest,
                           const Model::Reading& reading) {
   std::vector<std::string> valid = {"data.format",  "data.columns", "data.header",
                                     "data.missing", "data.decimal", "data.delimiter",
                                     "data.encoding"};
   Value settings = job.resolved;
-  // Whatever its training files had between their cells, a model can read the others too.
+  // A model can read any table format, whichever one its training files had.
   if (job.data.IsTable()) PSCTL_TRY(Override("data.format=auto", "", &settings));
   if (reading.evaluates) {
     valid.insert(valid.end(), {"data.label", "data.positive", "data.weight", "data.max_bad_rows",
@@ -40,7 +40,7 @@ Result<Job> JobForReading(const Job& job, const proto::ModelManifest& manifest,
     }
     PSCTL_TRY(Override(assignment, "", &settings));
   }
-  // An empty name is the way to do without a column that training had.
+  // An empty column name turns off a column that training used.
   for (const auto& [section, key] : {std::pair("data", "weight"), std::pair("metrics", "user")}) {
     settings.Find(section)->items.remove_if([key = key](const Value& item) {
       return item.key == key && item.type == Value::Type::kString && item.text.empty();
@@ -153,8 +153,8 @@ Status Model::Apply(FileSystem& files, const StoredModel& delta) {
     overlays.push_back(std::move(overlay));
   }
 
-  // The new version is live from here on. Its overlays hide the rows that are still to change, so
-  // the tables can take those a shard at a time.
+  // The new version is live from here on. The overlays hide the rows that have not been updated
+  // yet, so the tables can be updated one shard at a time.
   {
     const WriterLock lock(mutex_);
     version_ = std::move(after);

@@ -12,9 +12,10 @@ namespace psctl {
 // An exported model in memory. Any number of threads may score with it, while one applies deltas.
 class Model {
  public:
-  // What each delta replaces.
+  // The state that each delta replaces in full.
   struct Version {
-    std::string name;  // Its number, or else its checkpoint's name or its id in hexadecimal.
+    // The version number, or else the checkpoint's name or the model's id in hexadecimal.
+    std::string name;
     proto::ModelManifest manifest;
     DenseValues net;
   };
@@ -24,37 +25,39 @@ class Model {
     std::shared_ptr<const Version> version;
   };
 
-  // How the model is to read files.
+  // Options for reading data files with the model.
   struct Reading {
     std::vector<std::string> overrides;  // As for --set.
 
-    // Whether rows are labelled, and have the weights, users and slices that training measured by.
+    // Whether rows have labels, and the weight, user and slice columns that training's metrics
+    // used.
     bool evaluates;
   };
 
-  // These check every file as they read it. `path` is as for Chain::Open. With `plugins`, it may
-  // also be a run or a checkpoint, which gives what psctl export-model would make of it.
-  // REQUIRES: `whole` is no delta.
+  // Loads a model, and verifies every file as it reads it. `path` is as for Chain::Open. With
+  // `plugins`, it may also be a run or a checkpoint, which loads the model that psctl export-model
+  // would write.
   static Result<std::unique_ptr<Model>> Load(FileSystem& files, const std::string& path,
                                              const Reading& reading = {},
                                              const PluginLoader* plugins = nullptr);
+  // Loads a model that is already open. REQUIRES: `whole` is not a delta.
   static Result<std::unique_ptr<Model>> Load(FileSystem& files, const StoredModel& whole,
                                              const Reading& reading = {});
 
-  // Each batch sees all of the delta or none of it. A failure changes nothing, and neither does the
-  // delta that was applied last.
+  // Applies a delta atomically: each batch sees all of it or none of it. A failure changes nothing.
+  // Applying the latest delta again has no effect.
   Status Apply(FileSystem& files, const StoredModel& delta);
 
-  // Its one phase is the model's.
+  // The model's job, which has only the served phase.
   const Job& job() const { return job_; }
   std::shared_ptr<const Version> version() const;
   uint64_t CountKeys(size_t table) const;
   TrainingShares UnknownIdsInTraining() const;
 
-  // The model must outlive it.
-  std::unique_ptr<Scorer> NewScorer() const { return std::make_unique<Scorer>(job_, 0, graph_); }
+  // The model must outlive the result.
+  std::unique_ptr<Scorer> NewScorer() const { return std::make_unique<Scorer>(job_, 0, shape_); }
 
-  // Scores the batch of one of this model's scorers.
+  // Scores the batch in `scorer`, which must come from NewScorer.
   Result<Scored> Score(Scorer& scorer) const;
 
  private:
@@ -71,8 +74,8 @@ class Model {
   const std::vector<ModelTable::Overlay>* overlays_ PSCTL_GUARDED_BY(mutex_) = nullptr;
 };
 
-// Streams the rows of files through a model, and shows their probabilities in input order. The
-// logger then hears of the ids that were unknown.
+// Scores the rows of the files, and passes them to `visit` with their probabilities, in input
+// order. Afterwards it logs the shares of unknown ids.
 Status ScoreFiles(const ReaderEnv& env, const Model& model,
                   const std::vector<std::string>& patterns, Purpose purpose,
                   const std::function<Status(const Rows&, std::span<const double>)>& visit);

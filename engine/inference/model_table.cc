@@ -9,7 +9,7 @@
 namespace psctl {
 namespace {
 
-// These rows have no tails, so that field marks a deleted one.
+// These rows have no tails, so Row::tail is reused to mark a deleted row.
 constexpr uint32_t kDead = 0;
 
 constexpr size_t kGroupKeys = 128;

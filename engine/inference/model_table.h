@@ -6,13 +6,15 @@
 
 namespace psctl {
 
-// A model's table in memory, with its rows as they were stored. Const methods may run concurrently.
+// A model's table in memory, with its rows in their stored encoding. Const methods may run
+// concurrently.
 class ModelTable {
  public:
-  // The changes of a delta, in a form that can stand in front of the table while they go into it.
+  // A delta's changes, indexed by key. Pull consults it before the table while the changes are
+  // being applied.
   class Overlay {
    public:
-    // `shards` has one for each. REQUIRES: fewer than KeyNumbering::kAbsent changes.
+    // `shards` has an entry for every shard. REQUIRES: fewer than KeyNumbering::kAbsent changes.
     explicit Overlay(std::vector<ShardRows> shards);
 
     const ShardRows& shard(size_t number) const { return shards_[number]; }
@@ -22,7 +24,7 @@ class ModelTable {
 
     std::vector<ShardRows> shards_;
     KeyNumbering keys_;
-    std::vector<const float*> rows_;  // By number, and null for a deletion.
+    std::vector<const float*> rows_;  // By the key's number in keys_. Null for a deletion.
   };
 
   explicit ModelTable(RowCodec codec);
@@ -39,7 +41,8 @@ class ModelTable {
   const RowCodec codec_;
   Arena arena_;
   std::vector<Shard> shards_;
-  std::vector<uint32_t> dead_;  // For each shard: deleted rows that are still there, as zeros.
+  // For each shard: the deleted rows that remain as zeroed tombstones.
+  std::vector<uint32_t> dead_;
   uint64_t size_ = 0;
 };
 

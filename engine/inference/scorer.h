@@ -6,31 +6,36 @@
 
 namespace psctl {
 
-// What a row's probabilities are of: each head, then "buy|click" for each that is given another.
+// Names a row's probabilities: each head, and then a name like "buy|click" for each head that is
+// conditional on another.
 std::vector<std::string> OutputNames(const Job& job);
 
-// Takes batches through a net whose rows and weights come from elsewhere. For one thread at a time.
+// Runs batches through a net. The caller supplies the embedding rows and the weights. Not
+// thread-safe.
 class Scorer {
  public:
-  static constexpr size_t kBatchRows = 512;  // For those who cut files into batches.
+  static constexpr size_t kBatchRows = 512;  // The batch size for callers that read files.
 
   // `job` and `graph` must outlive this.
   Scorer(const Job& job, size_t phase, const Graph& graph)
       : job_(job), executor_(graph, job, phase), objective_(job), step_(job) {}
 
-  // Fill the batch, then the rows of the tables that NumberKeys returns, then call Score.
+  // To score: fill batch(), call NumberKeys, fill the rows of the tables that it returns, and call
+  // Score.
   Rows& batch() { return step_.batch; }
   std::vector<TableStep>& NumberKeys();
 
   // Returns probabilities[rows][outputs], valid until the next call.
   Result<std::span<const double>> Score(const DenseValues& net);
 
-  // These three are of that call, and the first two are [rows][heads].
+  // The net's outputs in the last call of Score, as [rows][heads].
   std::span<const float> outputs() const { return outputs_; }
+  // The logits of the last call of Score, as [rows][heads].
   std::span<const float> logits() const { return logits_; }
+  // The batch and keys of the last call of Score.
   const Step& step() const { return step_; }
 
-  // Of all batches since the last call of this.
+  // Returns and resets the id counts of the batches scored so far.
   IdCounts TakeIdCounts() { return std::exchange(id_counts_, {}); }
 
  private:

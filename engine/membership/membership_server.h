@@ -79,19 +79,19 @@ class MembershipServer final : public Receiver {
   std::unordered_map<Link*, Member> members_ PSCTL_GUARDED_BY(mutex_);
   std::vector<Link*> trainers_ PSCTL_GUARDED_BY(mutex_);         // By rank, or null.
   std::vector<double> silent_seconds_ PSCTL_GUARDED_BY(mutex_);  // By rank.
-  std::vector<uint64_t> processes_
-      PSCTL_GUARDED_BY(mutex_);  // By rank: the last that was admitted, until it knows the end.
-  std::deque<uint64_t> replaced_
-      PSCTL_GUARDED_BY(mutex_);  // Processes whose ranks others have taken, oldest first.
+  // By rank: the last that was admitted, until it knows the end.
+  std::vector<uint64_t> processes_ PSCTL_GUARDED_BY(mutex_);
+  // Processes whose ranks others have taken, oldest first.
+  std::deque<uint64_t> replaced_ PSCTL_GUARDED_BY(mutex_);
   Stage stage_ PSCTL_GUARDED_BY(mutex_) = Stage::kGathering;
   uint64_t generation_ PSCTL_GUARDED_BY(mutex_) = 0;
-  uint64_t newest_reported_ PSCTL_GUARDED_BY(mutex_) =
-      0;  // The highest generation that a member has heard of.
+  // The highest generation that a member has heard of.
+  uint64_t newest_reported_ PSCTL_GUARDED_BY(mutex_) = 0;
   Link* preparer_ PSCTL_GUARDED_BY(mutex_) = nullptr;
   std::optional<Status> outcome_ PSCTL_GUARDED_BY(mutex_);
   double closing_seconds_ PSCTL_GUARDED_BY(mutex_) = 0;
-  std::string last_refusal_
-      PSCTL_GUARDED_BY(mutex_);  // Of a peer that had the secret, since one was last admitted.
+  // Of a peer that had the secret, since one was last admitted.
+  std::string last_refusal_ PSCTL_GUARDED_BY(mutex_);
   double quiet_seconds_ PSCTL_GUARDED_BY(mutex_) = 0;  // Until the next refusal may be logged.
 };
 

@@ -140,8 +140,8 @@ Status Channel::Flush() {
 }
 
 Status Channel::Drain(const std::function<bool()>& cancelled) {
-  // A server that has refused one request still answers the others. Waiting for them means that
-  // none is still at work, on a file say, when the caller cleans up.
+  // Keep waiting after a failed request, because the servers still answer the other requests. Then
+  // no server is still working, on a file for example, when the caller cleans up.
   while (in_flight_ > 0) {
     const Status wanted = cancelled && cancelled() ? Stopped("stopped")
                           : check_                 ? check_()

@@ -12,8 +12,8 @@
 
 namespace psctl {
 
-// A client's links to all servers, with many requests in flight. For one thread at a time. The
-// first failure sticks: Drain returns it from then on.
+// A client's links to all servers, with many requests in flight. Failure is permanent: after the
+// first, Drain always returns it. Not thread-safe.
 class Channel final : private Receiver {
  public:
   // Where a reply goes. It must stay valid until Drain returns.
@@ -33,38 +33,40 @@ class Channel final : private Receiver {
 
   size_t servers() const { return servers_.size(); }
 
-  // Queues a request, and returns room for its body. Fill that before any other call.
+  // Queues a request, and returns a buffer for its body. Fill the buffer before any other call.
   char* Send(size_t server, proto::Request& request, size_t body_bytes,
              const Destination& destination);
   void SendToAll(proto::Request& request);
 
-  // Sends to all and drains. Returns each server's reply.
+  // Sends the request to every server, drains, and returns each server's reply.
   Result<std::vector<proto::Reply>> AskAll(proto::Request& request);
 
-  // Queue the requests that move a whole net, in as many frames as it takes. `request` brings the
-  // phase, and for a push the step.
+  // Queue the requests that transfer a whole net, in as many frames as needed. `request` gives the
+  // phase and, for a push, the step.
   void PullDense(proto::Request request, DenseValues* values);
   void PushDense(proto::Request request, const DenseValues& gradients);
   void SetDense(proto::Request request, const DenseValues& values);
 
-  // The same for whole blocks from `first` on, of a net that has `total` weights. To send them,
-  // `request` brings the op too.
+  // Like the above, for whole blocks starting at `first`, in a net of `total` weights. For
+  // SendWeights, `request` also gives the op.
   void PullWeights(proto::Request request, size_t total, size_t first, std::span<float> weights);
   void SendWeights(proto::Request request, size_t total, size_t first,
                    std::span<const float> weights);
 
-  // Starts to write, without waiting.
+  // Starts to send the queued requests, without waiting.
   Status Flush();
 
-  // Waits for the reply to every request, unless the generation is lost or `cancelled` says so.
+  // Waits for the reply to every request. Returns early if the generation is lost, or if
+  // `cancelled` returns true.
   Status Drain(const std::function<bool()>& cancelled = nullptr);
 
  private:
   struct Remote {
     Address address;
-    Link* link = nullptr;  // Null once it has closed.
+    Link* link = nullptr;  // Null once the link has closed.
     uint64_t sent = 0;
-    std::vector<Destination> awaited;  // From `answered` on; emptied when all have been.
+    // Entries from `answered` on still await replies. Cleared once all are answered.
+    std::vector<Destination> awaited;
     size_t answered = 0;
   };
 
@@ -92,7 +94,8 @@ class Channel final : private Receiver {
   size_t in_flight_ = 0;
   Status status_;
   proto::Reply reply_;
-  std::vector<uint64_t> discarded_;  // Takes the bodies of requests that can no longer be sent.
+  // Scratch space for the bodies of requests queued after a failure.
+  std::vector<uint64_t> discarded_;
   std::unique_ptr<Dialer> dialer_;
 };
 

@@ -19,7 +19,7 @@ class GeoReplica final : public Parameters {
     }
   }
 
-  // The step before this one may yet change its rows, so nothing can be fetched now.
+  // No prefetching: the previous step may still change the rows that this one needs.
   Status Request(Step* step) override {
     requested_ = step;
     return {};
@@ -86,7 +86,8 @@ class GeoReplica final : public Parameters {
     return job_.phases[phase].pushes[table] != Phase::Push::kNone;
   }
 
-  // Only its first push shows that a phase run trains, and so needs the optimizers' states.
+  // Pulls the optimizer states. This waits for the first push, because until then the phase run
+  // might only be scoring.
   Status BeginTraining(size_t phase, const Step& step) {
     trained_phase_ = phase;
     for (size_t i = 0; i < tables_.size(); ++i) {
@@ -111,8 +112,8 @@ class GeoReplica final : public Parameters {
   }
 
   void Send() {
-    // Workers' changes are partly alike and partly independent. Their mean would learn slowly, and
-    // their sum would overshoot.
+    // The workers' changes are partly correlated and partly independent. Their mean would learn
+    // slowly and their sum would overshoot, so each is scaled by 1 / sqrt(workers).
     const float share = 1 / std::sqrt(static_cast<float>(job_.CountWorkers()));
     proto::Request request = push_.value_or(proto::Request());
     const Phase& phase = job_.phases[request.target()];
@@ -136,13 +137,15 @@ class GeoReplica final : public Parameters {
 
   const Job& job_;
   std::vector<GeoRows> tables_;
-  std::vector<std::unique_ptr<DenseTable>> nets_;  // By phase, once it has run.
-  DenseValues changes_;  // Until they are sent, its weights are those that were pulled.
+  std::vector<std::unique_ptr<DenseTable>> nets_;  // By phase. Null until the phase has run.
+  // Holds the weights as they were pulled, until Send turns them into differences.
+  DenseValues changes_;
   Step* requested_ = nullptr;
-  std::optional<size_t> trained_phase_;  // Once this phase run has had a push.
+  std::optional<size_t> trained_phase_;  // Set by the first push of a phase run.
   size_t batches_ = 0;                   // Since the last exchange.
-  std::optional<proto::Request> push_;   // Of the last of those, if they were trained.
-  WorkerChannel channel_;                // Last, because it may point into the rest.
+  // The request for the latest of those batches, if they were trained.
+  std::optional<proto::Request> push_;
+  WorkerChannel channel_;  // Last, because it may point into the other members.
 };
 
 }  // namespace

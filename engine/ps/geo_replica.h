@@ -7,9 +7,10 @@
 
 namespace psctl {
 
-// A worker's parameters in geo mode. It trains copies with optimizers of its own, and every
-// train.push_every batches adds its changes to the servers' weights and starts again from those.
-// Between phase runs, the servers hold the optimizers' states. `job` must outlive the result.
+// Returns a worker's parameters for geo mode. The worker trains local copies with its own
+// optimizers. Every train.push_every batches, it adds its changes to the servers' weights and pulls
+// fresh copies. Between phase runs, the servers hold the optimizer states. `job` must outlive the
+// result.
 std::unique_ptr<Parameters> NewGeoReplica(const Job& job, WorkerChannel channel);
 
 }  // namespace psctl

@@ -47,7 +47,7 @@ Status GeoRows::Train(const TableStep& step, const psctl_step& moment) {
   shows_.clear();
   for (size_t i = 0; i < numbers_.size(); ++i) {
     const double* own = step.inputs.data() + i * inputs.size();
-    // Keys are numbered as they first occur, so a new one is always the next.
+    // Keys are numbered in order of first use, so a new key always has the next number.
     if (numbers_[i] == features_.size()) {
       features_.push_back(step.features[i]);
       inputs_.insert(inputs_.end(), own, own + inputs.size());

@@ -9,8 +9,8 @@
 
 namespace psctl {
 
-// A geo worker's copy of one table: the rows that it has met since it last sent its differences,
-// and the optimizers' states of those that it has trained in this phase run.
+// A geo worker's local copy of one table: the rows that the worker has used since it last sent its
+// differences, and the optimizer states of the rows that it has trained in this phase run.
 class GeoRows {
  public:
   // `table` must outlive this.
@@ -18,16 +18,16 @@ class GeoRows {
 
   GeoStates& states() { return states_; }
 
-  // Queues a pull of the step's rows that are not here, and returns their keys. Once it has
-  // drained, call Fill.
+  // Queues a pull of the step's rows that are not cached yet, and returns their keys. Call Fill
+  // once the channel has drained.
   std::span<const uint64_t> PullMissing(Channel& channel, const TableStep& step);
   void Fill(TableStep* step);
 
   // Applies the gradients of the step that was last filled. REQUIRES: states() has been filled too.
   Status Train(const TableStep& step, const psctl_step& moment);
 
-  // Queues `share` of what training has changed, with the whole of the inputs, and forgets the
-  // rows.
+  // Queues a push of the weight changes, scaled by `share`, and of the unscaled inputs. Then drops
+  // the cached rows.
   void Send(Channel& channel, const proto::Request& request, float share);
 
  private:
@@ -36,13 +36,13 @@ class GeoRows {
   std::optional<size_t> show_input_;
 
   KeyNumbering numbering_;
-  size_t room_ = 0;                // Of numbering_.
-  std::vector<uint32_t> numbers_;  // Of the step's keys.
+  size_t room_ = 0;                // The capacity of numbering_.
+  std::vector<uint32_t> numbers_;  // The number of each of the step's keys in numbering_.
   std::vector<uint32_t> routing_;
-  std::vector<float> pulled_;       // [keys][pull_width], as the servers had them,
-  std::vector<float> local_;        // and as they are here.
-  std::vector<uint32_t> features_;  // These two are merged over the batches that were trained.
-  std::vector<double> inputs_;
+  std::vector<float> pulled_;       // [keys][pull_width], as pulled from the servers.
+  std::vector<float> local_;        // The same rows, with the local updates.
+  std::vector<uint32_t> features_;  // By key, from its first trained batch.
+  std::vector<double> inputs_;      // By key, merged over the trained batches.
 
   GeoStates states_;
 

@@ -67,7 +67,7 @@ void GeoStates::PutBack(Channel& channel) {
   RouteKeys(channel.servers(), keys_, &routing_);
   PushRowStates(channel, index_, keys_, routing_, values_);
   keys_.clear();
-  // Keeping none makes the next phase run start as it would after a resume.
+  // Drop all states, so that the next phase run starts as it would after a resume.
   states_.Filter(std::vector<uint8_t>(states_.size(), 0));
 }
 

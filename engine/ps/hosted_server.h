@@ -7,7 +7,8 @@
 
 namespace psctl {
 
-// A server and its membership server, listening on threads of this process until this is destroyed.
+// A parameter server and its membership server. They listen on threads of this process until the
+// object is destroyed.
 class HostedServer {
  public:
   // All references must outlive the result.

@@ -14,14 +14,14 @@
 
 namespace psctl {
 
-// A trainer's side.
+// The trainer's side of the relay: returns a group whose messages pass through the servers.
 Result<std::unique_ptr<Group>> ConnectGroup(const Cluster& cluster, Mailbox mailbox, size_t rank,
                                             size_t trainers);
 
-// A server's side.
+// The server's side of the relay: queues the pieces of each round until all have arrived.
 class MessageRelay {
  public:
-  // What one round may hold for one trainer.
+  // The most bytes that one round may hold for one trainer.
   static constexpr size_t kMaxRoundBytes = 64 << 20;
   static size_t MaxPieceBytes(size_t trainers) {
     return std::min(kMaxRoundBytes / trainers, kMaxBodyBytes);
@@ -37,10 +37,10 @@ class MessageRelay {
   // Whether a request's mailbox and trainers exist.
   bool Knows(const proto::Request& request) const;
 
-  // Fails if the piece is too large, or its sender more than a round ahead.
+  // Fails if the piece is too large, or if its sender is more than one round ahead.
   Status Post(const proto::Request& request, std::string_view bytes);
 
-  // Returns a piece from each trainer, or none at all.
+  // Returns one piece from each trainer, or nothing if the round is incomplete.
   std::vector<Piece> Collect(uint32_t mailbox, uint32_t to);
 
  private:

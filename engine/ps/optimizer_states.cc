@@ -36,9 +36,9 @@ void ForEachStateFrame(size_t servers, const Job& job, size_t phase, DenseTable&
   }
 }
 
-// Each worker sees a part of the examples, and its steps are sized for that. If it took over whole
-// what another had accumulated, rare rows would learn too slowly. A weighted mean also keeps any
-// state within its range.
+// Blends instead of replacing. Each worker sees only a part of the examples, and its step sizes
+// suit that. If it inherited all that another worker had accumulated, rare rows would learn too
+// slowly. A weighted mean also keeps any kind of state within its valid range.
 void BlendState(std::span<const float> given, float share, float* state) {
   for (size_t i = 0; i < given.size(); ++i) state[i] = std::lerp(state[i], given[i], share);
 }

@@ -1,4 +1,5 @@
-// Queues the requests that move a table's rows, to their servers and in as many frames as it takes.
+// Queues the requests that pull and push a table's rows. Each key goes to the server that owns it,
+// in as many frames as needed.
 #pragma once
 
 #include <span>
@@ -9,20 +10,20 @@
 
 namespace psctl {
 
-// `routing` is from RouteKeys, for channel.servers() owners. It must stay unchanged until the
-// channel has drained.
+// In every function, `routing` is from RouteKeys for channel.servers() owners, and must stay
+// unchanged until the channel has drained.
 
 void PullRows(Channel& channel, size_t table, std::span<const uint64_t> keys,
               std::span<const uint32_t> routing, std::span<float> rows);
 
-// Move the optimizers' states of rows, laid out as StateFields has them. REQUIRES: a state has at
-// least one float.
+// Pull and push the rows' optimizer states, in the layout of StateFields.
+// REQUIRES: a state has at least one float.
 void PullRowStates(Channel& channel, size_t table, std::span<const uint64_t> keys,
                    std::span<const uint32_t> routing, std::span<float> states);
 void PushRowStates(Channel& channel, size_t table, std::span<const uint64_t> keys,
                    std::span<const uint32_t> routing, std::span<const float> states);
 
-// `request` brings the step, and what kind of push it is.
+// `request` gives the step and the kind of push.
 void PushRows(Channel& channel, proto::Request request, size_t table, const PushView& push,
               std::span<const uint32_t> routing);
 

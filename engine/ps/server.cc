@@ -187,7 +187,7 @@ Status Server::Reset() {
     peer.awaits = Request::OP_UNSET;
   }
   if (now_ == nullptr || now_->number != request_.generation()) ++stats_.generations;
-  now_.reset();  // First, so that two pushes of tables are never in memory.
+  now_.reset();  // Free the old tables first, so that two sets are never in memory.
   now_ = std::make_unique<Generation>(options_, request_, std::move(shapes));
   reply_.set_has_saved(stats_.saves > 0);
   return {};

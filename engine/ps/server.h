@@ -13,8 +13,9 @@
 
 namespace psctl {
 
-// A parameter server: it answers the requests of protocol.proto from one partition of a job. Its
-// lane's thread does all of the work, so the tables need no locks; more servers use more cores.
+// A parameter server, which answers the requests of protocol.proto for one partition of a job. The
+// data lane's thread does all of the work, so the tables need no locks. To use more cores, run more
+// servers.
 class Server final : public Receiver {
  public:
   struct Options {
@@ -22,14 +23,14 @@ class Server final : public Receiver {
     const Job& job;
     const std::vector<NetShape>& shapes;
     Partition partition;
-    std::string run;  // The only directory that it writes in.
+    std::string run;  // The only directory that the server writes in.
   };
 
   // The references must outlive the server. Only server 0 of an updater has `updater_run`.
   Server(Options options, std::unique_ptr<UpdaterRun> updater_run, ServerStats& stats)
       : options_(std::move(options)), updater_run_(std::move(updater_run)), stats_(stats) {}
 
-  // For its membership server, which hears first that a generation has ended.
+  // For the membership server, which is the first to learn that a generation has ended.
   GenerationFence& fence() { return fence_; }
 
   Status OnFrame(Link* link, const Frame& frame) override;
@@ -38,15 +39,16 @@ class Server final : public Receiver {
 
  private:
   struct Peer {
-    uint64_t sequence = 0;  // Of its last request.
+    uint64_t sequence = 0;  // The sequence number of the peer's last request.
     uint64_t generation = 0;
     std::optional<size_t> worker;
-    std::optional<uint64_t> save;  // The last that it began, as an updater's client.
+    // The last save that the peer began, if it is an updater's client.
+    std::optional<uint64_t> save;
     proto::Request::Op awaits = proto::Request::OP_UNSET;
     std::vector<MessageRelay::Piece> inbox;
   };
 
-  // All that a recovery replaces.
+  // The state that a recovery discards and builds again.
   struct Generation {
     Generation(const Options& options, const proto::Request& reset, std::vector<NetShape> nets);
 
@@ -61,8 +63,8 @@ class Server final : public Receiver {
     StalenessLimiter limiter;
     MessageRelay relay;
     std::map<std::pair<uint32_t, uint32_t>, Link*> awaiting_messages;
-    uint64_t updates = 0;  // An updater's steps.
-    Status lost_worker;    // Once one has left, nobody may wait for it.
+    uint64_t updates = 0;  // The step count of an updater.
+    Status lost_worker;    // Set once a worker has left. Requests that would wait for it then fail.
 
     // The sync step under way.
     SyncAccumulator held;
@@ -86,11 +88,11 @@ class Server final : public Receiver {
   Status HandleUpdater(Peer& peer, std::string_view body);
   Status HandleAdminCommand();
 
-  // Answers the peers that await `op`, and for which `may` holds.
+  // Sends `outcome` to each peer that is waiting for the reply to `op` and satisfies `may`.
   template <typename May>
   void Release(proto::Request::Op op, const Status& outcome, May may);
 
-  // Sends reply_, and leaves it empty.
+  // Sends reply_, and then clears it.
   void Answer(Link* link, uint64_t sequence, const Status& status, std::string_view body = {});
 
   psctl_step Moment();

@@ -6,16 +6,17 @@
 
 namespace psctl {
 
-// Bounds staleness: no worker may get more than so many pushes ahead of the slowest that is still
-// in the same phase run.
+// Bounds staleness: no worker may get more than `bound` pushes ahead of the slowest worker that is
+// still in the same phase run.
 class StalenessLimiter {
  public:
   StalenessLimiter(size_t workers, uint64_t bound) : bound_(bound), clocks_(workers) {
     counts_[0] = workers;
   }
 
-  // These two return whether the slowest has moved on, so that others may too.
+  // Records a push. Returns whether the slowest clock has advanced, which may unblock others.
   bool CountPush(size_t worker) { return Move(worker, clocks_[worker] + 1); }
+  // Records the end of a worker's phase run. The result is as for CountPush.
   bool EndPhaseRun(size_t worker) {
     return Move(worker, (clocks_[worker] / kPhaseRun + 1) * kPhaseRun);
   }

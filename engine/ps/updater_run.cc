@@ -80,8 +80,8 @@ Result<std::unique_ptr<UpdaterRun>> UpdaterRun::Open(FileSystem& files, const Jo
   proto::Reply newest;
   PSCTL_TRY(DescribeUpdater(files, job, path, &newest));
   run->last_number_ = newest.checkpoint_number();
-  // On a full disk, this is what makes room once checkpoint.keep has been lowered. The newest must
-  // be whole before older ones go.
+  // Pruning at start-up frees a full disk once the user has lowered checkpoint.keep. The newest
+  // checkpoint is verified before older ones are removed.
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, path));
   if (checkpoints.size() > job.checkpoint.keep) {
     PSCTL_ASSIGN(const Checkpoint last, Checkpoint::Open(files, checkpoints.back().path));

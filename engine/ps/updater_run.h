@@ -7,26 +7,28 @@
 
 namespace psctl {
 
-// The one net that holds an updater's parameters. Fails unless each begins at the block after the
-// one before.
+// Returns the shape of the single net that holds an updater's parameters. Fails unless each
+// parameter starts at the first block after the previous one.
 Result<NetShape> ShapeOfParameters(const StoredTensors& parameters);
 
-// Answers DESCRIBE, but for the generation. Fails if the newest checkpoint does not fit the job.
+// Fills in the reply to DESCRIBE, except for the generation. Fails if the newest checkpoint is
+// incompatible with the job.
 Status DescribeUpdater(FileSystem& files, const Job& job, const std::string& run,
                        proto::Reply* reply);
 
-// The run directory of an updater. Its clients come and go, so server 0 holds it for them.
+// The run directory of an updater. Clients may join and leave at any time, so server 0 holds the
+// directory for them.
 class UpdaterRun {
  public:
   // `files` and `job` must outlive the result.
   static Result<std::unique_ptr<UpdaterRun>> Open(FileSystem& files, const Job& job,
                                                   const std::string& path);
 
-  // As in protocol.proto.
+  // Handle BEGIN_SAVE and END_SAVE, as protocol.proto describes them.
   Status BeginSave(proto::Reply* reply);
   Status EndSave(uint64_t number, const NetShape& shape, uint64_t steps, std::string_view replies);
 
-  // Removes the parts of that save, unless it has ended.
+  // Removes the files of that save, unless it has been completed.
   void AbandonSave(uint64_t number) { run_.Abandon(number); }
 
  private:

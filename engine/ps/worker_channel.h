@@ -7,7 +7,8 @@
 
 namespace psctl {
 
-// A channel that has joined as one worker, and keeps it from getting too far ahead of the others.
+// A channel that has joined the servers as one worker. It keeps that worker from getting too far
+// ahead of the others.
 class WorkerChannel {
  public:
   static Result<WorkerChannel> Open(const Cluster& cluster, const Job& job, size_t worker);
@@ -15,13 +16,13 @@ class WorkerChannel {
   Channel& operator*() { return *channel_; }
   Channel* operator->() { return channel_.get(); }
 
-  // Says that a push has been queued.
+  // Records that a push has been queued.
   void NotePush() { pushed_ = true; }
 
-  // As Channel::Drain. After a push, it also waits as train.max_staleness demands.
+  // Like Channel::Drain. After a push, it also waits as long as train.max_staleness requires.
   Status DrainInPace();
 
-  // Drains, and holds up no other worker until the next phase run.
+  // Drains. Other workers then do not wait for this one until the next phase run.
   Status EndPhaseRun();
 
  private:
@@ -33,7 +34,7 @@ class WorkerChannel {
   bool pushed_ = false;
 };
 
-// A request for a push of the step.
+// Returns a request with the fields that every push of `step` shares.
 proto::Request PushRequest(size_t phase, const Step& step);
 
 }  // namespace psctl

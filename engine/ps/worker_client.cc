@@ -6,7 +6,7 @@
 namespace psctl {
 namespace {
 
-// For async and sync mode.
+// A worker's parameters in async and sync mode.
 class WorkerClient final : public Parameters {
  public:
   WorkerClient(const Job& job, WorkerChannel channel)
@@ -66,8 +66,9 @@ class WorkerClient final : public Parameters {
     if (kind != Phase::Push::kNone) PushRows(*channel_, request, table, push, routing);
   }
 
-  // A server answers in order. Sent after the next pull of the net, a push's rows are applied while
-  // the worker computes, and not while it waits.
+  // Sends the rows of the previous push. A server answers in order, so they are held back until
+  // after the next pull of the net. The server then applies them while the worker computes, rather
+  // than while the worker waits.
   void SendLaggingRows() {
     const auto [step, phase] = std::exchange(lagging_, {});
     if (step == nullptr) return;
@@ -109,7 +110,8 @@ class WorkerClient final : public Parameters {
 
   const Job& job_;
   WorkerChannel channel_;
-  std::pair<const Step*, size_t> lagging_;  // With its phase.
+  // The step whose rows are still to be pushed, and its phase.
+  std::pair<const Step*, size_t> lagging_;
 
   // The batches that wait to be merged into one push.
   size_t held_ = 0;

@@ -8,23 +8,23 @@
 namespace psctl {
 namespace {
 
-// A fault must be this many standard deviations out, so that noise never makes one. It must also be
-// large, because in a big pass every small change is many deviations out.
+// A fault must be this many standard deviations from the mean, so that noise never causes one. It
+// must also be large in absolute terms, because in a big pass even a small change is significant.
 constexpr double kFaultDeviations = 6;
 constexpr double kFaultOddsRatio = 1.5;
 constexpr double kLeastCoverageOfUsual = 0.5;
 constexpr double kLeastKnownOfUsual = 1.0 / 3;
 constexpr double kFaultExcessLoss = 0.05;
 
-// A sound model that is only surprised by a pass, and then learns it, stays below this.
+// A healthy model that is surprised by a pass, and then learns it, stays below this excess loss.
 constexpr double kRuinedExcessLoss = 0.25;
 
-// A pass of nothing but positives is a fault on less evidence: either of these.
+// A pass with only positives is a fault on weaker evidence: either threshold is enough.
 constexpr double kAllPositiveDeviations = 4;
 constexpr double kAllPositiveMissingNegatives = 64;
 
-// A pass whose label rate is this many out has a high loss for that reason alone. Whether that is a
-// fault is for the label rate to say.
+// A label rate this many deviations from the mean explains a high loss by itself. The check of the
+// label rate then decides whether the pass is faulty.
 constexpr double kRateExplainsLossDeviations = 3;
 
 // A migrated model has caught up once its loss is within this many standard errors of the usual.
@@ -32,7 +32,7 @@ constexpr double kCaughtUpErrors = 2;
 
 constexpr std::string_view kKnownPrefix = "known ";
 
-// Passes that the history remembers. Two days show what a day's rhythm is.
+// How many passes the history remembers. Two days are enough to show the daily cycle.
 double MemoryOf(const Job& job) {
   constexpr int64_t kLeastPasses = 96;
   const int64_t two_days = job.online ? 2 * kDayMinutes / job.online->pass_minutes : 0;
@@ -49,7 +49,7 @@ double LossOfConstant(double constant, double rate) {
   return -rate * std::log(constant) - (1 - rate) * std::log1p(-constant);
 }
 
-// A model's log loss beside that of always predicting the usual rate.
+// Compares a model's log loss with that of always predicting the usual rate.
 struct LossComparison {
   LossComparison(const Scores& scores, double usual_rate)
       : loss(scores.logloss.value_or(0)),
@@ -57,7 +57,8 @@ struct LossComparison {
         unit(LossOfConstant(usual_rate, usual_rate)),
         rows(static_cast<double>(scores.examples)) {}
 
-  // It is below 0 for a useful model. The unit is the usual loss of the constant.
+  // The loss above the constant's, in units of the constant's usual loss. It is negative for a
+  // useful model.
   double excess() const { return (loss - constant_loss) / unit; }
 
   // A row's difference in loss is a log likelihood ratio, whose variance is about twice its mean.
@@ -65,7 +66,7 @@ struct LossComparison {
     return {excess(), 2 * (std::abs(excess()) + std::abs(usual_excess)) / (unit * rows)};
   }
 
-  // Whether the model is worse than the constant, by more than these rows' chance.
+  // Whether the model is worse than the constant by more than sampling noise explains.
   bool IsClearlyWorse() const {
     return excess() >= std::max(kFaultExcessLoss, kFaultDeviations * std::sqrt(Observe(0).noise));
   }
@@ -156,7 +157,8 @@ Gate::Finding Gate::ScreenLabel(size_t head, PassProfile::Share share) {
   return finding;
 }
 
-// Only a fall is a fault. A feature that gains values takes nothing from what the model knows.
+// Only a drop is a fault. A feature that gains values does not invalidate what the model has
+// learnt.
 std::optional<Gate::Finding> Gate::ScreenShare(const std::string& series, PassProfile::Share share,
                                                double least_of_usual, const std::string& what) {
   if (share.whole == 0) return std::nullopt;
@@ -191,16 +193,16 @@ void Gate::ScreenFeatures(const PassProfile& profile, std::vector<Finding>* find
     add(ScreenShare(unique("covered " + name), profile.covered[i], kLeastCoverageOfUsual,
                     "rows with a value for " + Quote(name)));
     const std::string series = unique(std::string(kKnownPrefix) + name);
-    // That a new table knows nothing says nothing of the logs.
+    // An empty table knows no ids, which says nothing about the data.
     if (profile.known[i].part == 0 && SeriesOf(series)->count() == 0) continue;
-    // One new id that is in every row is how a date or an hour behaves.
+    // A single new id in every row is normal for a feature such as a date or an hour.
     const double least = profile.has_several_new_ids[i] != 0 ? kLeastKnownOfUsual : 0;
     add(ScreenShare(series, profile.known[i], least,
                     fmt::format("the ids of {} known to the model", Quote(name))));
   }
 }
 
-// Bad scores speak against the pass only if the model was good just before it.
+// Bad scores count against the pass only if the model was healthy just before it.
 void Gate::ScreenScores(const PassProfile& profile, std::vector<Finding>* findings) {
   bool caught_up = true;
   for (size_t head = 0; head < job_.heads.size(); ++head) {
@@ -223,7 +225,8 @@ void Gate::ScreenScores(const PassProfile& profile, std::vector<Finding>* findin
     if (!history_->model_is_sound()) continue;
     const double rate_deviation =
         Deviation(*SeriesOf("label " + name), Observation::OfShare(profile.positives[head]));
-    // The spread of a young model's losses is mostly its progress, which must not hide a fault.
+    // Early in training, the variance of the loss mostly reflects progress, and must not hide a
+    // fault.
     const double least = comparison.IsClearlyWorse() ? kFaultDeviations / 2 : kFaultDeviations;
     if (deviation >= least && comparison.excess() >= kFaultExcessLoss &&
         std::abs(rate_deviation) < kRateExplainsLossDeviations) {
@@ -261,8 +264,7 @@ Gate::Screening Gate::Screen(const PassProfile& profile, bool accepted) {
   for (Finding& finding : findings) {
     finding.series->clear_strikes();
     if (!finding.observation) continue;
-    // A change that is taken up gets enough weight that passes like it, and passes like those
-    // before it, are both usual.
+    // An accepted change gets enough weight that both the new and the old behaviour count as usual.
     constexpr double kWeightOfChange = 0.25;
     if (!finding.fault.empty()) {
       finding.observation->weight = std::max(1.0, kWeightOfChange * finding.series->count());
@@ -280,8 +282,8 @@ std::vector<std::string> Gate::CheckModel(const Scores& trained,
     const double usual_rate = SeriesOf("rate " + job_.heads[head].name)->mean();
     if (!rescored[head].logloss || usual_rate <= 0 || usual_rate >= 1) continue;
     const LossComparison comparison(rescored[head], usual_rate);
-    // A ruined model may still fit the rows that it has just been trained on. Only their scores
-    // from before each was learnt then show it.
+    // A broken model may still fit the rows that it has just been trained on. The damage then shows
+    // only in the training scores, which are computed before each row is learnt.
     const LossComparison unseen(trained, usual_rate);
     if (comparison.IsClearlyWorse()) {
       faults.push_back(comparison.Describe(job_.heads[head]) + ", once it was trained");

@@ -7,16 +7,17 @@
 
 namespace psctl {
 
-// Keeps bad data from the model, and a bad model from the servers. A pass is screened before it is
-// trained, so that one which is rejected leaves nothing to undo. The model is checked afterwards.
+// Keeps bad data out of the model, and bad models from being published. A pass is screened before
+// it is trained, so a rejected pass leaves nothing to undo. The model is checked after training.
 // man/psctl-gate.7.md gives the rules. All state is in the manifest, so it survives a resume.
 class Gate {
  public:
   // Both must outlive the gate. REQUIRES: the job publishes.
   Gate(const Job& job, proto::GateHistory* history);
 
-  // How many of a pass's rows to score, before and after it is trained.
+  // How many of a pass's rows to score before it is trained.
   static size_t RowsToScreen(const Job& job);
+  // How many to score afterwards.
   static constexpr size_t kRowsToCheck = 16384;
 
   // Prepares a history for a model that has been migrated.
@@ -24,24 +25,25 @@ class Gate {
 
   struct Screening {
     bool rejected = false;
-    std::vector<std::string> faults;  // A pass that has some is still taken once they have lasted.
+    // A pass with faults is still trained on if they have persisted.
+    std::vector<std::string> faults;
   };
 
-  // Enters the pass in the history, unless it is rejected. `accepted` says that the user vouches
-  // for it. REQUIRES: publish.gate is on, and the pass has rows.
+  // Screens a pass, and adds it to the history unless it is rejected. `accepted` means that the
+  // user has approved the pass. REQUIRES: publish.gate is on, and the pass has rows.
   Screening Screen(const PassProfile& profile, bool accepted);
 
-  // Returns why the model may not be published, if it may not. `trained` are the pass's training
-  // scores of the served phase's first head, and `rescored` those of each head once it was trained,
-  // if publish.gate is on and it has rows.
+  // Returns the reasons not to publish the model, if any. `trained` are the pass's training scores
+  // for the first head of the served phase. `rescored` are each head's scores after training, and
+  // are empty unless publish.gate is on and the pass has rows.
   std::vector<std::string> CheckModel(const Scores& trained, const std::vector<Scores>& rescored);
 
  private:
   struct Finding {
     GateSeries* series;
     std::optional<Observation> observation;
-    std::string fault = {};  // Empty if it has none.
-    bool may_last = true;    // Whether the fault could be the truth from now on.
+    std::string fault = {};  // Empty if the measure is normal.
+    bool may_last = true;    // Whether the fault could be a lasting change in the data.
   };
 
   GateSeries* SeriesOf(const std::string& name);

@@ -20,7 +20,7 @@ Observation Observation::OfShare(PassProfile::Share share) {
 double UsualShare(const GateSeries& series) { return std::pow(std::sin(series.mean() / 2), 2); }
 
 double Deviation(const GateSeries& series, const Observation& observation) {
-  // The spread that is assumed after one pass. It fades as the series shows its own.
+  // The prior spread after one pass. It shrinks as the series gathers its own evidence.
   constexpr double kFirstSpread = 0.3;
   if (series.count() == 0) return 0;
   const double variance = std::max(0.0, series.variance() - series.noise()) + observation.noise +

@@ -14,23 +14,24 @@ struct Observation {
   // REQUIRES: share.whole > 0
   static Observation OfShare(PassProfile::Share share);
 
-  // That of a value which was measured on so many rows or ids.
+  // The weight of a value that was measured on `count` rows or ids.
   static double WeightOf(uint64_t count);
 
   double value = 0;
-  double noise = 0;   // The variance that it has from the pass's size alone.
-  double weight = 1;  // Less for a pass so small that it says little.
+  double noise = 0;   // The sampling variance that follows from the pass's size.
+  double weight = 1;  // Below 1 for a pass too small to be informative.
 };
 
-// The share that the series usually has. REQUIRES: it is of shares.
+// Returns the series' usual share. REQUIRES: its observations come from OfShare.
 double UsualShare(const GateSeries& series);
 
-// By how many standard deviations the observation is above the series' mean. It allows for the
-// noise of both, for the spread between passes, and for how little a short series shows of that. An
-// empty series gives 0.
+// Returns how many standard deviations the observation is above the series' mean, or 0 for an empty
+// series. The variance includes the sampling noise of both, the spread between passes, and a term
+// for the uncertainty of that spread in a short series.
 double Deviation(const GateSeries& series, const Observation& observation);
 
-// Once the series has `memory` passes, each new one takes the place of an average one.
+// Updates the running statistics. Once the series has `memory` passes, each new pass displaces an
+// average one.
 void AddObservation(const Observation& observation, double memory, GateSeries* series);
 
 }  // namespace psctl

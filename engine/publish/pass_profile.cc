@@ -25,8 +25,8 @@ void MergeProfile(const PassProfile& from, PassProfile* to) {
   }
 }
 
-// A blank number is read as 0, which a flag such as "weekend" may rightly be for hours. What tells
-// a column that has gone blank is that it no longer varies from row to row.
+// A blank number is read as 0, but a flag such as "weekend" may legitimately be 0 for hours. So the
+// sign of a column that has gone blank is that it stops varying from row to row.
 void CountDense(const Job& job, const Rows& batch, PassProfile* profile) {
   for (size_t row = 1; row < batch.count; ++row) {
     const float* numbers = batch.dense.data() + row * batch.dense_width;

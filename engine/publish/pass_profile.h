@@ -10,16 +10,16 @@
 
 namespace psctl {
 
-// What the gate judges a pass by. Labels are counted in all rows, and the rest in those that were
-// scored.
+// The measurements by which the gate screens a pass. Labels are counted in all rows, and everything
+// else in the rows that were scored.
 struct PassProfile {
-  // So many of so many.
+  // A fraction, as two counts.
   struct Share {
     uint64_t part = 0;
     uint64_t whole = 0;
   };
 
-  std::vector<Share> positives;  // For each head: rows.
+  std::vector<Share> positives;  // For each head: positive rows.
   std::vector<Share> varying;    // For each dense feature: rows that differ from the row before.
   std::vector<Share> covered;    // For each slot: rows with an id.
   std::vector<Share> known;  // For each slot: ids, counting repeats, whose row is not all zeros.
@@ -27,7 +27,7 @@ struct PassProfile {
   std::vector<Scores> scores;                // For each head, by the served net.
 };
 
-// Counts for a PassProfile, all but its scores.
+// Collects the counts of a PassProfile, which is everything except its scores.
 class PassProfiler {
  public:
   // `job` must outlive the profiler.
@@ -36,7 +36,7 @@ class PassProfiler {
   // Thread-safe. REQUIRES: the step's rows have been pulled.
   void Add(const Step& step);
 
-  // All trainers call this. The first gets the sum of their counts, and the others zeros.
+  // All trainers call this. Trainer 0 gets the sum of all counts, and the others get zeros.
   Result<PassProfile> Finish(Group& group);
 
  private:

@@ -7,8 +7,8 @@
 namespace psctl {
 namespace {
 
-// Each delta is made by reading all since the base, and a new server reads them too. Past these
-// limits, a base takes the next one's place.
+// Making a delta reads every version since the base, and so does starting a prediction server.
+// Beyond these limits, the next version is a base.
 constexpr size_t kMaxDeltas = 1000;
 constexpr uint64_t kMaxBytesPerBaseByte = 4;
 constexpr uint64_t kFreeDeltaBytes = uint64_t{1} << 30;
@@ -46,7 +46,7 @@ Status Publisher::Begin(const proto::Publishing* saved) {
 
   PSCTL_ASSIGN(const auto versions, ListVersions(environment_.files, staging_.folder()));
   if (versions.empty() || versions.back().number <= record_.version()) return {};
-  // Numbers are never used twice, so servers can follow a run that starts over.
+  // Version numbers are never reused, so prediction servers can follow a run that starts over.
   record_.set_version(versions.back().number);
   record_.clear_id();
   if (saved == nullptr) return {};
@@ -66,7 +66,7 @@ void Publisher::NoteFaults(const Report& report, const std::vector<std::string>&
     record_.set_good_passes(0);
     return;
   }
-  // A pass without rows proves nothing.
+  // An empty pass does not count towards recovery.
   if (report.scores.examples == 0) return;
   record_.set_good_passes(record_.good_passes() + 1);
   if (record_.good_passes() >= job_.publish->gate.recovery_passes) record_.clear_fault();

@@ -7,8 +7,9 @@
 
 namespace psctl {
 
-// Decides when a run publishes, and whether a base or a delta. Each version is staged, recorded by
-// the checkpoint of its pass, and then released. So no crash leaves one published twice or in part.
+// Decides when a run publishes, and whether to write a base or a delta. Each version is staged,
+// recorded in the checkpoint of its pass, and then released. So a crash never leaves a version
+// published twice or partly.
 class Publisher {
  public:
   // The references must outlive the publisher. `shape` is the served net's.
@@ -20,37 +21,38 @@ class Publisher {
         staging_(environment.files, run),
         admin_(admin) {}
 
-  // Goes on from a checkpoint's record, or without one, and releases what that had staged.
+  // Resumes from a checkpoint's record, which may be null, and releases the version that the
+  // checkpoint had staged.
   Status Begin(const proto::Publishing* saved);
 
-  // For the next checkpoint.
+  // The record to store in the next checkpoint.
   const proto::Publishing& record() const { return record_; }
 
-  // Enters what the gate found wrong with the model after the pass of `report`. Nothing is
-  // published from a fault on, until publish.recovery_passes passes have had none.
+  // Records the faults that the gate found in the model after the pass of `report`. After a fault,
+  // nothing is published until publish.recovery_passes passes have had none.
   void NoteFaults(const Report& report, const std::vector<std::string>& faults);
 
   enum class Occasion { kPass, kEndOfDay, kEndOfTraining };
 
-  // Stages a version of what the servers hold, if one is due and the gate allows it. `manifest` is
-  // that of the pass at hand, as if it had ended. Returns what there is to report.
+  // Stages a version of the servers' current weights, if one is due and the gate allows it.
+  // `manifest` describes the end of the current pass. Returns the event to report, if any.
   Result<std::optional<Publication>> Stage(const proto::Manifest& manifest, Occasion occasion);
 
   bool has_staged() const { return staged_.has_value(); }
 
-  // Call it once a checkpoint has the record.
+  // Publishes the staged version, if there is one. REQUIRES: a checkpoint has stored record().
   Status Release();
 
  private:
   bool IsDue(const proto::Manifest& manifest, Occasion occasion) const;
 
-  // The version that a delta could change, if any.
+  // Returns the version that a delta could be based on, if any.
   Result<std::optional<VersionName>> FindParent(const proto::ModelManifest& next);
 
   // Fails as kCorruption if the parent is damaged.
   Status Write(std::optional<VersionName> parent, proto::ModelManifest* model);
 
-  // Warns once of what cannot be removed yet.
+  // Removes old versions. Warns once if some cannot be removed yet.
   Status Prune();
 
   const Environment& environment_;
@@ -64,7 +66,7 @@ class Publisher {
   bool has_leftovers_ = false;
 };
 
-// For the reports.
+// Summarizes a version for the reports.
 Publication Describe(const proto::ModelManifest& version);
 
 }  // namespace psctl

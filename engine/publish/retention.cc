@@ -5,14 +5,15 @@ namespace {
 
 constexpr int64_t kHourMinutes = 60;
 
-// These two count the entries at the front of a list that the job no longer keeps.
+// Counts the leading entries of day_ends that the job no longer keeps.
 int CountExpiredDays(const Job& job, const proto::Manifest& manifest) {
   return std::max(0, manifest.day_ends_size() - static_cast<int>(job.checkpoint.keep_days));
 }
 
+// Counts the leading entries of hour_starts that the job no longer keeps.
 int CountExpiredHours(const Job& job, const proto::OnlinePosition& online) {
   if (job.checkpoint.keep_hours == 0) return online.hour_starts_size();
-  // The earliest minute that can be undone needs a checkpoint from before it.
+  // Rewinding to the earliest allowed minute needs a checkpoint from before that minute.
   const int64_t earliest = online.next_minute() - job.checkpoint.keep_hours * kHourMinutes;
   int expired = 0;
   while (expired + 1 < online.hour_starts_size() &&
@@ -46,7 +47,7 @@ void NoteRestorePoints(const Job& job, Period period, bool ends_day, proto::Mani
     start->set_passes(passes);
     start->set_minute(minute);
   };
-  // The untrained checkpoint is what lets a run's first hour be undone.
+  // Rewinding a run's first hour needs the untrained checkpoint.
   if (manifest->passes() == 1) add(0, period.begin);
   if (period.end / kHourMinutes > period.begin / kHourMinutes) add(manifest->passes(), period.end);
   hours.DeleteSubrange(0, CountExpiredHours(job, manifest->online()));

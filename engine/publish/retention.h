@@ -9,15 +9,15 @@
 
 namespace psctl {
 
-// Enters the pass that `manifest` has just counted, if it ends a day or an hour. `period` is that
-// of an online job's pass.
+// Records the pass that `manifest` has just counted as a restore point, if it ends a day or an
+// hour. `period` is the time that an online job's pass covers.
 void NoteRestorePoints(const Job& job, Period period, bool ends_day, proto::Manifest* manifest);
 
-// Whether the manifest's own pass is one of those, and so must be saved.
+// Whether the manifest's own pass is a restore point, and so must be saved.
 bool IsRestorePoint(const Job& job, const proto::Manifest& manifest);
 
-// The passes whose checkpoints stay whatever checkpoint.keep says: the restore points, early
-// stopping's best, and that of the newest version.
+// Returns the passes whose checkpoints are kept regardless of checkpoint.keep: the restore points,
+// the best pass or epoch, and the pass of the newest version.
 std::set<uint64_t> SparedPasses(const Job& job, const proto::Manifest& manifest,
                                 const proto::Publishing& published);
 

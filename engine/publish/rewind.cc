@@ -10,14 +10,14 @@
 namespace psctl {
 namespace {
 
-// "12" or "pass-00000012". Eight digits alone are a day.
+// Parses "12" or "pass-00000012". A bare number of eight digits is a date, not a pass.
 std::optional<uint64_t> ParsePass(std::string_view text) {
   constexpr std::string_view kPrefix = "pass-";
   if (text.starts_with(kPrefix)) return ParseUnsigned(text.substr(kPrefix.size()));
   return text.size() < 8 ? ParseUnsigned(text) : std::nullopt;
 }
 
-// Counts along the timetable from where a checkpoint left off.
+// Finds the time of a pass by stepping through the timetable from a checkpoint's position.
 Result<Period> FindPass(const OnlineSpec& online, const proto::Manifest& from, uint64_t pass) {
   constexpr uint64_t kMaxDistance = 10'000'000;
   int64_t minute = from.online().next_minute();
@@ -49,7 +49,7 @@ Result<std::vector<Period>> ParseSkips(const Checkpoint& newest,
   return periods;
 }
 
-// `kept` are oldest first.
+// Chooses the checkpoint to rewind to. `kept` is sorted oldest first.
 Result<Checkpoint> Choose(const std::vector<Checkpoint>& kept, const std::optional<std::string>& to,
                           const std::vector<Period>& skips) {
   const auto is_before_skips = [&skips](const Checkpoint& checkpoint) {
@@ -134,7 +134,7 @@ Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
         "same with --to {}",
         target.directory, fault, target.manifest.passes());
   }
-  // A skip from before the run's first pass would otherwise undo all, to no purpose.
+  // A skip that lies before the run's first pass would otherwise discard all training for nothing.
   if (const auto& hours = newest.online().hour_starts();
       target.manifest.passes() == 0 && !options.to && !hours.empty() && hours[0].passes() == 0 &&
       !Period{hours[0].minute(), INT64_MAX}.OverlapsAny(skips)) {
@@ -177,7 +177,8 @@ Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
     base = Describe(model);
   }
 
-  // Once the last of the later checkpoints is gone, a restart would finish the rest.
+  // If this is interrupted after the later checkpoints have been set aside, the next start of
+  // training completes the remaining steps.
   PSCTL_TRY(run->Amend(manifest));
   for (auto later = names.rbegin(); later->passes > manifest.passes(); ++later) {
     PSCTL_ASSIGN(summary.set_aside.emplace_back(),

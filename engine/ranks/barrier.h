@@ -14,7 +14,7 @@ class Barrier {
  public:
   explicit Barrier(size_t members) : members_(members) {}
 
-  // The last member to come runs its `action`, and all return that result.
+  // The last member to arrive runs its `action`, and every member returns that action's result.
   Status ArriveAndWait(const std::function<Status()>& action) {
     MutexLock lock(mutex_);
     if (++present_ == members_ && !aborted_) {
@@ -29,7 +29,7 @@ class Barrier {
     return held_ != before ? result_ : Check();
   }
 
-  // A member has left, so nobody may wait for it.
+  // Call it when a member leaves. Current and later waits then fail.
   void Abort() {
     const MutexLock lock(mutex_);
     aborted_ = true;

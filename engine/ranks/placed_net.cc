@@ -27,7 +27,7 @@ PlacedNet::PlacedNet(const Job& job, size_t phase, const NetShape& whole, DenseT
   }
 }
 
-// A share has its weights in the order of the whole net, so it meets their keepers in rank order.
+// A share keeps its weights in the order of the whole net, so their owners come in rank order.
 void PlacedNet::AddRoutes(const NetShape& whole, const NetShape& share, size_t rank) {
   Partition keeper = {0, ranks_.size()};
   const auto add = [&](Route& route, size_t in_share, size_t in_whole, size_t count) {
@@ -48,8 +48,8 @@ void PlacedNet::AddRoutes(const NetShape& whole, const NetShape& share, size_t r
       while (place >= keeper.WeightsEnd(whole.weight_count)) ++keeper.index;
       count = std::min(run - done % run, keeper.WeightsEnd(whole.weight_count) - place);
       add(weights_, tensor.offset + done, place, count);
-      // Every rank has the sums of the other tensors already.
-      if (tensor.split != Tensor::Split::kNone || keeper.index == rank) {
+      // The all-reduce has already given every rank the sums of the other tensors.
+      if (tensor.split != ModelSpec::Split::kNone || keeper.index == rank) {
         add(gradients_, tensor.offset + done, place, count);
       }
     }

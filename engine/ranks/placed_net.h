@@ -8,23 +8,24 @@
 
 namespace psctl {
 
-// A phase's net across the ranks. Every rank makes the same calls, with values that are laid out
-// for its share of the net. For one thread at a time.
+// A phase's net, distributed over the ranks. Every rank makes the same calls, with values laid out
+// for its share of the net. Not thread-safe.
 //
-// Gradients are all-reduced, and each rank takes the same step on its own copy of the net. A net
-// with split layers is not copied. An optimizer works on whole blocks, which cut across the layers'
-// slices, so each rank then keeps the blocks that a server would. The slices' gradients go to their
-// blocks' keepers, and the weights come back from those.
+// Normally the net is replicated: gradients are all-reduced, and each rank applies the same update
+// to its own copy. A net with split layers is not replicated. The optimizer works on whole blocks,
+// which cut across the layers' slices, so each rank owns the blocks that a server of the same index
+// would. The slices' gradients are sent to the blocks' owners, and the weights are fetched from
+// them.
 class PlacedNet {
  public:
-  // `whole` is the phase's shape, and `table` what this rank holds of it. `table` and `ranks` must
-  // outlive this.
+  // `whole` is the shape of the phase's net, and `table` is the part that this rank holds. `table`
+  // and `ranks` must outlive this.
   PlacedNet(const Job& job, size_t phase, const NetShape& whole, DenseTable& table,
             Collective& ranks);
 
   Status Fetch(DenseValues* values);
 
-  // Takes one step along the mean over all ranks' examples. Overwrites `sums`.
+  // Applies the mean gradient over the examples of all ranks. Overwrites `sums`.
   Status Update(DenseValues* sums, size_t examples, const psctl_step& step);
 
  private:
@@ -33,13 +34,13 @@ class PlacedNet {
     size_t count;
   };
 
-  // The stretches of an array that go to, or come from, each rank in turn.
+  // The ranges of an array that are sent to, or received from, each rank in turn.
   struct Side {
     std::vector<Stretch> stretches;
     std::vector<size_t> sizes;
   };
 
-  // Between the ranks' shares and their blocks.
+  // Maps between the ranks' shares of the layers and the blocks that they own.
   struct Route {
     Side share;
     Side blocks;
@@ -51,7 +52,7 @@ class PlacedNet {
   DenseTable& table_;
   Collective& ranks_;
   bool split_ = false;
-  std::vector<Stretch> unsplit_;  // Of this rank's share.
+  std::vector<Stretch> unsplit_;  // The ranges of this rank's share that every rank has.
   Route weights_;
   Route gradients_;
   std::vector<size_t> norm_stats_sizes_;

@@ -8,7 +8,7 @@
 namespace psctl {
 namespace {
 
-// Pushes as they travel: for each rank, its four arrays one after another.
+// Pushes in their wire format: for each rank, the four arrays of its push, one after another.
 class PackedPushes {
  public:
   explicit PackedPushes(const RowLayout& layout) : layout_(layout) {}
@@ -16,7 +16,7 @@ class PackedPushes {
   char* data() { return reinterpret_cast<char*>(words_.data()); }
   std::span<const size_t> sizes() const { return sizes_; }
 
-  // Makes room for packed pushes of that many records.
+  // Allocates one packed push for each entry of `counts`, with that many records.
   void Expect(std::span<const size_t> counts) {
     counts_.assign(counts.begin(), counts.end());
     sizes_.clear();
@@ -31,7 +31,7 @@ class PackedPushes {
     for (size_t i = 0; i < subsets.size(); packed += sizes_[i++]) subsets[i].PackPush(push, packed);
   }
 
-  // Valid until the next call.
+  // Returns a view of each push, valid until the next call.
   std::span<const PushView> Open() {
     views_.resize(counts_.size());
     const char* packed = data();
@@ -50,14 +50,14 @@ class PackedPushes {
   std::vector<PushView> views_;
 };
 
-// What both placements need.
+// The buffers and the exchange that both placements use.
 class Strategy : public PlacedTable {
  public:
   Strategy(SparseTable& table, Collective& ranks)
       : table_(table), ranks_(ranks), out_(table.layout()), in_(table.layout()) {}
 
  protected:
-  // Gives every rank each one's push, in in_.
+  // Gathers the pushes of all ranks into in_, on every rank.
   Status AllGather(const PushView& own) {
     const size_t count = own.keys.size();
     PSCTL_TRY(ranks_.GatherCounts(count, &counts_));
@@ -76,8 +76,8 @@ class Strategy : public PlacedTable {
   SparsePush merged_;
 };
 
-// Every rank has all rows. Each key's gradients are reduced to its owner, and what the owners have
-// merged is broadcast. All ranks then apply the same numbers in the same order.
+// Every rank holds all rows. Each key's gradients are reduced at the key's owner, and the owners'
+// results are all-gathered. All ranks then apply the same values in the same order.
 class ReplicatedTable final : public Strategy {
  public:
   using Strategy::Strategy;
@@ -117,8 +117,8 @@ class ReplicatedTable final : public Strategy {
   std::vector<size_t> sent_;
 };
 
-// Each rank has the rows of its shards. It looks up those among all ranks' keys, with zeros for the
-// rest, so the sum over ranks has every row once.
+// Each rank holds the rows of its own shards. For a pull, it looks up its own keys among those of
+// all ranks, and writes zeros for the rest. So the sum over ranks has every row exactly once.
 class SplitTable final : public Strategy {
  public:
   using Strategy::Strategy;
@@ -162,7 +162,7 @@ class SplitTable final : public Strategy {
     keys_.resize(all_keys_.size());
     places_.resize(all_keys_.size());
     size_t count = 0;
-    // Without a branch, which no processor could predict.
+    // Branch-free, because ownership is unpredictable.
     for (size_t i = 0; i < all_keys_.size(); ++i) {
       keys_[count] = all_keys_[i];
       places_[count] = i;

@@ -9,16 +9,16 @@
 
 namespace psctl {
 
-// A table across the ranks, as its placement has it. Every rank makes the same calls, with or
-// without keys. For one thread at a time.
+// A table that is split among the ranks or replicated on each, according to its placement. Every
+// rank makes the same calls, even if it has no keys. Not thread-safe.
 class PlacedTable {
  public:
-  // `table` is what this rank holds. The references must outlive the result.
+  // `table` is the part that this rank holds. The references must outlive the result.
   static std::unique_ptr<PlacedTable> New(TableSpec::Placement placement, SparseTable& table,
                                           Collective& ranks);
   virtual ~PlacedTable() = default;
 
-  // Fills the rows of this rank's workers.
+  // Pulls the rows that this rank's workers need.
   virtual Status Pull(std::span<TableStep* const> parts) = 0;
 
   // Merges the pushes of all ranks by key, in the order of the ranks, and applies them once.

@@ -14,12 +14,12 @@ RankBackend::RankBackend(Options options) : options_(std::move(options)) {
 Status RankBackend::Start() {
   const Job& job = options_.job;
   PSCTL_ASSIGN(const auto group, NewGroup([this] { return Check(); }));
-  // When a job is stopped, rank 0 may save once more after the others have ended. So only a loss
-  // ends a wait of this group, and it must be made before any rank can fail.
+  // When a job is stopped, rank 0 may save once more after the other ranks have ended. So a wait in
+  // this group fails only if a rank is lost, and the group must exist before any rank can fail.
   PSCTL_ASSIGN(auto orders, NewGroup([this] { return heartbeat_->CheckAlive(); }));
   PSCTL_ASSIGN(const std::string settings, group->Broadcast(0, DescribeFor(Peer::kTrainer, job)));
   PSCTL_TRY(CheckSameSettings(Peer::kTrainer, job, settings, "rank 0"));
-  // No order is given unless every rank has come this far.
+  // Rank 0 sends no admin command until every rank has come this far.
   PSCTL_TRY(group->Barrier());
   store_server_.emplace(options_.files, job, options_.shapes, options_.run, std::move(orders));
   return {};
@@ -27,7 +27,7 @@ Status RankBackend::Start() {
 
 Status RankBackend::End(const Status& outcome) {
   if (!heartbeat_) return outcome;
-  // Another rank's failure has its name already.
+  // A failure that came from another rank already names that rank.
   const bool own = outcome.message() != Check().message();
   const size_t rank = options_.mpi->rank();
   const Status all = heartbeat_->End(!own ? outcome

@@ -8,8 +8,8 @@
 
 namespace psctl {
 
-// Collective mode: each trainer is a rank that holds its own part of the weights. Steps are
-// exchanged over NCCL if they are computed on GPUs, and all else over MPI.
+// The backend of collective mode, in which each trainer is a rank that holds its own part of the
+// weights. Steps that are computed on GPUs are exchanged over NCCL, and everything else over MPI.
 class RankBackend final : public TrainingBackend {
  public:
   struct Options {

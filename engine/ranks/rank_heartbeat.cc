@@ -40,7 +40,7 @@ Status RankHeartbeat::End(const Status& outcome) {
   return failure_;
 }
 
-// Time is counted in ticks, so that a rank which was itself suspended blames no other.
+// Time is counted in ticks, so that a rank that was itself suspended does not declare others lost.
 void RankHeartbeat::Run(const std::stop_token& stop) {
   for (; !stop.stop_requested(); std::this_thread::sleep_for(kTick)) {
     const MutexLock lock(mutex_);
@@ -99,7 +99,7 @@ void RankHeartbeat::Tell(Note::Kind kind, const Status& status) {
   note.set_kind(kind);
   SetStatus(status, &note, MpiWorld::kMaxNoteBytes - kFramingBytes);
   const std::string text = note.SerializeAsString();
-  // A note that cannot be sent shows as silence.
+  // If a note cannot be sent, the peer notices the silence.
   for (const Peer& peer : peers_) static_cast<void>(world_.Send(peer.rank, text));
 }
 

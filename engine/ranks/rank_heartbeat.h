@@ -23,10 +23,11 @@ class RankHeartbeat {
   // Fails once any rank has failed or is lost.
   Status Check() const;
 
-  // Fails only once one is lost. A rank that has failed still does what rank 0 asks.
+  // Fails only once a rank is lost. A rank that has merely failed still executes rank 0's commands.
   Status CheckAlive() const;
 
-  // Says how this rank has ended, and waits until all have, or one is lost. Returns Check().
+  // Reports this rank's outcome, and waits until all ranks have ended or one is lost. Returns
+  // Check().
   Status End(const Status& outcome);
 
  private:
@@ -51,7 +52,8 @@ class RankHeartbeat {
 
   mutable Mutex mutex_;
   CondVar changed_;
-  std::vector<Peer> peers_ PSCTL_GUARDED_BY(mutex_);  // Rank 0, or for that rank all others.
+  // On rank 0, all other ranks. Elsewhere, only rank 0.
+  std::vector<Peer> peers_ PSCTL_GUARDED_BY(mutex_);
   double beat_seconds_ PSCTL_GUARDED_BY(mutex_) = 0;
   Status failure_ PSCTL_GUARDED_BY(mutex_);
   Status loss_ PSCTL_GUARDED_BY(mutex_);

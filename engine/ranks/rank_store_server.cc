@@ -11,7 +11,7 @@ using proto::Request;
 
 namespace {
 
-// A partition's share of a net of `total` weights, from those that begin at `first`.
+// Packs a partition's share of a net that has `total` weights. `weights` starts at index `first`.
 void PackShare(std::span<const float> weights, size_t first, size_t total,
                std::span<const double> norm_stats, Partition partition, std::string* out) {
   weights = weights.first(partition.WeightsEnd(total) - first)
@@ -109,7 +109,8 @@ Result<Group::Messages> RankStoreServer::Command(Group::Messages orders) {
   return group_->Gather(Answer(order));
 }
 
-// An exchange fails only if a rank is lost, which every thread learns by itself.
+// An exchange fails only if a rank is lost. The other threads detect that themselves, so this one
+// just returns.
 void RankStoreServer::Serve(const std::stop_token& stop) {
   for (;;) {
     auto order = group_->Scatter({}, [&stop] { return stop.stop_requested(); });
@@ -135,7 +136,7 @@ Status RankStoreServer::Execute(const Request& request, std::string_view body, p
                                 std::string* reply_body) {
   const Partition partition = {group_->rank(), group_->size()};
   if (request.op() == Request::RESET) {
-    store_.reset();  // First, so that two sets of tables are never in memory.
+    store_.reset();  // Free the old tables first, so that two sets are never in memory.
     store_ = std::make_unique<Store>(job_, shapes_, partition);
     return {};
   }

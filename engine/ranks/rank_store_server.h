@@ -14,24 +14,25 @@ namespace psctl {
 // are waiting for rank 0.
 class RankStoreServer {
  public:
-  // `group` is for this alone. The references must outlive the store server.
+  // `group` must be used for nothing else. The references must outlive the store server.
   RankStoreServer(FileSystem& files, const Job& job, const std::vector<NetShape>& shapes,
                   std::string run, std::unique_ptr<Group> group);
   ~RankStoreServer();
 
-  // On rank 0. It must not outlive the store server.
+  // Only for rank 0. The result must not outlive the store server.
   AdminClient NewAdminClient();
 
-  // Every rank calls it once all have ended well, so that no exchange is left open.
+  // Every rank calls this once all have succeeded, so that no exchange is left pending.
   Status Shutdown();
 
-  // REQUIRES: the admin client has reset it, and is asking for nothing now.
+  // REQUIRES: the admin client has reset the store, and no admin command is running.
   Store& store() { return *store_; }
 
  private:
   class Stores;
 
-  // Each of `orders` is a serialized request with its body. Each result is a reply with its body.
+  // Sends each rank its entry of `orders`, a serialized request followed by its body. Returns each
+  // rank's reply, followed by its body.
   Result<Group::Messages> Command(Group::Messages orders);
   void Serve(const std::stop_token& stop);
   std::string Answer(std::string_view order);

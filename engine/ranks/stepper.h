@@ -17,7 +17,7 @@ class Stepper {
   // The references must outlive the stepper.
   Stepper(Store& store, const std::vector<NetShape>& shapes, std::unique_ptr<Collective> ranks);
 
-  // It must not outlive the stepper.
+  // The result must not outlive the stepper.
   std::unique_ptr<Parameters> NewParameters(size_t worker);
 
   // Fails once a worker has left. Thread-safe.
@@ -26,7 +26,7 @@ class Stepper {
  private:
   class WorkerParameters;
 
-  // What a worker leaves for the thread that runs the collectives.
+  // A worker's arguments, for the thread that runs the collectives.
   struct WorkerSlot {
     Step* requested = nullptr;
     DenseValues* values = nullptr;

@@ -38,8 +38,8 @@ class ProgressBar {
   double start_time_ PSCTL_GUARDED_BY(mutex_) = 0;
   std::optional<double> start_fraction_ PSCTL_GUARDED_BY(mutex_);
   double drawn_time_ PSCTL_GUARDED_BY(mutex_) = 0;
-  double rows_trained_ PSCTL_GUARDED_BY(mutex_) =
-      0;  // A row counts once, however many phases see it.
+  // A row counts once, however many phases see it.
+  double rows_trained_ PSCTL_GUARDED_BY(mutex_) = 0;
 
   // Of the phase run.
   size_t phase_ PSCTL_GUARDED_BY(mutex_) = 0;

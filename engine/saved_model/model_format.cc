@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kRecordBytes = 1 << 20;
 
-// Of a net's records.
+// The tags of a net's records.
 constexpr uint32_t kWeightsTag = 0;
 constexpr uint32_t kNormStatsTag = 1;
 

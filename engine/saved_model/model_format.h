@@ -1,5 +1,5 @@
-// The native model: a directory with a manifest, the net, and what a pull shows of each row. A
-// delta is the same, with only the rows that changed, and the keys of those that went.
+// The native model format: a directory with a manifest, the net, and the values that a pull returns
+// for each row. A delta has the same layout, but only the changed rows and the deleted keys.
 #pragma once
 
 #include <map>
@@ -17,16 +17,16 @@ inline constexpr FileType kModelNetFile = {"PSCTLWTS", 1, "model net"};
 
 Result<bool> IsModelDirectory(FileSystem& files, const std::string& path);
 
-// Tells a model from any other: a hash of its settings, its place in a chain, and its files' seals.
+// Identifies a model: a hash of its settings, its place in a chain, and its files' digests.
 uint64_t ModelId(const proto::ModelManifest& manifest);
 
-// Of the tables' files and the net's.
+// The total size of the tables' files and the net's file.
 uint64_t ModelBytes(const proto::ModelManifest& manifest);
 
 // A manifest for one phase of a job, without counters or files.
 proto::ModelManifest NewModelManifest(const Job& job, size_t phase, const Graph& graph);
 
-// Without plugins, and with the served phase alone. `name` is for messages.
+// Returns the model's job, which has no plugins and only the served phase. `name` is for messages.
 Result<Job> JobOfModel(const proto::ModelManifest& manifest, const std::string& name);
 
 Result<proto::StoredFile> WriteModelNet(FileSystem& files, const std::string& path,
@@ -59,28 +59,29 @@ struct StoredModel {
   std::string TablePath(size_t table, size_t part) const;
   std::string NetPath() const;
 
-  // Reads and checks every other file.
+  // Reads every file that the manifest lists, and verifies its checksums.
   Status Verify(FileSystem& files) const;
 
   Result<DenseValues> ReadNet(FileSystem& files) const;
 
-  // Opens the net's file and the tables' now. Each can then be read once even if it is removed
-  // meanwhile, but the model is for one thread at a time.
+  // Opens all of the model's files now, so that each can be read once even if it is removed
+  // meanwhile. After this, the model is not thread-safe.
   Status OpenFiles(FileSystem& files);
   size_t CountFiles() const;
 
-  // Takes the file from those that OpenFiles opened, or else opens it.
+  // Returns the reader that OpenFiles opened for `path`, or else opens the file.
   Result<RecordReader> TakeFile(FileSystem& files, const std::string& path, FileType type,
                                 const proto::StoredFile& file) const;
 
   std::string directory;
   proto::ModelManifest manifest;
-  Job job;  // Without plugins, and with the served phase alone.
-  Graph graph;
-  std::shared_ptr<std::map<std::string, RecordReader>> opened;  // By path. It may be null.
+  Job job;  // Has no plugins, and only the served phase.
+  NetShape shape;
+  // The readers from OpenFiles, by path. May be null.
+  std::shared_ptr<std::map<std::string, RecordReader>> opened;
 };
 
-// Reads a table shard by shard, as it is stored.
+// Reads a table shard by shard, without decoding its rows.
 class ModelTableReader {
  public:
   // `files` and `model` must outlive the reader.
@@ -89,8 +90,8 @@ class ModelTableReader {
   // REQUIRES: shards are asked for in ascending order.
   Status ReadShard(size_t shard, ShardRows* rows);
 
-  // Checks the parts that were read against the manifest. Until then, their rows may be another
-  // model's.
+  // Checks the parts that were read against the manifest. Until this succeeds, the rows that were
+  // read may belong to another model.
   Status Finish();
 
  private:

@@ -9,19 +9,20 @@ namespace psctl {
 
 // Which model to read from a run, a checkpoint or an earlier export.
 struct SourceOptions {
-  // A run, for its best or newest checkpoint; a checkpoint; or what Chain::Open takes.
+  // A run, whose best or newest checkpoint is used; a checkpoint; or any path that Chain::Open
+  // takes.
   std::string from;
-  std::optional<std::string> phase = std::nullopt;  // By default the one that the job serves.
+  std::optional<std::string> phase = std::nullopt;  // By default, the job's served phase.
 
-  // These two need a checkpoint.
-  std::vector<std::string> overrides = {};  // Of plugins and their settings, as --set gives them.
-  std::optional<double> min_score = std::nullopt;
+  // Changes to plugins and their settings, as --set gives them. Needs a checkpoint.
+  std::vector<std::string> overrides = {};
+  std::optional<double> min_score = std::nullopt;  // Needs a checkpoint.
 };
 
 // What an export is made from, whether that is a checkpoint or a model with its deltas.
 struct ModelSource {
-  // Gets each shard's rows as they are pulled, and a flag for each that scores high enough. It may
-  // change the rows.
+  // Receives each shard's rows, as a pull returns them, with a flag for each row that reaches the
+  // minimum score. It may modify the rows.
   using Visitor =
       std::function<Status(size_t shard, ShardRows& rows, std::span<const uint8_t> wanted)>;
 
@@ -36,13 +37,13 @@ struct ModelSource {
   size_t phase = 0;
   Graph graph;
   DenseValues net;
-  proto::ModelManifest manifest;  // With its counters, but without a version or files.
+  proto::ModelManifest manifest;  // Has the counters, but no version or files.
   std::vector<std::string> warnings;
   std::function<Result<LeftOut>(size_t table, const Visitor& visit)> read_table;
 };
 
-// Calls `use` on what options.from names, and again if a run that is training removes that
-// meanwhile.
+// Calls `use` on the source that options.from names. If training removes that source meanwhile,
+// opens it again and retries.
 Status WithSource(FileSystem& files, const PluginLoader& plugins, const SourceOptions& options,
                   const std::function<Status(const ModelSource&)>& use);
 

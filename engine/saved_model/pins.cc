@@ -61,7 +61,7 @@ Result<std::set<uint64_t>> FindKeptVersions(FileSystem& files, const std::string
     if (now - info.modified <= kLeaseNanoseconds) {
       numbers.insert(*number);
     } else {
-      // An expired lease keeps nothing, even if it cannot be removed.
+      // An expired lease protects nothing, even if it cannot be removed.
       static_cast<void>(files.Remove(JoinPath(folder, name)));
     }
   }
@@ -104,7 +104,7 @@ Status Leases::Write(uint64_t number) {
   return files_.SyncDirectory(folder_);
 }
 
-// A lease that cannot be removed expires in time.
+// Failures are ignored, because a lease that stays will expire.
 void Leases::ReleaseOthers(const std::string& folder, const std::set<uint64_t>& kept) {
   auto names = files_.List(folder);
   if (!names.ok()) return;

@@ -1,6 +1,7 @@
-// The files in a folder of versions that keep a version from being pruned. A pin is a file
-// NAME.pin that holds a version's number, and lasts until someone removes it. A lease is a file
-// NUMBER.HOLDER.lease, which a server writes and renews, and which expires if it does not.
+// Pins and leases: files in a folder of versions that protect a version from pruning. A pin is a
+// file NAME.pin that holds a version's number, and lasts until someone removes it. A lease is a
+// file NUMBER.HOLDER.lease that a prediction server writes, and that expires unless the server
+// renews it.
 #pragma once
 
 #include <set>
@@ -21,12 +22,12 @@ Result<std::optional<uint64_t>> ReadPinFile(FileSystem& files, const std::string
 Result<std::set<uint64_t>> FindKeptVersions(FileSystem& files, const std::string& folder,
                                             int64_t now);
 
-// The leases of one server. They outlast this object, so that the server can restart. For one
-// thread at a time.
+// The leases of one prediction server. The files outlast this object, so that the server can
+// restart. Not thread-safe.
 class Leases {
  public:
-  // `holder` tells this server from others, and should be the same after a restart. The references
-  // must outlive this.
+  // `holder` identifies this server, and should be the same after a restart. The references must
+  // outlive this.
   Leases(FileSystem& files, const Clock& clock, std::string holder);
 
   // Leases these versions, and releases the holder's other leases. Call it often: it touches the

@@ -15,12 +15,13 @@ class RowCodec {
  public:
   RowCodec(const TableSpec& table, Vectors vectors);
 
-  // In words of four bytes.
+  // The width of a row before and after encoding, in four-byte words.
   size_t pulled_width() const { return plain_ + dim_; }
   size_t stored_width() const { return stored_width_; }
 
-  // These two convert in place. The first fails if a value is too large.
+  // Encodes the rows in place. Fails if a value is too large for the format.
   Status Encode(ShardRows* rows) const;
+  // Decodes the rows in place.
   void Decode(ShardRows* rows) const;
 
   void DecodeRow(const float* stored, float* pulled) const;

@@ -39,7 +39,7 @@ Status Selection::TellPublished(const psctl_rows& rows) const {
 
 Status Selection::Add(const psctl_rows& rows) {
   PSCTL_TRY(Select(rows));
-  // Before the pull, so that it shows the rows as the checkpoint will have them.
+  // Notify the accessor before the pull, so that the version has the rows as the checkpoint will.
   if (rule_.publishes) PSCTL_TRY(TellPublished(rows));
   const size_t width = accessor_.layout().pull_width();
   pulled_.resize(rows.count * width);

@@ -5,15 +5,15 @@
 
 namespace psctl {
 
-// Collects what a pull shows of those rows of a shard that the accessor selects for a model. It
-// sorts them, so that a model does not depend on the order in which training met its keys.
+// Collects the pulled values of those rows of a shard that the accessor selects for a model. It
+// sorts them by key, so that a model does not depend on the order in which training saw the keys.
 class Selection {
  public:
-  // What a selected row needs in order to be wanted too.
+  // The further conditions under which a selected row is flagged as wanted.
   struct Rule {
     bool for_delta = false;
     std::optional<double> min_score = std::nullopt;  // REQUIRES: the accessor scores rows.
-    bool publishes = false;                          // Tell the accessor of the wanted rows.
+    bool publishes = false;  // Report the wanted rows to the accessor as published.
   };
 
   // `accessor` must outlive this.
@@ -21,10 +21,10 @@ class Selection {
 
   Status Add(const psctl_rows& rows);
 
-  // Hands over the rows, with a flag for each that is wanted, and begins the next shard.
+  // Returns the rows, with a flag for each wanted row, and starts the next shard.
   void Take(ShardRows* rows, std::vector<uint8_t>* wanted);
 
-  // Whether a row that was not selected is other than zeros.
+  // Whether any row that was not selected had a nonzero value.
   bool lost_values() const { return lost_values_; }
 
  private:
@@ -39,9 +39,9 @@ class Selection {
 
   const Accessor& accessor_;
   const Rule rule_;
-  std::vector<uint8_t> selected_;  // These three are of the block at hand.
-  std::vector<uint8_t> wanted_;
-  std::vector<float> pulled_;
+  std::vector<uint8_t> selected_;  // For each row of the current block.
+  std::vector<uint8_t> wanted_;    // For each row of the current block.
+  std::vector<float> pulled_;      // The current block's rows.
   std::vector<Entry> entries_;
   std::vector<float> values_;
   bool lost_values_ = false;

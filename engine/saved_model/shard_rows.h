@@ -6,9 +6,9 @@
 
 namespace psctl {
 
-// One shard of one table of a model, or what a delta does to it. Keys ascend.
+// One shard of one table of a model, or a delta's changes to that shard. Keys are sorted.
 struct ShardRows {
-  // Keeps the memory.
+  // Removes all rows, but keeps the allocated memory.
   void Reset(size_t row_width);
 
   std::span<const float> Row(size_t i) const { return {values.data() + i * width, width}; }
@@ -20,14 +20,15 @@ struct ShardRows {
   size_t width = 0;
   std::vector<uint64_t> keys;
   std::vector<float> values;      // [keys][width], as pulled or as a RowCodec stores them.
-  std::vector<uint64_t> deleted;  // None of them is among `keys`.
+  std::vector<uint64_t> deleted;  // No deleted key is also in `keys`.
 };
 
-// What the first of `layers` becomes when the others are applied in order.
-// REQUIRES: there is one, and all have its width.
+// Applies the other `layers`, in order, to the first, and writes the result to `folded`.
+// REQUIRES: `layers` is not empty, and all have the same width.
 void FoldShards(std::span<const ShardRows> layers, ShardRows* folded);
 
-// What turns `before` into `now`. A row of `now` whose flag in `wanted` is 0 stays as it was.
+// Computes the changes that turn `before` into `now`. A row of `now` whose flag in `wanted` is 0 is
+// treated as unchanged.
 void DiffShards(const ShardRows& before, const ShardRows& now, std::span<const uint8_t> wanted,
                 ShardRows* changes);
 

@@ -11,7 +11,8 @@ bool IsVersionFile(std::string_view name) {
   return name.starts_with(kModelManifestName) || IsPartFileName(name);
 }
 
-// The version in "00000012-base.RANDOM.tmp", or in "00000012-base.tmp" from an older psctl.
+// Parses the version in a staged name, such as "00000012-base.RANDOM.tmp". The random part may be
+// missing.
 std::optional<VersionName> ParseStagedName(std::string_view name) {
   if (!name.ends_with(kUnfinished)) return std::nullopt;
   return VersionName::Parse(name.substr(0, name.find('.')));
@@ -93,7 +94,8 @@ Result<std::optional<VersionName>> Staging::Settle(uint64_t number, uint64_t id)
 }
 
 Result<std::set<uint64_t>> Staging::FindPinned(VersionName newest) {
-  // The newest version dates the leases, so that both times come from the file server's clock.
+  // Lease ages are measured against the newest version, so that both times come from the file
+  // server's clock.
   PSCTL_ASSIGN(const FileInfo info, files_.Stat(JoinPath(PathOf(newest), kModelManifestName)));
   return FindKeptVersions(files_, folder_, info.modified);
 }
@@ -114,8 +116,9 @@ Status Staging::Prune(size_t keep) {
     postponed_ = pinned.status();
     return {};
   }
-  // Newest first, and renamed before it is emptied, so that what is listed is always whole.
-  bool is_parent = false;  // Of a delta that stays.
+  // Go newest first, and rename each version before emptying it, so that every listed version is
+  // complete and has its parent.
+  bool is_parent = false;  // Whether a delta that stays depends on this version.
   for (size_t i = versions.size(); i-- > 0;) {
     const VersionName name = versions[i];
     bool stays = is_parent || i + keep >= versions.size() || pinned->contains(name.number);

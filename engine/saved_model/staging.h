@@ -1,5 +1,5 @@
-// How the process that holds a run changes its folder of versions. A version is written under a
-// name that readers ignore, a checkpoint records it, and only then is it renamed.
+// Changes a run's folder of versions, for the process that holds the run. A version is first
+// written under a name that readers ignore. It is renamed only after a checkpoint has recorded it.
 #pragma once
 
 #include <map>
@@ -9,7 +9,7 @@
 
 namespace psctl {
 
-// What a checkpoint says of the version that was staged for it.
+// Returns the record that a checkpoint keeps of the version staged for it.
 proto::Publishing RecordOf(const proto::ModelManifest& version);
 
 class Staging {
@@ -24,19 +24,19 @@ class Staging {
   // server that was paused during an earlier attempt cannot write into this one.
   Result<std::string> Begin(VersionName name);
 
-  // Makes a version whose files have been written visible. REQUIRES: this object began it.
+  // Makes a fully written version visible to readers. REQUIRES: this object began it.
   Status Release(VersionName name);
 
-  // Releases the staged version that has this number and id, if there is one, and removes all
-  // others. What cannot be removed is left to a later Prune.
+  // Releases the staged version with this number and id, if there is one, and removes all other
+  // staged versions. Files that cannot be removed are left to a later Prune.
   Result<std::optional<VersionName>> Settle(uint64_t number, uint64_t id);
 
-  // Removes all but the newest `keep` versions, those that are pinned, and those that they need.
-  // What cannot be removed, as while a reader on NFS has a file open, is left to the next call. It
-  // fails only if the folder cannot be listed or synced. REQUIRES: keep > 0
+  // Removes all versions except the newest `keep`, the pinned ones, and those that they depend on.
+  // Files that cannot be removed, as when a reader on NFS has one open, are left to the next call.
+  // Fails only if the folder cannot be listed or synced. REQUIRES: keep > 0
   Status Prune(size_t keep);
 
-  // Why the last Prune left something to the next, if it did. For the log.
+  // Why the last Prune could not remove something, or OK. For the log.
   const Status& postponed() const { return postponed_; }
 
  private:

@@ -16,7 +16,8 @@ Result<proto::StoredFile> WriteVersionPart(FileSystem& files, const std::string&
   for (size_t shard = 0; shard < kShards; ++shard) {
     PSCTL_TRY(table.ReadShard(shard, [&](const psctl_rows& rows) { return selection.Add(rows); }));
     selection.Take(&now, &wanted);
-    // The accessor has seen the rows of a replica too, which so stays equal to the others.
+    // In a replicated table, the accessor has also been told of the shards that other ranks write,
+    // so all replicas stay equal.
     if (!partition.OwnsShard(shard)) continue;
     if (parent != nullptr) {
       PSCTL_TRY(parent->ReadShard(shard, &before));

@@ -6,11 +6,12 @@
 
 namespace psctl {
 
-// Writes one server's part of one table of a version, and tells the accessor which rows it took.
-// Without `parent`, that is a base. With it, it is the difference from what that reads, so
-// training needs no record of changes, and a version that was held back needs no care.
+// Writes one server's part of one table of a version, and tells the accessor which rows were
+// included. If `parent` is null, the part is for a base. Otherwise it has the differences from the
+// rows that `parent` reads. So training need not track changes, and a version that the gate held
+// back needs no special handling.
 //
-// Fails as kCorruption if `parent` is damaged.
+// Fails with kCorruption if `parent` is damaged.
 Result<proto::StoredFile> WriteVersionPart(FileSystem& files, const std::string& path,
                                            SparseTable& table, Partition partition,
                                            ChainReader* parent);

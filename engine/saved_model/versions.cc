@@ -35,7 +35,7 @@ Result<PathState> ReadPathState(FileSystem& files, const std::string& path) {
 Status OpenAndUseChain(FileSystem& files, const std::string& path,
                        const std::function<Status(const Chain&)>& use) {
   PSCTL_ASSIGN(Chain chain, Chain::Open(files, path));
-  // A long chain may have more files than a process can hold. The rest are opened when needed.
+  // A long chain may have more files than a process can keep open. The rest are opened on demand.
   rlimit limit = {};
   getrlimit(RLIMIT_NOFILE, &limit);
   uint64_t count = 0;

@@ -1,5 +1,5 @@
 // The folder of versions that a run publishes: 00000001-base, 00000002-delta and so on. A delta
-// changes the version whose number is one less. A version appears whole, and never changes.
+// applies to the version whose number is one less. A version appears atomically, and never changes.
 #pragma once
 
 #include "engine/saved_model/model_format.h"
@@ -16,24 +16,24 @@ struct VersionName {
   bool delta = false;
 };
 
-// Oldest first. A folder that is missing has none.
+// Lists the versions, oldest first. A missing folder has none.
 Result<std::vector<VersionName>> ListVersions(FileSystem& files, const std::string& folder);
 
-// Also fails if the directory holds another version than its name says.
+// Opens a version. Also fails if the directory holds a different version from the one in its name.
 Result<StoredModel> OpenVersion(FileSystem& files, const std::string& folder, VersionName name);
 
-// Whether their rows and nets mean the same, as those of a delta and its parent must.
+// Whether the two models' rows and nets have the same meaning, as a delta's and its parent's must.
 bool AreAlike(const proto::ModelManifest& a, const proto::ModelManifest& b);
 
-// Fails, as kCorruption, unless `delta` was made to change `parent`.
+// Fails with kCorruption unless `delta` was made for `parent`.
 Status CheckFollows(const StoredModel& delta, const proto::ModelManifest& parent);
 
-// Whether Chain::Open is the way to read `path`.
+// Whether `path` is a model or a folder of versions, and so is read with Chain::Open.
 Result<bool> HoldsModels(FileSystem& files, const std::string& path);
 
 // A whole model, and the deltas that lead from it to some version.
 struct Chain {
-  // `path` is a model, a version, or a folder of versions, which stands for its newest.
+  // `path` is a model, a version, or a folder of versions, in which case the newest is opened.
   static Result<Chain> Open(FileSystem& files, const std::string& path);
 
   const StoredModel& newest() const { return models.back(); }
@@ -41,13 +41,13 @@ struct Chain {
   std::vector<StoredModel> models;
 };
 
-// Calls `use` on the chain at `path`, for a reader that works beside a trainer or an exporter. The
-// chain's files are opened first, so that pruning or replacing them does no harm. If reading fails
-// all the same, and what is at `path` has changed meanwhile, it starts again.
+// Calls `use` on the chain at `path`, for a reader that runs concurrently with a trainer or an
+// exporter. The chain's files are opened first, so that pruning or replacing them does no harm. If
+// reading fails anyway, and the contents of `path` have changed meanwhile, it retries.
 Status WithChain(FileSystem& files, const std::string& path,
                  const std::function<Status(const Chain&)>& use);
 
-// As ModelTableReader, with the deltas applied.
+// Like ModelTableReader, but with the chain's deltas applied.
 class ChainReader {
  public:
   // `files` and `chain` must outlive the reader.

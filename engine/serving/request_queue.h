@@ -57,8 +57,8 @@ class RequestQueue {
   std::list<Ticket*> waiting_ PSCTL_GUARDED_BY(mutex_);
   size_t running_ PSCTL_GUARDED_BY(mutex_) = 0;
   size_t running_large_bytes_ PSCTL_GUARDED_BY(mutex_) = 0;
-  double mean_seconds_ PSCTL_GUARDED_BY(mutex_) =
-      0;  // Of the work of recent requests that were not large.
+  // Of the work of recent requests that were not large.
+  double mean_seconds_ PSCTL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace psctl

@@ -10,7 +10,7 @@
 
 namespace psctl {
 
-// Lists the parts that one server has saved.
+// Adds to `manifest` the files that one server has saved, as its reply to SAVE lists them.
 Status AddParts(const proto::Reply& reply, proto::Manifest* manifest);
 
 // Sends admin commands, such as save and load, to every store: the servers', or in collective mode
@@ -18,7 +18,7 @@ Status AddParts(const proto::Reply& reply, proto::Manifest* manifest);
 // REQUIRES: no worker has a push under way.
 class AdminClient {
  public:
-  // The transport to the stores. The requests of SetNet and GetNet only name the phase.
+  // The transport to the stores. The request that SetNet and GetNet take carries only the phase.
   class Stores {
    public:
     virtual ~Stores() = default;
@@ -29,29 +29,33 @@ class AdminClient {
 
   explicit AdminClient(std::unique_ptr<Stores> stores) : stores_(std::move(stores)) {}
 
-  // Empties the servers, for this generation of `job`. It must come first. Returns whether any of
-  // them has saved a checkpoint since it was started.
+  // Empties the servers and begins a generation of `job`. Call it before any other method. Returns
+  // whether any server has saved a checkpoint since its process started.
   Result<bool> Reset(const Job& job);
 
   Status SetNet(size_t phase, const DenseValues& values);
-  Status GetNet(size_t phase, DenseValues* values);  // REQUIRES: it has the right sizes.
+  Status GetNet(size_t phase, DenseValues* values);  // REQUIRES: `values` has the net's sizes.
+  // Runs the accessors' end-of-day hook on every table.
   Status EndDay(uint64_t step);
 
-  // Has the servers write their parts, and lists them in `manifest`, which is from NewManifest.
-  // REQUIRES: `directory` is among the run's checkpoints.
+  // Makes each server write its part of a checkpoint, and lists the parts in `manifest`, which
+  // comes from NewManifest.
+  // REQUIRES: `directory` is in the run's folder of checkpoints.
   Status Save(const std::string& directory, proto::Manifest* manifest);
 
-  // The same for the tables of a staged version. For a delta, `parent` names the version before it;
-  // if that is damaged, this fails as kCorruption, and the admin client can still be used.
+  // Like Save, but writes the tables of a staged version. For a delta, `parent` names the previous
+  // version. If that version is damaged, the call fails with kCorruption, and this client remains
+  // usable.
   Status WriteVersion(const std::string& directory, const std::string& parent,
                       proto::ModelManifest* manifest);
 
-  // Reads one of the run's checkpoints, which must fit the job.
+  // Loads one of the run's checkpoints, which must be compatible with the job.
   // REQUIRES: the servers have just been reset.
   Status Load(const Checkpoint& checkpoint);
 
-  // Fills the tables as WarmStart does. `checkpoint` is the absolute path of another run's, or the
-  // name of one of this run's. Plugins will see `earlier_steps` added to each step's number.
+  // Fills the tables as WarmStart does. `checkpoint` is either the absolute path of another run's
+  // checkpoint, or the name of one in this run. Plugins will see `earlier_steps` added to each step
+  // number.
   // REQUIRES: the servers have just been reset.
   Status Inherit(const std::string& checkpoint, uint64_t earlier_steps);
 

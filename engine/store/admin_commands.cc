@@ -27,7 +27,7 @@ Result<std::string> AdminCommand::SharedPath(const std::string& folder,
                                              const std::string& name) const {
   if (!IsPlainName(Split(name, '.')[0]) || name.find('/') != std::string::npos) return Malformed();
   std::string path = JoinPath(folder, name);
-  // Listing the folder makes a network file system look again.
+  // Listing the folder makes a network file system refresh its cached entries.
   PSCTL_ASSIGN(const std::vector<std::string> names, ListIfPresent(files, folder));
   if (std::binary_search(names.begin(), names.end(), name)) return path;
   return InvalidArgument(
@@ -54,7 +54,8 @@ Status AdminCommand::WriteVersion() const {
     PSCTL_ASSIGN(parent, SharedPath(folder, request.parent()));
   }
   auto parts = store.WriteVersion(files, directory, parent);
-  // A failure would end the job, and a base can take this delta's place.
+  // Report the damage in the reply. A failed request would end the job, whereas the chief can write
+  // a base instead of this delta.
   if (parts.status().code() == Status::Code::kCorruption) {
     reply.set_parent_damage(parts.status().message());
     return {};
@@ -74,7 +75,7 @@ Status AdminCommand::Load() const {
       directory);
 }
 
-// A name alone is that of one of the run's own checkpoints, and a path is from train.init_from.
+// A bare name refers to one of this run's checkpoints. A path comes from train.init_from.
 Status AdminCommand::Inherit() const {
   std::string directory = request.checkpoint();
   if (directory.find('/') == std::string::npos) {

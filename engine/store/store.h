@@ -10,8 +10,9 @@
 
 namespace psctl {
 
-// One partition of all of a job's tables and nets. In collective mode it holds the whole of those
-// that are replicated, and writes only its partition of them. For one thread at a time.
+// One server's or rank's partition of all the tables and nets of a job. In collective mode, the
+// store holds a full copy of each replicated table or net, but saves only its partition of it. Not
+// thread-safe.
 class Store {
  public:
   // `job` must outlive the store.
@@ -21,13 +22,13 @@ class Store {
   SparseTable& table(size_t index) { return *tables_[index]; }
   DenseTable& net(size_t phase) { return nets_[phase]; }
 
-  // What the store of that partition holds of a net.
+  // Returns the part of a phase's net that the store of `partition` holds.
   static Partition HeldOfNet(const Job& job, size_t phase, Partition partition);
 
-  // "server 2" or "rank 2"
+  // Names this store's owner in messages: "server 2" or "rank 2".
   std::string Holder() const;
 
-  // Those of the checkpoint that it has loaded.
+  // The step count of the checkpoint that Load has read.
   uint64_t loaded_steps() const { return loaded_steps_; }
 
   psctl_step Moment(uint64_t step, double rate_scale = 1) const {
@@ -39,14 +40,16 @@ class Store {
   // Writes a file for each table, then for each net, and returns them in that order.
   Result<std::vector<proto::StoredFile>> Save(FileSystem& files, const std::string& directory);
 
-  // Writes each table's part of a version, as WriteVersionPart does.
+  // Writes this store's part of each table of a version, as WriteVersionPart does.
   Result<std::vector<proto::StoredFile>> WriteVersion(FileSystem& files,
                                                       const std::string& directory,
                                                       const std::optional<std::string>& parent);
 
-  // These two need a new store, which after a failure is fit only to be destroyed. The first reads
-  // a checkpoint that fits the job, and the second the tables of another job's.
+  // Loads a checkpoint that is compatible with the job. After a failure, the store can only be
+  // destroyed.
+  // REQUIRES: the store is new.
   Status Load(FileSystem& files, const Checkpoint& checkpoint);
+  // Like Load, but takes only the tables, from the checkpoint of another job.
   Status Inherit(FileSystem& files, const std::string& directory, uint64_t earlier_steps);
 
  private:

@@ -19,13 +19,13 @@ class SyncAccumulator {
   void HoldWeights(size_t worker, size_t phase, size_t first, std::span<const float> sums);
   void HoldNormStats(size_t worker, size_t phase, size_t first, std::span<const double> increments);
 
-  // `examples` is the step's total. Afterwards nothing is held.
+  // Applies and then discards all held gradients. `examples` is the step's total over all workers.
   Status Apply(size_t phase, const psctl_step& step, size_t examples);
 
  private:
   struct Held {
     std::vector<SparsePush> tables;
-    DenseValues dense;  // Of this share. Empty if the worker had no rows.
+    DenseValues dense;  // For this store's share of the net. Empty if the worker had no rows.
   };
 
   Status ApplyRows(size_t phase, size_t table, const psctl_step& step);

@@ -10,7 +10,8 @@
 
 namespace psctl {
 
-// Names a group of all trainers. There are several, so that threads can exchange at the same time.
+// Identifies a group of all trainers. There are several groups, so that several threads can
+// exchange messages at the same time.
 enum class Mailbox { kMain, kTrainingRows, kEvaluationRows };
 
 // A trainer's connections to the weights and to the other trainers, for one generation. One
@@ -23,7 +24,7 @@ class TrainingBackend {
   struct WorkerLinks {
     std::unique_ptr<Parameters> parameters;  // Destroying it ends any wait for this worker.
 
-    // If layers are split: to the same worker of the other trainers.
+    // With split layers: connects to the worker of the same number in each other trainer.
     std::unique_ptr<Collective> peers = nullptr;
   };
 
@@ -34,7 +35,8 @@ class TrainingBackend {
 
   virtual Result<AdminClient> ConnectAdmin() = 0;
   virtual Result<std::unique_ptr<Group>> ConnectGroup(Mailbox mailbox) = 0;
-  virtual Result<WorkerLinks> ConnectWorker(size_t worker) = 0;  // One of this trainer's.
+  // `worker` counts within this trainer.
+  virtual Result<WorkerLinks> ConnectWorker(size_t worker) = 0;
 };
 
 // The groups through which a trainer talks to the other trainers. Each thread that communicates has

@@ -9,14 +9,15 @@
 namespace psctl {
 
 struct CheckOptions {
-  std::optional<uint64_t> max_rows;  // Of the training files, and of the evaluation files.
+  // A limit for the training files, and another for the evaluation files.
+  std::optional<uint64_t> max_rows;
   bool json = false;
-  uint64_t memory_bytes = 0;  // The machine's.
+  uint64_t memory_bytes = 0;  // The machine's memory.
 };
 
-// Finds what training would find wrong with a job and its data, without training or writing.
-// Returns a profile of the data and an estimate of the memory needed; warnings go to the world's
-// logger, which must not be null.
+// Reports the errors that training would find in a job and its data, without training or writing
+// anything. Returns a profile of the data and an estimate of the memory needed. Warnings go to
+// env.logger, which must not be null.
 Result<std::string> CheckJob(const ReaderEnv& env, const Job& job, const CheckOptions& options);
 
 }  // namespace psctl

@@ -13,8 +13,8 @@
 namespace psctl {
 namespace {
 
-// Without checkpoint.every_passes, training runs this many times as long as the last save took
-// before it saves again, and at least these seconds.
+// Without checkpoint.every_passes, the time until the next save is kTrainingPerSave times the
+// duration of the last one, but at least kLeastSecondsBetweenSaves.
 constexpr double kTrainingPerSave = 20;
 constexpr double kLeastSecondsBetweenSaves = 10;
 
@@ -33,7 +33,7 @@ Status Chief::Begin() {
     PSCTL_ASSIGN(const FileInfo info,
                  environment_.files.Stat(JoinPath(checkpoint->directory, kManifestName)));
     saved_time_ = std::chrono::duration<double>(std::chrono::nanoseconds(info.modified)).count();
-    // This comes before any write, so that keeping fewer checkpoints gives a full disk room.
+    // Prune before writing anything, so that lowering checkpoint.keep can free a full disk.
     PSCTL_TRY(Prune(checkpoint->manifest, checkpoint->manifest.publishing()));
   } else {
     PSCTL_ASSIGN(const std::optional<std::string> attempt, run_.StartOver());
@@ -52,7 +52,7 @@ Status Chief::Begin() {
   }
   wrote_job_ = true;
   PSCTL_TRY(run_.WriteJob(job_));
-  return Save(manifest);  // So that a run has a checkpoint whenever it is stopped.
+  return Save(manifest);  // A run then has a checkpoint however early it is stopped.
 }
 
 Status Chief::CheckNoIdleChanges() const {
@@ -71,7 +71,7 @@ Status Chief::CheckNoIdleChanges() const {
 
 Status Chief::BeginPass(const Pass& pass, const proto::Manifest& manifest) {
   PSCTL_TRY(run_.CheckHeld());
-  // Not before, so that the file always describes a job that has trained here.
+  // Written only now, so that the file always describes a job that has trained in this run.
   if (!std::exchange(wrote_job_, true)) PSCTL_TRY(run_.WriteJob(job_));
   for (const LostTimeSplit& split : pass.end().lost) {
     PSCTL_TRY(reporter_->Add(manifest.passes(), split));
@@ -194,7 +194,8 @@ Status Chief::SaveIfDue(const proto::Manifest& manifest, bool last) {
 }
 
 Status Chief::Commit(proto::Manifest manifest) {
-  // If training turns out to end at a pass that was saved, only a version or a verdict can be new.
+  // Training may end at a pass that was already saved. Only a version or an evaluation can then be
+  // new, so amending the manifest is enough.
   const bool amends = saved_passes_ == manifest.passes();
   if (amends) {
     PSCTL_ASSIGN(Checkpoint saved,

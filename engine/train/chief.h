@@ -35,14 +35,14 @@ class Chief {
   // Takes over the run directory. If the run starts over, what was there is set aside.
   Status Begin();
 
-  // Called for a run that has finished. Fails if the job changes settings that only affect
-  // training, since they would silently do nothing. The message names them.
+  // For a run that has already finished. Fails if the job changes settings that only affect
+  // training, since the changes would silently have no effect. The message names the settings.
   Status CheckNoIdleChanges() const;
 
-  // Call it before each pass is trained or left out.
+  // Call it before each pass is trained or skipped.
   Status BeginPass(const Pass& pass, const proto::Manifest& manifest);
 
-  // Adds to the bias of each head, in every net. REQUIRES: nothing has been trained.
+  // Adds `by_head` to each head's output bias, in every net. REQUIRES: nothing has been trained.
   Status ShiftBiases(const std::vector<NetShape>& shapes, const std::vector<float>& by_head);
 
   // Keeps the warnings about the first training rows, and logs them once the profile is complete.
@@ -100,9 +100,8 @@ class Chief {
   Publisher publisher_;
   std::unique_ptr<Reporter> reporter_;
   std::optional<uint64_t> saved_passes_;
-  bool saved_evaluation_ =
-      false;               // Whether that checkpoint has early stopping's verdict on itself.
-  double saved_time_ = 0;  // Seconds since 1970.
+  bool saved_evaluation_ = false;  // Whether that checkpoint records its own evaluation.
+  double saved_time_ = 0;          // Seconds since 1970.
   double next_save_time_ = 0;
   bool found_best_ = false;  // Whether TrackBest has seen a new best since the last SaveIfDue.
   std::vector<std::string> data_warnings_;

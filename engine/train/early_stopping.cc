@@ -10,7 +10,7 @@ const char* NameOf(EarlyStopping::Metric metric) {
   return metric == EarlyStopping::Metric::kAuc ? "auc" : "logloss";
 }
 
-// Tells the rows that decide which model is best from any others.
+// Identifies the rows that decide which model is best, so that a change to them is noticed.
 uint64_t HashEvaluationRows(const Job& job, const Plan& plan) {
   const std::optional<DataSpec::Validation>& validation = job.data.validation;
   uint64_t hash =

@@ -7,16 +7,16 @@
 
 namespace psctl {
 
-// The record to go on with, which is empty if the job asks for none. Fails if `saved` has one of
-// another metric or other files, since their scores cannot be compared.
+// Returns the record to resume with, which is empty if the job has no early stopping. Fails if
+// `saved` is for another metric or other files, since the scores would not be comparable.
 Result<proto::EarlyStopping> ResumeRecord(const Job& job, const Plan& plan,
                                           const proto::EarlyStopping& saved);
 
-// Enters an evaluation of the first head. Returns whether it is the best so far.
+// Records an evaluation of the first head. Returns whether it is the best so far.
 Result<bool> RecordEvaluation(const EarlyStopping& rule, const Report& report,
                               proto::EarlyStopping* record);
 
-// For a job without early stopping: enters the evaluation at the end of an epoch. Returns whether
+// For a job without early stopping: records the evaluation at the end of an epoch. Returns whether
 // it is the best so far.
 bool RecordEpoch(const Job& job, const Plan& plan, const Report& report,
                  proto::EarlyStopping* best);

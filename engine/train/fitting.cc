@@ -5,11 +5,11 @@
 namespace psctl {
 namespace {
 
-// Very wide rows make do with a smaller sample, to bound the memory.
+// Limits the sample's memory, so very wide rows get a smaller sample.
 constexpr size_t kFitNumbers = size_t{16} << 20;
 constexpr size_t kFitRowsAtOnce = 4096;
 
-// For each of a row's dense numbers, those of the first rows that have a value.
+// For each dense number of a row, its values in the sampled rows, without missing ones.
 using NumberSamples = std::vector<std::vector<double>>;
 
 void AddSamples(const Pass& pass, size_t rows, NumberSamples* samples) {

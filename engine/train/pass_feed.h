@@ -24,7 +24,7 @@ class PassFeed {
   void Start(PassLimit limit, std::optional<Pass::Shuffling> shuffling = std::nullopt);
 
   // Returns this trainer's share of the pass that was last started. Its total() is 0 at the end of
-  // the input, and if an online job's splits have no rows.
+  // the input, and when an online job's time splits have no rows.
   Result<const Pass*> Wait();
 
  private:

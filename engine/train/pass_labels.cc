@@ -9,21 +9,21 @@
 namespace psctl {
 namespace {
 
-// Without a shuffle, the order within a pass matters too, so it is judged in this many stretches.
+// Without a shuffle, the order within a pass matters too, so it is checked in this many stretches.
 constexpr size_t kStretches = 8;
 
 constexpr uint64_t kMinRowsToCheck = 100;
 
 constexpr const char* kWayPastCheck = "or to train all the same, set train.check_labels = false";
 
-// An online job has the gate instead, and must outlive a bad hour.
+// An online job relies on the gate instead, and must survive an hour of bad data.
 bool ChecksLabels(const Job& job) {
   return job.train.check_labels && !job.online && !(job.publish && job.publish->gate.uses_history);
 }
 
-// Logs in time order have bursts, as when one user likes a hundred things. A streak counts only if
-// the other rows' rate would have broken it many times over, and if it is long enough to undo what
-// those taught.
+// Logs in time order have bursts, as when one user likes a hundred items. A streak counts only if
+// it is very unlikely at the label rate of the other rows, and long enough to undo what the model
+// learnt from them.
 bool IsSorted(const proto::LabelHistory& history, double rows_in_input) {
   constexpr double kLeastMissing = 50;
   constexpr double kLongStreak = 100'000;
@@ -91,7 +91,7 @@ std::vector<float> PassLabels::BaseLogits() const {
     const Count count = Total(head);
     const std::optional<size_t> given = job_->heads[head].given;
     const double among = given ? Total(*given).positive_weight : count.weight;
-    // Half a row of each kind keeps the odds finite.
+    // Smoothing with half a row of each label keeps the odds finite.
     const double half = count.weight > 0 ? count.weight / static_cast<double>(2 * count.rows) : 1;
     logits.push_back(static_cast<float>(std::log(
         (count.positive_weight + half) / (std::max(among - count.positive_weight, 0.0) + half))));
@@ -123,7 +123,8 @@ Status PassLabels::AddTo(proto::Manifest* manifest) const {
       history.set_positives(history.positives() + count.positives);
       history.set_weight(history.weight() + count.weight);
       if (count.positives != (history.streak_is_positive() ? count.rows : 0)) {
-        PSCTL_TRY(check());  // The streak has ended, and these rows may show what it lacked.
+        // The streak ends here, and the new rows may reveal that it was abnormal.
+        PSCTL_TRY(check());
         history.set_streak(0);
         history.set_streak_is_positive(count.positives > 0);
       }
@@ -135,7 +136,7 @@ Status PassLabels::AddTo(proto::Manifest* manifest) const {
 }
 
 Status CheckLabelsTeach(const Job& job, const proto::Manifest& manifest) {
-  // A run of an earlier release has no record of its first rows.
+  // A run that began under an earlier release has no label history for its first rows.
   const auto& labels = manifest.labels();
   if (!ChecksLabels(job) || labels.empty() || labels[0].rows() < manifest.examples()) return {};
   const auto varies = [](const proto::LabelHistory& history) {

@@ -1,5 +1,5 @@
-// What the labels of a pass say before it is trained on: where the nets' biases should start, and
-// whether training on it could only give a bad model.
+// Label statistics of a pass, taken before it is trained. They give the nets' initial biases, and
+// reveal data that could only produce a bad model.
 #pragma once
 
 #include "engine/checkpoint/manifest.pb.h"
@@ -10,14 +10,14 @@ namespace psctl {
 
 class PassLabels {
  public:
-  // Counts those of all trainers, which all call this. `job` must outlive the result.
+  // Counts the labels of all trainers, which must all call this. `job` must outlive the result.
   static Result<PassLabels> Of(const Job& job, const Pass& pass, Group& group);
 
-  // The output with which each head would predict the pass's mean label.
+  // For each head, the logit that predicts the pass's mean label.
   std::vector<float> BaseLogits() const;
 
-  // Adds the pass to the manifest's history of labels. Fails, as kBadData, if that shows the rows
-  // to be sorted by a label.
+  // Adds the pass to the manifest's label history. Fails with kBadData if the history shows that
+  // the rows are sorted by a label.
   Status AddTo(proto::Manifest* manifest) const;
 
  private:
@@ -39,7 +39,8 @@ class PassLabels {
   std::vector<Count> counts_;  // [stretches][heads], in the order of training.
 };
 
-// Fails, as kBadData, if no row that the run has trained on could teach it anything.
+// Fails with kBadData if the run has had nothing to learn from: every row had weight 0, or no label
+// ever varied.
 Status CheckLabelsTeach(const Job& job, const proto::Manifest& manifest);
 
 }  // namespace psctl

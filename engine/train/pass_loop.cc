@@ -65,7 +65,7 @@ Status PassLoop::BecomeChief(TrainingBackend& backend) {
 
 Status PassLoop::Start(TrainingBackend& backend, const std::function<void()>& ready) {
   environment_.status.Begin(Activity::kLoading);
-  // A run's disk that fails for a moment need not end a wait for splits.
+  // A transient error of the run's disk must not end a wait for time splits.
   const auto check = [this, &backend] {
     const Status held = run_ != nullptr ? run_->CheckHeld() : Status();
     return held.code() == Status::Code::kFailed ? held : backend.Check();
@@ -125,8 +125,8 @@ Status PassLoop::CheckSameJob() {
       (theirs.first != files.first ? job_.data.train : job_.data.eval).place);
 }
 
-// The job gets those that the manifest has, and the manifest drops those that the job has no use
-// for.
+// Copies the manifest's fits to the job, and drops from the manifest those that the job does not
+// use.
 Status PassLoop::TakeFits() {
   if (!LoadFits(manifest_.fits(), &job_)) {
     return Corruption("the stored fit of a number is damaged");
@@ -144,7 +144,7 @@ Status PassLoop::Fit(const TimeSplitWatcher::Check& check) {
   return {};
 }
 
-// Gives the others the first trainer's manifest, once it has done what it had to.
+// Broadcasts the chief's manifest. The other trainers wait here until the chief is ready.
 Status PassLoop::ShareManifest() {
   if (groups_.main->size() == 1) return {};
   proto::Manifest shared = manifest_;
@@ -165,8 +165,8 @@ void PassLoop::StartReading(uint64_t number, uint64_t examples_before) {
       job_.train.shuffle ? std::optional(Pass::Shuffling{job_.seed, number}) : std::nullopt);
 }
 
-// Files show that they have ended only when they are read. A timetable knows, and its next pass may
-// be hours away.
+// With files, only reading shows whether there is another pass. An online job asks its timetable
+// instead, because the next pass may be hours away.
 Result<bool> PassLoop::HasNextPass() {
   if (!WantsPass(manifest_.passes() + 1)) return false;
   if (job_.online) return manifest_.online().next_minute() < job_.online->end;
@@ -186,7 +186,8 @@ Status PassLoop::ProfileData(const Pass& pass) {
   profile_pass_ = manifest_.passes() + 1;
   data_profile_.Add(pass, kProfiledRows);
   PSCTL_ASSIGN(const DataProfile all, data_profile_.OfAll(*groups_.main));
-  // Later on, blank rows are for the gate, and must not end an online job.
+  // Only early blank rows are an error. Later ones are left to the gate, and must not end an online
+  // job.
   const bool is_young = manifest_.examples() < kProfiledRows;
   if (job_.online ? is_young && all.rows() >= kProfiledRows : manifest_.passes() == 0) {
     PSCTL_TRY(all.CheckNotEmpty().At(job_.data.train.place));
@@ -206,7 +207,7 @@ Status PassLoop::TrainAllPasses() {
   }
 }
 
-// Before a bad row or a stop ends the run, the passes that are complete are kept.
+// Saves the completed passes before a bad row or a stop ends the run. Returns the failure.
 Status PassLoop::KeepAndFail(const Status& failure) {
   if (failure.code() == Status::Code::kUnavailable) return failure;
   PSCTL_TRY(OnChief(&Chief::Save, manifest_));
@@ -214,7 +215,8 @@ Status PassLoop::KeepAndFail(const Status& failure) {
   return failure;
 }
 
-// Does what is due between passes, where all is drained. Returns whether training has ended.
+// Evaluates, publishes and saves as due between two passes, when no push is in flight. Returns
+// whether training has ended.
 Result<bool> PassLoop::AtBoundary(Result<bool> has_next) {
   if (has_next.status().code() == Status::Code::kUnavailable) return has_next.status();
   bool last = has_next.ok() && !*has_next;
@@ -228,8 +230,8 @@ Result<bool> PassLoop::AtBoundary(Result<bool> has_next) {
   const bool evaluate = passes > 0 && job_.Evaluates() &&
                         (last || IsMultiple(passes, every) || (ends_epoch && !(rule && every)));
 
-  // A verdict on the model belongs in its checkpoint. Without one, saving comes first, so that a
-  // bad evaluation file costs no training.
+  // An evaluation that can choose the best model runs before the save, so that the checkpoint
+  // records it. Any other runs after the save, so that a bad evaluation file loses no training.
   if (evaluate && ends_epoch && !rule) {
     if (const Status status = Evaluate(); !status.ok()) return KeepAndFail(status);
     PSCTL_TRY(OnChief(&Chief::TrackBest, evaluation_, &manifest_));
@@ -252,15 +254,16 @@ bool PassLoop::EndsEpoch() {
   return !job_.online && (*feed_->Wait())->end().epoch > manifest_.position().epoch();
 }
 
-// How much of the run is done with that much of the input and that many passes.
+// Returns the fraction of the run that is complete, given the fraction of the input that has been
+// read and the number of passes.
 double PassLoop::Fraction(double of_input, uint64_t passes) const {
   if (!job_.train.max_passes) return of_input;
   return std::max(of_input,
                   static_cast<double>(passes) / static_cast<double>(*job_.train.max_passes));
 }
 
-// The position can list very many files, so the copy takes it away. Nothing reads it before the
-// copy has become manifest_.
+// Copies manifest_, but moves its position, which can list very many files. Nothing reads the
+// position before the copy replaces manifest_.
 proto::Manifest PassLoop::CopyManifest() {
   proto::StoredPosition position = std::move(*manifest_.mutable_position());
   manifest_.clear_position();
@@ -278,8 +281,8 @@ Result<bool> PassLoop::Screen(const Pass& pass, proto::Manifest* after) {
   return ShareDecision(admitted);
 }
 
-// Scoring the pass again shows the very model that would be published. Training's own scores are an
-// average over the pass, which hides a collapse at its end.
+// Scores the pass again, to measure exactly the model that would be published. The training scores
+// are an average over the pass, which would hide a collapse at its end.
 Status PassLoop::CheckModel(const Pass& pass, const std::vector<Report>& served,
                             proto::Manifest* after) {
   PassProfile rescored;
@@ -297,7 +300,7 @@ Status PassLoop::TrainPass(const Pass& read) {
   history_.trained = true;
   PSCTL_TRY(OnChief(&Chief::BeginPass, read, after));
 
-  // A pass that is rejected keeps its number, and can end a day, as one that is skipped does.
+  // Like a skipped pass, a rejected one keeps its number and can end a day.
   PSCTL_ASSIGN(const bool admitted, Screen(read, &after));
   const Pass empty = read.WithoutRows();
   const Pass& pass = admitted ? read : empty;
@@ -305,8 +308,7 @@ Status PassLoop::TrainPass(const Pass& read) {
   PSCTL_TRY(labels.AddTo(&after));
   if (job_.train.calibrate && pass.total() > 0 && manifest_.examples() == 0 &&
       manifest_.origin().checkpoint().empty()) {
-    // From even odds, a net would spend its first thousands of steps on learning that clicks are
-    // rare.
+    // Starting from even odds, a net would spend thousands of steps learning that clicks are rare.
     PSCTL_TRY(AwaitChief(&Chief::ShiftBiases, plan_.shapes, labels.BaseLogits()));
   }
   after.set_examples(manifest_.examples() + pass.total());
@@ -323,7 +325,7 @@ Status PassLoop::TrainPass(const Pass& read) {
     PSCTL_TRY(OnChief(&Chief::ReportPhase, pass, phase, reports, &after));
     if (phase == job_.served_phase) served = reports;
 
-    // A day's end has a base, of the whole pass, in place of the delta.
+    // At the end of a day, a base is published after the last phase, instead of the delta.
     if (!job_.publish || phase != (ends_day ? job_.phases.size() - 1 : job_.publish->after_phase)) {
       continue;
     }

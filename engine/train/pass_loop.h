@@ -15,7 +15,7 @@ namespace psctl {
 struct History {
   StartOptions start;  // Each flag is cleared once it has been acted on.
   bool trained = false;
-  // The newest checkpoint. Only trainer 0 has it.
+  // The path of the newest checkpoint. Only the chief knows it.
   std::optional<std::string> checkpoint = std::nullopt;
   uint64_t passes = 0;
 };
@@ -24,13 +24,13 @@ struct History {
 // lockstep with the others. Trainer 0 also has a Chief, and broadcasts its decisions.
 class PassLoop {
  public:
-  // The references must outlive the loop. Only the first trainer has `run`.
+  // The references must outlive the loop. `run` is null on all trainers but the chief.
   PassLoop(const Environment& environment, Job job, const Plan& plan, const TrainOptions& options,
            RunDirectory* run, History& history);
   ~PassLoop();
 
-  // Fails as kUnavailable if the generation is lost. `ready` is called on the first trainer, once
-  // the others may use the servers.
+  // Trains to the end of the job. Fails with kUnavailable if the generation is lost. The chief
+  // calls `ready` once the other trainers may use the servers.
   Result<TrainSummary> Run(TrainingBackend& backend, const std::function<void()>& ready);
 
  private:
@@ -76,7 +76,7 @@ class PassLoop {
   TrainSummary Summarize();
 
   const Environment& environment_;
-  Job job_;  // A copy, which gets the fits of its dense features in Start.
+  Job job_;  // A copy, because Start adds the fits of the dense features.
   const Plan& plan_;
   const TrainOptions& options_;
   RunDirectory* const run_;
@@ -88,11 +88,11 @@ class PassLoop {
   std::unique_ptr<Chief> chief_;  // Null on all but trainer 0.
   std::unique_ptr<PhaseRunner> runner_;
 
-  proto::Manifest manifest_;  // Its counters and position are those of the last whole pass.
+  proto::Manifest manifest_;  // Its counters and position are those of the last complete pass.
   double fraction_ = 0;
   std::vector<Report> evaluation_;
 
-  // Of the first rows, until there are enough to judge.
+  // A profile of the first rows, collected until there are enough to draw conclusions.
   DataProfile data_profile_;
   bool profile_done_ = false;
   uint64_t profile_pass_ = 0;

@@ -13,7 +13,8 @@ constexpr PassLimit kEvalPass = {100'000, size_t{128} << 20};
 
 Status PhaseRunner::Run(PhaseRun phase_run, MetricsCollector* collector) {
   const bool training = phase_run.kind == PhaseRun::Kind::kTrain;
-  // The second half of a pass shows best what the finished model will know.
+  // Unknown ids are counted in the second half of a pass, which best predicts what the finished
+  // model will know.
   const size_t batches = phase_run.pass.total() / job_.train.batch_size;
   const auto counts_ids = [=, this](const Step& step) {
     constexpr size_t kBatchesToCount = 32;
@@ -40,7 +41,7 @@ Status PhaseRunner::Run(PhaseRun phase_run, MetricsCollector* collector) {
 Result<std::vector<Report>> PhaseRunner::Finish(MetricsCollector* collector, const Report& common,
                                                 double started) {
   PSCTL_ASSIGN(std::vector<Report> reports, collector->Finish(common));
-  // Only now have all trainers finished.
+  // Stop the clock after the gather, when all trainers have finished.
   const double seconds = environment_.clock.Now() - started;
   for (Report& report : reports) report.seconds = seconds;
   return reports;

@@ -38,7 +38,7 @@ class PhaseRunner {
   Result<std::vector<Report>> Train(const Pass& pass, size_t phase, const proto::Manifest& done,
                                     double from, double to);
 
-  // Scores about `rows` of a training pass with the served net, and learns nothing from them.
+  // Scores about `rows` rows of a training pass with the served net, without training on them.
   Result<PassProfile> Profile(const Pass& pass, size_t rows);
 
   // Scores the rows that are held out, and then the evaluation files, with the served net.
@@ -64,7 +64,7 @@ class PhaseRunner {
   const TrainerGroups& groups_;
   WorkerPool worker_pool_;
   ProgressBar bar_;
-  bool evaluated_ = false;  // So that the evaluation files get their warnings once.
+  bool evaluated_ = false;  // Limits warnings about the evaluation files to the first evaluation.
 };
 
 }  // namespace psctl

@@ -8,18 +8,18 @@
 
 namespace psctl {
 
-// What can be worked out, and found wrong, before a run touches its directory.
+// What can be computed and validated before a run touches its directory.
 struct Plan {
   // Fails if a net is too large for `memory_bytes`, if it would read counts of its own labels, if a
   // file is missing, or if the first training file or an evaluation file lacks a column.
   static Result<Plan> Of(ReaderEnv env, const Job& job, uint64_t memory_bytes);
 
   std::vector<NetShape> shapes;
-  double net_bytes = 0;         // On the workers and the servers.
+  double net_bytes = 0;         // The nets' memory on the workers and the servers.
   std::vector<DataFile> train;  // None if the job is online.
   std::vector<DataFile> eval;
   std::optional<Holdout> holdout;
-  std::vector<std::string> warnings;  // The job's, and those about its files.
+  std::vector<std::string> warnings;  // Warnings about the job and its files.
 };
 
 }  // namespace psctl

@@ -19,14 +19,13 @@ std::set<std::string> FeatureColumns(const Job& job) {
   return columns;
 }
 
-// An untrained checkpoint is usually passed over, so that a job may still change freely. But one
-// that was rewound to, or that was allowed to replace what is published, has a decision to
-// remember.
+// The untrained checkpoint is normally ignored, so that any setting may still change. It is loaded
+// only if it records a decision: a rewind to it, or permission to replace published versions.
 bool HasRecord(const proto::Manifest& untrained) {
   return untrained.publishing().version() > 0 || untrained.online().skipped_size() > 0;
 }
 
-// That of the newest checkpoint that is whole and trained, if the run has one.
+// Returns the job of the newest checkpoint that is intact and trained, if the run has one.
 Result<std::optional<Job>> NewestSavedJob(FileSystem& files, const std::string& run) {
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, run));
   for (auto next = checkpoints.rbegin(); next != checkpoints.rend() && next->passes > 0; ++next) {
@@ -40,7 +39,7 @@ Result<std::optional<Job>> NewestSavedJob(FileSystem& files, const std::string& 
   return std::optional<Job>();
 }
 
-// Adds advice to a failure that the user can mend.
+// Appends advice to a failure that the user can fix.
 Status Advise(const Status& failure, std::string_view advice) {
   if (failure.code() != Status::Code::kInvalidArgument) return failure;
   return InvalidArgument("{}; {}", failure.message(), advice);
@@ -90,7 +89,7 @@ class Recovery {
   }
 
  private:
-  // Each try has an admin client of its own, because a failure sticks to one.
+  // Each attempt gets a new admin client, because a client is unusable after a failure.
   Result<StartingPoint> EmptyServers(bool* has_saved = nullptr) {
     PSCTL_ASSIGN(AdminClient admin, backend_.ConnectAdmin());
     PSCTL_ASSIGN(const bool saved, admin.Reset(job_));
@@ -165,8 +164,8 @@ class Recovery {
     for (const std::string& warning : warm.Warnings(plan_.eval)) logger.Warning(warning);
   }
 
-  // Training the earlier run's splits again would count them twice, and take in those that it was
-  // told to skip.
+  // Continues where the earlier run stopped. Training on its time splits again would count them
+  // twice, and would include those that it was told to skip.
   Status InheritPosition(const WarmStart& warm, proto::Manifest* manifest) const {
     const proto::Manifest& source = warm.source().manifest;
     const int64_t minute = source.online().next_minute();
@@ -190,7 +189,7 @@ class Recovery {
     proto::Manifest manifest = NewManifest(job_, plan_.shapes);
     *manifest.mutable_origin() = warm.origin();
     manifest.set_days(warm.days());
-    // The rows and weights that it takes are of numbers as they were scaled and binned then.
+    // Keep the earlier fits, because the inherited weights assume the same scaling and bins.
     *manifest.mutable_fits() = warm.source().manifest.fits();
     PSCTL_TRY(InheritPosition(warm, &manifest));
     PSCTL_ASSIGN(StartingPoint start, Transfer(warm, warm.source().directory, manifest));
@@ -202,7 +201,7 @@ class Recovery {
     return start;
   }
 
-  // A run that has begun needs its origin no more, so that may have moved or gone.
+  // Once a run has begun, it no longer needs its origin, which may have been moved or deleted.
   Status CheckOrigin(const proto::Manifest& saved) const {
     const std::optional<std::string>& path = job_.train.init_from;
     if (!path) return {};
@@ -221,32 +220,34 @@ class Recovery {
     return {};
   }
 
-  // The saved counters, position and records, with the present job, tables and nets.
+  // Combines the saved counters, position and records with the current job, tables and nets.
   Result<proto::Manifest> CarryOver(proto::Manifest saved) const {
     PSCTL_ASSIGN(*saved.mutable_early_stopping(),
                  ResumeRecord(job_, plan_, saved.early_stopping()));
     saved.clear_tables();
     saved.clear_nets();
-    saved.clear_publishing();  // The publisher keeps that.
+    saved.clear_publishing();  // The Publisher holds that record.
     saved.clear_optional_columns();
     saved.MergeFrom(NewManifest(job_, plan_.shapes));
     return saved;
   }
 
-  // The checkpoint stays as it is, so a migration that is cut short before the next is made again.
+  // The checkpoint is not changed, so a migration that is interrupted before the next save is
+  // simply repeated.
   Result<StartingPoint> Migrate(const Checkpoint& checkpoint) {
     PSCTL_ASSIGN(const WarmStart warm,
                  WarmStart::Of(environment_.files, checkpoint, job_, plan_.shapes));
     proto::Manifest saved = checkpoint.manifest;
-    // The best of another model is no longer one to export.
+    // The best pass of the old model is no longer a candidate for export.
     saved.clear_early_stopping();
     saved.clear_best_epoch();
     PSCTL_ASSIGN(proto::Manifest manifest, CarryOver(saved));
     if (job_.train.early_stopping) {
       manifest.mutable_early_stopping()->set_evaluated_pass(saved.passes());
     }
-    // Each phase goes on in its schedule, however many there are now, and plugins never see a
-    // step's number fall.
+    // Rescale the step count, so that each phase keeps its place in its schedule even if the number
+    // of phases has changed. The origin makes up the rest, so that plugins never see a step number
+    // decrease.
     manifest.set_steps(saved.steps() / saved.nets_size() * job_.phases.size());
     const uint64_t all_steps = warm.origin().steps();
     manifest.mutable_origin()->set_steps(all_steps - std::min(all_steps, manifest.steps()));
@@ -322,7 +323,7 @@ Result<std::set<std::string>> FindAddedColumns(FileSystem& files, const Job& job
       added.insert(column);
     }
   }
-  // A label must be there, even if it has become a feature too.
+  // A label column is never optional, even if it has also become a feature.
   for (const Target& target : job.targets) added.erase(target.column);
   return added;
 }
@@ -340,7 +341,7 @@ Result<Job> WithFormerDefaults(FileSystem& files, const PluginLoader& plugins, J
         PSCTL_ASSIGN(job, KeepFormerDefaults(job, earlier, Continuation::kWarmStart, plugins));
         return {};
       });
-  // The warm start itself has more to say of any other failure.
+  // The warm start will report any other failure, with a better message.
   if (status.code() == Status::Code::kIoError) return status;
   return job;
 }

@@ -1,4 +1,4 @@
-// Brings a job's servers to the state that training goes on from.
+// Restores a job's servers to the state that training starts or resumes from.
 #pragma once
 
 #include <optional>
@@ -19,37 +19,37 @@ struct StartOptions {
 
 struct StartingPoint {
   AdminClient admin;
-  proto::Manifest manifest = {};  // What training goes on from, with the present job.
+  proto::Manifest manifest = {};  // The state to continue from, with the current job.
 
-  // The run's own that it goes on from. Without one, the run starts over.
+  // The run's checkpoint that training resumes from. Without one, the run starts over.
   std::optional<Checkpoint> checkpoint = std::nullopt;
 };
 
-// Fails if training in `output` would replace what the job starts from, or another trainer's
-// tables.
+// Fails if training in `output` would overwrite the run that the job starts from, or tables
+// imported from another trainer.
 Status CheckOutput(FileSystem& files, const Job& job, const std::string& output);
 
-// The features' columns that the run in `output` has not had from its beginning.
+// Returns the feature columns that were added to the run in `output` after it began.
 Result<std::set<std::string>> FindAddedColumns(FileSystem& files, const Job& job,
                                                const std::string& output);
 
-// As KeepFormerDefaults, for the `run` that the job is to go on in. If there is none, or it has
-// trained nothing, the run of train.init_from takes its place.
+// Applies KeepFormerDefaults for the `run` that the job will resume. If there is no such run, or it
+// has trained nothing, the run of train.init_from is used instead.
 Result<Job> WithFormerDefaults(FileSystem& files, const PluginLoader& plugins, Job job,
                                const std::optional<std::string>& run);
 
-// Makes reading go on where a checkpoint left off.
+// Moves the input to the position stored in a checkpoint.
 using ResumeReading = std::function<Status(const proto::Manifest& manifest)>;
 
-// Loads the run's newest whole checkpoint, and resumes reading from it. Damaged ones that
-// are newer are then set aside, with a warning. A failure, such as a job that does not fit or
-// nothing but damaged checkpoints, leaves the run as it was. With `migrate`, a job that does not
-// fit takes what it can from that checkpoint, as a warm start would.
+// Loads the run's newest intact checkpoint, and resumes reading from its position. Newer
+// checkpoints that are damaged are then set aside, with a warning. A failure, such as an
+// incompatible job or only damaged checkpoints, leaves the run unchanged. With `migrate`, an
+// incompatible job takes what it can from the checkpoint, as a warm start would.
 //
-// If no pass was ever saved, the servers get what train.init_from gives, or else empty tables and
-// each net's initial values. The same goes with `restart`, unless the servers show that this
-// process has only been started again, into a job that is under way. In a run that has published,
-// such a start needs `replace_published`.
+// If no pass was ever saved, the servers are filled from train.init_from, or else get empty tables
+// and each net's initial values. `restart` does the same, unless the servers have already saved a
+// checkpoint, which shows that this process was relaunched into a running job. In a run that has
+// published, such a fresh start needs `replace_published`.
 Result<StartingPoint> Recover(const Environment& environment, const Job& job, const Plan& plan,
                               TrainingBackend& backend, RunDirectory& run,
                               const ResumeReading& resume, const StartOptions& options);

@@ -8,7 +8,8 @@
 namespace psctl {
 namespace {
 
-// A process that fails at the same point each time must not keep the job alive for ever.
+// Limits recoveries without progress, so that a process that always fails at the same point cannot
+// keep the job alive for ever.
 constexpr int kMaxSetbacks = 20;
 
 Status WithWayOn(const Status& failure, const History& history) {
@@ -47,7 +48,8 @@ class Trainer {
       auto summary = PassLoop(environment_, job_, plan_, options_, run_, history_)
                          .Run(*backend, [&membership] { membership.Ready(); });
       if (summary.ok() && run_ != nullptr) membership.End({});
-      // If the first trainer is lost before it has ended the job, it will need the others again.
+      // The other trainers wait for the chief to end the job. If it is lost first, it will need
+      // them again.
       loss = summary.ok() ? membership.AwaitEnd() : summary.status();
       if (summary.ok() && (loss.ok() || run_ != nullptr)) return summary;
       if (!summary.ok() && loss.code() != Status::Code::kUnavailable) return End(loss);
@@ -69,8 +71,8 @@ class Trainer {
     const size_t rank = options_.process.launch.rank;
     const bool stopped = failure.code() == Status::Code::kStopped;
     const bool by_own_stop = stopped && environment_.stop;
-    // A stop is often an eviction, so the others wait for this trainer as for one that has died.
-    // MPI cannot take a rank back.
+    // A stop is often an eviction by a scheduler, so the others wait for this trainer as if it had
+    // crashed. That is pointless under MPI, which cannot readmit a rank.
     if (by_own_stop && !options_.process.launch.is_mpi) return WithWayOn(failure, history_);
     node_.membership().End(by_own_stop ? Stopped("trainer {} was stopped", rank)
                                        : failure.At(fmt::format("trainer {}", rank)));
@@ -86,7 +88,7 @@ class Trainer {
   History history_;
 };
 
-// Heartbeats must have begun, because even a look at the data may take long.
+// REQUIRES: heartbeats have begun, because even inspecting the data may take a long time.
 Result<Plan> Prepare(const Environment& environment, const Job& job, const TrainOptions& options,
                      std::optional<RunDirectory>* run) {
   PSCTL_ASSIGN(Plan plan, Plan::Of(environment.reader_env(), job, environment.memory_bytes));
@@ -97,7 +99,7 @@ Result<Plan> Prepare(const Environment& environment, const Job& job, const Train
   return plan;
 }
 
-// MPI cannot take a lost rank back, so there is one generation.
+// MPI cannot readmit a lost rank, so collective mode has only one generation.
 Result<TrainSummary> TrainAsRank(const Environment& environment, const Job& job,
                                  const std::vector<NetShape>& shapes, const TrainOptions& options,
                                  std::optional<RunDirectory>* run) {

@@ -17,14 +17,14 @@ struct TrainOptions {
   ProcessInfo process = {};
 };
 
-// Only the first trainer has one that is filled in.
+// The result of training. It is filled in only on trainer 0.
 struct TrainSummary {
-  uint64_t passes = 0;  // These two include those before a resume.
-  uint64_t examples = 0;
+  uint64_t passes = 0;    // Includes the passes before a resume.
+  uint64_t examples = 0;  // Includes the examples before a resume.
   std::string checkpoint;
-  std::vector<Report> evaluation;  // The last that this process made, for each head.
+  std::vector<Report> evaluation;  // This process's last evaluation, for each head.
 
-  // With early stopping.
+  // The pass that early stopping chose.
   struct Best {
     std::string checkpoint;
     std::string metric;
@@ -33,10 +33,10 @@ struct TrainSummary {
   std::optional<Best> best;
 };
 
-// Runs a job to its end in a run directory, from the newest whole checkpoint there, and goes back
-// to that whenever another of its processes is lost and returns, except in collective mode. If the
-// environment says stop, it abandons the unfinished pass and returns kStopped. Whatever the
-// failure, the run can be resumed from the checkpoints that it had.
+// Trains a job to its end in a run directory, starting from the newest intact checkpoint there.
+// Except in collective mode, it returns to the newest checkpoint whenever another of the job's
+// processes is lost and comes back. If environment.stop is set, it abandons the unfinished pass and
+// returns kStopped. After any failure, the run can be resumed from its existing checkpoints.
 Result<TrainSummary> Train(const Environment& environment, Job job, const TrainOptions& options);
 
 }  // namespace psctl

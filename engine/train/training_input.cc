@@ -66,7 +66,7 @@ PassLimit TrainingInput::Limit(uint64_t examples_before) const {
 
 bool TrainingInput::Advance(const Pass& pass, proto::Manifest* manifest) {
   if (files_) {
-    // A resumed position may list files that have since left data.train.
+    // A resumed position may list files that have since been removed from data.train.
     if (!std::exchange(has_advanced_, true)) manifest->clear_position();
     StorePosition(pass.end(), plan_.train, manifest->mutable_position());
   } else {

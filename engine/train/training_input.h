@@ -8,8 +8,8 @@
 
 namespace psctl {
 
-// A job's training rows, from a list of files or from an online job's folders, and what a manifest
-// says of how far they have been read.
+// A job's training rows, from a list of files or from an online job's folders. It also reads and
+// writes the manifest's record of the position in them.
 class TrainingInput {
  public:
   // The references must outlive it.
@@ -18,14 +18,17 @@ class TrainingInput {
 
   PassSource& source();
 
-  // REQUIRES, for these two: the source has not been used.
+  // Moves to the manifest's position. REQUIRES: source() has not been read from.
   Status Resume(const proto::Manifest& manifest);
+  // The fraction of the input before that position. REQUIRES: source() has not been read from.
   double progress() const { return files_ ? files_->progress() : 0; }
 
   PassLimit Limit(uint64_t examples_before) const;
 
-  // Moves the position and the days of `manifest` past a pass, which it counts already. Returns
-  // whether that ends a day. REQUIRES: the position is the one that the last call left, if any.
+  // Advances the position and the day count of `manifest` past `pass`. Returns whether the pass
+  // ends a day.
+  // REQUIRES: manifest->passes() already includes the pass, and the position is the one that the
+  // previous call left, if there was one.
   bool Advance(const Pass& pass, proto::Manifest* manifest);
 
  private:
@@ -33,8 +36,8 @@ class TrainingInput {
   const Plan& plan_;
   const uint64_t memory_bytes_;
   bool has_advanced_ = false;
-  std::optional<PassReader> files_;  // One of these two.
-  std::optional<OnlineReader> folders_;
+  std::optional<PassReader> files_;      // Set unless the job is online.
+  std::optional<OnlineReader> folders_;  // Set if the job is online.
 };
 
 }  // namespace psctl

@@ -20,22 +20,22 @@ struct PhaseRun {
   enum class Kind {
     kTrain,
     kEvaluate,
-    kScore,  // As kEvaluate, but of training rows, whose negatives may have been sampled.
+    kScore,  // Like kEvaluate, but on training rows, whose negatives may have been sampled.
   };
 
-  // Sees each batch with its logits, before anything is learnt from it. It is called from the
-  // workers' threads, at the same time. A failure ends the phase run.
+  // Receives each batch with its logits, before the batch is trained on. The workers' threads call
+  // it concurrently. A failure ends the phase run.
   using Observer = std::function<Status(const Step& step, std::span<const float> logits)>;
 
   Kind kind;
   size_t phase;
   const Pass& pass;
-  uint64_t steps_before = 0;        // Of all phases.
-  uint64_t phase_steps_before = 0;  // Of this one.
-  uint64_t earlier_steps = 0;       // These two are as in Step.
-  uint32_t day = 0;
-  uint64_t steps = 0;  // In this phase run, if it trains.
-  size_t stride = 1;   // Takes only one step in this many. Not for training.
+  uint64_t steps_before = 0;        // Counting all phases.
+  uint64_t phase_steps_before = 0;  // Counting only this phase.
+  uint64_t earlier_steps = 0;       // As in Step.
+  uint32_t day = 0;                 // As in Step.
+  uint64_t steps = 0;               // The steps in this phase run, if it trains.
+  size_t stride = 1;                // Runs only every stride-th step. Not for training.
   Observer observer = nullptr;
 };
 
@@ -59,8 +59,9 @@ class Worker {
   };
   using NextTurn = std::function<std::optional<Turn>()>;
 
-  // Takes turns until there are none, and returns once its pushes have been applied. Adds each
-  // example to the metrics of each head. After a failure, only the destructor may be called.
+  // Processes batches until `next` returns none, and returns once its pushes have been applied.
+  // Adds each example to the metrics of each head. After a failure, only the destructor may be
+  // called.
   Status Run(const PhaseRun& phase_run, const NextTurn& next, std::vector<HeadMetrics>* metrics);
 
  private:
@@ -71,7 +72,7 @@ class Worker {
     DenseValues gradients;
   };
 
-  // Fills `step` with the next turn, and requests its rows. False if there is none.
+  // Fills `step` with the next batch, and requests its rows. Returns false if there is none.
   Result<bool> Begin(const PhaseRun& phase_run, const NextTurn& next, Step* step);
 
   Status Compute(const PhaseRun& phase_run, Step* step, std::vector<HeadMetrics>* metrics);
@@ -80,9 +81,10 @@ class Worker {
   std::unique_ptr<Device> device_;
   const std::unique_ptr<Collective> peers_;
   std::vector<PhaseState> phases_;
-  std::array<Step, 2> steps_;  // One is computed while the other's rows are on their way.
+  std::array<Step, 2> steps_;  // One is computed while the other's rows are being pulled.
   Objective objective_;
-  const std::unique_ptr<Parameters> parameters_;  // Last, because it may point into the rest.
+  // Last, because it may point into the other members.
+  const std::unique_ptr<Parameters> parameters_;
 };
 
 }  // namespace psctl

@@ -11,7 +11,7 @@ namespace {
 
 size_t DivideUp(size_t a, size_t b) { return (a + b - 1) / b; }
 
-// Null for the CPU's own back end.
+// Returns null if the worker computes on the CPU.
 Result<std::unique_ptr<Device>> OpenDevice(const Job& job, const ProcessInfo& process,
                                            size_t worker) {
   if (process.cuda == nullptr) return std::unique_ptr<Device>();
@@ -59,7 +59,8 @@ Status WorkerPool::Run(const PhaseRun& phase_run, std::vector<HeadMetrics>* metr
   const auto work = [&](size_t worker) {
     FlushSubnormalsToZero();
     size_t round = 0;
-    // In step, each worker has the next batch of a round. Otherwise whoever is free goes next.
+    // In sync and collective mode, each worker takes its own batch of every round. Otherwise, the
+    // first free worker takes the next batch.
     const auto next = [&]() -> std::optional<Worker::Turn> {
       const size_t step = phase_run.stride * (in_step ? round++ : next_batch++);
       if (failed || step >= (in_step ? steps : batches)) return std::nullopt;
@@ -70,7 +71,8 @@ Status WorkerPool::Run(const PhaseRun& phase_run, std::vector<HeadMetrics>* metr
     own[worker].resize(metrics->size());
     const Status status = workers_[worker]->Run(phase_run, next, &own[worker]);
     if (!status.ok() && !failed.exchange(true)) first_failure = status;
-    // Hanging up releases those that wait for this worker in a step, or to keep pace.
+    // Destroying the worker closes its links, which releases any worker that waits for it in a sync
+    // step or for the staleness bound.
     if (failed) workers_[worker].reset();
   };
   {
