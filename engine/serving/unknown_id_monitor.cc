@@ -40,8 +40,9 @@ void UnknownIdMonitor::Log(Logger& logger) {
 void UnknownIdMonitor::AddTo(MetricsPage* page) const {
   const std::vector<Slot>& slots = model_.job().slots;
   const TrainingShares training = model_.UnknownIdsInTraining();
-  const MutexLock lock(mutex_);
-  const IdCounts& total = total_;
+  MutexLock lock(mutex_);
+  const IdCounts total = total_;
+  lock.Unlock();
   const auto add = [&](const char* name, const char* help, auto value_of) {
     page->Begin(name, help);
     std::set<std::string_view> named;
