@@ -27,8 +27,16 @@ struct Checkpoint {
   // Returns the job that wrote the checkpoint. If `plugins` is null, no plugins are loaded.
   Result<Job> SavedJob(const PluginLoader* plugins, const Overrides& overrides = {}) const;
 
-  // Fails unless `job` can resume from this checkpoint. The message names the conflicting setting.
-  Status CheckFits(const Job& job, const std::vector<NetShape>& shapes) const;
+  // The graph of one of the nets. REQUIRES: `saved` is from SavedJob, and is not an updater's.
+  Result<Graph> SavedGraph(const Job& saved, size_t phase) const;
+
+  // Fails unless `job` gives this checkpoint's rows and weights their meaning. The message names
+  // the conflicting setting.
+  Status CheckSettings(const Job& job) const;
+
+  // The same for a job that resumes from this checkpoint, whose nets must also have the stored
+  // graphs.
+  Status CheckFits(const Job& job) const;
 
   std::string directory;
   proto::Manifest manifest;

@@ -10,9 +10,11 @@
 namespace psctl {
 namespace {
 
-// Writers leave out members that are null, so a file's columns are judged by this many rows, or by
-// all. Fewer than the second may all lack features by chance.
+// Writers omit null members, so absent columns are reported only after this many rows, or at the
+// end of the file.
 constexpr uint64_t kObjectsToSample = 5000;
+// A file without any feature is rejected only if it has this many rows; fewer could lack features
+// by chance.
 constexpr uint64_t kObjectsToRefuse = 10;
 
 class JsonLineParser {

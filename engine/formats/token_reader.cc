@@ -10,7 +10,8 @@ namespace {
 
 using Format = DataSpec::Format;
 
-// No header says which columns a file has, so they are judged by this many rows, or by all.
+// These formats have no header, so absent columns are reported only after this many rows, or at the
+// end of the file.
 constexpr uint64_t kRowsToSample = 5000;
 
 // Fewer rows than this may all lack features by chance.
@@ -77,7 +78,7 @@ class TokenReader final : public TextRowReader {
     return {};
   }
 
-  // Features that are rare may be absent from a file, so only the absence of all is a fault here.
+  // Rare features may be absent from a file, so it is an error only if all features are absent.
   Status CheckColumns() {
     columns_checked_ = true;
     bool any_feature = builder_.job().slots.empty() && builder_.job().dense.empty();
@@ -136,9 +137,9 @@ class TokenReader final : public TextRowReader {
   Logger* const logger_;
   TokenSink sink_;
   uint64_t rows_ = 0;
-  std::vector<bool> seen_;  // For each column, until they have been judged.
+  std::vector<bool> seen_;  // For each column: whether it has appeared, until CheckColumns runs.
   bool columns_checked_ = false;
-  bool proven_ = false;  // That the tokens are the right way round.
+  bool proven_ = false;  // Whether a row has confirmed the order of slot and id.
 };
 
 }  // namespace

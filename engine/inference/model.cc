@@ -105,7 +105,7 @@ Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const StoredModel&
                                            const Reading& reading) {
   std::unique_ptr<Model> model(new Model);
   const WriterLock lock(model->mutex_);
-  model->shape_ = whole.shape;
+  model->graph_ = whole.graph;
   PSCTL_ASSIGN(model->job_, JobForReading(whole.job, whole.manifest, reading));
   PSCTL_ASSIGN(model->version_, ReadVersion(files, whole));
   ShardRows rows;

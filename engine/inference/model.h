@@ -55,7 +55,7 @@ class Model {
   TrainingShares UnknownIdsInTraining() const;
 
   // The model must outlive the result.
-  std::unique_ptr<Scorer> NewScorer() const { return std::make_unique<Scorer>(job_, 0, shape_); }
+  std::unique_ptr<Scorer> NewScorer() const { return std::make_unique<Scorer>(job_, 0, graph_); }
 
   // Scores the batch in `scorer`, which must come from NewScorer.
   Result<Scored> Score(Scorer& scorer) const;

@@ -16,7 +16,7 @@ using Format = DataSpec::Format;
 
 constexpr size_t kMaxJobBytes = 4 << 20;
 constexpr size_t kLinesToSample = 20;
-constexpr size_t kFilesToTry = 100;  // Of an online job, whose first may be empty.
+constexpr size_t kFilesToTry = 100;  // An online job's first files may be empty.
 
 Result<std::string> ReadJobText(const ReaderEnv& env, const std::string& path) {
   PSCTL_ASSIGN(LineReader lines, OpenLines(env, {}, path));

@@ -47,7 +47,8 @@ Status OnlineReader::Watch(const FailedTimeSplit& failure, Order* order) {
   return has_rows_ ? Status() : watcher_.CheckSplitMinutes(minute_);
 }
 
-// Machines may mount the folders in different places, so paths travel without their root.
+// Member 0 waits for the next pass's files, and broadcasts them. Paths are sent relative to the
+// root folder, which machines may mount in different places.
 Result<OnlineReader::Order> OnlineReader::Agree(const FailedTimeSplit& failure) {
   const std::string& root = job_.data.train.patterns[0];
   Order order;
@@ -87,7 +88,7 @@ Result<OnlineReader::Order> OnlineReader::Agree(const FailedTimeSplit& failure) 
   return order;
 }
 
-// All members of the group meet the same failure, at the same file.
+// All members of the group see the same failure, at the same file.
 OnlineReader::FailedTimeSplit OnlineReader::ReadFiles(const Order& order, PassLimit limit,
                                                       Pass* pass) {
   pass->Clear();

@@ -39,7 +39,7 @@ class OnlineReader final : public PassSource {
     std::vector<DataFile> files;
   };
 
-  // Why the last try at a pass failed, if it did.
+  // Why the last attempt to read a pass failed, if it did.
   struct FailedTimeSplit {
     int64_t split = 0;
     Status status;

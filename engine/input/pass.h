@@ -9,7 +9,7 @@
 
 namespace psctl {
 
-// A split of an online job that is not trained on, although nobody asked to skip it.
+// A split of an online job that is not trained on, although the user did not ask to skip it.
 struct LostTimeSplit {
   enum class Cause {
     kMissing,
@@ -32,8 +32,9 @@ struct DataPosition {
 
   // An online job uses only the fields below, which describe the pass that ends here.
   Period period = {};
-  bool left_out = false;                 // It was told to skip that pass.
-  std::vector<LostTimeSplit> lost = {};  // Since the pass before. Only the first trainer knows.
+  bool left_out = false;  // Whether the user asked to skip the pass.
+  // The splits lost since the previous pass. Set only on trainer 0.
+  std::vector<LostTimeSplit> lost = {};
 };
 
 // The rows that go through every phase before the next rows do. With several trainers, a Pass holds

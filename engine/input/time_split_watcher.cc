@@ -113,8 +113,8 @@ TimeSplitWatcher::Ahead TimeSplitWatcher::LookAhead(int64_t split, double waited
   return ahead;
 }
 
-// A copy may bring a day's marker before its splits. So the marker counts only once it has stood
-// for a while in which no split of that day has come.
+// When logs are copied, a day's marker may arrive before its splits. So the marker counts only
+// after a grace period in which no split of that day has arrived.
 Result<bool> TimeSplitWatcher::IsGivenUpByDay(int64_t split, const Ahead& ahead) {
   const int64_t day = DayOf(split);
   closed_since_.erase(closed_since_.begin(), closed_since_.lower_bound(day));
@@ -219,8 +219,8 @@ bool TimeSplitWatcher::CanRead(int64_t split) const {
   });
 }
 
-// If no later split can be read either, the trouble may be the disk's, or a change of format that
-// the job must be taught. Then giving up would lose every split from here on.
+// Whether a later split is readable. If none is, the cause may be the disk, or a format change that
+// the job must be updated for, and giving up would lose every split from here on.
 bool TimeSplitWatcher::HaveLogsGoneOn(int64_t split) {
   if (split + online_.split_minutes >= online_.end) return IsKnownTrue(folders_.IsDone(split));
   const std::vector<int64_t> later = LookAhead(split, 0).done;
@@ -285,7 +285,7 @@ bool TimeSplitWatcher::IsLost(int64_t split) const {
                              [split](const LostTimeSplit& lost) { return lost.minute == split; });
 }
 
-// The more there are to look at, the less often it looks.
+// The interval between checks grows with the number of missing splits.
 void TimeSplitWatcher::LookForLateSplits() {
   constexpr double kSecondsPerSplit = 0.01;
   if (missing_.empty() || clock_.Now() < next_look_for_late_) return;

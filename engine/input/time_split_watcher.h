@@ -10,15 +10,15 @@
 
 namespace psctl {
 
-// Waits for an online job's splits, and decides which to give up. It gives one up only on evidence
-// that the logs have gone on without it, so an outage of any length is waited out. While it waits,
-// a call returns kStopped once the world's `cancelled` says so.
+// Waits for an online job's splits, and decides which to give up. It gives up a split only on
+// evidence that the logs have moved on without it, so an outage of any length is waited out. A
+// waiting call fails with kStopped once `env.cancelled` returns true.
 class TimeSplitWatcher {
  public:
   // Polled during waits. A failure, such as a cluster's loss of a process, ends the wait.
   using Check = std::function<Status()>;
 
-  // The references must outlive this. The world needs a logger.
+  // The references must outlive this object. REQUIRES: env.logger and env.cancelled are set.
   TimeSplitWatcher(const ReaderEnv& env, const Clock& clock, const Job& job, Check check)
       : env_(env),
         clock_(clock),
@@ -45,7 +45,7 @@ class TimeSplitWatcher {
   // due. Call AwaitFiles again afterwards.
   Status NoteFailure(int64_t split, const Status& failure);
 
-  // Ends a pass, and returns the splits that were lost since the last.
+  // Ends a pass, and returns the splits that were lost since the previous pass.
   std::vector<LostTimeSplit> FinishPass(Period pass);
 
  private:
@@ -91,12 +91,12 @@ class TimeSplitWatcher {
   std::set<int64_t> missing_;               // Given up within the last week, and still absent.
   double next_look_for_late_ = 0;
   std::vector<LostTimeSplit> lost_;
-  std::set<std::string> unfinished_;  // Files of this pass that have had their warning.
+  std::set<std::string> unfinished_;  // Unfinished files of this pass that were warned about.
   Trouble trouble_;
   bool in_outage_ = false;
 };
 
-// How long a split that was given up is looked out for.
+// How long to keep checking whether a split that was given up arrives after all.
 inline constexpr int64_t kLateTimeSplitMinutes = 7 * kDayMinutes;
 
 }  // namespace psctl

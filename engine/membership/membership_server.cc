@@ -159,7 +159,8 @@ void MembershipServer::Handle(Link* link, Member& member, const Call& call) {
     case Call::JOIN:
     case Call::LEAVE:
       member.waiting = false;
-      // Clients come and go, but a trainer is part of every step.
+      // Clients may come and go, but every step needs every trainer, so a trainer that leaves or
+      // rejoins ends the generation.
       if (member.rank || (link == preparer_ && stage_ == Stage::kPreparing) ||
           call.generation() == generation_) {
         EndGeneration(call.message());

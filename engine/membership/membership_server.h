@@ -64,7 +64,8 @@ class MembershipServer final : public Receiver {
   void Refuse(const Status& reason) PSCTL_REQUIRES(mutex_);
   void Tell(Link* link, proto::Notice::Kind kind, const Status& status = {}) PSCTL_REQUIRES(mutex_);
 
-  // "trainers 1 and 2", for those without a link that have been silent so long.
+  // Names the trainers that have no link and have been silent for `seconds`, like "trainers 1 and
+  // 2".
   std::string Absent(double seconds) const PSCTL_REQUIRES(mutex_);
 
   const Job& job_;

@@ -49,7 +49,7 @@ void PlacedNet::AddRoutes(const NetShape& whole, const NetShape& share, size_t r
       count = std::min(run - done % run, keeper.WeightsEnd(whole.weight_count) - place);
       add(weights_, tensor.offset + done, place, count);
       // The all-reduce has already given every rank the sums of the other tensors.
-      if (tensor.split != ModelSpec::Split::kNone || keeper.index == rank) {
+      if (tensor.split != Tensor::Split::kNone || keeper.index == rank) {
         add(gradients_, tensor.offset + done, place, count);
       }
     }

@@ -28,7 +28,7 @@ struct Report {
   std::string head;
   uint64_t pass = 0;       // From 1.
   uint64_t epoch = 0;      // From 1, or 0 if it is not known.
-  std::string time_split;  // The first of an online job's pass.
+  std::string time_split;  // The first split of an online job's pass.
   Scores scores;
   double seconds = 0;
 
@@ -67,7 +67,7 @@ std::string FormatScores(const Report& report);
 // "pass 12", or "pass 12 (20141021/1100)".
 std::string NameOfPass(uint64_t pass, const std::string& time_split);
 
-// "pass 12 had ..., and ...", with the first few of the gate's findings.
+// Formats the first few of the gate's findings, like "pass 12 had ...; and ...".
 std::string DescribeFaults(uint64_t pass, const std::string& time_split,
                            std::vector<std::string> faults);
 

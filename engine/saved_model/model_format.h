@@ -76,7 +76,7 @@ struct StoredModel {
   std::string directory;
   proto::ModelManifest manifest;
   Job job;  // Has no plugins, and only the served phase.
-  NetShape shape;
+  Graph graph;
   // The readers from OpenFiles, by path. May be null.
   std::shared_ptr<std::map<std::string, RecordReader>> opened;
 };

@@ -24,7 +24,7 @@ class Traffic {
   mutable Mutex mutex_;
   std::map<std::pair<std::string_view, int>, uint64_t> requests_ PSCTL_GUARDED_BY(mutex_);
   uint64_t rows_ PSCTL_GUARDED_BY(mutex_) = 0;
-  // Up to each bound, and beyond.
+  // Histogram counts for each bound, then for +Inf.
   std::array<uint64_t, kBounds.size() + 1> durations_ PSCTL_GUARDED_BY(mutex_) = {};
   double seconds_ PSCTL_GUARDED_BY(mutex_) = 0;
 };

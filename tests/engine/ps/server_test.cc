@@ -3,6 +3,7 @@
 
 #include "engine/checkpoint/checkpoint.h"
 #include "engine/input/pass_reader.h"
+#include "engine/model/net_graph.h"
 #include "engine/ps/hosted_server.h"
 #include "engine/ps/server_backend.h"
 #include "engine/rpc/secret.h"
