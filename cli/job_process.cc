@@ -59,7 +59,7 @@ Result<std::optional<Address>> ParseAddress(const char* option,
   return std::optional(*address);
 }
 
-Status SuspectPlugins(const Job& job, const std::function<Status()>& work) {
+Status WithPluginsNamedOnFault(const Job& job, const std::function<Status()>& work) {
   const std::vector<std::string> paths = job.PluginPaths();
   if (paths.empty()) return work();
   const std::string advice =

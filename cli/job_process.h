@@ -22,6 +22,6 @@ Result<std::optional<Address>> ParseAddress(const char* option,
 
 // Runs `work`. A bug in a plugin may show only as a crash, or as values that are not finite. So if
 // `work` crashes or diverges, the message names any plugins of the job that are not bundled.
-Status SuspectPlugins(const Job& job, const std::function<Status()>& work);
+Status WithPluginsNamedOnFault(const Job& job, const std::function<Status()>& work);
 
 }  // namespace psctl::cli

@@ -46,7 +46,7 @@ Status RunParameterServer(const Context& context, const ServeArguments& argument
   PSCTL_ASSIGN(std::string secret, FindSecret(context.files, Variable, job.cluster, nullptr));
   const std::unique_ptr<Transport> transport = NewTcpTransport(std::move(secret));
   const Server::Options options = {context.files, job, shapes, {index, addresses.size()}, output};
-  return SuspectPlugins(job, [&] {
+  return WithPluginsNamedOnFault(job, [&] {
     return Serve(*transport, context.logger, options, listen.value_or(addresses[index]), monitor,
                  stop);
   });

@@ -100,7 +100,7 @@ Status Run(const Context& context, const TrainArguments& arguments) {
   TrainerStatus status(context.logger, job.metrics.stall_seconds);
   const Environment environment = {context.files,       clock,  *transport, context.logger, stop,
                                    UsableMemoryBytes(), status, modules};
-  return SuspectPlugins(job, [&]() -> Status {
+  return WithPluginsNamedOnFault(job, [&]() -> Status {
     PSCTL_ASSIGN(const TrainSummary summary, Train(environment, job, options));
     return summary.checkpoint.empty() ? Status() : PrintSummary(summary);
   });

@@ -22,7 +22,7 @@ namespace {
 
 // Memory shared by the parent and the child. A faulty child may corrupt it, so the parent must not
 // assume that the contents are valid.
-struct Mailbox {
+struct ChildReport {
   template <size_t kSize>
   struct Text {
     void Set(std::string_view text) { bytes[text.copy(bytes.data(), kSize - 1)] = '\0'; }
@@ -38,21 +38,21 @@ struct Mailbox {
 };
 
 [[noreturn]] void RunChild(const std::function<Result<std::string>(const Activity&)>& work,
-                           Mailbox* mailbox) noexcept {
+                           ChildReport* report) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core = {0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
   for (const int number : kCrashSignals) std::signal(number, SIG_DFL);
   dup2(STDERR_FILENO, STDOUT_FILENO);
   try {
-    auto result = work([mailbox](std::string_view text) { mailbox->activity.Set(text); });
-    mailbox->code = result.status().code();
-    mailbox->result.Set(result.ok() ? *result : result.status().message());
+    auto result = work([report](std::string_view text) { report->activity.Set(text); });
+    report->code = result.status().code();
+    report->result.Set(result.ok() ? *result : result.status().message());
   } catch (...) {
-    mailbox->code = Status::Code::kFailed;
-    mailbox->result.Set("an exception escaped " + mailbox->activity.Get());
+    report->code = Status::Code::kFailed;
+    report->result.Set("an exception escaped " + report->activity.Get());
   }
-  mailbox->done = 1;
+  report->done = 1;
   static_cast<void>(std::fflush(stdout));
   _exit(0);
 }
@@ -66,16 +66,16 @@ Status CannotStart() {
 Result<std::string> RunInChild(const std::function<Result<std::string>(const Activity&)>& work,
                                double seconds) {
   void* memory =
-      mmap(nullptr, sizeof(Mailbox), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+      mmap(nullptr, sizeof(ChildReport), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return CannotStart();
-  const auto unmap = [](Mailbox* mapped) { munmap(mapped, sizeof(Mailbox)); };
-  const std::unique_ptr<Mailbox, decltype(unmap)> mailbox(static_cast<Mailbox*>(memory));
+  const auto unmap = [](ChildReport* mapped) { munmap(mapped, sizeof(ChildReport)); };
+  const std::unique_ptr<ChildReport, decltype(unmap)> report(static_cast<ChildReport*>(memory));
   // An ignored SIGCHLD is inherited, and would make the kernel discard the child's exit status.
   std::signal(SIGCHLD, SIG_DFL);
   static_cast<void>(std::fflush(nullptr));
   const pid_t child = fork();
   if (child < 0) return CannotStart();
-  if (child == 0) RunChild(work, mailbox.get());
+  if (child == 0) RunChild(work, report.get());
 
   const SystemClock clock;
   const double deadline = clock.Now() + seconds;
@@ -85,17 +85,17 @@ Result<std::string> RunInChild(const std::function<Result<std::string>(const Act
     if (!late && clock.Now() > deadline) late = kill(child, SIGKILL) == 0;
     poll(nullptr, 0, 1);
   }
-  const std::string activity = mailbox->activity.Get();
+  const std::string activity = report->activity.Get();
   if (late) return Failed("it was still running after {} seconds, {}", seconds, activity);
   if (WIFSIGNALED(status)) {
     return Failed("it crashed with signal {} ({}) {}", WTERMSIG(status),
                   strsignal(WTERMSIG(status)), activity);
   }
-  if (mailbox->done != 1) {
+  if (report->done != 1) {
     return Failed("it ended the process, with status {}, {}", WEXITSTATUS(status), activity);
   }
-  if (mailbox->code == Status::Code::kOk) return mailbox->result.Get();
-  return Status(mailbox->code, mailbox->result.Get());
+  if (report->code == Status::Code::kOk) return report->result.Get();
+  return Status(report->code, report->result.Get());
 }
 
 }  // namespace psctl

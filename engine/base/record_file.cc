@@ -23,7 +23,7 @@ struct RecordHeader {
 };
 
 template <typename Header>
-void Account(const Header& header, size_t payload_bytes, FileSeal* seal) {
+void Account(const Header& header, size_t payload_bytes, FileDigest* seal) {
   seal->digest = Hash(AsBytes(std::span(&header, 1)), seal->digest);
   seal->bytes += sizeof header + payload_bytes;
 }
@@ -55,7 +55,7 @@ Status RecordWriter::Add(uint32_t tag, std::string_view payload) {
   return file_->Append(payload);
 }
 
-Result<FileSeal> RecordWriter::Finish() {
+Result<FileDigest> RecordWriter::Finish() {
   PSCTL_TRY(file_->Append(buffer_));
   buffer_.clear();
   PSCTL_TRY(file_->Sync());
@@ -63,7 +63,7 @@ Result<FileSeal> RecordWriter::Finish() {
 }
 
 Result<RecordReader> RecordReader::Open(FileSystem& files, const std::string& path, FileType type,
-                                        std::optional<FileSeal> expected) {
+                                        std::optional<FileDigest> expected) {
   RecordReader reader;
   reader.path_ = path;
   reader.expected_ = expected;

@@ -23,11 +23,11 @@ struct FileType {
 
 // The size and digest of a whole file. A manifest stores them to detect a truncated or replaced
 // file.
-struct FileSeal {
+struct FileDigest {
   uint64_t bytes = 0;
   uint64_t digest = 0;
 
-  bool operator==(const FileSeal&) const = default;
+  bool operator==(const FileDigest&) const = default;
 };
 
 class RecordWriter {
@@ -38,14 +38,14 @@ class RecordWriter {
   Status Add(uint32_t tag, std::string_view payload);
 
   // Flushes the buffer and syncs the file. The file is incomplete until this succeeds.
-  Result<FileSeal> Finish();
+  Result<FileDigest> Finish();
 
  private:
   RecordWriter() = default;
 
   std::unique_ptr<OutputFile> file_;
   std::string buffer_;
-  FileSeal seal_;
+  FileDigest seal_;
 };
 
 // Reads a record file. Any damage, including a missing file, fails with kCorruption. A format
@@ -55,7 +55,7 @@ class RecordReader {
   // If `expected` is given, the file must match that seal. The size is checked here, and the digest
   // on reaching the end of the file.
   static Result<RecordReader> Open(FileSystem& files, const std::string& path, FileType type,
-                                   std::optional<FileSeal> expected = std::nullopt);
+                                   std::optional<FileDigest> expected = std::nullopt);
 
   // Whether all records have been read or skipped.
   bool done() const { return !has_record_; }
@@ -82,9 +82,9 @@ class RecordReader {
 
   std::unique_ptr<InputFile> file_;
   std::string path_;
-  std::optional<FileSeal> expected_;
+  std::optional<FileDigest> expected_;
   uint64_t file_bytes_ = 0;
-  FileSeal seen_;  // The seal of the file up to the end of the next record.
+  FileDigest seen_;  // The seal of the file up to the end of the next record.
   bool has_record_ = false;
   uint32_t tag_ = 0;
   uint32_t length_ = 0;

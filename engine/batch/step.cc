@@ -52,9 +52,11 @@ void FindSlotsAndFactors(const Job& job, Step* step) {
 
 Step::Step(const Job& job) : batch(job), tables(job.tables.size()) {
   for (size_t slot = 0; slot < job.slots.size(); ++slot) {
-    std::vector<TableStep::Stretch>& stretches = tables[job.slots[slot].table].stretches;
-    if (stretches.empty() || stretches.back().end_slot != slot) stretches.push_back({slot, slot});
-    ++stretches.back().end_slot;
+    std::vector<TableStep::SlotRange>& slot_ranges = tables[job.slots[slot].table].slot_ranges;
+    if (slot_ranges.empty() || slot_ranges.back().end_slot != slot) {
+      slot_ranges.push_back({slot, slot});
+    }
+    ++slot_ranges.back().end_slot;
   }
 }
 
@@ -66,7 +68,7 @@ void Step::NumberKeys(const Job& job) {
     const auto for_each_run = [&](auto visit) {
       if (tables.size() == 1) return visit(0, batch.keys.size());
       for (size_t row = 0; row < batch.count; ++row) {
-        for (const auto [first_slot, end_slot] : table.stretches) {
+        for (const auto [first_slot, end_slot] : table.slot_ranges) {
           visit(batch.KeysBegin(row, first_slot), batch.KeysBegin(row, end_slot));
         }
       }

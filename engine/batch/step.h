@@ -17,12 +17,12 @@ struct TableStep {
   std::span<const uint64_t> keys() const { return numbering.keys(); }
   PushView push() const { return {keys(), features, inputs, gradients}; }
 
-  // Neighbouring slots of the table have their keys in one stretch of each row.
-  struct Stretch {
+  // Neighbouring slots of the table have their keys in one range of each row.
+  struct SlotRange {
     size_t first_slot;
     size_t end_slot;
   };
-  std::vector<Stretch> stretches;
+  std::vector<SlotRange> slot_ranges;
 
   KeyNumbering numbering;
   std::vector<uint32_t> features;  // [keys]: the slot in which each first occurs.
@@ -59,7 +59,7 @@ struct Step {
     const uint32_t* numbers = key_numbers.data();
     const float* factors = key_factors.data();
     for (size_t row = first; row < end; ++row) {
-      for (const auto [first_slot, end_slot] : tables[table].stretches) {
+      for (const auto [first_slot, end_slot] : tables[table].slot_ranges) {
         const size_t last = batch.KeysBegin(row, end_slot);
         for (size_t i = batch.KeysBegin(row, first_slot); i < last; ++i) {
           visit(Use{row, slots[i], numbers[i], factors[i]});

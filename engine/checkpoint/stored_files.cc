@@ -20,7 +20,7 @@ bool IsPartFileName(std::string_view name) {
          IsPlainName(parts[0]) && ParseUnsigned(parts[1]);
 }
 
-FileSeal SealOf(const proto::StoredFile& file) { return {file.bytes(), file.digest()}; }
+FileDigest SealOf(const proto::StoredFile& file) { return {file.bytes(), file.digest()}; }
 
 proto::StoredFile SumOf(const google::protobuf::RepeatedPtrField<proto::StoredFile>& parts) {
   proto::StoredFile sum;
@@ -33,7 +33,7 @@ proto::StoredFile SumOf(const google::protobuf::RepeatedPtrField<proto::StoredFi
 }
 
 Result<proto::StoredFile> Seal(RecordWriter& writer, uint64_t rows) {
-  PSCTL_ASSIGN(const FileSeal seal, writer.Finish());
+  PSCTL_ASSIGN(const FileDigest seal, writer.Finish());
   proto::StoredFile file;
   file.set_bytes(seal.bytes);
   file.set_digest(seal.digest);

@@ -21,7 +21,7 @@ std::string NetFileName(const std::string& name, uint64_t number);
 // Whether one of the two functions above could have made `name`.
 bool IsPartFileName(std::string_view name);
 
-FileSeal SealOf(const proto::StoredFile& file);
+FileDigest SealOf(const proto::StoredFile& file);
 
 // The bytes, rows and deletions of all parts together.
 proto::StoredFile SumOf(const google::protobuf::RepeatedPtrField<proto::StoredFile>& parts);

@@ -62,8 +62,8 @@ class BlockEncoder {
 
  private:
   const RowLayout& layout_;
-  const FiniteScreen head_screen_;
-  const FiniteScreen tail_screen_;
+  const FastFiniteCheck head_screen_;
+  const FastFiniteCheck tail_screen_;
   std::string record_;
 };
 

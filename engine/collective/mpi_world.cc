@@ -44,7 +44,7 @@ class MpiWorld::Staging {
   std::vector<int> offsets_;
 };
 
-struct MpiWorld::Line {
+struct MpiWorld::Endpoint {
   MpiModule::Handle communicator = nullptr;
   MpiModule::Handle request = nullptr;
   Staging out;
@@ -104,7 +104,7 @@ class MpiWorld::Communicator final : public Collective {
   }
 
   MpiWorld& world_;
-  Line& line_;
+  Endpoint& line_;
   const Check check_;
   Status failure_;
 };
@@ -136,7 +136,7 @@ class MpiWorld::MessageGroup final : public Group {
   }
 
  private:
-  struct Heading {
+  struct MessageLengths {
     size_t length;
     size_t longest;  // The length of the sender's longest message to any rank.
   };
@@ -160,11 +160,11 @@ class MpiWorld::MessageGroup final : public Group {
     if (sent == 0) {
       headings_.clear();
       for (const std::string& message : to_each) headings_.push_back({message.size(), longest});
-      const std::vector<size_t> one_each(size(), sizeof(Heading));
+      const std::vector<size_t> one_each(size(), sizeof(MessageLengths));
       PSCTL_TRY(collective_->AllToAll(headings_.data(), one_each, headings_.data(), one_each));
     }
     std::vector<size_t> in_sizes;
-    for (const Heading& heading : headings_) {
+    for (const MessageLengths& heading : headings_) {
       in_sizes.push_back(piece_of(heading.length));
       longest = std::max(longest, heading.longest);
     }
@@ -177,7 +177,7 @@ class MpiWorld::MessageGroup final : public Group {
     return longest;
   }
 
-  std::vector<Heading> headings_;
+  std::vector<MessageLengths> headings_;
   std::string out_;
   std::string in_;
   Cancelled cancelled_;

@@ -48,7 +48,7 @@ class MpiWorld {
 
   // A communicator and its buffers. The world owns them, because MPI may keep using the memory of a
   // cancelled request.
-  struct Line;
+  struct Endpoint;
   struct Sending {
     std::string text;
     MpiModule::Handle request = nullptr;
@@ -64,7 +64,7 @@ class MpiWorld {
   const MpiModule& module_;
   int rank_ = 0;
   int size_ = 0;
-  std::list<Line> lines_;
+  std::list<Endpoint> lines_;
 
   Mutex mutex_;  // Also held during every call into MPI.
   std::list<Sending> sending_ PSCTL_GUARDED_BY(mutex_);

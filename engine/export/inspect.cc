@@ -135,7 +135,7 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
         manifest.nets(0).tensors(i).columns();
   }
   if (const int64_t minute = manifest.online().next_minute(); minute > 0) {
-    (*report)["next_split"] = SplitName(minute);
+    (*report)["next_split"] = TimeSplitName(minute);
   }
   for (const Period period : SkippedPeriods(manifest)) {
     (*report)["skipped"].push_back(period.ToString());

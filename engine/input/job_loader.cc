@@ -7,7 +7,7 @@
 #include "engine/formats/parquet_reader.h"
 #include "engine/formats/text_row_reader.h"
 #include "engine/formats/token_formats.h"
-#include "engine/input/split_folders.h"
+#include "engine/input/time_split_folders.h"
 
 namespace psctl {
 namespace {
@@ -36,7 +36,7 @@ Result<std::vector<std::string>> FirstLines(const ReaderEnv& env, const Job& job
   const DataSpec& data = job.data;
   std::vector<std::string> first;
   if (data.train.patterns.empty()) return first;
-  auto inputs = job.online ? SplitFolders(env.files, job).ListReadyFiles(kFilesToTry)
+  auto inputs = job.online ? TimeSplitFolders(env.files, job).ListReadyFiles(kFilesToTry)
                            : ListFiles(env.files, data.train.patterns, data);
   Status failure = inputs.status();
   for (size_t i = 0; inputs.ok() && i < inputs->size() && first.empty(); ++i) {

@@ -29,16 +29,16 @@ Status OnlineReader::Resume(const Position& position) {
   if (minute_ % kDayMinutes % online.split_minutes == 0) return {};
   return InvalidArgument(
       "the run goes on at {}, where no split begins with online.split_minutes = {}",
-      SplitName(minute_), online.split_minutes);
+      TimeSplitName(minute_), online.split_minutes);
 }
 
-Status OnlineReader::Watch(const FailedTimeSplit& failure, Order* order) {
+Status OnlineReader::Watch(const FailedTimeSplit& failure, PassFiles* order) {
   if (!failure.status.ok()) PSCTL_TRY(watcher_.NoteFailure(failure.split, failure.status));
   if (minute_ == 0) {
     PSCTL_ASSIGN(minute_, watcher_.AwaitFirstSplit());
     if (minute_ >= job_.online->end) {
       return BadData("{}: the first split, {}, is after online.end_day", job_.data.train.place,
-                     SplitName(minute_));
+                     TimeSplitName(minute_));
     }
   }
   order->period = {minute_, job_.online->PassAt(minute_).end};
@@ -49,9 +49,9 @@ Status OnlineReader::Watch(const FailedTimeSplit& failure, Order* order) {
 
 // Member 0 waits for the next pass's files, and broadcasts them. Paths are sent relative to the
 // root folder, which machines may mount in different places.
-Result<OnlineReader::Order> OnlineReader::Agree(const FailedTimeSplit& failure) {
+Result<OnlineReader::PassFiles> OnlineReader::BroadcastFiles(const FailedTimeSplit& failure) {
   const std::string& root = job_.data.train.patterns[0];
-  Order order;
+  PassFiles order;
   std::string message;
   if (group_->rank() == 0) {
     const Status status = Watch(failure, &order);
@@ -89,7 +89,7 @@ Result<OnlineReader::Order> OnlineReader::Agree(const FailedTimeSplit& failure) 
 }
 
 // All members of the group see the same failure, at the same file.
-OnlineReader::FailedTimeSplit OnlineReader::ReadFiles(const Order& order, PassLimit limit,
+OnlineReader::FailedTimeSplit OnlineReader::ReadFiles(const PassFiles& order, PassLimit limit,
                                                       Pass* pass) {
   pass->Clear();
   if (order.files.empty()) return {};
@@ -102,21 +102,21 @@ OnlineReader::FailedTimeSplit OnlineReader::ReadFiles(const Order& order, PassLi
     status = BadData(
         "{}: this pass reaches the limit of {} rows or {} in memory; lower "
         "online.splits_per_pass, or write shorter splits",
-        JoinPath(root, SplitName(order.period.begin)), limit.rows,
+        JoinPath(root, TimeSplitName(order.period.begin)), limit.rows,
         HumanBytes(static_cast<double>(limit.bytes)));
   }
   int64_t split = order.period.begin;
-  while (!order.files[reader.file()].path.starts_with(JoinPath(root, SplitName(split)))) {
+  while (!order.files[reader.file()].path.starts_with(JoinPath(root, TimeSplitName(split)))) {
     split += job_.online->split_minutes;
   }
   return {split, status};
 }
 
 Status OnlineReader::Read(PassLimit limit, Pass* pass) {
-  Order order;
+  PassFiles order;
   FailedTimeSplit failure;
   do {
-    PSCTL_ASSIGN(order, Agree(failure));
+    PSCTL_ASSIGN(order, BroadcastFiles(failure));
     failure = ReadFiles(order, limit, pass);
     const Status::Code code = failure.status.code();
     const bool may_heal = code == Status::Code::kIoError || code == Status::Code::kNotFound;

@@ -34,7 +34,7 @@ class OnlineReader final : public PassSource {
   Status Read(PassLimit limit, Pass* pass) override;
 
  private:
-  struct Order {
+  struct PassFiles {
     Period period;
     std::vector<DataFile> files;
   };
@@ -45,9 +45,9 @@ class OnlineReader final : public PassSource {
     Status status;
   };
 
-  Status Watch(const FailedTimeSplit& failure, Order* order);
-  Result<Order> Agree(const FailedTimeSplit& failure);
-  FailedTimeSplit ReadFiles(const Order& order, PassLimit limit, Pass* pass);
+  Status Watch(const FailedTimeSplit& failure, PassFiles* order);
+  Result<PassFiles> BroadcastFiles(const FailedTimeSplit& failure);
+  FailedTimeSplit ReadFiles(const PassFiles& order, PassLimit limit, Pass* pass);
 
   std::atomic<bool> abandoned_ = false;
   ReaderEnv env_;

@@ -46,7 +46,7 @@ void Pass::Clear() {
   skipped_ = 0;
   full_chunk_bytes_ = 0;
   order_.clear();
-  stretches_.clear();
+  ranges_.clear();
   shares_.clear();
   positions_.clear();
 }

@@ -105,7 +105,7 @@ class Pass {
   friend class PassReader;
 
   // Consecutive rows of the input that one trainer read.
-  struct Stretch {
+  struct RowRange {
     size_t reader;
     size_t rows;
   };
@@ -125,9 +125,9 @@ class Pass {
   size_t total_ = 0;
   uint64_t skipped_ = 0;
   size_t full_chunk_bytes_ = 0;
-  std::vector<uint32_t> order_;     // Empty if the rows are in input order.
-  std::vector<Stretch> stretches_;  // Used until the pass is shuffled among trainers.
-  std::vector<size_t> shares_;      // Empty for a lone trainer.
+  std::vector<uint32_t> order_;   // Empty if the rows are in input order.
+  std::vector<RowRange> ranges_;  // Used until the pass is shuffled among trainers.
+  std::vector<size_t> shares_;    // Empty for a lone trainer.
   // Each row's input position. Empty for a lone trainer.
   std::vector<uint32_t> positions_;
   DataPosition end_;

@@ -126,73 +126,73 @@ Status PassReader::SkipBadRow(const Status& fault, uint64_t bad_rows) const {
   return {};
 }
 
-Result<PassReader::Portion> PassReader::Fill(PassLimit left, Pass* pass) {
+Result<PassReader::PartSummary> PassReader::Fill(PassLimit left, Pass* pass) {
   constexpr uint64_t kRowsPerNote = 256;
   if (ahead_ == nullptr && reader_ == nullptr) {
     PSCTL_ASSIGN(reader_, Open(epoch_, file_));
   }
-  Portion portion;
-  while (portion.fills_pass == 0) {
+  PartSummary summary;
+  while (summary.fills_pass == 0) {
     if (env_.cancelled()) return Stopped("stopped");
-    if (env_.status != nullptr && portion.rows % kRowsPerNote == 0) env_.status->NoteProgress();
+    if (env_.status != nullptr && summary.rows % kRowsPerNote == 0) env_.status->NoteProgress();
     Rows* chunk = pass->Tail();
     const size_t before = chunk->bytes();
     auto more = ahead_ != nullptr ? ahead_->Next(chunk, env_.cancelled) : reader_->Next(chunk);
     if (!more.ok()) {
-      PSCTL_TRY(SkipBadRow(more.status(), bad_rows_ + ++portion.skipped));
+      PSCTL_TRY(SkipBadRow(more.status(), bad_rows_ + ++summary.skipped));
       continue;
     }
     if (!*more) break;
     pass->Count();
-    portion.bytes += chunk->bytes() - before;
-    portion.fills_pass = ++portion.rows == left.rows || portion.bytes >= left.bytes ? 1 : 0;
+    summary.bytes += chunk->bytes() - before;
+    summary.fills_pass = ++summary.rows == left.rows || summary.bytes >= left.bytes ? 1 : 0;
   }
-  portion.mark = ahead_ != nullptr ? ahead_->mark() : reader_->mark();
-  portion.stored_bytes_read =
+  summary.mark = ahead_ != nullptr ? ahead_->mark() : reader_->mark();
+  summary.stored_bytes_read =
       ahead_ != nullptr ? ahead_->stored_bytes_read() : reader_->stored_bytes_read();
-  if (ahead_ != nullptr) portion.in_last_part = ahead_->in_last_part() ? 1 : 0;
-  if (portion.fills_pass == 0 && ahead_ == nullptr) reader_.reset();
-  return portion;
+  if (ahead_ != nullptr) summary.in_last_part = ahead_->in_last_part() ? 1 : 0;
+  if (summary.fills_pass == 0 && ahead_ == nullptr) reader_.reset();
+  return summary;
 }
 
-Result<PassReader::Portion> PassReader::Take(PassLimit left, Pass* pass) {
+Result<PassReader::PartSummary> PassReader::Take(PassLimit left, Pass* pass) {
   if (group_ == nullptr) return Fill(left, pass);
   std::string message;
   const size_t reader = ReaderOf(file_, part_);
   if (reader == group_->rank()) {
     auto own = Fill(left, pass);
     if (own.status().code() == Status::Code::kStopped) return own;
-    Pack(&message, own.ok() ? *own : Portion(), own.status().code(), own.status().message());
+    Pack(&message, own.ok() ? *own : PartSummary(), own.status().code(), own.status().message());
   }
   PSCTL_ASSIGN(message, group_->Broadcast(reader, message, env_.cancelled));
   std::string_view rest = message;
-  Portion portion;
+  PartSummary summary;
   Status::Code code = Status::Code::kOk;
   std::string cause;
-  PSCTL_TRY(Unpack(&rest, &portion, &code, &cause));
+  PSCTL_TRY(Unpack(&rest, &summary, &code, &cause));
   PSCTL_TRY(Status(code, cause));
-  pass->stretches_.push_back({reader, portion.rows});
-  return portion;
+  pass->ranges_.push_back({reader, summary.rows});
+  return summary;
 }
 
 Status PassReader::Read(PassLimit limit, Pass* pass) {
   pass->Clear();
   // If two epochs end without a row between them, the files have no rows at all.
   for (int epochs_ended = 0; epoch_ < epochs_ && epochs_ended < 2;) {
-    PSCTL_ASSIGN(const Portion portion, Take(limit, pass));
+    PSCTL_ASSIGN(const PartSummary summary, Take(limit, pass));
     if (env_.status != nullptr) env_.status->NoteProgress();
-    const bool full = portion.fills_pass != 0;
-    bad_rows_ += portion.skipped;
-    pass->skipped_ += portion.skipped;
-    pass->total_ += portion.rows;
-    if (portion.rows > 0) {
-      pass->end_ = {epoch_, file_, portion.mark, bad_rows_};
-      pass->progress_ = Progress(full || portion.in_last_part == 0 ? portion.stored_bytes_read
+    const bool full = summary.fills_pass != 0;
+    bad_rows_ += summary.skipped;
+    pass->skipped_ += summary.skipped;
+    pass->total_ += summary.rows;
+    if (summary.rows > 0) {
+      pass->end_ = {epoch_, file_, summary.mark, bad_rows_};
+      pass->progress_ = Progress(full || summary.in_last_part == 0 ? summary.stored_bytes_read
                                                                    : inputs_[file_].bytes);
     }
     if (full) break;
-    limit = {limit.rows - portion.rows, limit.bytes - portion.bytes};
-    part_ = portion.in_last_part != 0 ? 0 : part_ + 1;
+    limit = {limit.rows - summary.rows, limit.bytes - summary.bytes};
+    part_ = summary.in_last_part != 0 ? 0 : part_ + 1;
     if (part_ > 0 || ++file_ < inputs_.size()) continue;
     file_ = 0;
     bad_rows_ = 0;

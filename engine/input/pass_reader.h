@@ -58,7 +58,7 @@ class PassReader final : public PassSource {
 
  private:
   // What one part of a file adds to a pass. The trainer that reads the part broadcasts this.
-  struct Portion {
+  struct PartSummary {
     uint64_t rows = 0;
     uint64_t bytes = 0;
     uint64_t skipped = 0;
@@ -83,8 +83,8 @@ class PassReader final : public PassSource {
                                                  std::unique_ptr<RowReader> reader) const;
 
   // Adds rows of the current file, up to `left`, the remainder of the pass's limit.
-  Result<Portion> Take(PassLimit left, Pass* pass);
-  Result<Portion> Fill(PassLimit left, Pass* pass);
+  Result<PartSummary> Take(PassLimit left, Pass* pass);
+  Result<PartSummary> Fill(PassLimit left, Pass* pass);
   Status SkipBadRow(const Status& fault, uint64_t bad_rows) const;
   double Progress(uint64_t bytes_of_file) const;
 

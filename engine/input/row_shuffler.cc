@@ -16,9 +16,9 @@ Result<Group::Messages> RowShuffler::Split(const Pass& read,
   std::vector<uint32_t> numbers;        // Local row numbers, by input position.
   numbers.reserve(read.total());
   uint32_t own = 0;
-  for (const Pass::Stretch& stretch : read.stretches_) {
-    const bool here = stretch.reader == group_.rank();
-    for (size_t i = 0; i < stretch.rows; ++i) numbers.push_back(here ? own++ : kNotHere);
+  for (const Pass::RowRange& range : read.ranges_) {
+    const bool here = range.reader == group_.rank();
+    for (size_t i = 0; i < range.rows; ++i) numbers.push_back(here ? own++ : kNotHere);
   }
   const std::vector<uint32_t> order =
       shuffling ? shuffling->Order(read.total()) : std::vector<uint32_t>();

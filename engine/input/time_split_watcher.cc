@@ -57,7 +57,7 @@ Result<int64_t> TimeSplitWatcher::AwaitFirstSplit() {
   const std::string waiting =
       "waiting for a folder like 20141021/0000 in " + job_.data.train.patterns[0];
   for (bool first = true;; first = false) {
-    const SplitFolders::Listing listing = folders_.List({0, INT64_MAX});
+    const TimeSplitFolders::Listing listing = folders_.List({0, INT64_MAX});
     NoteOutage(listing.failure);
     const std::vector<int64_t>& splits = listing.splits;
     if (listing.failure.ok() && !splits.empty()) {
@@ -84,7 +84,7 @@ Result<int64_t> TimeSplitWatcher::AwaitFirstSplit() {
 }
 
 Status TimeSplitWatcher::CheckSplitMinutes(int64_t minute) const {
-  const SplitFolders::Listing day = folders_.List({DayOf(minute), DayOf(minute) + kDayMinutes});
+  const TimeSplitFolders::Listing day = folders_.List({DayOf(minute), DayOf(minute) + kDayMinutes});
   if (day.misnamed.size() < std::max<size_t>(day.splits.size(), 2)) return {};
   return folders_.Misnamed(day.misnamed[0]);
 }
@@ -92,7 +92,7 @@ Status TimeSplitWatcher::CheckSplitMinutes(int64_t minute) const {
 TimeSplitWatcher::Ahead TimeSplitWatcher::LookAhead(int64_t split, double waited) {
   const double now = clock_.Now();
   done_since_.erase(done_since_.begin(), done_since_.upper_bound(split));
-  SplitFolders::Listing later = folders_.List({split + 1, split + kHorizonMinutes});
+  TimeSplitFolders::Listing later = folders_.List({split + 1, split + kHorizonMinutes});
   if (later.splits.empty()) later = folders_.List({split + 1, INT64_MAX}, 1);
   Ahead ahead;
   ahead.failure = later.failure;
@@ -159,12 +159,12 @@ Result<bool> TimeSplitWatcher::AwaitSplit(int64_t split) {
     if (overdue.empty()) {
       if (!ahead.done.empty() &&
           std::min(waited, clock_.Now() - done_since_[ahead.done[0]]) >= kSecondsBeforeWarning) {
-        overdue =
-            fmt::format("split {} is done, but {} is not; to go on without it, make {}{}",
-                        SplitName(ahead.done[0]), SplitName(split), folders_.MarkerPath(split),
-                        patience ? "" : ", or set online.missing_after_seconds");
+        overdue = fmt::format("split {} is done, but {} is not; to go on without it, make {}{}",
+                              TimeSplitName(ahead.done[0]), TimeSplitName(split),
+                              folders_.MarkerPath(split),
+                              patience ? "" : ", or set online.missing_after_seconds");
       } else if (waited > usual_seconds + job_.metrics.stall_seconds) {
-        overdue = fmt::format("split {} is overdue; {}", SplitName(split), waiting);
+        overdue = fmt::format("split {} is overdue; {}", TimeSplitName(split), waiting);
       }
       if (!overdue.empty()) env_.logger->Warning(overdue);
     }
@@ -221,7 +221,7 @@ bool TimeSplitWatcher::CanRead(int64_t split) const {
 
 // Whether a later split is readable. If none is, the cause may be the disk, or a format change that
 // the job must be updated for, and giving up would lose every split from here on.
-bool TimeSplitWatcher::HaveLogsGoneOn(int64_t split) {
+bool TimeSplitWatcher::IsLaterSplitReadable(int64_t split) {
   if (split + online_.split_minutes >= online_.end) return IsKnownTrue(folders_.IsDone(split));
   const std::vector<int64_t> later = LookAhead(split, 0).done;
   // Try the newest splits, so that a long run of bad splits ends when a good split arrives.
@@ -239,17 +239,17 @@ Status TimeSplitWatcher::NoteFailure(int64_t split, const Status& failure) {
   }
   const double now = clock_.Now();
   const std::string problem =
-      fmt::format("split {} cannot be read: {}", SplitName(split), failure.message());
-  if (trouble_.split != split) {
-    trouble_ = {split, now};
+      fmt::format("split {} cannot be read: {}", TimeSplitName(split), failure.message());
+  if (unreadable_.split != split) {
+    unreadable_ = {split, now};
     env_.logger->Warning(problem + "; trying again until a later split can be read");
   }
   // With data.command, bad data and an outage of the command's servers look the same.
   const double grace = of_disk || !job_.data.command.empty()
                            ? online_.grace_seconds
                            : std::min(online_.grace_seconds, kBadDataGraceSeconds);
-  const double troubled = now - trouble_.since;
-  if (troubled >= grace && HaveLogsGoneOn(split)) {
+  const double waited = now - unreadable_.since;
+  if (waited >= grace && IsLaterSplitReadable(split)) {
     Lose({split, LostTimeSplit::Cause::kUnreadable, failure.message()});
     return {};
   }
@@ -257,7 +257,7 @@ Status TimeSplitWatcher::NoteFailure(int64_t split, const Status& failure) {
   // Each retry reads the whole pass, so retries back off. A retry is also due when the grace period
   // ends, and when a later split arrives.
   const double until =
-      now + std::min(troubled < grace ? grace - troubled : kMaxSecondsBetweenTries, troubled);
+      now + std::min(waited < grace ? grace - waited : kMaxSecondsBetweenTries, waited);
   const size_t later = LookAhead(split, 0).done.size();
   do {
     PSCTL_TRY(Pause());
@@ -266,7 +266,7 @@ Status TimeSplitWatcher::NoteFailure(int64_t split, const Status& failure) {
 }
 
 void TimeSplitWatcher::Lose(LostTimeSplit lost) {
-  const std::string name = SplitName(lost.minute);
+  const std::string name = TimeSplitName(lost.minute);
   if (lost.cause == LostTimeSplit::Cause::kMissing) {
     missing_.insert(lost.minute);
     env_.logger->Warning(fmt::format("split {} is missing; going on without it", name));
@@ -304,7 +304,7 @@ std::vector<LostTimeSplit> TimeSplitWatcher::FinishPass(Period pass) {
     Lose({split, LostTimeSplit::Cause::kMisnamed, folders_.Misnamed(split).message()});
   }
   unfinished_.clear();
-  trouble_ = {};
+  unreadable_ = {};
   return std::exchange(lost_, {});
 }
 

@@ -6,7 +6,7 @@
 #include "engine/base/clock.h"
 #include "engine/formats/row_reader.h"
 #include "engine/input/pass.h"
-#include "engine/input/split_folders.h"
+#include "engine/input/time_split_folders.h"
 
 namespace psctl {
 
@@ -59,7 +59,7 @@ class TimeSplitWatcher {
   };
 
   // A split that cannot be read.
-  struct Trouble {
+  struct UnreadableTimeSplit {
     int64_t split = 0;
     double since = 0;
   };
@@ -75,7 +75,7 @@ class TimeSplitWatcher {
   Status AddFiles(int64_t split, std::vector<DataFile>* files);
 
   bool CanRead(int64_t split) const;
-  bool HaveLogsGoneOn(int64_t split);
+  bool IsLaterSplitReadable(int64_t split);
   void Lose(LostTimeSplit lost);
   bool IsLost(int64_t split) const;
   void LookForLateSplits();
@@ -85,14 +85,14 @@ class TimeSplitWatcher {
   const Job& job_;
   const OnlineSpec& online_;
   const Check check_;
-  const SplitFolders folders_;
+  const TimeSplitFolders folders_;
   std::map<int64_t, double> done_since_;    // When each later split was first seen complete.
   std::map<int64_t, double> closed_since_;  // By day: when its marker or its latest split arrived.
   std::set<int64_t> missing_;               // Given up within the last week, and still absent.
   double next_look_for_late_ = 0;
   std::vector<LostTimeSplit> lost_;
   std::set<std::string> unfinished_;  // Unfinished files of this pass that were warned about.
-  Trouble trouble_;
+  UnreadableTimeSplit unreadable_;
   bool in_outage_ = false;
 };
 

@@ -300,7 +300,7 @@ inline bool IsMultiple(uint64_t passes, std::optional<uint64_t> every) {
 
 // Times are as in timetable.h.
 struct OnlineSpec {
-  Period PassAt(int64_t minute) const { return StretchAt(minute, pass_minutes); }
+  Period PassAt(int64_t minute) const { return PeriodAt(minute, pass_minutes); }
 
   std::optional<int64_t> start;
   int64_t end = INT64_MAX;  // The midnight after the last day.

@@ -43,7 +43,7 @@ std::string DayName(int64_t minute) {
                      static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
 }
 
-std::string SplitName(int64_t minute) {
+std::string TimeSplitName(int64_t minute) {
   return fmt::format("{}/{:02}{:02}", DayName(minute), minute % kDayMinutes / 60, minute % 60);
 }
 
@@ -57,7 +57,7 @@ std::optional<Period> Period::Parse(std::string_view text) {
 }
 
 std::string Period::ToString() const {
-  return SplitName(begin) + (end - begin > 1 ? ".." + SplitName(end - 1) : "");
+  return TimeSplitName(begin) + (end - begin > 1 ? ".." + TimeSplitName(end - 1) : "");
 }
 
 bool Period::OverlapsAny(const std::vector<Period>& others) const {
@@ -65,7 +65,7 @@ bool Period::OverlapsAny(const std::vector<Period>& others) const {
                      [this](Period other) { return Overlaps(other); });
 }
 
-Period StretchAt(int64_t minute, int64_t minutes) {
+Period PeriodAt(int64_t minute, int64_t minutes) {
   const int64_t midnight = minute - minute % kDayMinutes;
   const int64_t begin = minute - (minute - midnight) % minutes;
   return {begin, std::min(begin + minutes, midnight + kDayMinutes)};

@@ -20,7 +20,7 @@ std::optional<int64_t> ParseTimeOfDay(std::string_view name);
 
 // "20141021", and "20141021/1405".
 std::string DayName(int64_t minute);
-std::string SplitName(int64_t minute);
+std::string TimeSplitName(int64_t minute);
 
 // The minutes from `begin` up to, but not including, `end`.
 struct Period {
@@ -38,8 +38,8 @@ struct Period {
   int64_t end = 0;
 };
 
-// Each day is cut into stretches of `minutes`, of which the last may be shorter. Returns the one
+// Each day is cut into periods of `minutes`, of which the last may be shorter. Returns the one
 // that `minute` is in.
-Period StretchAt(int64_t minute, int64_t minutes);
+Period PeriodAt(int64_t minute, int64_t minutes);
 
 }  // namespace psctl

@@ -9,7 +9,7 @@ struct Deadline {
 
   // After this much silence from a peer, its link is closed. That is well before the job ends, so
   // that a new process has time to replace the peer.
-  double lapse() const { return seconds / 3; }
+  double link_timeout() const { return seconds / 3; }
 
   // After this much silence from a peer, the job ends.
   double seconds;

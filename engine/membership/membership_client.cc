@@ -17,7 +17,7 @@ constexpr double kRedialSeconds = 0.1;
 // Redial after this long, because TCP's own retries back off exponentially.
 constexpr double kMaxDialSeconds = 5;
 constexpr double kFarewellSeconds = 2;
-constexpr int64_t kPatienceSeconds = 3;  // How long Join waits before it logs what it awaits.
+constexpr int64_t kSecondsBeforeLogging = 3;  // How long Join waits before it logs what it awaits.
 constexpr double kSlowLookupSeconds = 1;
 constexpr int kTicksPerSecond = static_cast<int>(1 / kTickSeconds);
 
@@ -97,7 +97,7 @@ Result<std::optional<MembershipClient::Admission>> MembershipClient::Join(
     const bool admitted = joined_ && lost_.ok() && !outcome_;
     const std::string awaited = Awaited();
     lock.Unlock();  // Both of these may write to a slow file system.
-    if (ticks == kPatienceSeconds * kTicksPerSecond && options_.logger != nullptr) {
+    if (ticks == kSecondsBeforeLogging * kTicksPerSecond && options_.logger != nullptr) {
       options_.logger->Info("waiting for " + awaited);
     }
     if (options_.while_waiting) options_.while_waiting(admitted);
@@ -210,11 +210,11 @@ void MembershipClient::MaintainLink(Remote& remote, double seconds) {
       StartLookup(remote);
     }
   } else if (!remote.admitted) {
-    if (remote.link_seconds > std::min(deadline.lapse(), kMaxDialSeconds)) {
+    if (remote.link_seconds > std::min(deadline.link_timeout(), kMaxDialSeconds)) {
       DropLink(remote, Unavailable("it does not answer"));
     }
-  } else if (remote.link_seconds > deadline.lapse()) {
-    DropLink(remote, Unavailable("no heartbeat for {:.3g} s", deadline.lapse()));
+  } else if (remote.link_seconds > deadline.link_timeout()) {
+    DropLink(remote, Unavailable("no heartbeat for {:.3g} s", deadline.link_timeout()));
   } else if (outcome_ && tells_outcome_ && !std::exchange(remote.told_end, true)) {
     remote.link->Send(MakeCall(Call::END, *outcome_), 0);
   } else if (remote.beat_seconds >= remote.beat_interval) {

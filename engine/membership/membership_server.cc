@@ -265,10 +265,10 @@ void MembershipServer::OnTick() {
   for (double& seconds : silent_seconds_) seconds += kTickSeconds;
   std::vector<Link*> lapsed;
   for (auto& [link, member] : members_) {
-    if ((member.silent_seconds += kTickSeconds) > deadline_.lapse()) lapsed.push_back(link);
+    if ((member.silent_seconds += kTickSeconds) > deadline_.link_timeout()) lapsed.push_back(link);
   }
   for (Link* link : lapsed) {
-    Remove(link, Unavailable("no heartbeat for {:.3g} s", deadline_.lapse()));
+    Remove(link, Unavailable("no heartbeat for {:.3g} s", deadline_.link_timeout()));
   }
   if (outcome_) {
     closing_seconds_ += kTickSeconds;

@@ -67,7 +67,7 @@ Status CheckFinite(const RowLayout& layout, const psctl_rows& rows) {
                   Quote(found->field->name), found->key);
 }
 
-FiniteScreen::FiniteScreen(const RowLayout& layout, bool tails) {
+FastFiniteCheck::FastFiniteCheck(const RowLayout& layout, bool tails) {
   const size_t stride = tails ? layout.tail_stride() : layout.head_stride();
   if (stride == 0) return;
   masks_.resize(RoundUp(4096, stride));
@@ -79,7 +79,7 @@ FiniteScreen::FiniteScreen(const RowLayout& layout, bool tails) {
   for (size_t i = stride; i < masks_.size(); ++i) masks_[i] = masks_[i - stride];
 }
 
-bool FiniteScreen::Passes(std::string_view parts) const {
+bool FastFiniteCheck::Passes(std::string_view parts) const {
   for (size_t first = 0; first < parts.size(); first += masks_.size()) {
     if (AnyFull(parts.substr(first, masks_.size()), masks_.data())) return false;
   }

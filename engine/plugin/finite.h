@@ -16,9 +16,9 @@ std::optional<NonFinite> FindNonFinite(const RowLayout& layout, const psctl_rows
 Status CheckFinite(const RowLayout& layout, const psctl_rows& rows);
 
 // A fast, conservative check for non-finite values in a contiguous array of row heads or tails.
-class FiniteScreen {
+class FastFiniteCheck {
  public:
-  FiniteScreen(const RowLayout& layout, bool tails);
+  FastFiniteCheck(const RowLayout& layout, bool tails);
 
   // True means that all values are finite. False means that some value is non-finite or very large.
   // REQUIRES: parts.size() is a multiple of the head or tail stride.

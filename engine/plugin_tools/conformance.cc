@@ -19,10 +19,10 @@ namespace psctl {
 namespace {
 
 // The checks of one plugin, over each Setup that it accepts. Used only in the child process.
-class Trial {
+class ConformanceRun {
  public:
-  static Result<Trial> Open(const PluginLoader& plugins, const ConformanceOptions& options,
-                            const Activity& activity);
+  static Result<ConformanceRun> Open(const PluginLoader& plugins, const ConformanceOptions& options,
+                                     const Activity& activity);
 
   // Each check returns a failure if the plugin breaks a rule, and may add advice for the plugin's
   // author to notes().
@@ -39,7 +39,7 @@ class Trial {
   const std::set<std::string>& notes() const { return notes_; }
 
  private:
-  Trial(const PluginLoader& plugins, PluginChoice choice, Activity activity)
+  ConformanceRun(const PluginLoader& plugins, PluginChoice choice, Activity activity)
       : plugins_(plugins), choice_(std::move(choice)), activity_(std::move(activity)) {}
 
   bool is_accessor() const { return choice_.plugin->kind() == PluginKind::kAccessor; }
@@ -65,21 +65,22 @@ class Trial {
   std::set<std::string> notes_;
 };
 
-Result<Trial> Trial::Open(const PluginLoader& plugins, const ConformanceOptions& options,
-                          const Activity& activity) {
+Result<ConformanceRun> ConformanceRun::Open(const PluginLoader& plugins,
+                                            const ConformanceOptions& options,
+                                            const Activity& activity) {
   activity("while it was being loaded");
   auto plugin = plugins.Load(options.plugin, std::nullopt);
   if (!plugin.ok() && !PluginLoader::IsPath(options.plugin)) return plugin.status();
   if (!plugin.ok()) return Failed("{}", plugin.status().message());
   PSCTL_ASSIGN(PluginChoice choice, ChooseSettings(*plugin, options.settings));
-  Trial trial(plugins, std::move(choice), activity);
+  ConformanceRun trial(plugins, std::move(choice), activity);
   PSCTL_TRY(trial.ChooseSetups(options.dim));
   return trial;
 }
 
 // An accessor may reject a dim, but must accept every optimizer. It is tested with optimizers that
 // have no state (sgd), a little (rowwise_adagrad) and the most (adam).
-Status Trial::ChooseSetups(std::optional<size_t> dim) {
+Status ConformanceRun::ChooseSetups(std::optional<size_t> dim) {
   const std::vector<size_t> usual =
       is_accessor() ? std::vector<size_t>{8, 0, 1, 33} : std::vector<size_t>{7, 0, 32, 1023};
   Status refused;
@@ -102,7 +103,7 @@ Status Trial::ChooseSetups(std::optional<size_t> dim) {
   return Failed("{}; if it needs a setting or a dim, use --set or --dim", refused.message());
 }
 
-Result<PluginUnderTest> Trial::Create(const Setup& setup) const {
+Result<PluginUnderTest> ConformanceRun::Create(const Setup& setup) const {
   activity_(fmt::format("in create or {}, with {}", is_accessor() ? "layout" : "state_width",
                         setup.Describe()));
   auto tested = PluginUnderTest::Create(plugins_, choice_, setup);
@@ -112,15 +113,16 @@ Result<PluginUnderTest> Trial::Create(const Setup& setup) const {
 
 // Uses enough rows per call to overflow a fixed-size buffer in the plugin, but fewer if rows are
 // wide, to save time.
-PluginHarness Trial::MakeHarness(const PluginUnderTest& tested,
-                                 PluginHarness::Options options) const {
+PluginHarness ConformanceRun::MakeHarness(const PluginUnderTest& tested,
+                                          PluginHarness::Options options) const {
   if (options.repeats == 1) options.activity = activity_;
   const size_t keys = tested.setup.dim == setups_[0].dim ? 1500 : 400;
   return {tested, std::clamp<size_t>(50'000 / (tested.setup.dim + 1), 16, keys),
           std::move(options)};
 }
 
-Status Trial::ForEachSetup(const std::function<Status(const PluginUnderTest&)>& check) const {
+Status ConformanceRun::ForEachSetup(
+    const std::function<Status(const PluginUnderTest&)>& check) const {
   for (const Setup& setup : setups_) {
     auto tested = Create(setup);
     const Status status = tested.ok() ? check(*tested) : tested.status();
@@ -130,9 +132,9 @@ Status Trial::ForEachSetup(const std::function<Status(const PluginUnderTest&)>& 
   return {};
 }
 
-Status Trial::ExpectSame(const PluginUnderTest& tested, PluginHarness::Options options,
-                         const char* advice,
-                         const std::function<Status(PluginHarness&)>& vary) const {
+Status ConformanceRun::ExpectSame(const PluginUnderTest& tested, PluginHarness::Options options,
+                                  const char* advice,
+                                  const std::function<Status(PluginHarness&)>& vary) const {
   PluginHarness plain = MakeHarness(tested);
   PSCTL_TRY(plain.Run());
   PluginHarness varied = MakeHarness(tested, std::move(options));
@@ -141,7 +143,7 @@ Status Trial::ExpectSame(const PluginUnderTest& tested, PluginHarness::Options o
   return same.ok() ? same : Failed("{}; {}", same.message(), advice);
 }
 
-Status Trial::Interface() {
+Status ConformanceRun::Interface() {
   for (const psctl_setting& setting : choice_.plugin->settings()) {
     if (*setting.help == '\0') notes_.insert(fmt::format("setting {} has no help", setting.name));
   }
@@ -165,7 +167,7 @@ Status CheckApart(const RowLayout& layout) {
   return {};
 }
 
-Status Trial::Layout() {
+Status ConformanceRun::Layout() {
   notes_.insert(refusals_.begin(), refusals_.end());
   return ForEachSetup([this](const PluginUnderTest& tested) -> Status {
     const RowLayout& a = tested.layout;
@@ -180,7 +182,7 @@ Status Trial::Layout() {
   });
 }
 
-Status Trial::Bounds() {
+Status ConformanceRun::Bounds() {
   return ForEachSetup([this](const PluginUnderTest& tested) {
     return MakeHarness(tested, {.bounds_only = true}).Run();
   });
@@ -196,7 +198,7 @@ Status CheckNothingHidden(const RowLayout& layout, bool in_tail, std::string byt
                 in_tail ? "tail" : "head");
 }
 
-Status Trial::Calls() {
+Status ConformanceRun::Calls() {
   return ForEachSetup([this](const PluginUnderTest& tested) -> Status {
     PluginHarness harness = MakeHarness(tested);
     PSCTL_TRY(harness.Run());
@@ -213,8 +215,8 @@ Status Trial::Calls() {
 }
 
 // Trains with a constant gradient, and returns the sum of each pulled column over all keys.
-Result<std::vector<double>> Trial::Descend(const PluginUnderTest& tested, float gradient,
-                                           double rate_scale) const {
+Result<std::vector<double>> ConformanceRun::Descend(const PluginUnderTest& tested, float gradient,
+                                                    double rate_scale) const {
   constexpr uint64_t kSteps = 20;
   PluginHarness harness(tested, 64, {.activity = activity_});
   std::vector<double> sums;
@@ -242,7 +244,7 @@ Result<std::vector<double>> Trial::Descend(const PluginUnderTest& tested, float 
   return Failed("field \"weight\" is not the weight that a pull shows; check the fields' offsets");
 }
 
-Status Trial::Training() {
+Status ConformanceRun::Training() {
   return ForEachSetup([this](const PluginUnderTest& tested) -> Status {
     PSCTL_ASSIGN(const std::vector<double> down, Descend(tested, 0.5F, 1));
     PSCTL_ASSIGN(const std::vector<double> up, Descend(tested, -0.5F, 1));
@@ -287,7 +289,7 @@ bool HoldsAddress(std::string_view bytes) {
   return false;
 }
 
-Status Trial::SaveAndLoad() {
+Status ConformanceRun::SaveAndLoad() {
   return ForEachSetup([this](const PluginUnderTest& tested) -> Status {
     std::optional<PluginUnderTest> saver;
     std::optional<PluginUnderTest> loader;
@@ -313,7 +315,7 @@ Status Trial::SaveAndLoad() {
   });
 }
 
-Status Trial::Determinism() {
+Status ConformanceRun::Determinism() {
   return ForEachSetup([this](const PluginUnderTest& tested) -> Status {
     PSCTL_ASSIGN(const PluginUnderTest second, Create(tested.setup));
     const char* advice =
@@ -326,7 +328,7 @@ Status Trial::Determinism() {
   });
 }
 
-Status Trial::Grouping() {
+Status ConformanceRun::Grouping() {
   return ForEachSetup([this](const PluginUnderTest& tested) {
     const char* advice =
         "a row must fare the same whichever rows share its call, and in whatever order";
@@ -336,7 +338,7 @@ Status Trial::Grouping() {
 }
 
 // Calls are repeated, so that the threads spend their time in the plugin and not around it.
-Status Trial::Threads() {
+Status ConformanceRun::Threads() {
   constexpr size_t kThreads = 4;
   constexpr int kRepeats = 60;
   PSCTL_ASSIGN(const PluginUnderTest tested, Create(setups_[0]));
@@ -368,19 +370,19 @@ Status Trial::Threads() {
 
 struct Check {
   const char* name;
-  Status (Trial::*run)();
+  Status (ConformanceRun::*run)();
 };
 
 // The order matters: each check assumes that the earlier checks have passed.
-constexpr std::array<Check, 9> kChecks = {{{"interface", &Trial::Interface},
-                                           {"layout", &Trial::Layout},
-                                           {"bounds", &Trial::Bounds},
-                                           {"calls", &Trial::Calls},
-                                           {"training", &Trial::Training},
-                                           {"determinism", &Trial::Determinism},
-                                           {"save and load", &Trial::SaveAndLoad},
-                                           {"grouping", &Trial::Grouping},
-                                           {"threads", &Trial::Threads}}};
+constexpr std::array<Check, 9> kChecks = {{{"interface", &ConformanceRun::Interface},
+                                           {"layout", &ConformanceRun::Layout},
+                                           {"bounds", &ConformanceRun::Bounds},
+                                           {"calls", &ConformanceRun::Calls},
+                                           {"training", &ConformanceRun::Training},
+                                           {"determinism", &ConformanceRun::Determinism},
+                                           {"save and load", &ConformanceRun::SaveAndLoad},
+                                           {"grouping", &ConformanceRun::Grouping},
+                                           {"threads", &ConformanceRun::Threads}}};
 
 }  // namespace
 
@@ -390,7 +392,7 @@ Status CheckConformance(const PluginLoader& plugins, const ConformanceOptions& o
     auto notes = RunInChild(
         [&](const Activity& activity) -> Result<std::string> {
           FlushSubnormalsToZero();
-          PSCTL_ASSIGN(Trial trial, Trial::Open(plugins, options, activity));
+          PSCTL_ASSIGN(ConformanceRun trial, ConformanceRun::Open(plugins, options, activity));
           PSCTL_TRY((trial.*check.run)());
           return Join({trial.notes().begin(), trial.notes().end()}, "\n");
         },

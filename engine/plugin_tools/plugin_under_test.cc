@@ -49,7 +49,7 @@ struct OptimizerRows {
   uint32_t width;
 };
 
-Status DressOptimizer(const PluginChoice& choice, PluginUnderTest* tested) {
+Status WrapOptimizerAsAccessor(const PluginChoice& choice, PluginUnderTest* tested) {
   PSCTL_ASSIGN(const auto optimizer, Optimizer::Create(choice));
   const auto width = static_cast<uint32_t>(tested->setup.dim + 1);
   const size_t state = optimizer->StateWidth(width);
@@ -89,7 +89,7 @@ Result<PluginUnderTest> PluginUnderTest::Create(const PluginLoader& plugins,
   PluginUnderTest tested;
   tested.setup = setup;
   if (choice.plugin->kind() == PluginKind::kOptimizer) {
-    PSCTL_TRY(DressOptimizer(choice, &tested));
+    PSCTL_TRY(WrapOptimizerAsAccessor(choice, &tested));
     return tested;
   }
   PSCTL_ASSIGN(const auto scalar, Bundled(plugins, setup.scalar_optimizer));

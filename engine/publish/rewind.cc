@@ -66,7 +66,7 @@ Result<Checkpoint> Choose(const std::vector<Checkpoint>& kept, const std::option
     }
     const int64_t minute = each.manifest.online().next_minute();
     names.push_back(std::to_string(each.manifest.passes()) +
-                    (minute > 0 ? fmt::format(" (before {})", SplitName(minute)) : ""));
+                    (minute > 0 ? fmt::format(" (before {})", TimeSplitName(minute)) : ""));
   }
   return InvalidArgument("{}; the run has those of passes {}",
                          to ? fmt::format("--to: no checkpoint is {}", Quote(*to))
@@ -138,7 +138,7 @@ Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
   if (const auto& hours = newest.online().hour_starts();
       target.manifest.passes() == 0 && !options.to && !hours.empty() && hours[0].passes() == 0 &&
       !Period{hours[0].minute(), INT64_MAX}.OverlapsAny(skips)) {
-    return InvalidArgument("--skip: the run began at {}", SplitName(hours[0].minute()));
+    return InvalidArgument("--skip: the run began at {}", TimeSplitName(hours[0].minute()));
   }
   PSCTL_TRY(target.Verify(files));
 

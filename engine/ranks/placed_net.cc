@@ -32,11 +32,11 @@ void PlacedNet::AddRoutes(const NetShape& whole, const NetShape& share, size_t r
   Partition keeper = {0, ranks_.size()};
   const auto add = [&](Route& route, size_t in_share, size_t in_whole, size_t count) {
     if (rank == ranks_.rank()) {
-      route.share.stretches.push_back({in_share, count});
+      route.share.ranges.push_back({in_share, count});
       route.share.sizes[keeper.index] += count * sizeof(float);
     }
     if (keeper.index == ranks_.rank()) {
-      route.blocks.stretches.push_back({in_whole - table_.begin(), count});
+      route.blocks.ranges.push_back({in_whole - table_.begin(), count});
       route.blocks.sizes[rank] += count * sizeof(float);
     }
   };
@@ -58,13 +58,13 @@ void PlacedNet::AddRoutes(const NetShape& whole, const NetShape& share, size_t r
 
 Status PlacedNet::Move(const float* from, const Side& out, float* to, const Side& in) {
   out_.clear();
-  for (const auto [first, count] : out.stretches) {
+  for (const auto [first, count] : out.ranges) {
     out_.insert(out_.end(), from + first, from + first + count);
   }
   in_.resize(Total(in.sizes) / sizeof(float));
   PSCTL_TRY(ranks_.AllToAll(out_.data(), out.sizes, in_.data(), in.sizes));
   const float* next = in_.data();
-  for (const auto [first, count] : in.stretches) {
+  for (const auto [first, count] : in.ranges) {
     std::copy_n(std::exchange(next, next + count), count, to + first);
   }
   return {};

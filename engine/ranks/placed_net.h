@@ -29,14 +29,14 @@ class PlacedNet {
   Status Update(DenseValues* sums, size_t examples, const psctl_step& step);
 
  private:
-  struct Stretch {
+  struct WeightRange {
     size_t first;
     size_t count;
   };
 
   // The ranges of an array that are sent to, or received from, each rank in turn.
   struct Side {
-    std::vector<Stretch> stretches;
+    std::vector<WeightRange> ranges;
     std::vector<size_t> sizes;
   };
 
@@ -52,7 +52,7 @@ class PlacedNet {
   DenseTable& table_;
   Collective& ranks_;
   bool split_ = false;
-  std::vector<Stretch> unsplit_;  // The ranges of this rank's share that every rank has.
+  std::vector<WeightRange> unsplit_;  // The ranges of this rank's share that every rank has.
   Route weights_;
   Route gradients_;
   std::vector<size_t> norm_stats_sizes_;

@@ -37,7 +37,7 @@ Status RankBackend::End(const Status& outcome) {
   PSCTL_TRY(outcome);
   PSCTL_TRY(all);
   PSCTL_TRY(store_server_->Shutdown());
-  stepper_.reset();
+  synchronizer_.reset();
   return options_.mpi->Finish();
 }
 
@@ -66,17 +66,17 @@ Result<std::unique_ptr<Collective>> RankBackend::NewCollective(Collective::Check
 }
 
 Result<TrainingBackend::WorkerLinks> RankBackend::ConnectWorker(size_t worker) {
-  if (!stepper_) {
+  if (!synchronizer_) {
     PSCTL_ASSIGN(auto ranks, NewCollective([this] { return Check(); }));
-    stepper_.emplace(store_server_->store(), options_.shapes, std::move(ranks));
+    synchronizer_.emplace(store_server_->store(), options_.shapes, std::move(ranks));
   }
-  WorkerLinks links = {stepper_->NewParameters(worker)};
+  WorkerLinks links = {synchronizer_->NewParameters(worker)};
   const std::vector<Phase>& phases = options_.job.phases;
   const auto splits = [](const Phase& phase) { return phase.model.splits_layers; };
   if (options_.mpi == nullptr || std::none_of(phases.begin(), phases.end(), splits)) return links;
   PSCTL_ASSIGN(links.peers, NewCollective([this]() -> Status {
                  PSCTL_TRY(Check());
-                 return stepper_->Check();
+                 return synchronizer_->Check();
                }));
   return links;
 }

@@ -3,7 +3,7 @@
 #include "engine/device/cuda_module.h"
 #include "engine/ranks/rank_heartbeat.h"
 #include "engine/ranks/rank_store_server.h"
-#include "engine/ranks/stepper.h"
+#include "engine/ranks/step_synchronizer.h"
 #include "engine/store/training_backend.h"
 
 namespace psctl {
@@ -43,7 +43,7 @@ class RankBackend final : public TrainingBackend {
   const Options options_;
   std::optional<RankHeartbeat> heartbeat_;
   std::optional<RankStoreServer> store_server_;
-  std::optional<Stepper> stepper_;
+  std::optional<StepSynchronizer> synchronizer_;
 };
 
 }  // namespace psctl

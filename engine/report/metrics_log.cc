@@ -196,7 +196,7 @@ Status MetricsLog::Add(uint64_t pass, const LostTimeSplit& split) {
   constexpr std::array kCauses = {"missing", "late", "unreadable", "misnamed"};
   Json line = {{"event", "lost_split"},
                {"pass", pass},
-               {"split", SplitName(split.minute)},
+               {"split", TimeSplitName(split.minute)},
                {"cause", kCauses.at(static_cast<size_t>(split.cause))}};
   if (!split.reason.empty()) line["reason"] = split.reason;
   return file_->Append(AsLine(line));

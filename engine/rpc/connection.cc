@@ -36,7 +36,7 @@ Connection::Connection(EventLoop& loop, Handshake handshake, Receiver* receiver)
 
 void Connection::Accept(uv_stream_t* server, const HandOver* hand_over) {
   hand_over_ = hand_over;
-  loop_.NoteStranger(this);
+  loop_.OnHandshakePending(this);
   uv_timer_start(
       &timer_, [](uv_timer_t* timer) { Owner(timer).Close(UvStatus(UV_ETIMEDOUT)); },
       kHandshakeMilliseconds, 0);

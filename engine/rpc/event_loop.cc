@@ -32,10 +32,10 @@ Connection& EventLoop::Add(Handshake handshake, Receiver* receiver) {
   return *connection;
 }
 
-void EventLoop::NoteStranger(Connection* connection) {
-  strangers_.push_back(connection);
-  if (strangers_.size() > kMaxStrangers) {
-    strangers_.front()->Close(Unavailable("too many strangers"));
+void EventLoop::OnHandshakePending(Connection* connection) {
+  unauthenticated_.push_back(connection);
+  if (unauthenticated_.size() > kMaxUnauthenticated) {
+    unauthenticated_.front()->Close(Unavailable("too many strangers"));
   }
 }
 

@@ -15,7 +15,7 @@ class EventLoop {
  public:
   // The limit on unauthenticated connections ("strangers"). A new connection beyond the limit
   // closes the oldest, so strangers can neither exhaust memory nor lock out legitimate peers.
-  static constexpr size_t kMaxStrangers = 1024;
+  static constexpr size_t kMaxUnauthenticated = 1024;
 
   static Result<std::unique_ptr<EventLoop>> Create();
 
@@ -32,8 +32,8 @@ class EventLoop {
   Connection& Add(Handshake handshake, Receiver* receiver);
 
   // A Connection calls these methods to tell the loop that its state has changed.
-  void NoteStranger(Connection* connection);
-  void NoteKnown(Connection* connection) { std::erase(strangers_, connection); }
+  void OnHandshakePending(Connection* connection);
+  void NoteKnown(Connection* connection) { std::erase(unauthenticated_, connection); }
   void NoteUnflushed(Connection* connection) { unflushed_.push_back(connection); }
   void Remove(Connection* connection);
 
@@ -59,7 +59,7 @@ class EventLoop {
   bool open_ = false;
   uint64_t ticks_ = 0;
   std::unordered_map<Connection*, std::unique_ptr<Connection>> connections_;
-  std::vector<Connection*> strangers_;  // Oldest first.
+  std::vector<Connection*> unauthenticated_;  // Oldest first.
   std::vector<Connection*> unflushed_;
 };
 

@@ -65,59 +65,59 @@ Status ModelFollower::Start() {
   if (has_begun) return {};
   PSCTL_ASSIGN(const bool may_be_exports, MayBeExports(files_, options_.path));
   seen_.is_lone = !is_run && !may_be_exports;
-  PSCTL_ASSIGN(const Sight sight, Look());
-  if (sight.is_lone ||
-      (options_.pin && !sight.versions.empty() && sight.versions.back().number >= *options_.pin)) {
-    seen_ = sight;
+  PSCTL_ASSIGN(const DiskState state, ReadDiskState());
+  if (state.is_lone ||
+      (options_.pin && !state.versions.empty() && state.versions.back().number >= *options_.pin)) {
+    seen_ = state;
     HoldLeases();
-    return Update(sight);
+    return Update(state);
   }
-  if (sight.versions.empty()) {
+  if (state.versions.empty()) {
     logger_.Info(fmt::format("waiting for a version in {}, from a job with [online] or [publish]",
-                             sight.folder));
+                             state.folder));
   }
   Poll();
   return {};
 }
 
-Result<ModelFollower::Sight> ModelFollower::LookAtLoneModel() const {
+Result<ModelFollower::DiskState> ModelFollower::ReadStateOfLoneModel() const {
   const std::string& path = options_.path;
   PSCTL_ASSIGN(const StoredModel model, StoredModel::Open(files_, path));
   if (options_.pin || options_.pin_file) {
     return InvalidArgument("{}: this is one model, and only a run's versions can be pinned", path);
   }
-  Sight sight;
-  sight.is_lone = true;
-  sight.id = model.id();
+  DiskState state;
+  state.is_lone = true;
+  state.id = model.id();
   PSCTL_ASSIGN(const std::string real, files_.RealPath(path));
   if (const std::optional<VersionName> name = VersionName::Parse(BaseName(real))) {
-    sight.folder = DirName(real);
-    sight.lone_number = name->number;
+    state.folder = DirName(real);
+    state.lone_number = name->number;
   }
-  return sight;
+  return state;
 }
 
 // The path may change between a single model and a folder of versions. While it is empty, it is
 // assumed to be of the same kind as before.
-Result<ModelFollower::Sight> ModelFollower::Look() const {
+Result<ModelFollower::DiskState> ModelFollower::ReadDiskState() const {
   const std::string& path = options_.path;
-  Sight sight;
+  DiskState state;
   PSCTL_ASSIGN(const bool is_run, IsRunDirectory(files_, path));
-  sight.folder = is_run ? ExportsFolder(path) : path;
-  PSCTL_ASSIGN(sight.versions, ListVersions(files_, sight.folder));
+  state.folder = is_run ? ExportsFolder(path) : path;
+  PSCTL_ASSIGN(state.versions, ListVersions(files_, state.folder));
   PSCTL_ASSIGN(const bool is_model, IsModelDirectory(files_, path));
-  if (is_model || (seen_.is_lone && sight.versions.empty())) return LookAtLoneModel();
-  sight.pin = options_.pin;
+  if (is_model || (seen_.is_lone && state.versions.empty())) return ReadStateOfLoneModel();
+  state.pin = options_.pin;
   if (options_.pin_file) {
-    PSCTL_ASSIGN(sight.pin, ReadPinFile(files_, *options_.pin_file));
+    PSCTL_ASSIGN(state.pin, ReadPinFile(files_, *options_.pin_file));
   }
-  if (sight.versions.empty() || (sight.pin && *sight.pin != sight.versions.back().number)) {
-    return sight;
+  if (state.versions.empty() || (state.pin && *state.pin != state.versions.back().number)) {
+    return state;
   }
-  auto newest = OpenVersion(files_, sight.folder, sight.versions.back());
+  auto newest = OpenVersion(files_, state.folder, state.versions.back());
   if (IsFailedRead(newest.status())) return newest.status();
-  if (newest.ok()) sight.id = newest->id();
-  return sight;
+  if (newest.ok()) state.id = newest->id();
+  return state;
 }
 
 void ModelFollower::HoldLeases() {
@@ -138,16 +138,16 @@ void ModelFollower::HoldLeases() {
 void ModelFollower::Poll() {
   if (is_checkpoint_) return;
   if (retired_.use_count() == 1) retired_.reset();
-  auto sight = Look();
+  auto state = ReadDiskState();
   // A pin file is briefly empty while it is rewritten, so unpin only after two polls in a row find
   // no pin.
-  const bool pin_is_missing = sight.ok() && seen_.pin && !sight->pin;
+  const bool pin_is_missing = state.ok() && seen_.pin && !state->pin;
   if (!std::exchange(pin_was_missing_, pin_is_missing) && pin_is_missing) return;
-  const bool changed = sight.ok() && *sight != seen_;
-  if (changed) seen_ = *sight;
+  const bool changed = state.ok() && *state != seen_;
+  if (changed) seen_ = *state;
   HoldLeases();
-  if (sight.ok() && !changed && (refusal_.ok() || clock_.Now() < retry_time_)) return;
-  const Status outcome = sight.ok() ? Update(seen_) : sight.status();
+  if (state.ok() && !changed && (refusal_.ok() || clock_.Now() < retry_time_)) return;
+  const Status outcome = state.ok() ? Update(seen_) : state.status();
   if (!outcome.ok() && outcome.message() != refusal_.message()) {
     ++stats_.refusals;
     logger_.Warning(fmt::format("refused an update: {}; {}", outcome.message(),
@@ -156,16 +156,16 @@ void ModelFollower::Poll() {
                                     : "there is nothing to serve yet"));
   }
   refusal_ = outcome;
-  retry_seconds_ = changed || !sight.ok()
+  retry_seconds_ = changed || !state.ok()
                        ? kFirstRetrySeconds
                        : std::clamp(2 * retry_seconds_, kFirstRetrySeconds, kLastRetrySeconds);
   retry_time_ = clock_.Now() + retry_seconds_;
 }
 
-Status ModelFollower::Update(const Sight& sight) {
-  stats_.pin = sight.pin.value_or(0);
-  if (!sight.is_lone) return FollowVersions(sight);
-  if (model_ != nullptr && ModelId(model_->version()->manifest) == sight.id) return {};
+Status ModelFollower::Update(const DiskState& state) {
+  stats_.pin = state.pin.value_or(0);
+  if (!state.is_lone) return FollowVersions(state);
+  if (model_ != nullptr && ModelId(model_->version()->manifest) == state.id) return {};
   PSCTL_ASSIGN(auto model, Model::Load(files_, options_.path));
   Replace(std::move(model));
   return {};
@@ -187,11 +187,11 @@ void ModelFollower::Replace(std::unique_ptr<Model> model) {
 
 // Applies deltas up to `target`. Stops early with a failure at a bad delta, and with success at a
 // base.
-Status ModelFollower::ApplyDeltas(Model& model, const Sight& sight, uint64_t target) {
-  for (const VersionName name : sight.versions) {
+Status ModelFollower::ApplyDeltas(Model& model, const DiskState& state, uint64_t target) {
+  for (const VersionName name : state.versions) {
     if (name.number <= model.version()->manifest.version()) continue;
     if (name.number > target || !name.delta) break;
-    PSCTL_ASSIGN(const StoredModel delta, OpenVersion(files_, sight.folder, name));
+    PSCTL_ASSIGN(const StoredModel delta, OpenVersion(files_, state.folder, name));
     PSCTL_TRY(model.Apply(files_, delta));
     if (&model == model_.get()) NoteUpdate(stats_.deltas);
   }
@@ -200,32 +200,32 @@ Status ModelFollower::ApplyDeltas(Model& model, const Sight& sight, uint64_t tar
 
 // Applies the deltas before installing the model, so that no response comes from an outdated
 // version.
-Status ModelFollower::LoadFrom(VersionName base, const Sight& sight, uint64_t target) {
-  PSCTL_ASSIGN(const StoredModel stored, OpenVersion(files_, sight.folder, base));
+Status ModelFollower::LoadFrom(VersionName base, const DiskState& state, uint64_t target) {
+  PSCTL_ASSIGN(const StoredModel stored, OpenVersion(files_, state.folder, base));
   PSCTL_ASSIGN(auto model, Model::Load(files_, stored));
-  Status status = ApplyDeltas(*model, sight, target);
+  Status status = ApplyDeltas(*model, state, target);
   if (IsFailedRead(status)) return status;
-  if (!sight.pin || model->version()->manifest.version() == target) Replace(std::move(model));
+  if (!state.pin || model->version()->manifest.version() == target) Replace(std::move(model));
   return status;
 }
 
-Status ModelFollower::FollowVersions(const Sight& sight) {
-  const std::vector<VersionName>& versions = sight.versions;
+Status ModelFollower::FollowVersions(const DiskState& state) {
+  const std::vector<VersionName>& versions = state.versions;
   if (versions.empty()) return {};
-  const uint64_t target = sight.pin.value_or(versions.back().number);
+  const uint64_t target = state.pin.value_or(versions.back().number);
   if (number() == target) {
-    const bool is_other = target == versions.back().number && sight.id != 0 &&
-                          sight.id != ModelId(model_->version()->manifest);
+    const bool is_other = target == versions.back().number && state.id != 0 &&
+                          state.id != ModelId(model_->version()->manifest);
     if (!is_other) return {};
-    return Corruption("{}: out of order: version {} there is another run's", sight.folder, target);
+    return Corruption("{}: out of order: version {} there is another run's", state.folder, target);
   }
   if (std::none_of(versions.begin(), versions.end(),
                    [target](VersionName each) { return each.number == target; })) {
-    return NotFound("{}: version {} is pinned, but is not there; the newest is {}", sight.folder,
+    return NotFound("{}: version {} is pinned, but is not there; the newest is {}", state.folder,
                     target, versions.back().number);
   }
-  if (!sight.pin && number() > target) {
-    return Corruption("{}: out of order: the newest version there is {}", sight.folder, target);
+  if (!state.pin && number() > target) {
+    return Corruption("{}: out of order: the newest version there is {}", state.folder, target);
   }
 
   // Without a pin, settle for the newest version that can be loaded. Report the first failure,
@@ -234,15 +234,15 @@ Status ModelFollower::FollowVersions(const Sight& sight) {
   Status refusal;
   for (auto each = versions.rbegin(); each != versions.rend() && each->number > start; ++each) {
     if (each->delta || each->number > target) continue;
-    Status status = LoadFrom(*each, sight, target);
+    Status status = LoadFrom(*each, state, target);
     if (IsFailedRead(status)) return status;
     if (refusal.ok()) refusal = status;
-    if (sight.pin || number() > start) return refusal;
+    if (state.pin || number() > start) return refusal;
   }
   if (start == 0) {
-    return refusal.ok() ? NotFound("{}: version {} has no base", sight.folder, target) : refusal;
+    return refusal.ok() ? NotFound("{}: version {} has no base", state.folder, target) : refusal;
   }
-  const Status status = ApplyDeltas(*model_, sight, target);
+  const Status status = ApplyDeltas(*model_, state, target);
   return refusal.ok() ? status : refusal;
 }
 

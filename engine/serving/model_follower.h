@@ -52,8 +52,8 @@ class ModelFollower {
 
  private:
   // What one poll found on disk. Comparing polls avoids repeating a refused update every time.
-  struct Sight {
-    bool operator==(const Sight&) const = default;
+  struct DiskState {
+    bool operator==(const DiskState&) const = default;
 
     bool is_lone = false;  // Whether the path is a single model.
     std::string folder;    // The folder of the versions.
@@ -64,13 +64,13 @@ class ModelFollower {
   };
 
   Result<bool> StartFromCheckpoint(bool is_run);
-  Result<Sight> Look() const;
-  Result<Sight> LookAtLoneModel() const;
+  Result<DiskState> ReadDiskState() const;
+  Result<DiskState> ReadStateOfLoneModel() const;
   void HoldLeases();
-  Status Update(const Sight& sight);
-  Status FollowVersions(const Sight& sight);
-  Status ApplyDeltas(Model& model, const Sight& sight, uint64_t target);
-  Status LoadFrom(VersionName base, const Sight& sight, uint64_t target);
+  Status Update(const DiskState& state);
+  Status FollowVersions(const DiskState& state);
+  Status ApplyDeltas(Model& model, const DiskState& state, uint64_t target);
+  Status LoadFrom(VersionName base, const DiskState& state, uint64_t target);
   void Replace(std::unique_ptr<Model> model);
   void NoteUpdate(std::atomic<uint64_t>& count);
   uint64_t number() const { return model_ != nullptr ? model_->version()->manifest.version() : 0; }
@@ -87,7 +87,7 @@ class ModelFollower {
   // The previous model, kept so that no request pays for freeing it.
   std::shared_ptr<Model> retired_;
   bool is_checkpoint_ = false;  // Whether the path is a checkpoint, which never changes.
-  Sight seen_;
+  DiskState seen_;
   bool pin_was_missing_ = false;  // At the previous poll.
   Status refusal_;
   double retry_seconds_ = 0;

@@ -3,7 +3,7 @@
 namespace psctl {
 namespace {
 
-// A single request may be all about one new user, so a feature is judged on many ids. The first
+// A single request may be all about one new user, so a feature is assessed on many ids. The first
 // verdict needs fewer, because misspelt ids show from the start.
 constexpr double kIdsForFirstVerdict = 100;
 constexpr double kIdsForVerdict = 100'000;

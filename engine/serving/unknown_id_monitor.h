@@ -25,7 +25,7 @@ class UnknownIdMonitor {
   const Model& model_;
   mutable Mutex mutex_;
   IdCounts total_ PSCTL_GUARDED_BY(mutex_);
-  IdCounts recent_ PSCTL_GUARDED_BY(mutex_);  // Since each feature was last judged.
+  IdCounts recent_ PSCTL_GUARDED_BY(mutex_);  // Since each feature was last assessed.
   std::vector<bool> is_high_ PSCTL_GUARDED_BY(mutex_);
 };
 

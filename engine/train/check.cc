@@ -9,7 +9,7 @@
 #include "engine/base/text.h"
 #include "engine/input/data_profile.h"
 #include "engine/input/pass_reader.h"
-#include "engine/input/split_folders.h"
+#include "engine/input/time_split_folders.h"
 #include "engine/migrate/warm_start.h"
 #include "engine/model/graph_listing.h"
 #include "engine/model/net_graph.h"
@@ -147,7 +147,7 @@ Passes CountOnlinePasses(const Job& job, const DataScan& scan, const std::vector
   const size_t root_bytes = JoinPath(job.data.train.patterns[0], "x").size() - 1;
   std::set<int64_t> passes;
   for (const DataFile& file : files) {
-    const auto split = Period::Parse(file.path.substr(root_bytes, SplitName(0).size()));
+    const auto split = Period::Parse(file.path.substr(root_bytes, TimeSplitName(0).size()));
     passes.insert(job.online->PassAt(split.value_or(Period()).begin).begin);
   }
   return {passes.size(),
@@ -252,7 +252,7 @@ std::string AsText(const Json& report) {
 Result<std::string> CheckJob(const ReaderEnv& env, const Job& job, const CheckOptions& options) {
   PSCTL_ASSIGN(Plan plan, Plan::Of(env, job, options.memory_bytes));
   if (job.online) {
-    PSCTL_ASSIGN(plan.train, SplitFolders(env.files, job).ListReadyFiles());
+    PSCTL_ASSIGN(plan.train, TimeSplitFolders(env.files, job).ListReadyFiles());
     if (plan.train.empty()) {
       return BadData("{}: the job is sound, but no split with a file is done yet",
                      job.data.train.place);

@@ -79,7 +79,7 @@ Status Chief::BeginPass(const Pass& pass, const proto::Manifest& manifest) {
   }
   if (pass.end().left_out) {
     environment_.logger.Info("skipping " +
-                             NameOfPass(manifest.passes(), SplitName(pass.end().period.begin)));
+                             NameOfPass(manifest.passes(), TimeSplitName(pass.end().period.begin)));
   }
   return {};
 }
@@ -116,7 +116,7 @@ Status Chief::Screen(const Pass& pass, const PassProfile& profile, proto::Manife
   history->clear_rejection();
   *admitted = !screening.rejected;
   if (screening.faults.empty()) return {};
-  const std::string time_split = job_.online ? SplitName(period.begin) : "";
+  const std::string time_split = job_.online ? TimeSplitName(period.begin) : "";
   const std::string faults = DescribeFaults(manifest->passes(), time_split, screening.faults);
   if (!screening.rejected) {
     environment_.logger.Warning(faults +

@@ -9,8 +9,8 @@
 namespace psctl {
 namespace {
 
-// Without a shuffle, the order within a pass matters too, so it is checked in this many stretches.
-constexpr size_t kStretches = 8;
+// Without a shuffle, the order within a pass matters too, so it is checked in this many segments.
+constexpr size_t kSegments = 8;
 
 constexpr uint64_t kMinRowsToCheck = 100;
 
@@ -55,16 +55,15 @@ void PassLabels::Count::Add(const Count& other) {
 
 Result<PassLabels> PassLabels::Of(const Job& job, const Pass& pass, Group& group) {
   const size_t heads = job.heads.size();
-  const size_t stretches = job.train.shuffle ? 1 : kStretches;
-  std::vector<Count> own(stretches * heads);
+  const size_t segments = job.train.shuffle ? 1 : kSegments;
+  std::vector<Count> own(segments * heads);
   for (size_t number = 0; number < pass.size(); ++number) {
     const auto [rows, row, unused] = pass.ByNumber(number);
-    const size_t stretch =
-        stretches > 1 ? pass.InputPosition(number) * stretches / pass.total() : 0;
+    const size_t segment = segments > 1 ? pass.InputPosition(number) * segments / pass.total() : 0;
     const double weight = ExampleWeight(job, rows, row);
     for (size_t head = 0; head < heads; ++head) {
       const bool positive = IsPositive(job, head, rows, row);
-      own[stretch * heads + head].Add({1, positive ? 1U : 0U, weight, positive ? weight : 0});
+      own[segment * heads + head].Add({1, positive ? 1U : 0U, weight, positive ? weight : 0});
     }
   }
   std::string message;

@@ -36,7 +36,7 @@ class PassLabels {
 
   const Job* job_;
   double progress_;
-  std::vector<Count> counts_;  // [stretches][heads], in the order of training.
+  std::vector<Count> counts_;  // [segments][heads], in the order of training.
 };
 
 // Fails with kBadData if the run has had nothing to learn from: every row had weight 0, or no label

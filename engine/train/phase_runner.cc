@@ -55,7 +55,7 @@ Result<std::vector<Report>> PhaseRunner::Train(const Pass& pass, size_t phase,
   report.phase = job_.phases[phase].name;
   report.pass = done.passes() + 1;
   report.epoch = pass.end().epoch + 1;
-  if (job_.online) report.time_split = SplitName(pass.end().period.begin);
+  if (job_.online) report.time_split = TimeSplitName(pass.end().period.begin);
   MetricsCollector collector(
       environment_.files, job_, *groups_.main,
       job_.dump.train ? DumpPath(run_, "train-" + report.phase, report.pass) : "", done.examples());

@@ -175,7 +175,7 @@ class Recovery {
       return InvalidArgument(
           "that run has trained up to {}, which is past online.end_day; to train on the same days "
           "again, set online.replay",
-          SplitName(minute));
+          TimeSplitName(minute));
     }
     std::vector<Period> skipped = SkippedPeriods(source);
     skipped.insert(skipped.end(), earlier->skip.begin(), earlier->skip.end());
@@ -195,7 +195,7 @@ class Recovery {
     PSCTL_ASSIGN(StartingPoint start, Transfer(warm, warm.source().directory, manifest));
     DescribeTransfer("starting", warm);
     if (const int64_t minute = manifest.online().next_minute(); minute > 0) {
-      environment_.logger.Info("  logs: what lies before " + SplitName(minute) +
+      environment_.logger.Info("  logs: what lies before " + TimeSplitName(minute) +
                                " has been trained");
     }
     return start;

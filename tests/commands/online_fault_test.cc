@@ -191,7 +191,7 @@ TEST_F(OnlineFault, ALateSplitIsOnRecordAfterARestartAndARewindTrainsIt) {
 TEST_F(OnlineFault, AnyHourOfTheLastDayCanBeUndone) {
   PrepareLogs(OnePhaseJob(), 0);
   const int64_t start = *ParseDay("20260101");
-  for (int64_t i = 0; i < 54; ++i) WriteSplit(SplitName(start + 30 * i), ClickLog(20, i));
+  for (int64_t i = 0; i < 54; ++i) WriteSplit(TimeSplitName(start + 30 * i), ClickLog(20, i));
   const auto passes = [](int count) {
     return Settings{"online.split_minutes=30", fmt::format("train.max_passes={}", count)};
   };

@@ -33,8 +33,8 @@ TEST(Timetable, NamesAndMinutesAreOneToOne) {
   EXPECT_EQ(DayName(*ParseDay("20240228") + kDayMinutes), "20240229");
   EXPECT_EQ(DayName(*ParseDay("21000228") + kDayMinutes), "21000301");
   for (int64_t minute = *ParseDay("19991230"); minute < *ParseDay("20300101"); minute += 9973) {
-    EXPECT_EQ(Period::Parse(SplitName(minute)), (Period{minute, minute + 1}));
-    const Period stretch = StretchAt(minute, 1 + minute % 2000);
+    EXPECT_EQ(Period::Parse(TimeSplitName(minute)), (Period{minute, minute + 1}));
+    const Period stretch = PeriodAt(minute, 1 + minute % 2000);
     EXPECT_TRUE(stretch.Overlaps({minute, minute + 1}));
     EXPECT_EQ(DayName(stretch.begin), DayName(stretch.end - 1));
     EXPECT_EQ(Period::Parse(stretch.ToString()), stretch);
@@ -231,7 +231,7 @@ TEST_P(Memory, StaysFlatOverTwoHundredPassesInTrainerAndServer) {
       text += (i % 100 == 0 ? fmt::format("\n{},", i / 100 % 2) : " ") +
               std::to_string(same_keys ? i : pass * 20'000 + i);
     }
-    WriteSplit(SplitName(*ParseDay("20260101") + 360 * pass), text);
+    WriteSplit(TimeSplitName(*ParseDay("20260101") + 360 * pass), text);
     // So that the server has each day's deltas when the next base comes, which is its peak.
     if (pass % 4 >= 2) server.AwaitVersion(std::to_string(pass + 1));
     const std::array peaks = {trainer.PeakResidentBytes(), server.process().PeakResidentBytes()};

@@ -46,14 +46,14 @@ class RecordFile : public ::testing::Test {
  protected:
   static constexpr FileType kType = {"TESTFILE", 1, "test file"};
 
-  FileSeal WriteRecords(const std::vector<std::string>& records, FileType type = kType) {
+  FileDigest WriteRecords(const std::vector<std::string>& records, FileType type = kType) {
     RecordWriter writer = Must(RecordWriter::Create(files_, "/f", type));
     uint32_t tag = 0;
     for (const std::string& record : records) EXPECT_TRUE(writer.Add(tag++, record).ok());
     return Must(writer.Finish());
   }
 
-  Result<std::vector<std::string>> ReadRecords(FileSeal seal) {
+  Result<std::vector<std::string>> ReadRecords(FileDigest seal) {
     PSCTL_ASSIGN(RecordReader reader, RecordReader::Open(files_, "/f", kType, seal));
     std::vector<std::string> records;
     while (!reader.done()) {
@@ -72,7 +72,7 @@ TEST_F(RecordFile, ReturnsWhatWasWritten) {
 }
 
 TEST_F(RecordFile, NoticesEveryFlippedBitAndEveryCut) {
-  const FileSeal seal = WriteRecords({"one", "", "three"});
+  const FileDigest seal = WriteRecords({"one", "", "three"});
   const std::string whole = Read("/f", files_);
   for (size_t bit = 0; bit < whole.size() * 8; ++bit) {
     std::string damaged = whole;
@@ -85,7 +85,7 @@ TEST_F(RecordFile, NoticesEveryFlippedBitAndEveryCut) {
 }
 
 TEST_F(RecordFile, NoticesAnotherFileOfTheSameSize) {
-  const FileSeal seal = WriteRecords({"one"});
+  const FileDigest seal = WriteRecords({"one"});
   WriteRecords({"two"});
   EXPECT_THAT(ReadRecords(seal).status().message(), HasSubstr("does not match the manifest"));
 }

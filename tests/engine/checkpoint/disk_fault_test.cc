@@ -311,7 +311,8 @@ class OneFailure : public ::testing::TestWithParam<std::string> {
 TEST_P(OneFailure, AtEachFileOperationLosesNothing) {
   Machine unbroken;
   for (const int split : {0, 1, 2, 3}) {
-    const std::string folder = "/logs/" + SplitName(*ParseDay("20260101") + 720 * int64_t{split});
+    const std::string folder =
+        "/logs/" + TimeSplitName(*ParseDay("20260101") + 720 * int64_t{split});
     Write(folder + "/part.csv", ClickLog(20, split), unbroken.files);
     Write(folder + "/_SUCCESS", "", unbroken.files);
   }

@@ -47,7 +47,8 @@ class MembershipClientTest : public ::testing::Test {
     while (servers_[0]->stats().members == 0 && !servers_[0]->membership().outcome()) {
       std::this_thread::yield();
     }
-    for (int tick = 0; tick < 1.5 * Deadline{kDeadlineSeconds}.lapse() / kTickSeconds; ++tick) {
+    for (int tick = 0; tick < 1.5 * Deadline{kDeadlineSeconds}.link_timeout() / kTickSeconds;
+         ++tick) {
       std::this_thread::sleep_for(std::chrono::duration<double>(kTickSeconds));
       EXPECT_EQ(servers_[0]->stats().members, 1U);
     }

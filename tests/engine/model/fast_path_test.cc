@@ -130,7 +130,7 @@ TEST(FastPath, TheScreenPassesNoValueThatIsNotFinite) {
                    {"c", PSCTL_FIELD_U16, 0, 7, 1},
                    {"d", PSCTL_FIELD_F32, 0, 9, 3},
                    {"e", PSCTL_FIELD_F64, 0, 21, 1}};
-  const FiniteScreen screen(layout, /*tails=*/false);
+  const FastFiniteCheck screen(layout, /*tails=*/false);
   constexpr size_t kRows = 300;
   const std::vector<uint64_t> keys(kRows);
   const std::vector<void*> tails(kRows);

@@ -72,8 +72,8 @@ struct Servers {
 };
 
 // A worker that takes the same batch again and again, with a gradient of 1 for every weight.
-struct Stepper {
-  Stepper(const Servers& servers, size_t number)
+struct StepSynchronizer {
+  StepSynchronizer(const Servers& servers, size_t number)
       : job(servers.job),
         step(job),
         dense(servers.shapes[0].Zeros()),
@@ -119,8 +119,8 @@ Settings WithSgd(Settings settings) {
 TEST(Servers, NoWorkerGetsFurtherAheadThanTheBound) {
   const Servers servers(
       OnePhaseJob(), WithSgd({"train.mode=async", "train.max_staleness=3", "cluster.servers=2"}));
-  Stepper slow(servers, 0);
-  Stepper fast(servers, 1);
+  StepSynchronizer slow(servers, 0);
+  StepSynchronizer fast(servers, 1);
   const std::jthread thread([&fast] {
     fast.Take(100);
     ASSERT_OK(fast.worker->Flush());
@@ -138,7 +138,7 @@ TEST(Servers, NoWorkerGetsFurtherAheadThanTheBound) {
 TEST(Servers, MergedPushesArriveAsOne) {
   const Servers servers(OnePhaseJob(),
                         WithSgd({"train.mode=async", "train.workers=1", "train.push_every=3"}));
-  Stepper stepper(servers, 0);
+  StepSynchronizer stepper(servers, 0);
   stepper.Take(2);
   ExpectClose(stepper.Look(), {0, 0, 0});
   stepper.Take(1);
@@ -152,8 +152,8 @@ TEST(Servers, MergedPushesArriveAsOne) {
 TEST(Servers, GeoReplicasTrainAloneAndAgreeAtTheBarrier) {
   const Servers servers(OnePhaseJob(), WithSgd({"train.mode=geo", "train.workers=4",
                                                 "train.push_every=8", "cluster.servers=2"}));
-  Stepper a(servers, 0);
-  Stepper b(servers, 1);
+  StepSynchronizer a(servers, 0);
+  StepSynchronizer b(servers, 1);
   a.Take(3);
   b.Take(1);
   ExpectClose(a.Look(), {0, -0.375, -0.375});
@@ -169,10 +169,10 @@ TEST(Servers, AGeoWorkerStartsFromAShareOfTheOthersOptimizerStates) {
   const std::string adagrad = "optimizer={plugin='rowwise_adagrad', learning_rate=1, epsilon=1}";
   const Servers servers(OnePhaseJob(), {"train.mode=geo", "train.workers=4", "cluster.servers=2",
                                         "tables.ids." + adagrad, "phases.0." + adagrad});
-  Stepper a(servers, 0);
+  StepSynchronizer a(servers, 0);
   a.Take(2);
   ASSERT_OK(a.worker->Flush());
-  Stepper b(servers, 1);
+  StepSynchronizer b(servers, 1);
   const std::vector<float> before = b.Look();
   b.Take(1);
   // Under the root are epsilon, a quarter of the other's two squares, and its own square.
@@ -414,7 +414,7 @@ TEST(Servers, RefuseTheResetOfAnEarlierGeneration) {
   const Cluster earlier = servers.cluster;
   ++servers.cluster.generation;
   Must(Must(ConnectAdmin(servers.cluster)).Reset(servers.job));
-  Stepper stepper(servers, 0);
+  StepSynchronizer stepper(servers, 0);
   stepper.Take(1);
   ASSERT_OK(stepper.worker->Flush());
 

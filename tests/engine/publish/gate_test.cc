@@ -18,7 +18,7 @@ using ::testing::IsEmpty;
 class DefaultGate : public OnlineTest {
  protected:
   static std::string Hour(size_t number) {
-    return SplitName(*ParseDay("20260101") + 60 * static_cast<int64_t>(number));
+    return TimeSplitName(*ParseDay("20260101") + 60 * static_cast<int64_t>(number));
   }
 
   void WriteHours(const std::vector<std::string>& logs) {

@@ -12,12 +12,13 @@ namespace psctl {
 
 // Keeps a rank's workers in lockstep with the other ranks. The workers wait at a barrier before and
 // after computing a step, and the last to arrive runs the collectives for all of them.
-class Stepper {
+class StepSynchronizer {
  public:
-  // The references must outlive the stepper.
-  Stepper(Store& store, const std::vector<NetShape>& shapes, std::unique_ptr<Collective> ranks);
+  // The references must outlive the synchronizer.
+  StepSynchronizer(Store& store, const std::vector<NetShape>& shapes,
+                   std::unique_ptr<Collective> ranks);
 
-  // The result must not outlive the stepper.
+  // The result must not outlive the synchronizer.
   std::unique_ptr<Parameters> NewParameters(size_t worker);
 
   // Fails once a worker has left. Thread-safe.

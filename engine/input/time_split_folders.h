@@ -6,10 +6,10 @@ namespace psctl {
 
 // Inspects an online job's DAY/HHMM folders, without waiting. A split is identified by the minute
 // at which it starts. Files and folders with other names are ignored.
-class SplitFolders {
+class TimeSplitFolders {
  public:
   // `files` and `job` must outlive this object. REQUIRES: the job is online, and has data.train.
-  SplitFolders(FileSystem& files, const Job& job)
+  TimeSplitFolders(FileSystem& files, const Job& job)
       : files_(files), online_(*job.online), root_(job.data.train.patterns[0]) {}
 
   std::string PathOf(int64_t split) const;

@@ -1,11 +1,12 @@
-#include "engine/ranks/stepper.h"
+#include "engine/ranks/step_synchronizer.h"
 
 namespace psctl {
 
-class Stepper::WorkerParameters final : public Parameters {
+class StepSynchronizer::WorkerParameters final : public Parameters {
  public:
-  WorkerParameters(Stepper& stepper, WorkerSlot& slot) : stepper_(stepper), slot_(slot) {}
-  ~WorkerParameters() override { stepper_.barrier_.Abort(); }
+  WorkerParameters(StepSynchronizer& synchronizer, WorkerSlot& slot)
+      : synchronizer_(synchronizer), slot_(slot) {}
+  ~WorkerParameters() override { synchronizer_.barrier_.Abort(); }
 
   Status Request(Step* step) override {
     slot_.requested = step;
@@ -14,24 +15,24 @@ class Stepper::WorkerParameters final : public Parameters {
 
   Status Await(size_t phase, DenseValues* dense) override {
     slot_.values = dense;
-    return stepper_.barrier_.ArriveAndWait([=, this] { return stepper_.Pull(phase); });
+    return synchronizer_.barrier_.ArriveAndWait([=, this] { return synchronizer_.Pull(phase); });
   }
 
   Status Push(size_t phase, const Step& step, const DenseValues& gradients) override {
     slot_.pushed = &step;
     slot_.gradients = &gradients;
-    return stepper_.barrier_.ArriveAndWait([=, this] { return stepper_.Push(phase); });
+    return synchronizer_.barrier_.ArriveAndWait([=, this] { return synchronizer_.Push(phase); });
   }
 
   Status Flush() override { return {}; }
 
  private:
-  Stepper& stepper_;
+  StepSynchronizer& synchronizer_;
   WorkerSlot& slot_;
 };
 
-Stepper::Stepper(Store& store, const std::vector<NetShape>& shapes,
-                 std::unique_ptr<Collective> ranks)
+StepSynchronizer::StepSynchronizer(Store& store, const std::vector<NetShape>& shapes,
+                                   std::unique_ptr<Collective> ranks)
     : store_(store),
       ranks_(std::move(ranks)),
       barrier_(store.job().train.workers),
@@ -45,11 +46,11 @@ Stepper::Stepper(Store& store, const std::vector<NetShape>& shapes,
   }
 }
 
-std::unique_ptr<Parameters> Stepper::NewParameters(size_t worker) {
+std::unique_ptr<Parameters> StepSynchronizer::NewParameters(size_t worker) {
   return std::make_unique<WorkerParameters>(*this, slots_[worker]);
 }
 
-Status Stepper::Pull(size_t phase) {
+Status StepSynchronizer::Pull(size_t phase) {
   for (size_t index = 0; index < tables_.size(); ++index) {
     parts_.clear();
     for (const WorkerSlot& slot : slots_) parts_.push_back(&slot.requested->tables[index]);
@@ -62,7 +63,7 @@ Status Stepper::Pull(size_t phase) {
   return {};
 }
 
-Status Stepper::PushNet(size_t phase, const psctl_step& moment) {
+Status StepSynchronizer::PushNet(size_t phase, const psctl_step& moment) {
   size_t examples = 0;
   bool first = true;
   for (const WorkerSlot& slot : slots_) {
@@ -81,7 +82,7 @@ Status Stepper::PushNet(size_t phase, const psctl_step& moment) {
   return nets_[phase].Update(&sums_, examples, moment);
 }
 
-Status Stepper::Push(size_t phase) {
+Status StepSynchronizer::Push(size_t phase) {
   const Phase& spec = store_.job().phases[phase];
   const psctl_step moment = store_.Moment(slots_[0].pushed->number, slots_[0].pushed->rate_scale);
   if (spec.trains_dense) PSCTL_TRY(PushNet(phase, moment));

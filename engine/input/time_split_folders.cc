@@ -1,26 +1,28 @@
-#include "engine/input/split_folders.h"
+#include "engine/input/time_split_folders.h"
 
 #include "engine/base/path.h"
 
 namespace psctl {
 
-std::string SplitFolders::PathOf(int64_t split) const { return JoinPath(root_, SplitName(split)); }
+std::string TimeSplitFolders::PathOf(int64_t split) const {
+  return JoinPath(root_, TimeSplitName(split));
+}
 
-std::string SplitFolders::MarkerPath(int64_t split) const {
+std::string TimeSplitFolders::MarkerPath(int64_t split) const {
   return online_.done_marker.empty() ? PathOf(split) : JoinPath(PathOf(split), online_.done_marker);
 }
 
-Result<bool> SplitFolders::IsDone(int64_t split) const {
+Result<bool> TimeSplitFolders::IsDone(int64_t split) const {
   return online_.done_marker.empty() ? IsDirectory(files_, PathOf(split))
                                      : Exists(files_, MarkerPath(split));
 }
 
-Result<bool> SplitFolders::IsDayClosed(int64_t split) const {
+Result<bool> TimeSplitFolders::IsDayClosed(int64_t split) const {
   if (online_.done_marker.empty()) return false;
   return Exists(files_, JoinPath(JoinPath(root_, DayName(split)), online_.done_marker));
 }
 
-SplitFolders::Listing SplitFolders::List(Period period, size_t enough) const {
+TimeSplitFolders::Listing TimeSplitFolders::List(Period period, size_t enough) const {
   Listing listing;
   auto days = files_.List(root_);
   listing.failure = days.status();
@@ -42,13 +44,13 @@ SplitFolders::Listing SplitFolders::List(Period period, size_t enough) const {
   return listing;
 }
 
-Status SplitFolders::Misnamed(int64_t split) const {
+Status TimeSplitFolders::Misnamed(int64_t split) const {
   return BadData("{}: no split begins at this time, with online.split_minutes = {}", PathOf(split),
                  online_.split_minutes);
 }
 
-Status SplitFolders::AddFiles(int64_t split, std::vector<DataFile>* files,
-                              std::vector<std::string>* unfinished) const {
+Status TimeSplitFolders::AddFiles(int64_t split, std::vector<DataFile>* files,
+                                  std::vector<std::string>* unfinished) const {
   const size_t before = files->size();
   PSCTL_TRY(AddFilesBelow(files_, PathOf(split), files, unfinished));
   // Skip the marker, and pipes, which would block the reader forever.
@@ -59,7 +61,7 @@ Status SplitFolders::AddFiles(int64_t split, std::vector<DataFile>* files,
   return {};
 }
 
-Result<std::vector<DataFile>> SplitFolders::ListReadyFiles(size_t most) const {
+Result<std::vector<DataFile>> TimeSplitFolders::ListReadyFiles(size_t most) const {
   std::vector<DataFile> files;
   const Listing listing = List({online_.start.value_or(0), online_.end});
   if (listing.splits.empty() || most == SIZE_MAX) PSCTL_TRY(listing.failure);
