@@ -9,6 +9,7 @@
   BLOCK(WideDeep)                   \
   BLOCK(DeepFm)                     \
   BLOCK(DcnV2)                      \
+  BLOCK(Dlrm)                       \
   BLOCK(Mlp)                        \
   BLOCK(Project)                    \
   BLOCK(Cross)                      \

@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parent.parent.parent
 PSCTL = str(ROOT / "build/psctl")
 SETS = ["criteo", "avazu", "movielens"]
 LABELS = {"census": "high_income", "criteo": "1", "avazu": "click", "movielens": "liked"}
-TYPES = ["lr", "fm", "dnn", "wide_deep", "deepfm", "dcn_v2"]
+TYPES = ["lr", "fm", "dnn", "wide_deep", "deepfm", "dcn_v2", "dlrm"]
 CENSUS_NUMBERS = [
     "age",
     "wage_per_hour",

@@ -109,7 +109,7 @@ TEST_F(Manual, HasEveryJobSettingWithItsDefaultAndNoOther) {
     data = {train = "a", eval = "b", command = "cat"}
     heads = [{label = "y"}]
     features = [{columns = "a", kind = "sparse"}, {columns = "b", kind = "dense"}]
-    phases = [{name = "a"}, {name = "b", model = {type = "dcn_v2"}}]
+    phases = [{name = "a"}, {name = "b", model.type = "dcn_v2"}, {name = "c", model.type = "dlrm"}]
     train = {patience = 1, decay = "linear", decay_steps = 1}
     dump = {eval = true})";
   Value given = Must(ParseJobFile(text, "job.toml", "/", {}, "/"));

@@ -1,0 +1,38 @@
+// The model type dlrm (Naumov et al. 2019). A bottom MLP turns the numbers into one more vector,
+// and a top MLP reads that vector beside the dot products of all pairs of vectors.
+#include "engine/blocks/common_blocks.h"
+
+namespace psctl {
+namespace {
+
+Expansion ReadDlrm(Section& section, BlockContext& context) {
+  MlpSpec bottom = {ReadWidths(section, "bottom", {64})};
+  const MlpSpec top = ReadMlp(section, context, Block::Kind::kModelType);
+  CheckPairs(section, "type", context);
+  bottom.hidden.push_back(context.dims.empty() ? 1 : context.dims[0]);
+  bottom.dropout = top.dropout;
+
+  return [bottom, top](GraphBuilder& graph, const BlockInput& all) -> Operands {
+    // A feature without a vector, such as one whose table has dim = 0, counts among the numbers.
+    BlockInput vectors;
+    std::vector<size_t> numbers;
+    for (const size_t index : all.features) {
+      const InputFeature& feature = graph.features()[index];
+      if (feature.dim() > 0) vectors.features.push_back(index);
+      AppendRange(feature.first, feature.dim() > 0 ? feature.scalar_column() : feature.end(),
+                  &numbers);
+    }
+    if (!numbers.empty()) {
+      vectors.layers = {AddMlp(graph, "bottom", graph.Select(graph.input(), numbers), bottom)};
+    }
+    Operands top_inputs = vectors.layers;
+    top_inputs.push_back(AddPairwiseDots(graph, vectors));
+    return {AddMlp(graph, "hidden", graph.Concat(top_inputs), top)};
+  };
+}
+
+}  // namespace
+
+Block DlrmBlock() { return {"dlrm", Block::Kind::kModelType, ReadDlrm}; }
+
+}  // namespace psctl
