@@ -29,6 +29,9 @@ std::vector<std::string_view> Split(std::string_view text, char separator);
 
 std::string Join(const std::vector<std::string>& pieces, std::string_view separator);
 
+// Lists users' names for a message, like "a, b and 3 more". At most eight are shown.
+std::string JoinFirstFew(const std::vector<std::string>& names);
+
 // Parses decimal digits, with no sign or spaces. Returns nullopt for other text, or on overflow.
 std::optional<uint64_t> ParseUnsigned(std::string_view text);
 

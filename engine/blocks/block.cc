@@ -37,8 +37,10 @@ bool CheckParts(GraphBuilder& graph, const BlockInput& input) {
       return false;
     }
     if (width != parts[0].second) {
-      graph.Fail(fmt::format("the inputs must be equally wide, but {} has {} numbers and {} has {}",
-                             parts[0].first, parts[0].second, name, width));
+      graph.Fail(
+          fmt::format("the inputs must be equally wide, but {} has {} numbers and {} has {}; the "
+                      "block project gives an input another width",
+                      parts[0].first, parts[0].second, name, width));
       return false;
     }
   }

@@ -59,8 +59,9 @@ struct Block {
   // What a block does with the rows of sparse features. The tables' defaults depend on it.
   struct Use {
     bool reads_vectors = true;
-    bool pairs_vectors = false;  // It multiplies each id's vector with those of many others.
-    bool adds_scalars = false;   // It adds the scalars straight to a logit.
+    bool pairs_vectors = false;     // It multiplies each id's vector with those of many others.
+    bool adds_scalars = false;      // It adds the scalars straight to a logit.
+    bool multiplies_slots = false;  // It multiplies the pooled vectors of different slots.
   };
 
   std::string name;

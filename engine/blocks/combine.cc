@@ -47,7 +47,12 @@ Operand AddPairwiseDots(GraphBuilder& graph, const BlockInput& input) {
 
 Block ConcatBlock() { return {"concat", Block::Kind::kLayer, WithoutSettings<JoinParts>}; }
 Block AddBlock() { return {"add", Block::Kind::kLayer, WithoutSettings<AddParts>}; }
-Block MultiplyBlock() { return {"multiply", Block::Kind::kLayer, WithoutSettings<MultiplyParts>}; }
-Block DotBlock() { return {"dot", Block::Kind::kLayer, WithoutSettings<AddPairwiseDots>}; }
+Block MultiplyBlock() {
+  return {
+      "multiply", Block::Kind::kLayer, WithoutSettings<MultiplyParts>, {.multiplies_slots = true}};
+}
+Block DotBlock() {
+  return {"dot", Block::Kind::kLayer, WithoutSettings<AddPairwiseDots>, {.multiplies_slots = true}};
+}
 
 }  // namespace psctl

@@ -33,6 +33,8 @@ Expansion ReadDlrm(Section& section, BlockContext& context) {
 
 }  // namespace
 
-Block DlrmBlock() { return {"dlrm", Block::Kind::kModelType, ReadDlrm}; }
+Block DlrmBlock() {
+  return {"dlrm", Block::Kind::kModelType, ReadDlrm, {.multiplies_slots = true}};
+}
 
 }  // namespace psctl

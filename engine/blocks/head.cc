@@ -29,6 +29,7 @@ void AddHead(GraphBuilder& graph, size_t index, const BlockContext::Head& head, 
 }
 
 Expansion ReadHeadLayer(Section& section, BlockContext& context) {
+  section.Refuse("hidden", "a head's own layers are set in [[heads]]; or put an mlp before it");
   std::vector<std::string> names;
   for (const BlockContext::Head& head : context.heads) names.push_back(head.name);
   std::vector<size_t> heads;

@@ -28,15 +28,24 @@ std::vector<std::string> ReadSplits(Section& section, size_t layers, BlockContex
 }
 
 Expansion ReadMlpLayer(Section& section, BlockContext& context) {
+  constexpr const char* kProjectHint = "for a layer without an activation, use the block project";
   const std::vector<std::string> activations = {"relu", "sigmoid", "tanh"};
+  section.Refuse("width", "an mlp lists the widths of its layers in hidden");
+  if (section.OptionalString("activation") == "none") section.Fail("activation", kProjectHint);
   MlpSpec mlp = ReadMlp(section, context, Block::Kind::kLayer);
   mlp.activation = activations[section.Choice<size_t>("activation", "relu", activations)];
+  if (mlp.activation == "relu" && std::ranges::count(mlp.hidden, 1) > 0) {
+    section.Fail("hidden", fmt::format("a single ReLU unit often never fires, and then nothing is "
+                                       "learnt; each head adds its own output layer, and {}",
+                                       kProjectHint));
+  }
   return [mlp](GraphBuilder& graph, const BlockInput& input) -> Operands {
     return {AddMlp(graph, input.name, input.Joined(graph), mlp)};
   };
 }
 
 Expansion ReadProjection(Section& section, BlockContext& /*context*/) {
+  section.Refuse("hidden", "project has one layer, with `width` outputs");
   if (!section.Has("width")) section.Fail("width", "this setting is required");
   const size_t width = section.Integer("width", 1, 1, INT64_MAX);
   return [width](GraphBuilder& graph, const BlockInput& input) -> Operands {

@@ -9,17 +9,22 @@ Operand AsTerm(Operand value) {
   return value;
 }
 
-constexpr const char* kTakesNoLayers = "this block reads only features";
-
 Expansion ReadLinearTerm(Section& section, BlockContext& /*context*/) {
-  if (!section.Strings("inputs", {}).empty()) section.Fail("inputs", kTakesNoLayers);
+  constexpr const char* kHint =
+      "this block is the linear term of lr, and reads only features; for a fully connected layer, "
+      "use the block project";
+  section.Refuse("width", kHint);
+  if (!section.Strings("inputs", {}).empty()) section.Fail("inputs", kHint);
   return [](GraphBuilder& graph, const BlockInput& input) -> Operands {
     return {AddLinearTerm(graph, input)};
   };
 }
 
 Expansion ReadPairTerm(Section& section, BlockContext& context) {
-  if (!section.Strings("inputs", {}).empty()) section.Fail("inputs", kTakesNoLayers);
+  if (!section.Strings("inputs", {}).empty()) {
+    section.Fail("inputs",
+                 "this block reads only features; for pairs of layers, use the block dot");
+  }
   CheckPairs(section, "features", context);
   return [](GraphBuilder& graph, const BlockInput& input) -> Operands {
     return {AddPairTerm(graph, input)};

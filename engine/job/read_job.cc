@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kDefaultDim = 8;
 constexpr double kPairRate = 0.02;
+constexpr double kProductInitialRange = 0.03;
 constexpr int64_t kMaxKeptDays = 10'000;
 
 void AddPluginPaths(const Value& value, std::vector<std::string>* paths) {
@@ -51,6 +52,8 @@ void ReadTablesWithDefaults(Section& root, const Value& document, const PluginLo
   TableDefaults defaults = {use.reads_vectors ? kDefaultDim : 0, {}};
   // Each vector is paired with every other id of its row, so the usual step overshoots.
   if (use.pairs_vectors) defaults.vector_rate = kPairRate;
+  // In a product, each vector's gradient is as small as the other vector.
+  if (use.multiplies_slots) defaults.initial_range = kProductInitialRange;
   defaults.damps_scalars = job->train.calibrate && use.adds_scalars;
   ReadTables(tables, defaults, plugins, job);
 }

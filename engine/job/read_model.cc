@@ -110,12 +110,22 @@ class ModelReader {
 
   static bool IsHead(const Entry& entry) { return entry.block->name == "head"; }
 
+  // Returns null after a fault.
+  static const Block* ReadBlockName(Section& section) {
+    const std::optional<std::string> name = section.OptionalString("block");
+    const Block* block = FindBlock(Block::Kind::kLayer, name.value_or(""));
+    if (block != nullptr) return block;
+    const std::string blocks = Join(BlockNames(Block::Kind::kLayer), ", ");
+    section.Fail("block", name ? fmt::format("expected one of {}, not {}", blocks, Quote(*name))
+                               : "this setting is required, and is one of " + blocks);
+    return nullptr;
+  }
+
   void ReadEntry(Section section) {
-    const std::vector<std::string> blocks = BlockNames(Block::Kind::kLayer);
-    const std::string& block_name = blocks[section.Choice<size_t>("block", std::nullopt, blocks)];
-    const bool knows_block = section.ok();
+    const Block* block = ReadBlockName(section);
+    if (block == nullptr) return;
     ModelSpec::Layer layer;
-    layer.name = section.String("name", block_name);
+    layer.name = section.String("name", block->name);
     CheckName(section, "name", layer.name);
     if (FindEntry(layer.name)) {
       section.Fail("name", fmt::format("two layers are named {}; give one of them another name",
@@ -129,10 +139,8 @@ class ModelReader {
       section.Fail("", "say what this layer reads: its features, such as \"all\", or its inputs");
     }
     layer.place = section.Place(has_inputs ? "inputs" : "features");
-    const Block* block = FindBlock(Block::Kind::kLayer, block_name);
     layer.expand = ReadBlock(*block, section, layer.features);
-    // The settings of a misspelt block are not its fault.
-    if (knows_block || !section.Has("block")) section.Finish();
+    section.Finish();
     entries_.push_back({section, block, std::move(layer)});
   }
 
@@ -153,9 +161,13 @@ class ModelReader {
     }
     std::vector<size_t> dense;
     AppendRange(job_.slots.size(), features_.size(), &dense);
-    named_features_.try_emplace("all", AllPositions(features_.size()));
-    named_features_.try_emplace("sparse", AllPositions(job_.slots.size()));
-    named_features_.try_emplace("dense", dense);
+    // These words keep their meaning in every job, so a column of such a name needs a prefix.
+    for (const auto& [word, group] :
+         {std::pair("all", AllPositions(features_.size())),
+          std::pair("sparse", AllPositions(job_.slots.size())), std::pair("dense", dense)}) {
+      const std::vector<size_t> column = std::exchange(named_features_[word], group);
+      if (!column.empty()) named_features_[fmt::format("column:{}", word)] = column;
+    }
   }
 
   std::vector<size_t> ReadChosenFeatures(Section& section) {
@@ -253,6 +265,7 @@ void AddUse(const Block* block, Block::Use* use) {
   use->reads_vectors |= own.reads_vectors;
   use->pairs_vectors |= own.pairs_vectors;
   use->adds_scalars |= own.adds_scalars;
+  use->multiplies_slots |= own.multiplies_slots;
 }
 
 }  // namespace

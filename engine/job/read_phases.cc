@@ -88,12 +88,14 @@ void WarnOfUnusedInputs(Job* job) {
     job->warnings.push_back(fmt::format(
         "no net reads the vectors; set tables.{}.dim = 0 to save their memory", table.name));
   }
-  const auto unread = std::find(is_read.begin(), is_read.end(), false);
-  if (unread == is_read.end()) return;
-  const auto more = std::count(unread + 1, is_read.end(), false);
-  job->warnings.push_back(fmt::format("no layer reads the feature {}{}",
-                                      Quote(features[unread - is_read.begin()].name),
-                                      more > 0 ? fmt::format(", or {} more", more) : ""));
+  std::vector<std::string> unread;
+  for (size_t i = 0; i < features.size(); ++i) {
+    if (!is_read[i]) unread.push_back(features[i].name);
+  }
+  if (unread.empty()) return;
+  job->warnings.push_back(fmt::format(
+      "no layer reads {}; files and requests must still have every column in [[features]]",
+      JoinFirstFew(unread)));
 }
 
 }  // namespace

@@ -85,6 +85,14 @@ void SetDefaultOptimizers(Section& table, const TableDefaults& defaults) {
   }
 }
 
+// Other accessors may not have this setting.
+void SetDefaultInitialRange(Section accessor, double range) {
+  const std::string plugin = accessor.String("plugin", "ctr");
+  if ((plugin == "ctr" || plugin == "sparse") && !accessor.Has("initial_range")) {
+    accessor.Number("initial_range", range, range, range);
+  }
+}
+
 void ReadTablePlacement(Section& section, const TrainSpec& train, TableSpec* table) {
   table->placement =
       section.Choice<TableSpec::Placement>("placement", "split", {"split", "replicated"});
@@ -129,6 +137,9 @@ void ReadTables(Section section, TableDefaults defaults, const PluginLoader* plu
     if (!job->is_updater) ReadTablePlacement(settings, job->train, &table);
     if (plugins != nullptr) {
       if (!settings.Has("optimizer")) SetDefaultOptimizers(settings, defaults);
+      if (defaults.initial_range) {
+        SetDefaultInitialRange(settings.Table("accessor"), *defaults.initial_range);
+      }
       ReadAccessor(settings, *plugins, &table, job);
       settings.Finish();
     }

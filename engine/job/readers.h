@@ -15,6 +15,7 @@ struct TableDefaults {
   int64_t dim;
   std::optional<double> vector_rate;  // If not the optimizer's own.
   bool damps_scalars = false;
+  std::optional<double> initial_range = std::nullopt;  // If not the accessor's own.
 };
 
 // In the order that ReadJob calls them. Even after a fault, the job is left with a head and a

@@ -59,13 +59,8 @@ ColumnLabels NumberColumns(const FeaturesByMeaning& features, uint64_t first_id)
 
 }  // namespace
 
-std::string ListNames(const char* title, std::vector<std::string> names) {
-  constexpr size_t kMost = 8;
-  if (names.empty()) return "";
-  const size_t more = names.size() - std::min(names.size(), kMost);
-  names.resize(names.size() - more);
-  return fmt::format("; {}: {}{}", title, Printable(Join(names, ", ")),
-                     more > 0 ? fmt::format(" and {} more", more) : "");
+std::string ListNames(const char* title, const std::vector<std::string>& names) {
+  return names.empty() ? "" : fmt::format("; {}: {}", title, JoinFirstFew(names));
 }
 
 InputMatch InputMatch::Of(const Side& from, const Side& to,

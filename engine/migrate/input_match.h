@@ -28,6 +28,6 @@ struct InputMatch {
 };
 
 // "; TITLE: a, b and 3 more", or nothing if there are no names.
-std::string ListNames(const char* title, std::vector<std::string> names);
+std::string ListNames(const char* title, const std::vector<std::string>& names);
 
 }  // namespace psctl

@@ -16,6 +16,13 @@ bool IsScale(const Node& node) {
   return !node.tensors.empty() && node.tensors[0].role == Tensor::Role::kScale;
 }
 
+// Counts the linear and pair terms' sums of table rows, which no weight of the net multiplies.
+size_t CountUnweightedSums(const Graph& graph, std::string_view op) {
+  return std::ranges::count_if(graph.nodes, [op](const Node& node) {
+    return node.type->name == op && node.tensors.empty();
+  });
+}
+
 // How a head makes its logit.
 struct HeadParts {
   bool adds_term = false;
@@ -115,6 +122,12 @@ NetTransfer::NetTransfer(const Net& from, const Net& to, const std::vector<size_
   loses_first_scale_ = first_scale_offset_.has_value();
   first_head_ = to.job.heads[0].name;
   description_ = DescribeTensors(to.graph.shape) + inputs.description;
+  const auto changes = [&](std::string_view op) {
+    return CountUnweightedSums(from.graph, op) != CountUnweightedSums(to.graph, op);
+  };
+  if (changes("sum") || changes("pair_sum")) {
+    description_ += "; a linear or pair term is added or dropped, so the scores change";
+  }
 }
 
 // If an id occurs several times, the occurrences are matched in their order.

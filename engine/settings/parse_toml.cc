@@ -121,8 +121,10 @@ Result<Value> ParseToml(std::string_view text, const std::string& name,
   try {
     return Convert(toml::parse(text), name, directory);
   } catch (const toml::parse_error& error) {
-    return InvalidArgument("{}:{}: not valid TOML: {}", name, error.source().begin.line,
-                           Printable(error.description()));
+    const bool extends_inline = error.description().find("existing inline table") != kNowhere;
+    return InvalidArgument("{}:{}: not valid TOML: {}{}", name, error.source().begin.line,
+                           Printable(error.description()),
+                           extends_inline ? "; remove the earlier line that sets it with { }" : "");
   }
 }
 

@@ -252,25 +252,31 @@ void Section::Rewrite(std::string_view key, const std::vector<std::string>& stri
   if (list->type == Type::kArray) list->items = ArrayOf(strings, Value::String).items;
 }
 
+Section Section::Child(Value* table, std::string_view key, std::string path) const {
+  Section child(table, std::move(path), faults_);
+  child.header_ = fmt::format("{}{}.", header_, key);
+  return child;
+}
+
 Section Section::Table(std::string_view key) {
   Value* table = Get(key, Type::kTable, Value());
   if (table == nullptr) {
     table = &table_->Set(key, {});
     table->origin = table_->origin;
   }
-  return {table, PathOf(key), faults_};
+  return Child(table, key, PathOf(key));
 }
 
 std::vector<Section> Section::Tables(std::string_view key) {
   if (const Value* one = table_->Find(key); one != nullptr && one->type == Type::kTable) {
-    Fail(key, fmt::format("expected a list of tables; write [[{}]] above each", PathOf(key)));
+    Fail(key, fmt::format("expected a list of tables; write [[{}{}]] above each", header_, key));
   }
   std::vector<Section> sections;
   Value* list = Get(key, Type::kArray, std::nullopt);
   if (list == nullptr) return {};
   for (Value& item : list->items) {
     if (!CheckType(key, &item, Type::kTable)) return {};
-    sections.emplace_back(&item, fmt::format("{}.{}", PathOf(key), sections.size()), faults_);
+    sections.push_back(Child(&item, key, fmt::format("{}.{}", PathOf(key), sections.size())));
   }
   return sections;
 }

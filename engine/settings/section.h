@@ -132,10 +132,12 @@ class Section {
   bool CheckRange(std::string_view key, int64_t value, int64_t min, int64_t max);
   size_t ChoiceIndex(std::string_view key, std::optional<std::string_view> fallback,
                      const std::vector<std::string>& names);
+  Section Child(Value* table, std::string_view key, std::string path) const;
   void ResolvePaths(std::string_view key);  // REQUIRES: it has been read.
 
   Value* table_;
   std::string path_;
+  std::string header_;  // The path as a TOML header has it: without arrays' items, and with a dot.
   Faults* faults_;
   std::vector<std::string> known_;
 };

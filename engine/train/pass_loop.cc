@@ -364,6 +364,17 @@ TrainSummary PassLoop::Summarize() {
         IsOutOfPatience(job_, manifest_) ? "more train.patience lets it go on, and " : ""));
   }
   chief_->WarnOfData();
+  for (const Report& report : evaluation_) {
+    // Equal scores give an AUC of exactly a half, which chance alone rarely comes so close to.
+    if (report.scores.examples < 1000 || std::abs(report.scores.auc.value_or(0) - 0.5) > 5e-4) {
+      continue;
+    }
+    logger.Warning(fmt::format(
+        "head {} gives nearly every row the same score, so it has learnt nothing; the usual causes "
+        "are a very narrow hidden layer, a product of several vectors, or too high a learning rate",
+        Quote(report.head)));
+    break;
+  }
   const auto lag = job_.LagWarning(job_.served_phase, manifest_.passes(), manifest_.examples());
   if (lag && !manifest_.has_origin()) logger.Warning(*lag);
   if (const uint64_t steps = manifest_.steps() / job_.phases.size();

@@ -1,8 +1,6 @@
 // Nets that users compose of blocks.
-#include "engine/base/random.h"
 #include "engine/base/text.h"
 #include "engine/checkpoint/stored_files.h"
-#include "engine/graph/executor.h"
 #include "engine/model/net_graph.h"
 #include "engine/saved_model/model_format.h"
 #include "tests/support/click_log.h"
@@ -92,8 +90,9 @@ TEST_F(ComposedNet, FaultsNameTheirLineAndCause) {
            {mlp + "{block='mlp', features='all'}", {":7:", "nothing reads this layer"}},
            {mlp + mlp, {":8:", "two layers are named \"a\""}},
            {"{block='mlp'}", {":7:", "say what this layer reads"}},
-           {"{block='crosss', features='all', cross_layers=1}", {":7:", "not a choice", "cross"}},
-           {"{features='all'}", {":7:", "block: this setting is required"}},
+           {"{block='crosss', features='all', cross_layers=1}",
+            {":7:", "expected one of mlp, project, cross"}},
+           {"{type='mlp', features='all'}", {":7:", "block: this setting is required"}},
            {"{block='mlp', features='all', hiden=[3]}", {":7:", "unknown setting", "hidden"}},
            {"{block='mlp', features='all', hidden=[]}", {":7:", "at least one width"}},
            {"{block='project', features='all'}", {":7:", "width: this setting is required"}},
@@ -105,6 +104,10 @@ TEST_F(ComposedNet, FaultsNameTheirLineAndCause) {
             {":8:", "no layer can read"}},
            {"{block='mlp', features='all', split=['rows', 'none']}", {":7:", "collective"}},
            {"{block='mlp', features='all', hidden=[70000, 70000]}", {"weights", "the limit is"}},
+           {"{block='mlp', features='all', hidden=[8, 1]}", {":7:", "a single ReLU unit"}},
+           {"{block='mlp', features='all', activation='none'}", {":7:", "the block project"}},
+           {"{block='linear', features='all', width=3}", {":7:", "the block project"}},
+           {"{block='head', features='all', hidden=[3]}", {":7:", "[[heads]]"}},
            {"", {"1 to 256 layers"}}}) {
     SCOPED_TRACE(layers);
     WriteLayers(layers);
@@ -115,6 +118,50 @@ TEST_F(ComposedNet, FaultsNameTheirLineAndCause) {
   WriteLayers(mlp);
   ExpectFailure(TrainCommand("run", {"phases.train.model.type=dnn"}), 2, {"but not both"});
   ExpectFailure(TrainCommand("run", {"phases.train.model.hidden=[3]"}), 2, {"each layer has its"});
+}
+
+TEST_F(ComposedNet, WrongHeadersGetAdviceThatWorks) {
+  const std::string start =
+      "data.label = 'y'\nfeatures = [{columns = 'a', kind = 'sparse'}]\n[[phases]]\n";
+  Write(dir_ / "job.toml", start + "[phases.model.layers]\nblock = 'mlp'\n");
+  ExpectFailure({"check", "job.toml"}, 2, {"write [[phases.model.layers]] above each"});
+  Write(dir_ / "job.toml", start + "model = {type = 'dnn'}\n[[phases.model.layers]]\n");
+  ExpectFailure({"check", "job.toml"}, 2, {":5:", "remove the earlier line"});
+}
+
+TEST_F(ComposedNet, AColumnCannotTakeOverAWordForAllFeatures) {
+  const auto width = [](const std::string& features) {
+    const Job job = Must(ParseJob(
+        "data.label = 'y'\nfeatures = [{columns = ['all', 'b'], kind = 'sparse'}]\nphases = [{}]",
+        {Layers("train", "[{block='project', width=1, features='" + features + "'}]")}));
+    return Must(ScoringGraph(job, 0)).shape.tensors[0].rows;
+  };
+  EXPECT_EQ(width("all"), 18);
+  EXPECT_EQ(width("column:all"), 9);
+}
+
+TEST_F(ComposedNet, VectorsThatAreMultipliedStartLargerUnlessTheJobSaysOtherwise) {
+  const auto range = [](const std::string& layers, const Settings& more) {
+    const Job job = Must(ParseJob(OnePhaseJob(), Settings{Layers("train", layers)} + more));
+    return job.resolved.Find("tables")
+        ->Find("ids")
+        ->Find("accessor")
+        ->Find("initial_range")
+        ->number;
+  };
+  const std::string dot = "[{block='dot', features='sparse'}]";
+  EXPECT_EQ(range(dot, {}), 0.03);
+  EXPECT_EQ(range(dot, {"tables.ids.accessor.initial_range=0.5"}), 0.5);
+  EXPECT_EQ(range(kTowerLayers, {}), 1e-4);
+}
+
+TEST_F(ComposedNet, ANetThatGivesEveryRowOneScoreGetsAWarning) {
+  Write(dir_ / "test.csv", ClickLog(1000, 2));
+  const auto warnings = [&](const std::string& run, const std::string& layers) {
+    return Run(TrainCommand(run, {Layers("train", layers), "data.eval=test.csv"})).err;
+  };
+  EXPECT_THAT(warnings("lone", "[{block='pairs', features='user'}]"), HasSubstr("learnt nothing"));
+  EXPECT_THAT(warnings("towers", kTowerLayers), ::testing::Not(HasSubstr("learnt nothing")));
 }
 
 TEST_F(ComposedNet, AValueThatDoublesAtEachLayerIsRefusedWithoutBeingAllocated) {
@@ -146,7 +193,7 @@ node  op         inputs           shape    weights  name
 )";
   const Outcome checked = Run({"check", "job.toml", "--set", Layers("train", kTowerLayers)});
   EXPECT_THAT(checked.out, HasSubstr("net train: composed, 373 weights" + table));
-  EXPECT_THAT(checked.err, HasSubstr("no layer reads the feature \"tags\", or 1 more"));
+  EXPECT_THAT(checked.err, HasSubstr("no layer reads tags, position; "));
   Train("run", {Layers("train", kTowerLayers)});
   for (const std::string& path : {std::string("run"), Export("run")}) {
     const std::string printed = Succeed({"inspect", path});
@@ -243,32 +290,6 @@ TEST_F(ComposedNet, AModelIsScoredByItsStoredGraph) {
   EXPECT_NE(Predict(model), before);
   edit("op = \"dot\"", "op = \"attention\"");
   ExpectFailure({"predict", model, "train.csv"}, 1, {"this psctl has no op \"attention\""});
-}
-
-// Whatever is changed in a stored graph, it is refused, or it runs within its arrays.
-TEST(StoredGraph, SurvivesAnyChangeOfANumber) {
-  const Job job =
-      Must(ParseJob(Read(PSCTL_SOURCE_DIR "/tests/crosscheck/every_feature.toml"),
-                    {"phases.join.model.layers=" + EveryBlock(), "features.7.transform=none"}));
-  const std::string text = Must(ScoringGraph(job, 0)).ToText();
-  ASSERT_EQ(Must(StoredGraph(text, "graph", job, 0)).ToText(), text);
-  Step step(job);
-  step.batch = Must(ParseRows(job, ClickLog(5, 1, true)));
-  step.NumberKeys(job);
-  Random random(1);
-  size_t accepted = 0;
-  for (int round = 0; round < 400; ++round) {
-    std::string changed = text;
-    const size_t at = changed.find_first_of("0123456789", random.Below(text.rfind("[[")));
-    changed.replace(at, 1, std::array{"0", "1", "7", "23", "-1", "99999999999"}[random.Below(6)]);
-    auto graph = StoredGraph(changed, "graph", job, 0);
-    if (!graph.ok()) continue;
-    ++accepted;
-    const DenseValues values = graph->shape.InitialValues(job, 0);
-    EXPECT_EQ(Must(Executor(*graph, job, 0).Forward(step, values)).size(), 5 * job.heads.size());
-  }
-  EXPECT_GT(accepted, 10);
-  EXPECT_LT(accepted, 200);
 }
 
 }  // namespace

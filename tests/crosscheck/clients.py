@@ -1,8 +1,8 @@
 """Checks that other people's tools get psctl's scores. Run it through `./setup.sh clients`.
 
 For each model type, in one phase and in two, and for a net with every block, the trainer's
-evaluation is compared with `psctl predict`, with ONNX Runtime through the exported example, and with
-a server through /predict and through Triton's client. KServe's client is tried too if it is
+evaluation is compared with `psctl predict`, with ONNX Runtime through the exported example, and
+with a server through /predict and through Triton's client. KServe's client is tried too if it is
 installed.
 """
 
@@ -165,7 +165,9 @@ def main() -> int:
             for job, settings in ("one.toml", []), ("two.toml", towers + rank):
                 jobs.append((kind, folder / job, [f"phases.join.model.type={kind}", *settings]))
         layers = (ROOT / "tests/crosscheck/every_block.toml").read_text().split("layers =")[1]
-        jobs.append(("composed", folder / "two.toml", [f"phases.join.model.layers={layers.strip()}"]))
+        jobs.append(
+            ("composed", folder / "two.toml", [f"phases.join.model.layers={layers.strip()}"])
+        )
         raw = folder / "raw"
         raw.mkdir()
         for name in "train.csv", "test.csv":

@@ -17,7 +17,7 @@ TOLERANCE = 1e-6
 
 
 def feeds(dump: dict[str, Any]) -> dict[str, Any]:
-    inputs = {}
+    inputs: dict[str, Any] = {}
     for name, table in dump["tables"].items():
         ids = table["ids"]
         shape = len(ids), len(ids[0]), max(len(slot) for row in ids for slot in row)

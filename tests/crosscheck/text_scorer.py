@@ -211,7 +211,7 @@ class Model:
                 y = y + (self.tensors[node["bias"]] if "bias" in node else 0.0)
             case "activation":
                 functions = {"relu": relu, "sigmoid": sigmoid, "tanh": np.tanh}
-                y = functions[node["function"]](flat[0])  # type: ignore[operator]
+                y = functions[node["function"]](flat[0])
             case "add":
                 y = sum(flat)
             case "multiply":

@@ -30,6 +30,7 @@ fuzz() {
   local corpus=$build/corpus/$1
   mkdir -p "$corpus"
   seed "$1" >"$corpus/seed"
+  [[ $1 != job ]] || cp configs/custom-net.toml "$corpus/layers"
   if [[ $1 == auto ]]; then
     gzip -c "$corpus/seed" >"$corpus/gzip"
     zstd -qc "$corpus/seed" >"$corpus/zstd"

@@ -212,7 +212,8 @@ TEST_F(WarmStart, SaysWhatFits) {
             "output.weights, output.bias\n"},
            {{"phases.join.model.hidden=[47, 8]"}, "net join: starts anew, because no layer fits\n"},
            {{"phases.join.model.type=deepfm"},
-            "net join: the layers that fit; new tensors: linear.weights\n"},
+            "net join: the layers that fit; new tensors: linear.weights; a linear or pair term is "
+            "added or dropped, so the scores change\n"},
            {{"phases.join.data_norm=false"},
             "net join: starts anew, because the earlier net had data_norm\n"},
            {{"phases.update.name=other"}, "net other: starts anew\n  net update: left behind\n"},
