@@ -164,7 +164,7 @@ def main() -> int:
             rank = ["phases.join.model.cross_rank=3"] if kind == "dcn_v2" else []
             for job, settings in ("one.toml", []), ("two.toml", towers + rank):
                 jobs.append((kind, folder / job, [f"phases.join.model.type={kind}", *settings]))
-        layers = (ROOT / "tests/crosscheck/every_block.toml").read_text().split("layers =")[1]
+        layers = (ROOT / "tests/crosscheck/every_block.toml").read_text().split("\nlayers =")[1]
         jobs.append(
             ("composed", folder / "two.toml", [f"phases.join.model.layers={layers.strip()}"])
         )
