@@ -4,12 +4,12 @@
 
 namespace psctl {
 
-// All that a worker knows of where its weights live. For one thread at a time.
+// A worker's only interface to the weights, wherever they are stored. Not thread-safe.
 //
-// Each step is Request, Await and, in training, Push. The next step's Request may come before this
-// one's Push. A step must stay in place, unchanged, from Request to Await. Unless workers are in
-// step, it must also from Push until the next call returns. After a failure, only the destructor
-// may be called.
+// Each step calls Request, Await and, in training, Push. Request for step N+1 may come before Push
+// for step N. A Step must not be moved or changed between Request and Await. Except in sync and
+// collective mode, the same holds from Push until the next call returns. After a failure, only the
+// destructor may be called.
 class Parameters {
  public:
   virtual ~Parameters() = default;
@@ -17,14 +17,14 @@ class Parameters {
   // Starts to fetch the rows of a step's keys. REQUIRES: Step::NumberKeys has been called.
   virtual Status Request(Step* step) = 0;
 
-  // Returns once the rows of all requested steps are in place. If `dense` is not null, it gets the
-  // present values of the phase's net, or stays as it is while train.push_every holds pushes back.
-  // REQUIRES: it has their sizes.
+  // Blocks until the rows of all requested steps have arrived. If `dense` is not null, it receives
+  // the current values of the phase's net, or is left unchanged while train.push_every delays
+  // pushes. REQUIRES: `dense` already has the net's sizes.
   virtual Status Await(size_t phase, DenseValues* dense) = 0;
 
-  // Hands over what the phase trains, and ends the step. Workers in step all call this for
-  // every step, also with an empty batch, and it returns once the step has been applied.
-  // `gradients` are summed over the batch's examples.
+  // Pushes the gradients of whatever the phase trains, and ends the step. In sync and collective
+  // mode, every worker calls this for every step, even with an empty batch, and it returns once the
+  // step has been applied. `gradients` are summed over the batch's examples.
   virtual Status Push(size_t phase, const Step& step, const DenseValues& gradients) = 0;
 
   // Ends a phase run, and returns once all pushes have been applied. Every worker calls it for

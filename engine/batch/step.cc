@@ -8,13 +8,13 @@
 namespace psctl {
 namespace {
 
-// What leaves a value as it is when merged with it.
+// Returns the identity element of a merge operation.
 double Neutral(uint32_t merge) {
   if (merge == PSCTL_MERGE_SUM) return 0;
   return merge == PSCTL_MERGE_MIN ? HUGE_VAL : -HUGE_VAL;
 }
 
-// A mean divides by the sum of the weights' sizes.
+// Divides the factors by the sum of their absolute values, for mean pooling.
 void TurnIntoMean(std::span<float> factors) {
   float total = 0;
   for (const float factor : factors) total += std::abs(factor);
@@ -36,7 +36,8 @@ void FindSlotsAndFactors(const Job& job, Step* step) {
                        .subspan(batch.KeysBegin(row, slot), batch.Keys(row, slot).size()));
     }
   }
-  // An empty slot writes where the next key's own slot will write again, which spares it a branch.
+  // To avoid a branch, an empty slot also writes an entry. The next key's slot overwrites that
+  // entry, or it lands in the spare element at the end.
   step->key_slots.resize(batch.keys.size() + 1);
   uint32_t* slots = step->key_slots.data();
   const uint32_t* offset = batch.offsets.data();
@@ -80,7 +81,8 @@ void Step::NumberKeys(const Job& job) {
       table.numbering.AddAll(std::span(batch.keys).subspan(begin, end - begin),
                              key_numbers.data() + begin);
     });
-    // Each use writes the feature of the next new key, and that key's own use is the last to do so.
+    // Records each key's first slot without a branch. Every occurrence writes its slot to the entry
+    // of the next unseen key, and that key's first occurrence is the last to write there.
     table.features.resize(table.keys().size() + 1);
     size_t next = 0;
     ForEachUse(index, 0, batch.count, [&, features = table.features.data()](const Use& use) {

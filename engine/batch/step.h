@@ -17,7 +17,7 @@ struct TableStep {
   std::span<const uint64_t> keys() const { return numbering.keys(); }
   PushView push() const { return {keys(), features, inputs, gradients}; }
 
-  // Neighbouring slots of the table have their keys in one range of each row.
+  // A run of consecutive slots that use this table. Their keys are contiguous within each example.
   struct SlotRange {
     size_t first_slot;
     size_t end_slot;
@@ -25,7 +25,7 @@ struct TableStep {
   std::vector<SlotRange> slot_ranges;
 
   KeyNumbering numbering;
-  std::vector<uint32_t> features;  // [keys]: the slot in which each first occurs.
+  std::vector<uint32_t> features;  // [keys]: the slot in which each key first occurs.
   std::vector<float> rows;         // [keys][pull_width], from Parameters.
   std::vector<float> gradients;    // [keys][weight_width], summed over occurrences, from the net.
   std::vector<double> inputs;      // [keys][the accessor's inputs], merged.
@@ -46,12 +46,13 @@ struct Step {
   struct Use {
     size_t row;
     size_t slot;
-    size_t number;  // Of its record in its table's part.
-    float factor;   // Its share in the slot's pooled value.
+    size_t number;  // The key's index among its table's distinct keys.
+    float factor;   // The key's weight in the slot's pooled value.
   };
 
-  // Calls visit(use) for a table's keys in rows [first, end), row by row. The loops are long
-  // whatever a slot holds, so the processor predicts them. REQUIRES: NumberKeys has been called.
+  // Calls visit(use) for each occurrence of a table's keys in rows [first, end), row by row. The
+  // inner loop spans a range of slots, so its branch is predictable however few keys a slot has.
+  // REQUIRES: NumberKeys has been called.
   template <typename Visit>
   [[gnu::always_inline]] void ForEachUse(size_t table, size_t first, size_t end,
                                          Visit visit) const {
@@ -68,26 +69,26 @@ struct Step {
     }
   }
 
-  // Whether the net runs. Its split layers have the other ranks' examples to work on.
+  // Whether the net must run. Even with an empty batch, split layers process other ranks' examples.
   bool HasWork() const { return batch.count > 0 || !rank_rows.empty(); }
 
-  uint64_t earlier_steps = 0;  // Of the runs that this one started from.
-  uint64_t number = 0;         // From 1 in this run.
-  uint32_t day = 0;            // These two are as in psctl_step.
-  double rate_scale = 1;
-  size_t first_row = 0;           // The batch's position in this trainer's share of the pass,
-  size_t first_of_all = 0;        // and in the whole pass.
+  uint64_t earlier_steps = 0;     // Steps taken by the runs that this run was warm-started from.
+  uint64_t number = 0;            // The step's number in this run, from 1.
+  uint32_t day = 0;               // As in psctl_step.
+  double rate_scale = 1;          // The learning rate's multiplier, as in psctl_step.
+  size_t first_row = 0;           // The batch's position in this trainer's share of the pass.
+  size_t first_of_all = 0;        // The batch's position in the whole pass.
   std::vector<size_t> rank_rows;  // If layers are split: the size of each rank's batch.
   Rows batch;
-  std::vector<uint32_t> key_slots;  // These three are as in Use, for each of batch.keys.
-  std::vector<uint32_t> key_numbers;
-  std::vector<float> key_factors;
+  std::vector<uint32_t> key_slots;    // Use::slot for each of batch.keys.
+  std::vector<uint32_t> key_numbers;  // Use::number for each of batch.keys.
+  std::vector<float> key_factors;     // Use::factor for each of batch.keys.
   std::vector<TableStep> tables;
 };
 
 // A net's values, or what a step adds to them, as NetShape lays them out.
 struct DenseValues {
-  // REQUIRES: they have the same sizes.
+  // Adds `other` element by element. REQUIRES: both have the same sizes.
   void Add(const DenseValues& other);
 
   AlignedFloats weights;

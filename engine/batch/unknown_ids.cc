@@ -9,7 +9,8 @@ namespace psctl {
 bool IdCount::IsFarAbove(double training_share) const {
   constexpr double kLeastExcessIds = 20;
   const double excess = share() - training_share;
-  // Where most ids are always new, what shows is that hardly any are still known.
+  // If most ids are new even in training, the symptom is instead a collapse in the share of known
+  // ids.
   const bool lost_the_known = 1 - share() < (1 - training_share) / 10;
   return excess * ids >= kLeastExcessIds && (excess >= 0.25 || lost_the_known);
 }

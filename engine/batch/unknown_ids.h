@@ -1,5 +1,6 @@
-// How many of each feature's ids a model has never learnt anything about. A share that is far above
-// training's is the one sign of ids that are spelt differently, or of a model that is out of date.
+// Counts of the ids of each feature that a model has never trained on. A share of unknown ids far
+// above that in training is the only sign that ids are spelt differently, or that the model is out
+// of date.
 #pragma once
 
 #include <optional>
@@ -20,7 +21,7 @@ struct IdCount {
   double unknown = 0;
 };
 
-// Both are by slot. A share in training is missing if none is on record.
+// Both vectors are indexed by slot. A training share is empty if none was recorded.
 using IdCounts = std::vector<IdCount>;
 using TrainingShares = std::vector<std::optional<double>>;
 
@@ -29,15 +30,15 @@ void CountUnknownIds(const Job& job, const Step& step, IdCounts* counts);
 
 void AddIdCounts(const IdCounts& more, IdCounts* counts);
 
-// Whether a slot is worth reporting, as the bins of a number are not.
+// Whether to report a slot's unknown ids. False for the bins of a dense feature.
 inline bool ReportsUnknownIds(const Slot& slot) {
   return slot.sources[0].buckets != IdSource::Buckets::kFitted;
 }
 
-// "unknown ids: ad 100.0%, user 3.2%", for the features that have any; or nothing.
+// Returns text such as "unknown ids: ad 100.0%, user 3.2%", or "" if no feature has unknown ids.
 std::string DescribeUnknownIds(const Job& job, const IdCounts& counts);
 
-// Names the features whose shares are far above training's, if there are any.
+// Returns a warning that names the features with far more unknown ids than in training, if any.
 std::optional<std::string> WarnOfUnknownIds(const Job& job, const IdCounts& counts,
                                             const TrainingShares& training);
 

@@ -20,12 +20,12 @@ struct CudaModule {
 
   static Result<const CudaModule*> Load(const std::string& path);
 
-  // Of each GPU that this process sees. Fails if there is none.
+  // Returns the name of each GPU that this process sees. Fails if there is none.
   Result<std::vector<std::string>> (*list_gpus)();
 
   Result<std::unique_ptr<Device>> (*new_device)(size_t gpu, Precision precision);
 
-  // One rank makes the id, and all join with it.
+  // One rank creates the NCCL id, and every rank passes it to join_nccl.
   Result<std::string> (*new_nccl_id)();
   Result<std::unique_ptr<Collective>> (*join_nccl)(NcclOptions options);
 };

@@ -10,21 +10,21 @@
 
 namespace psctl {
 
-// Calls only queue their work, which runs in their order. The first failure sticks: later calls do
-// nothing, and Wait returns it. For one thread at a time.
+// Calls only queue work, which runs in the order of the calls. After the first failure, later calls
+// do nothing, and Wait returns that failure. Not thread-safe.
 class Device {
  public:
   virtual ~Device() = default;
 
   virtual void* Allocate(size_t bytes) = 0;
-  virtual void Free(void* memory) = 0;  // Once the queued work is done. Null is allowed.
+  virtual void Free(void* memory) = 0;  // Waits for queued work first. Null is allowed.
 
-  // `from` is read at once. The copy may run beside the work that is queued already.
-  // REQUIRES: nothing since the last Wait has used `to`.
+  // Copies from the host to the device. `from` is read before the call returns. The copy may
+  // overlap with work that is already queued. REQUIRES: nothing since the last Wait has used `to`.
   virtual void Upload(const void* from, size_t bytes, void* to) = 0;
 
-  // `to` is filled by the next Wait. The copy may run beside the work that is queued later.
-  // REQUIRES: nothing changes `from` until then.
+  // Copies from the device to the host. `to` is filled by the next Wait. The copy may overlap with
+  // work that is queued later. REQUIRES: nothing changes `from` until that Wait.
   virtual void Download(const void* from, size_t bytes, void* to) = 0;
 
   virtual void Launch(kernel::Grid grid, const kernel::Any& body) = 0;
@@ -34,7 +34,7 @@ class Device {
   virtual Status Wait() = 0;
 };
 
-// It does each call's work at once, on the calling thread.
+// Returns a device that runs each call synchronously, on the calling thread.
 std::unique_ptr<Device> NewHostDevice();
 
 // An array on a device. Its memory only grows, and is not initialised.
@@ -52,11 +52,11 @@ class DeviceArray {
 
   T* data() const { return data_; }
 
-  // Makes room for that many values. If it has to grow, those that it had are lost.
+  // Ensures capacity for `count` values, and returns the array. Growing discards the contents.
   T* Room(size_t count) {
     if (count <= capacity_) return data_;
     device_->Free(data_);
-    // Sizes vary from step to step, and a GPU is slow to allocate.
+    // Over-allocate when growing: sizes vary from step to step, and GPU allocation is slow.
     capacity_ = capacity_ == 0 ? count : count + count / 4;
     return data_ = static_cast<T*>(device_->Allocate(capacity_ * sizeof(T)));
   }

@@ -10,7 +10,7 @@
 namespace psctl::kernel {
 
 struct Slot {
-  size_t rows_offset;  // Of its table, among the pulled rows of all tables.
+  size_t rows_offset;  // Where this slot's table begins in Batch::pulled.
   size_t pull_width;
   size_t count_columns;
   bool mean;
@@ -24,11 +24,11 @@ struct Batch {
 
   const Slot* slots;
   size_t slot_count;
-  const uint32_t* offsets;  // [cells + 1]: where each one's ids begin.
-  const uint32_t* numbers;  // [ids]: each one's record in its table.
+  const uint32_t* offsets;  // [cells + 1]: where each cell's ids begin.
+  const uint32_t* numbers;  // [ids]: each id's index among its table's distinct keys.
   const float* pulled;
-  float* factors;   // [ids]: each one's share in the pooled value.
-  uint32_t* cells;  // [ids]
+  float* factors;   // [ids]: each id's weight in the pooled value.
+  uint32_t* cells;  // [ids]: the cell that each id belongs to.
 };
 
 // Grid: [rows][slots]. Fills the batch's factors and cells.
@@ -53,7 +53,8 @@ struct WeighIds {
   const float* weights;  // [ids], or null.
 };
 
-// Grid: [rows][the slots' columns of the input]. Pools, and puts counts on the cvm scale.
+// Grid: [rows][the slots' columns of the input]. Pools each slot's rows. Counts get the CVM
+// transform: log(1 + count), from which every count but the first subtracts the first's value.
 struct Pool {
   PSCTL_PORTABLE float LogCount(const Slot& slot, size_t begin, size_t end, size_t which) const {
     const float scale = slot.mean && end > begin ? 1 / static_cast<float>(end - begin) : 1;
@@ -81,13 +82,15 @@ struct Pool {
 
   Batch batch;
   const uint32_t* slot_of_column;
-  const size_t* scalar_columns;  // For each slot. Its counts come before, and its vector after.
+  // [slots]: the input column of each slot's scalar, which lies between its counts and its vector.
+  const size_t* scalar_columns;
   float* input;
   size_t width;
 };
 
-// Grid: [rows][dim]. The sum of the chosen slots' vectors, and each dimension's part of the sum of
-// the dot products of all their pairs.
+// Grid: [rows][dim]. The pairwise term of a factorization machine. `sums` gets the sum of the
+// chosen slots' vectors, and `pairs` each dimension's contribution to the sum of all pairwise dot
+// products.
 struct SumPairs {
   PSCTL_PORTABLE void operator()(size_t row, size_t d) const {
     float sum = 0;
@@ -114,8 +117,8 @@ struct SumPairs {
 // One table's ids, sorted by key and cut into pieces that each have one key. A kernel with the grid
 // [pieces][width] sums each piece's gradient, and AddKeyPieces then adds up each key's pieces.
 struct KeyPieces {
-  // Writes one number of a piece's gradient. gradient(id, row, slot) gives that of one id's pooled
-  // value.
+  // Writes element j of a piece's gradient. gradient(id, row, slot) returns the gradient with
+  // respect to that id's pooled value.
   template <typename Gradient>
   PSCTL_PORTABLE void Sum(size_t piece, size_t j, const Gradient& gradient) const {
     float sum = 0;
@@ -130,7 +133,7 @@ struct KeyPieces {
   Batch batch;
   const uint32_t* ids;
   const uint32_t* begins;  // [pieces + 1], in `ids`.
-  size_t width;            // The scalar, and then the vector.
+  size_t width;            // 1 + dim: the scalar, and then the vector.
   float* sums;
 };
 

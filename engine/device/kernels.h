@@ -10,7 +10,8 @@
 
 namespace psctl::kernel {
 
-// Long sums are taken in two launches: over pieces of this many terms, and then over the pieces.
+// Long sums take two launches: the first sums pieces of this many terms, and the second adds up the
+// pieces.
 inline constexpr size_t kPieceTerms = 32;
 
 constexpr size_t CountPieces(size_t terms) { return (terms + kPieceTerms - 1) / kPieceTerms; }
@@ -86,9 +87,9 @@ struct WeightedColumns {
   }
 
   size_t width;
-  const size_t* columns;  // Null for the first ones.
+  const size_t* columns;  // Null selects the first `count` columns.
   size_t count;
-  const float* weights;  // Null for ones.
+  const float* weights;  // Null means that every weight is 1.
 };
 
 // Grid: [rows][1]. Each row's weighted sum of some of its columns.
@@ -131,9 +132,9 @@ struct SumColumns {
   const float* x;
   size_t rows;
   size_t width;
-  const size_t* columns;  // Null for the first ones.
+  const size_t* columns;  // Null selects the first `count` columns.
   size_t count;
-  const float* weights = nullptr;  // [rows], or null for ones.
+  const float* weights = nullptr;  // [rows]. Null means that every weight is 1.
   float* pieces = nullptr;
 };
 
@@ -152,7 +153,8 @@ struct SumPieces {
   T* sums;
 };
 
-// Grid: [pieces of the rows][width]. What they add to data_norm's S and Q, as [pieces][2][width].
+// Grid: [pieces of the rows][width]. Computes what each piece adds to data_norm's sum (S) and sum
+// of squared deviations (Q), as [pieces][2][width].
 struct MeasureColumns {
   PSCTL_PORTABLE void operator()(size_t piece, size_t column) const {
     double sum = 0;
@@ -241,7 +243,8 @@ struct ActivationGradient {
   float* dy;
 };
 
-// Grid: [rows][width / 4, rounded up], in place. Each draw decides four units.
+// Grid: [rows][width / 4, rounded up], in place. Dropout: each 64-bit random number decides four
+// units.
 struct Drop {
   PSCTL_PORTABLE void operator()(size_t row, size_t draw) const {
     Random random(seed, step, first_row + row);
@@ -296,7 +299,7 @@ struct Grid {
   size_t columns;
 };
 
-// What each of a GPU's threads does. It takes every so many cells, so any grid fits a launch.
+// The work of one GPU thread: a grid-stride loop, so that one launch can cover a grid of any size.
 template <typename Body>
 PSCTL_PORTABLE void RunShare(const Body& body, Grid grid, size_t thread, size_t threads) {
   for (size_t cell = thread; cell < grid.rows * grid.columns; cell += threads) {

@@ -16,12 +16,12 @@ extern "C" void omp_set_num_threads(int threads);  // NOLINT(readability-identif
 namespace psctl {
 namespace {
 
-// Below this many multiplications, finding the code in oneDNN's cache costs what it saves.
+// Below this many multiplications, the lookup in oneDNN's primitive cache cancels the gain.
 constexpr size_t kLargeProduct = 1 << 24;
 
-// With a shorter side, each factor is used too rarely to pay for its rounding.
+// If any dimension is smaller, values are reused too rarely to pay for converting them to bf16.
 constexpr size_t kLeastBf16Side = 32;
-constexpr size_t kPadding = 32;  // A cache line of them.
+constexpr size_t kPadding = 32;  // One cache line of bf16 values.
 
 using Type = dnnl::memory::data_type;
 
@@ -32,14 +32,15 @@ dnnl::memory::desc Describe(size_t rows, size_t columns, bool transposed, Type t
   return {{Dim(rows), Dim(columns)}, type, transposed ? Tag::ba : Tag::ab};
 }
 
-// Products of bf16 take their factors in pairs, so zeros follow the last.
+// Converts to bf16, and pads the end with zeros, because bf16 products read their values in pairs.
 PSCTL_VECTORIZED void RoundAll(const float* __restrict from, size_t count,
                                uint16_t* __restrict to) {
   for (size_t i = 0; i < count; ++i) to[i] = ToBfloat16(from[i]);
   std::fill_n(to + count, kPadding, 0);
 }
 
-// It reads the operands where they lie, which sgemm first copies. `factors` are those of a and b.
+// Multiplies with a oneDNN matmul primitive, which reads the operands in place, whereas sgemm
+// copies them first. `factors` point to the data of a and b, in `type`.
 void MultiplyWithOwnCode(const Product& product, Type type, std::array<const void*, 2> factors) {
   const auto& [m, n, k, a, b, c, recurs, precision] = product;
   thread_local const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
@@ -85,7 +86,7 @@ void Multiply(const Product& product) {
   const auto& [m, n, k, a, b, c, recurs, precision] = product;
   if (k == 0) std::fill_n(c, m * n, 0.0F);
   if (m * n * k == 0) return;
-  // Workers are the unit of parallelism. This setting belongs to the calling thread.
+  // Parallelism comes from the workers, so oneDNN gets one thread. This setting is per thread.
   omp_set_num_threads(1);
   if (precision == Precision::kBf16 && std::min({m, n, k}) >= kLeastBf16Side) {
     return MultiplyInBf16(product);

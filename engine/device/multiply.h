@@ -6,8 +6,8 @@
 
 namespace psctl {
 
-// c[m][n] = a[m][k] * b[k][n], row-major. A transposed operand is stored the other way round. Any
-// size may be 0.
+// A matrix product, c[m][n] = a[m][k] * b[k][n], row-major. A transposed operand is stored as
+// a[k][m] or b[n][k]. Any size may be 0.
 struct Product {
   struct Operand {
     const float* data;
@@ -25,18 +25,19 @@ struct Product {
   Operand b;
   float* c;
 
-  // Whether products of these sizes come again and again, as in training. A large one is then worth
-  // code of its own.
+  // Whether products of these sizes are repeated, as in training. For a large product, it then pays
+  // to have oneDNN generate specialized code.
   bool recurs = false;
 
-  // What the factors may be rounded to. REQUIRES: for kBf16, HostHasBf16().
+  // The precision that the operands may be rounded to. REQUIRES: for kBf16 on the host,
+  // HostHasBf16().
   Precision precision = Precision::kFp32;
 };
 
-// Whether the processor multiplies bf16 itself. Emulating that would be slower than fp32.
+// Whether the processor has bf16 instructions. Emulating them would be slower than fp32.
 bool HostHasBf16();
 
-// In host memory, with oneDNN, on the calling thread alone.
+// Computes a product in host memory with oneDNN, using only the calling thread.
 void Multiply(const Product& product);
 
 }  // namespace psctl

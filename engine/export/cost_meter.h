@@ -14,23 +14,24 @@ class CostMeter {
   static Result<std::unique_ptr<CostMeter>> Open(const ReaderEnv& env, const ModelSource& source,
                                                  const std::vector<std::string>& patterns);
 
-  // Every shard is shown to both: as it is pulled, and as it is written.
+  // Pass every shard to both functions: to KeepExact as a pull returns it, and to KeepReduced as
+  // the export stores it.
   void KeepExact(size_t table, const ShardRows& rows);
   void KeepReduced(size_t table, const RowCodec& codec, const ShardRows& rows);
 
-  // Fills in the scores.
+  // Scores the examples with both sets of rows, and fills in `rows_scored` and `heads`.
   Status Measure(Reduction* reduction) const;
 
  private:
   struct Table {
     KeyNumbering keys;
-    std::vector<float> exact;  // These two are [keys][pull_width].
-    std::vector<float> reduced;
+    std::vector<float> exact;    // [keys][pull_width], before pruning and encoding.
+    std::vector<float> reduced;  // [keys][pull_width], after pruning and encoding.
   };
 
   explicit CostMeter(const ModelSource& source) : source_(source), examples_(source.job) {}
 
-  // For each head.
+  // Returns each head's AUC with the given set of rows.
   Result<std::vector<std::optional<double>>> Auc(std::vector<float> Table::*rows) const;
 
   const ModelSource& source_;

@@ -34,7 +34,8 @@ Status CheckOptions(FileSystem& files, const ExportOptions& options) {
   return {};
 }
 
-// The run's own files may be gone by now, which is no reason to refuse an export.
+// Returns null if there is nothing to measure. If the run's data.eval files can no longer be read,
+// that is only a warning.
 Result<std::unique_ptr<CostMeter>> OpenMeter(FileSystem& files, const ModelSource& source,
                                              const ExportOptions& options,
                                              std::vector<std::string>* warnings) {

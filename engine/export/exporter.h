@@ -13,18 +13,19 @@ struct ExportOptions {
   std::string to;
   ExportFormat format = ExportFormat::kNative;
 
-  Vectors vectors = Vectors::kFp32;    // Others need the native format.
-  std::vector<std::string> eval = {};  // To measure what that and min_score cost; or data.eval.
+  Vectors vectors = Vectors::kFp32;  // Anything but kFp32 needs the native format.
+  // Files on which to measure the AUC cost of `vectors` and min_score. If empty, data.eval is used.
+  std::vector<std::string> eval = {};
 
-  uint64_t version = 0;  // If the model is to be published as a base.
+  uint64_t version = 0;  // The version number, if the model is to be published as a base.
 
-  bool external_data = false;  // For ONNX: even if the model would fit in one file,
-  std::string example = {};    // and the path of a file to put beside it.
+  bool external_data = false;  // ONNX: use external data even if one file would do.
+  std::string example = {};    // ONNX: the script to copy into the export as score.py.
 
   std::string modules = {};  // As in ReaderEnv.
 };
 
-// What pruning and smaller vectors did.
+// The effect of pruning and smaller vectors on a model's size and AUC.
 struct Reduction {
   struct HeadAuc {
     std::string head;
@@ -32,7 +33,7 @@ struct Reduction {
     std::optional<double> after;
   };
 
-  uint64_t bytes_before = 0;  // Of the tables' keys and rows, in the native format.
+  uint64_t bytes_before = 0;  // The size of the tables' keys and rows, in the native format.
   uint64_t bytes_after = 0;
   uint64_t rows_scored = 0;
   std::vector<HeadAuc> heads;  // Empty without labelled rows.
@@ -42,15 +43,17 @@ struct ExportSummary {
   std::string source;
   std::string phase;
   uint64_t keys = 0;
-  uint64_t keys_left_out = 0;  // By the accessors' rules, and by min_score.
-  bool scores_differ = false;  // Whether a pull showed anything of those that accessors left out.
+  uint64_t keys_left_out = 0;  // Keys dropped by the accessors' rules or by min_score.
+  // Whether any row that an accessor dropped had values that a pull would have returned.
+  bool scores_differ = false;
   uint64_t bytes = 0;
   std::optional<Reduction> reduction;
   std::vector<std::string> warnings;
 };
 
-// Writes a model that needs neither the run nor its plugins. `to` must be missing, empty or an
-// earlier export, which is left as it was if writing fails. A native one is replaced atomically.
+// Writes a model that needs neither the run nor its plugins. `options.to` must be missing, empty or
+// an earlier export, which is left as it was if writing the new files fails. A native export is
+// replaced atomically; a failure while ONNX or text files are being renamed leaves no valid model.
 // Only one shard of a table is in memory at a time.
 Result<ExportSummary> ExportModel(FileSystem& files, const PluginLoader& plugins,
                                   const ExportOptions& options);

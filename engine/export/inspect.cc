@@ -17,7 +17,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// The double that prints as the float's own shortest digits.
+// Converts through text, so that JSON shows the float's shortest digits and not a double's.
 Json ToJson(float value) { return std::stod(fmt::format("{}", value)); }
 
 template <typename Number>
@@ -36,7 +36,8 @@ struct Lookup {
   uint64_t key;
 };
 
-// Also describes the key in `report`. The row is null until it is found.
+// Parses FEATURE=VALUE, and describes the key in `report`, with a null "row" for the caller to
+// fill.
 Result<Lookup> ParseKey(const Job& job, const std::string& text, Json* report) {
   std::vector<std::string> features;
   for (const Slot& slot : job.slots) {
@@ -203,7 +204,7 @@ Status FindRow(FileSystem& files, const Chain& chain, Lookup lookup, Json* row) 
   return reader.Finish();
 }
 
-// The rows that a table has once the deltas are applied.
+// Counts the rows that a table has once the deltas are applied.
 Result<uint64_t> CountFolded(FileSystem& files, const Chain& chain, size_t table) {
   ChainReader reader(files, chain, table);
   ShardRows rows;

@@ -19,7 +19,8 @@ class ModelWriter {
   virtual Result<uint64_t> Finish() = 0;
 };
 
-// These check and make options.to. The arguments must outlive the writer.
+// Each of these functions validates and creates the directory options.to. The arguments must
+// outlive the writer.
 Result<std::unique_ptr<ModelWriter>> NewNativeWriter(FileSystem& files, const ModelSource& source,
                                                      const ExportOptions& options);
 Result<std::unique_ptr<ModelWriter>> NewOnnxWriter(FileSystem& files, const ModelSource& source,

@@ -7,7 +7,7 @@
 namespace psctl {
 namespace {
 
-// Adds nodes to ONNX's own messages.
+// An OnnxBuilder that writes nodes into an onnx::GraphProto.
 class ProtoBuilder final : public OnnxBuilder {
  public:
   ProtoBuilder(const Job& job, const DenseValues& values, onnx::GraphProto* graph)

@@ -6,8 +6,8 @@
 
 namespace psctl {
 
-// A table's matrix begins with two rows of zeros: one for padding, and one for unknown keys. The
-// second still counts in a mean.
+// A table's matrix begins with two rows of zeros: row 0 for padding, and row 1 for unknown keys.
+// Unlike padding, an unknown key counts in the divisor of mean pooling.
 inline constexpr uint64_t kOnnxReservedRows = 2;
 
 // The forward pass of a phase's net, up to the probabilities, in opset 13. It lacks the

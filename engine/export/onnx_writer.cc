@@ -8,7 +8,7 @@
 namespace psctl {
 namespace {
 
-// Protocol buffers end at 2 GiB. This leaves room for the tensors' names and sizes.
+// A protobuf message is limited to 2 GiB. This leaves room for the tensors' names and sizes.
 constexpr uint64_t kMaxInlineBytes = (uint64_t{1} << 31) - (1 << 20);
 
 constexpr size_t kMaxExampleBytes = 1 << 20;
@@ -39,7 +39,7 @@ onnx::TensorProto External(onnx::TensorProto matrix, const std::string& file, ui
   return matrix;
 }
 
-// What comes before the bytes of a field that has a length.
+// Returns the tag and length prefix of a length-delimited protobuf field.
 std::string FieldStart(int number, uint64_t bytes) {
   using Stream = google::protobuf::io::CodedOutputStream;
   constexpr uint32_t kHasLength = 2;
@@ -49,8 +49,8 @@ std::string FieldStart(int number, uint64_t bytes) {
   return {start.data(), Stream::WriteVarint64ToArray(bytes, end)};
 }
 
-// A parser merges messages that follow one another. So this, and then the matrix's data, add an
-// initializer to a model that is already in the file, without the data ever being in memory.
+// Protobuf parsers merge concatenated messages. Appending the returned prefix and then the matrix's
+// data to a model file therefore adds an initializer, without holding all the data in memory.
 std::string InitializerStart(const onnx::TensorProto& matrix) {
   const uint64_t data = BytesOf(matrix);
   std::string start =

@@ -22,7 +22,8 @@ bool IsOwnFile(std::string_view name) {
   return name == kDescriptionName || name == "model.onnx" || name == "score.py";
 }
 
-// The description is the last to be renamed, so it vouches for a replacement that was cut short.
+// Whether the directory has psctl's model.json, under its final or its temporary name. That file is
+// renamed last, so the temporary name identifies an export that was interrupted.
 Result<bool> HasDescription(FileSystem& files, const std::string& directory) {
   for (const std::string_view suffix : {std::string_view(), kUnfinished}) {
     auto text = ReadFile(files, JoinPath(directory, kDescriptionName).append(suffix), 256 << 20);
@@ -34,7 +35,8 @@ Result<bool> HasDescription(FileSystem& files, const std::string& directory) {
 
 Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-// In the formats of tokens, a cell is a column's tokens, as a request to a server has them.
+// In token formats, a cell holds a column's tokens separated by spaces, as in a request to a
+// server.
 Json SeparatorOf(const DataSpec& data, const std::string& separator) {
   return OrNull(data.IsTable() ? separator : " ");
 }
@@ -106,8 +108,8 @@ Json DescribeServedNet(const ModelSource& source) {
   return net;
 }
 
-// A model has the lowest version whose scorers get it right. Before version 3, they went by the
-// net's type, and knew these six.
+// Returns the lowest format version whose scorers handle this model correctly. Before version 3,
+// scorers relied on the net's type, and knew only the six types below.
 int VersionOf(const Job& job, const Phase& phase) {
   constexpr std::array kKnownTypes = {"lr", "fm", "dnn", "wide_deep", "deepfm", "dcn_v2"};
   if (std::ranges::count(kKnownTypes, phase.model.type) == 0) return 3;
@@ -212,7 +214,7 @@ Result<uint64_t> PortableModel::Finish() {
                 description.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"));
   const std::vector<std::string> names = std::exchange(names_, {});
 
-  // Without its description, a mixture of two models cannot pass for one.
+  // Remove the old model.json first, so that a mix of old and new files never looks valid.
   const std::string old = JoinPath(options_.to, kDescriptionName);
   PSCTL_ASSIGN(const bool replaces, Exists(files_, old));
   if (replaces) PSCTL_TRY(files_.Remove(old));
@@ -223,7 +225,7 @@ Result<uint64_t> PortableModel::Finish() {
       return name == own + std::string(kUnfinished);
     };
     if (IsOwnFile(name) && std::none_of(names.begin(), names.end(), is_new)) {
-      // If an old file stays, a new one replaces it, or else the next export removes it.
+      // A failure is harmless: a new file replaces the old file, or the next export removes it.
       static_cast<void>(files_.Remove(JoinPath(options_.to, name)));
     }
   }

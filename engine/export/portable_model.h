@@ -4,8 +4,8 @@
 
 namespace psctl {
 
-// The directory of a model for other programs, in ONNX or text. Its files get their names only once
-// all are written, and last of all model.json, which describes the features and the net.
+// Writes the directory of an ONNX or text model. Files have temporary names until all are written.
+// The last to be renamed is model.json, which describes the features and the net.
 class PortableModel {
  public:
   // The arguments must outlive it.
@@ -13,16 +13,16 @@ class PortableModel {
                                                        const ExportOptions& options);
   ~PortableModel();
 
-  // The caller syncs the file.
+  // Creates a file of the model under its temporary name. The caller must sync the file.
   Result<std::unique_ptr<OutputFile>> Add(const std::string& name);
   Status Add(const std::string& name, std::string_view contents);
 
-  // Appends one of its files to `to`, and drops it.
+  // Appends the contents of the added file `name` to `to`, and then deletes `name`.
   Status MoveInto(const std::string& name, OutputFile& to);
 
-  void CountRows(uint64_t rows) { rows_.push_back(rows); }  // For each table in turn.
+  void CountRows(uint64_t rows) { rows_.push_back(rows); }  // Call once for each table, in order.
 
-  // Returns the size of its files.
+  // Writes model.json, and gives all files their final names. Returns their total size in bytes.
   Result<uint64_t> Finish();
 
  private:

@@ -8,7 +8,7 @@
 namespace psctl {
 namespace {
 
-// Each has the fewest digits that read back as the same float.
+// Appends a line of values, each with the fewest digits that read back as the same float.
 void AppendLine(std::span<const float> values, std::string* text) {
   fmt::format_to(std::back_inserter(*text), "{}\n", fmt::join(values, " "));
 }

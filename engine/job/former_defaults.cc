@@ -9,7 +9,7 @@ struct FormerDefault {
   std::string_view section;
   std::string_view key;
   Value value;
-  bool shapes_model;  // Whether rows and weights mean something else without it.
+  bool shapes_model;  // Whether the setting affects the meaning of rows and weights.
 };
 
 std::vector<FormerDefault> FormerDefaults() {
@@ -24,14 +24,14 @@ bool HasFormerDefault(const Value& document, const FormerDefault& former) {
   return value != nullptr && FormatValue(*value) == FormatValue(former.value);
 }
 
-// Returns whether it was absent.
+// Sets `key` unless the table has it already. Returns whether it was set.
 bool SetIfAbsent(Value* table, std::string_view key, const Value& value) {
   if (table->Find(key) != nullptr) return false;
   table->Set(key, value).origin = table->origin;
   return true;
 }
 
-// Whether a resolved [[features]] has a column that `stored` gave to its net as it is.
+// Whether a resolved [[features]] entry has a column that `stored` fed to its net untransformed.
 bool WasUntransformed(const Value& feature, const Job& stored) {
   if (feature.Find("transform") == nullptr) return false;
   return std::ranges::any_of(feature.Find("columns")->items, [&](const Value& column) {

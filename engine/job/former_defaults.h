@@ -1,5 +1,5 @@
-// Some settings have another default than an earlier release had, or did not exist in it. A stored
-// run or model keeps its meaning all the same, and only this file knows how.
+// Some settings had a different default in an earlier release, or did not exist in it. The
+// functions here preserve the meaning of runs and models stored by such a release.
 #pragma once
 
 #include "engine/job/job.h"
@@ -9,17 +9,17 @@ namespace psctl {
 // Gives a stored job the settings that its release lacked, with the values that it implied.
 void AddImpliedSettings(Value* stored);
 
-// Takes those out of a model's settings again. A run of that release then publishes deltas that
-// still follow its base.
+// Removes the settings that AddImpliedSettings would add from a model's settings, so that a run
+// begun by an earlier release publishes deltas that still match its base.
 void DropImpliedSettings(Value* settings);
 
 enum class Continuation {
-  kResume,     // The job goes on in the stored job's run.
-  kWarmStart,  // It only takes that run's tables and nets.
+  kResume,     // The job continues the stored job's run.
+  kWarmStart,  // The job only takes that run's tables and nets.
 };
 
-// Returns the job as if it had spelt out each former default that `stored` has, and that it leaves
-// out itself.
+// Returns `job`, with a former default filled in wherever `stored` uses that default and `job`
+// leaves the setting out. A warm start keeps only the defaults that affect the meaning of weights.
 Result<Job> KeepFormerDefaults(const Job& job, const Job& stored, Continuation continuation,
                                const PluginLoader& plugins);
 

@@ -18,8 +18,8 @@
 namespace psctl {
 
 struct FileList {
-  std::vector<std::string> patterns;  // Absolute.
-  std::string place;                  // Of the setting, for messages.
+  std::vector<std::string> patterns;  // Absolute path patterns, or URLs.
+  std::string place;                  // Where the setting was given, for error messages.
 };
 
 struct DataSpec {
@@ -40,7 +40,7 @@ struct DataSpec {
   // Training rows that are held out for evaluation.
   struct Validation {
     double share = 0;
-    bool from_end = false;  // Otherwise at random.
+    bool from_end = false;  // Whether to hold out the last rows instead of random rows.
   };
 
   static const std::vector<std::string>& FormatNames();
@@ -48,7 +48,7 @@ struct DataSpec {
     return FormatNames()[static_cast<size_t>(format)];
   }
 
-  // A row has a cell for each column. In the other formats, a row is a list of tokens.
+  // Whether a row has a cell for each column. In the other formats, a row is a list of tokens.
   bool IsTable() const { return format <= Format::kParquet; }
   bool IsPaddle() const { return format >= Format::kSlotId && format <= Format::kMultiSlot; }
 
@@ -59,11 +59,12 @@ struct DataSpec {
   std::vector<std::string> columns;  // Empty if the files name them.
   std::optional<bool> header;
   std::vector<std::string> missing;  // Cells that count as empty.
-  std::optional<char> decimal;       // Without one, either mark will do where it is plain.
-  std::string delimiter;             // Empty if only the format's usual ones are tried.
-  std::string encoding;              // Empty for UTF-8.
+  // The decimal mark. If unset, '.' and ',' are both accepted where unambiguous.
+  std::optional<char> decimal;
+  std::string delimiter;  // Empty if only the format's usual ones are tried.
+  std::string encoding;   // Empty for UTF-8.
 
-  // data.spelling: whether the ways in which programs write one value all mean that value.
+  // data.spelling: whether different spellings of a value, such as True and true, are equivalent.
   bool canonical = true;
 
   FileList train;
@@ -73,9 +74,9 @@ struct DataSpec {
   std::string command_directory;
   uint64_t max_bad_rows = 0;
   double negative_sample_rate = 1;
-  std::optional<size_t> weight;  // These two are positions in Job::targets,
-  std::optional<size_t> show;
-  std::optional<size_t> row_id;  // and this is one in Job::texts.
+  std::optional<size_t> weight;  // The example weight column, as an index into Job::targets.
+  std::optional<size_t> show;    // The show count column, as an index into Job::targets.
+  std::optional<size_t> row_id;  // The row id column, as an index into Job::texts.
 
   // Features' columns that a file or a request may lack, and that are then empty. This is not a
   // setting: a run remembers the columns that `train --migrate` added, and so do its models.
@@ -85,8 +86,8 @@ struct DataSpec {
 struct DenseFeature {
   enum class Transform { kNone, kLog1p, kAuto };
 
-  // Each column's bins are as wide an input as any other id's. A [[features]] with more columns
-  // than this has none by default.
+  // Binning a column adds a whole slot to the net's input, so a [[features]] entry with more
+  // columns than this gets no bins by default.
   static constexpr size_t kMaxColumnsWithBins = 256;
 
   bool NeedsFit() const { return transform == Transform::kAuto && fits.empty(); }
@@ -95,10 +96,10 @@ struct DenseFeature {
   Transform transform = Transform::kNone;
   size_t width = 1;  // How many numbers the column holds.
   std::string separator;
-  size_t bins = 0;  // Unless it is 0, a slot has the number's bin, of at most this many.
+  size_t bins = 0;  // The maximum number of bins. If not 0, a slot holds the number's bin as an id.
 
-  // For kAuto, one for each of `width`. They are not settings: a run fits them to its first rows,
-  // and stores them in its checkpoints and models.
+  // For kAuto, a fit for each of the `width` numbers. Fits are not settings: a run computes them
+  // from its first rows, and stores them in its checkpoints and models.
   std::vector<NumberFit> fits;
 };
 
@@ -112,9 +113,10 @@ struct IdSource {
   bool HoldsIds() const { return buckets == Buckets::kNone && !time_part; }
 
   std::string column;
-  std::optional<std::string> id_space;  // Without one, cells hold ready-made 64-bit keys.
-  std::string separator;                // Empty if a cell is one id.
-  std::string weight_separator;         // Empty if ids have no weights.
+  // The namespace for hashing. If unset, cells hold ready-made 64-bit keys.
+  std::optional<std::string> id_space;
+  std::string separator;         // Empty if a cell is one id.
+  std::string weight_separator;  // Empty if ids have no weights.
   Buckets buckets = Buckets::kNone;
   std::vector<double> boundaries;
   size_t dense = 0;  // With kFitted: the feature in Job::dense whose fit has the boundaries.
@@ -126,8 +128,8 @@ struct IdSource {
 struct Slot {
   enum class Pooling { kSum, kMean };
 
-  // Its column; for a cross, its columns joined by "*"; for a bin or a part of a time, its column
-  // with an ending such as ".bin" or ".hour".
+  // The column's name. A cross joins its columns' names with "*". A bin or a part of a time adds a
+  // suffix such as ".bin" or ".hour".
   std::string name;
   std::vector<IdSource> sources;  // Several for a cross.
   std::string cross_space;
@@ -156,14 +158,14 @@ struct TableSpec {
   std::string name;
   size_t dim = 0;
   float l2 = 0;
-  std::optional<uint64_t> max_bytes;  // On all servers together.
+  std::optional<uint64_t> max_bytes;  // The memory limit, for all servers together.
   Placement placement = Placement::kSplit;
 
   // The rest is set only if the job was read with plugins.
   size_t count_columns = 0;
   std::shared_ptr<const Accessor> accessor;
 
-  // For each of the accessor's inputs, the target that supplies it; none means the constant 1.
+  // For each of the accessor's inputs, its index in Job::targets, or nullopt for the constant 1.
   std::vector<std::optional<size_t>> input_targets;
 
   size_t weight_width() const { return 1 + dim; }
@@ -175,10 +177,11 @@ struct Head {
   std::string name;
   size_t target = 0;
   double weight = 1;
-  std::vector<size_t> hidden;  // Its own layers, above those that the heads share.
+  std::vector<size_t> hidden;  // The widths of the head's own layers, above the shared layers.
 
-  // An earlier head that must be positive for this one to be. The net then gives the chance of this
-  // one given that one, and is trained on the product of the two.
+  // The index of an earlier head that must be positive for this head to be positive. The net then
+  // outputs the conditional probability, and is trained on its product with the earlier head's
+  // probability.
   std::optional<size_t> given;
 };
 
@@ -189,17 +192,17 @@ struct ModelSpec {
   // One use of a block.
   struct Layer {
     std::string name;              // Empty for the parts of a model type.
-    std::string place;             // Of what it reads, for messages.
+    std::string place;             // Where the layer's inputs were set, for error messages.
     std::vector<size_t> features;  // Positions in Job::InputFeatures, in ascending order.
     std::vector<size_t> inputs;    // Positions of earlier layers.
     Expansion expand;
   };
 
   std::string type;           // model.type, or kComposed for a net of model.layers.
-  std::vector<Layer> layers;  // Each comes after those that it reads. The heads are among them.
+  std::vector<Layer> layers;  // In topological order, including the heads.
   bool reads_vectors = false;
   bool splits_layers = false;
-  std::string place;  // Of the sizes, for messages.
+  std::string place;  // Where the net's sizes were set, for error messages.
 };
 
 struct Phase {
@@ -219,7 +222,7 @@ struct Phase {
   std::shared_ptr<const Optimizer> optimizer;  // Only if the job was read with plugins.
 };
 
-// What every learning rate is multiplied by, over a phase's steps.
+// The learning rate schedule: a multiplier for every learning rate, over a phase's steps.
 struct Schedule {
   enum class Decay { kNone, kLinear, kCosine, kExponential };
 
@@ -249,11 +252,11 @@ struct TrainSpec {
   Mode mode = Mode::kAsync;
   Device device = Device::kCpu;
   Precision precision = Precision::kFp32;
-  std::string device_place;  // These two are for messages.
-  std::string precision_place;
-  size_t workers = 1;          // In each trainer.
-  uint64_t max_staleness = 0;  // These two do not apply to workers in step.
-  size_t push_every = 1;
+  std::string device_place;     // Where train.device was set, for error messages.
+  std::string precision_place;  // Where train.precision was set, for error messages.
+  size_t workers = 1;           // In each trainer.
+  uint64_t max_staleness = 0;   // Only for async and geo mode.
+  size_t push_every = 1;        // Only for async and geo mode.
   size_t batch_size = 0;
   uint64_t epochs = 1;
   bool allow_label_leak = false;
@@ -267,8 +270,8 @@ struct TrainSpec {
   std::optional<uint64_t> eval_every_passes;
   Schedule schedule;
   std::optional<EarlyStopping> early_stopping;
-  std::optional<std::string> init_from;  // Absolute.
-  std::string init_from_place;           // For messages.
+  std::optional<std::string> init_from;  // An absolute path.
+  std::string init_from_place;           // Where train.init_from was set, for error messages.
 };
 
 // Columns are positions in Job::texts.
@@ -293,7 +296,7 @@ struct CheckpointSpec {
   int64_t keep_hours = 0;
 };
 
-// Whether something that is due every so many passes is due now. Never, for none or 0.
+// Whether `passes` is a multiple of `every`. False if `every` is unset or 0.
 inline bool IsMultiple(uint64_t passes, std::optional<uint64_t> every) {
   return every.value_or(0) > 0 && passes % every.value_or(1) == 0;
 }
@@ -306,7 +309,7 @@ struct OnlineSpec {
   int64_t end = INT64_MAX;  // The midnight after the last day.
   int64_t split_minutes = 0;
   int64_t pass_minutes = 0;
-  std::string done_marker;  // Empty if a split is whole once its folder is there.
+  std::string done_marker;  // Empty if a time split is complete as soon as its folder exists.
   double poll_seconds = 0;
   std::optional<double> missing_after_seconds;
   double grace_seconds = 0;
@@ -317,7 +320,7 @@ struct OnlineSpec {
 struct GateSpec {
   bool HasBounds() const { return min_rows || min_auc || min_copc || max_copc; }
 
-  bool uses_history = false;  // publish.gate; the next two need it.
+  bool uses_history = false;  // publish.gate. `accept_after_passes` and `accept` need it.
   uint64_t accept_after_passes = 0;
   std::vector<Period> accept;
 
@@ -329,7 +332,7 @@ struct GateSpec {
 };
 
 struct PublishSpec {
-  uint64_t every_passes = 0;  // 0 if there are only bases.
+  uint64_t every_passes = 0;  // Passes between deltas, or 0 to publish only bases.
   size_t after_phase = 0;
   size_t keep = 0;
   GateSpec gate;
@@ -343,7 +346,7 @@ struct ClusterSpec {
   size_t CountServers() const { return addresses.empty() ? servers * trainers : addresses.size(); }
 
   size_t servers = 1;              // In each trainer, unless there are addresses.
-  std::vector<Address> addresses;  // Of servers that are processes of their own.
+  std::vector<Address> addresses;  // The servers that run as separate processes.
   size_t trainers = 1;
   double deadline_seconds = 0;
   std::optional<std::string> secret_file;
@@ -353,7 +356,7 @@ struct Job {
   uint64_t seed = 0;
   DataSpec data;
   std::vector<DenseFeature> dense;
-  std::vector<Slot> slots;  // Those of dense features' bins come last.
+  std::vector<Slot> slots;  // The slots for dense features' bins come last.
   std::vector<Target> targets;
   std::vector<std::string> texts;  // Columns that are kept as they are written.
   std::vector<Head> heads;
@@ -368,19 +371,20 @@ struct Job {
   std::optional<PublishSpec> publish;
   ClusterSpec cluster;
 
-  // The job only gives servers to other trainers. It has no data, features or heads, and its one
-  // phase holds their optimizer.
+  // Whether the job only runs servers for external trainers. Such a job has no data, features or
+  // heads, and its single phase holds the dense optimizer.
   bool is_updater = false;
 
   Value written;                      // The settings as they were given.
   Value resolved;                     // All settings, with defaults and absolute paths.
-  std::vector<std::string> warnings;  // About what is allowed, but rarely meant.
+  std::vector<std::string> warnings;  // Settings that are valid, but probably mistakes.
 
-  // Fails if it is an updater's.
+  // Fails if the job is an updater, which cannot train.
   Status CheckTrains() const;
 
-  // For a `cause` that shows a row to the tables before a net scores it. Fails if a phase reads
-  // counts, which would then hold its own labels, unless train.allow_label_leak is set.
+  // Call this when an example would reach the tables before a net scores it; `cause` says why, for
+  // the message. Fails if any phase reads counts, which would then include the example's own label,
+  // unless train.allow_label_leak is set.
   Status RefuseLabelLeak(std::string_view cause) const;
 
   bool NeedsFits() const;
@@ -388,7 +392,7 @@ struct Job {
 
   bool HasDays() const { return online || train.passes_per_day; }
 
-  // Of all trainers.
+  // The number of workers in all trainers together.
   size_t CountWorkers() const { return train.workers * cluster.trainers; }
 
   // How many dense numbers a row has.
@@ -400,34 +404,36 @@ struct Job {
   // A phase's `model` in the resolved job.
   const Value& ResolvedModel(size_t phase) const;
 
-  // Of those that are not bundled, each once.
+  // Returns the paths of the job's plugins that are not bundled, without duplicates.
   std::vector<std::string> PluginPaths() const;
 
   // Whether any id can have a weight other than 1.
   bool HasKeyWeights() const;
 
-  // Whether a phase trains on a table that only a later phase brings up to date. Such a net needs
-  // many passes, because it learns from the table as it was before each.
+  // Whether a phase comes before the first phase that trains some table. Its net then needs many
+  // passes, because it sees that table only as it was before each pass.
   bool LagsBehindTable(size_t phase) const;
 
-  // What to tell the user if such a phase has had too few passes to be served.
+  // Returns a warning if the phase lags behind a table, and has had too few passes to be served.
   std::optional<std::string> LagWarning(size_t phase, uint64_t passes, uint64_t examples) const;
 };
 
-// As cluster.addresses gives them. A failure names no place.
+// Parses addresses in the form of cluster.addresses. Error messages do not name a file or line.
 Result<std::vector<Address>> ParseAddresses(const std::vector<std::string>& texts);
 Result<std::vector<Address>> ParseAddressList(std::string_view with_commas);
 
-// Parses the text of the job file `name` in `directory`, and applies --set, which was typed in
-// `here`. Here and in ReadJob, every fault is kInvalidArgument, and names its place.
+// Parses the text of the job file `name` in `directory`, and applies the --set `overrides`, whose
+// relative paths start from `here`. In this function and in ReadJob, every error is
+// kInvalidArgument, and says where the setting was given.
 Result<Value> ParseJobFile(std::string_view text, const std::string& name,
                            const std::string& directory, const std::vector<std::string>& overrides,
                            const std::string& here);
 
-// Without `plugins`, the accessors' and optimizers' settings are left unread.
+// Validates a parsed job file, and fills in its defaults. If `plugins` is null, the accessors' and
+// optimizers' settings are not read.
 Result<Job> ReadJob(Value document, const PluginLoader* plugins);
 
-// The same, for a caller that wants to know which settings exist.
+// For the overload of ReadJob below, which also records in `faults` which settings exist.
 class Faults;
 Result<Job> ReadJob(Value document, const PluginLoader* plugins, Faults& faults);
 
@@ -437,8 +443,8 @@ struct Overrides {
   std::string here;
 };
 
-// Reads a resolved job that psctl stored. The user did not write it, so a fault is kFailed unless
-// there are overrides.
+// Reads a resolved job that psctl stored. The user did not write it, so an error is kFailed, or
+// kInvalidArgument if there are overrides.
 Result<Job> ReadStoredJob(std::string_view text, const std::string& name,
                           const PluginLoader* plugins, const Overrides& overrides = {});
 

@@ -16,7 +16,7 @@ constexpr size_t kKnots = 64;
 constexpr size_t kLeastRowsPerBin = 100;
 constexpr size_t kLeastBins = 8;
 
-// As std::upper_bound. No branch depends on x, which a processor could not predict.
+// Like std::upper_bound, but without branches on x, which the processor could not predict.
 size_t CountAtOrBelow(std::span<const double> ascending, double x) {
   if (ascending.empty()) return 0;
   const double* first = ascending.data();
@@ -26,9 +26,10 @@ size_t CountAtOrBelow(std::span<const double> ascending, double x) {
   return first - ascending.data() + (*first <= x ? 1 : 0);
 }
 
-// Cuts sorted numbers into at most `most` groups, and returns where each ends. Equal numbers stay
-// together. A number that would fill a group has one to itself, and the others share the remaining
-// groups evenly, so a column of mostly zeros still gets fine groups for its other values.
+// Splits sorted numbers into at most `most` groups, and returns where each group ends. Equal
+// numbers stay together. A value frequent enough to fill a group gets its own group, and the other
+// values share the remaining groups evenly, so a column of mostly zeros still gets fine groups for
+// its other values.
 std::vector<size_t> GroupEnds(const std::vector<double>& sorted, size_t most, size_t least_size) {
   std::vector<size_t> runs;
   for (auto first = sorted.begin(); first != sorted.end();) {
@@ -60,8 +61,8 @@ std::vector<size_t> GroupEnds(const std::vector<double>& sorted, size_t most, si
   return ends;
 }
 
-// Adds knots on both sides, each `growth` times as far out as the last. Numbers beyond the sample
-// then still differ, as they must when a file is sorted by them.
+// Adds `count` knots at each end, each `growth` times as far out as the last. Numbers outside the
+// sample's range then still get distinct values, which matters when a file is sorted by them.
 void AddTails(double distance, double growth, int count, NumberFit* fit) {
   constexpr double kRise = 0.25;
   const double low = fit->knots.front();
@@ -78,13 +79,14 @@ void AddTails(double distance, double growth, int count, NumberFit* fit) {
   }
 }
 
-// Lies above `low`, and not above `high`.
+// Returns the midpoint, or `high` if rounding would make the midpoint equal `low`.
 double Between(double low, double high) {
   const double middle = low + (high - low) / 2;
   return middle > low ? middle : high;
 }
 
-// The sample says nothing of the unit, so this goes by powers of ten.
+// A constant sample says nothing about the number's scale, so the knots are spaced by powers of
+// ten.
 NumberFit FitConstant(double constant, size_t max_bins) {
   NumberFit fit = {{constant}, {0}, {}};
   AddTails(1e-3, 10, 14, &fit);
@@ -108,8 +110,8 @@ NumberFit NumberFit::Of(std::vector<double> sample, size_t max_bins) {
   NumberFit fit;
   size_t begin = 0;
   for (const size_t end : GroupEnds(sample, kKnots, 1)) {
-    // The log odds of a rank have a variance of pi^2 / 3. Rounding them to a float keeps the last
-    // digit of one machine's logarithm out of the model.
+    // The logit of a uniform rank has variance pi^2 / 3, which is scaled to 1 here. Rounding to
+    // float keeps differences in the last digit of std::log between machines out of the model.
     const double rank = static_cast<double>(begin + end) / static_cast<double>(2 * sample.size());
     fit.knots.push_back(sample[(begin + end) / 2]);
     fit.values.push_back(
@@ -118,7 +120,7 @@ NumberFit NumberFit::Of(std::vector<double> sample, size_t max_bins) {
   }
   AddTails((fit.knots.back() - fit.knots.front()) / 4, 4, 4, &fit);
   if (max_bins == 0) return fit;
-  // A smaller sample is all the data there is, and that can teach only so many bins.
+  // A sample below kFullSample is all the data there is, so it gets proportionally fewer bins.
   const size_t bins =
       std::clamp(max_bins * sample.size() / kFullSample, std::min(max_bins, kLeastBins), max_bins);
   const std::vector<size_t> ends =

@@ -5,18 +5,19 @@
 
 namespace psctl {
 
-// What transform = "auto" has learnt of one number. It goes by the ranks of a sample, so neither
-// the number's unit nor its outliers matter. man/psctl-data.7.md has the formulas.
+// The quantile transform that transform = "auto" fits to one number. It uses the ranks of a sample,
+// so neither the number's unit nor its outliers matter. man/psctl-data.7.md has the formulas.
 struct NumberFit {
   static constexpr size_t kMaxBins = 1024;
 
-  // Enough numbers for ranks that are good to a few tenths of a percent.
+  // A sample of this size estimates quantiles to within a few tenths of a percent.
   static constexpr size_t kFullSample = 100'000;
 
   // `sample` holds finite numbers in any order, and may be empty.
   static NumberFit Of(std::vector<double> sample, size_t max_bins);
 
-  // The net's input: a line through the knots, which stays level beyond the outer ones.
+  // Returns the net's input for x: linear interpolation between the knots, constant beyond the
+  // ends.
   float Scale(double x) const;
 
   // How many boundaries are at or below x.

@@ -9,7 +9,7 @@ namespace psctl {
 // Reads setting `i` of a plugin, and returns whether it differs from its default.
 bool ReadSetting(Section& section, size_t i, PluginChoice* choice);
 
-// The defaults, changed by KEY=VALUE assignments as --set takes them.
+// Returns a plugin's default settings, overridden by KEY=VALUE assignments in the syntax of --set.
 Result<PluginChoice> ChooseSettings(std::shared_ptr<const Plugin> plugin,
                                     const std::vector<std::string>& assignments);
 

@@ -23,7 +23,8 @@ std::string ReadSeparator(Section& section, std::string_view key, const DataSpec
   return separator;
 }
 
-// The table of ids that psctl computes. The job need not name one even if it has several.
+// Chooses the table for ids that psctl computes (bins and parts of times). The default is the table
+// with the largest dim.
 size_t ReadTableOfComputedIds(Section& section, const Job& job) {
   Names names;
   for (const TableSpec& table : job.tables) names.push_back(table.name);
@@ -54,7 +55,7 @@ void ReadDense(Section& section, const Names& columns, Job* job, std::vector<Slo
     if (feature.bins > 0) {
       IdSource& source = bins->emplace_back(ComputedSlot(column, "bin", table)).sources[0];
       source.buckets = IdSource::Buckets::kFitted;
-      // With another number of bins, the same bin means something else.
+      // The id space includes the bin count, because changing it changes what each bin means.
       source.id_space = fmt::format("{}/{}", bins->back().name, feature.bins);
       source.dense = job->dense.size();
     }
@@ -151,7 +152,7 @@ void ReadCross(Section& section, const Names& columns, Job* job) {
   job->slots.push_back(slot);
 }
 
-// A crossed column is read as the first sparse feature on it is, if there is one.
+// Gives each crossed column the settings of the first sparse feature on that column, if any.
 void CompleteCrosses(Job* job) {
   for (Slot& cross : job->slots) {
     for (size_t i = 0; cross.sources.size() > 1 && i < cross.sources.size(); ++i) {

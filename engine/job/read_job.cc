@@ -40,7 +40,8 @@ bool MayHaveIds(const Value& feature) {
   return ReadDenseShape(section, ReadColumns(section, "columns").size()).bins > 0;
 }
 
-// A job with ids and no table gets one. The tables' defaults follow the nets' blocks.
+// Reads [tables], with defaults that suit the nets' blocks. A job with ids but no table gets a
+// table named "ids".
 void ReadTablesWithDefaults(Section& root, const Value& document, const PluginLoader* plugins,
                             Job* job) {
   const std::list<Value> features = ItemsOf(document, "features");
@@ -50,16 +51,18 @@ void ReadTablesWithDefaults(Section& root, const Value& document, const PluginLo
   }
   const Block::Use use = UseOfRows(document);
   TableDefaults defaults = {use.reads_vectors ? kDefaultDim : 0, {}};
-  // Each vector is paired with every other id of its row, so the usual step overshoots.
+  // Each vector interacts with every other id of its example, so the usual learning rate
+  // overshoots.
   if (use.pairs_vectors) defaults.vector_rate = kPairRate;
-  // In a product, each vector's gradient is as small as the other vector.
+  // In a product, a vector's gradient is proportional to the other vector, so neither may start
+  // tiny.
   if (use.multiplies_slots) defaults.initial_range = kProductInitialRange;
   defaults.damps_scalars = job->train.calibrate && use.adds_scalars;
   ReadTables(tables, defaults, plugins, job);
 }
 
-// A lone phase and a layer need no names. They get theirs before the job is read, so that --set can
-// address them.
+// Gives default names to a job's only phase and to unnamed layers. This happens before the job is
+// read, so that --set can refer to them by name.
 void AddDefaultNames(Value* document) {
   const auto add_name = [](Value& table, const std::string& name) {
     if (table.type != Value::Type::kTable || table.Find("name") != nullptr) return;
@@ -81,7 +84,7 @@ void AddDefaultNames(Value* document) {
 void ReadTraining(Section& root, const Value& document, const PluginLoader* plugins, Job* job) {
   ReadDataAndHeads(root, job);
 
-  // Plugins need to know of days and deltas, and some settings need to know the phases.
+  // The order matters: plugins are checked against days and deltas, and some settings name phases.
   Section train = root.Table("train");
   ReadTrain(train, job);
   ReadOnline(root, job);

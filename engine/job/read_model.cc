@@ -161,7 +161,8 @@ class ModelReader {
     }
     std::vector<size_t> dense;
     AppendRange(job_.slots.size(), features_.size(), &dense);
-    // These words keep their meaning in every job, so a column of such a name needs a prefix.
+    // "all", "sparse" and "dense" are reserved, so a column with such a name needs the prefix
+    // "column:".
     for (const auto& [word, group] :
          {std::pair("all", AllPositions(features_.size())),
           std::pair("sparse", AllPositions(job_.slots.size())), std::pair("dense", dense)}) {
@@ -213,8 +214,8 @@ class ModelReader {
     }
   }
 
-  // Appends an entry's layer to the model, after all that it reads. `path` has the entries that
-  // are waiting for this one.
+  // Depth-first topological sort: appends an entry's layer to the model after all its inputs.
+  // `path` holds the entries being visited, to report a cycle.
   void Visit(size_t index, std::vector<size_t>* path) {
     Entry& entry = entries_[index];
     if (entry.position) return;
@@ -236,7 +237,8 @@ class ModelReader {
     model_.layers.push_back(entry.layer);
   }
 
-  // Without a head block, the heads read the layer that comes last once all are in order.
+  // Reports any layer whose output is unused. Without a head block, the heads read the last layer
+  // in topological order.
   void CheckAllAreRead(bool has_heads) {
     std::set<size_t> read;
     for (const Entry& entry : entries_) read.insert(entry.inputs.begin(), entry.inputs.end());

@@ -51,8 +51,8 @@ std::vector<Period> ReadPeriods(Section& section, std::string_view key) {
   return periods;
 }
 
-// Six hours are more than most faults of logging take to be mended. Passes over plain files have no
-// time, so they count as an hour each.
+// The default covers six hours, which is longer than most logging faults last. The passes of a job
+// without [online] have no duration, so each counts as an hour.
 int64_t DefaultPassesToAccept(const Job& job) {
   constexpr int64_t kMinutes = 360;
   constexpr int64_t kLeastPasses = 3;

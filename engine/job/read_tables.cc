@@ -72,9 +72,10 @@ void ReadAccessor(Section& section, const PluginLoader& plugins, TableSpec* tabl
 
 void SetDefaultOptimizers(Section& table, const TableDefaults& defaults) {
   if (defaults.damps_scalars && !table.Has("scalar_optimizer")) {
-    // AdaGrad divides each gradient by a sum that includes it. That shrinks a rare click's gradient
-    // far more than those of the many rows without one, and drags every id's weight down, unless
-    // the sum starts above the square of one gradient.
+    // AdaGrad divides each gradient by the root of a sum of squares that includes that gradient.
+    // This shrinks the large gradient of a rare click far more than the small gradients of
+    // non-clicks, and biases every id's weight downwards, unless the sum starts above the square of
+    // one gradient.
     Section scalar = table.Table("scalar_optimizer");
     scalar.Number("learning_rate", 0.1, 0, 1);
     scalar.Number("epsilon", 2, 0, 2);
@@ -85,7 +86,7 @@ void SetDefaultOptimizers(Section& table, const TableDefaults& defaults) {
   }
 }
 
-// Other accessors may not have this setting.
+// Applies only to the "ctr" and "sparse" accessors, because others may lack this setting.
 void SetDefaultInitialRange(Section accessor, double range) {
   const std::string plugin = accessor.String("plugin", "ctr");
   if ((plugin == "ctr" || plugin == "sparse") && !accessor.Has("initial_range")) {

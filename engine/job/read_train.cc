@@ -71,8 +71,8 @@ void ReadEvaluation(Section& section, Job* job) {
     section.Refuse("stop_metric", "set train.patience too");
   }
   train.eval_every_passes = section.OptionalInteger("eval_every_passes", 1, kMaxCount);
-  // Finding the held-out rows takes a reading of all the training files, so those wait for the end
-  // of an epoch.
+  // With data.validation, the default is to evaluate only at the end of an epoch, because finding
+  // the held-out rows means reading the training files again.
   if (train.early_stopping && !train.eval_every_passes && !job->data.validation) {
     train.eval_every_passes = 1;
   }

@@ -10,16 +10,16 @@ inline constexpr size_t kMaxColumns = 65'535;
 inline constexpr int64_t kMaxCount = INT32_MAX;
 inline constexpr double kMaxPenalty = 1e6;
 
-// What suits the job's models.
+// Defaults for the tables' settings, chosen to suit the job's models.
 struct TableDefaults {
   int64_t dim;
-  std::optional<double> vector_rate;  // If not the optimizer's own.
+  std::optional<double> vector_rate;  // Overrides the vector optimizer's default learning rate.
   bool damps_scalars = false;
-  std::optional<double> initial_range = std::nullopt;  // If not the accessor's own.
+  std::optional<double> initial_range = std::nullopt;  // Overrides the accessor's default.
 };
 
-// In the order that ReadJob calls them. Even after a fault, the job is left with a head and a
-// phase.
+// The readers of a job's sections, in the order that ReadJob calls them. Even after a fault, the
+// job is left with at least one head and one phase.
 void ReadDataAndHeads(Section& root, Job* job);
 void ReadTrain(Section& section, Job* job);
 void ReadOnline(Section& root, Job* job);
@@ -33,10 +33,10 @@ void ReadMetrics(Section section, Job* job);
 void ReadDump(Section section, Job* job);
 void ReadCluster(Section section, Job* job);
 
-// In place of all but the tables and the cluster.
+// Reads [updater]. For such a job, it replaces all readers above but ReadTables and ReadCluster.
 void ReadUpdater(Section section, const PluginLoader* plugins, Job* job);
 
-// What they share.
+// Helpers that the readers share.
 
 // Checks the name of a table, phase or head, which becomes part of paths and keys.
 void CheckName(Section& section, std::string_view key, const std::string& name);
@@ -44,21 +44,22 @@ void CheckName(Section& section, std::string_view key, const std::string& name);
 // A list of columns, with its ranges expanded.
 std::vector<std::string> ReadColumns(Section& section, std::string_view key);
 
-// Checks that the files have a column, as far as the job tells.
+// Records a fault if `column` is empty, or if data.columns is set and does not list it.
 void CheckListed(Section& section, std::string_view key, const std::string& column,
                  const DataSpec& data);
 
-// These return a position in the job's targets or texts, and add one if needed.
+// AddTarget and AddText return an index into Job::targets and Job::texts respectively, and append
+// an entry if none matches.
 size_t AddTarget(Target target, Job* job);
 size_t AddText(Section& section, std::string_view key, const std::string& column, Job* job);
 
-// The transform, width and bins that the `columns` of one dense [[features]] share.
+// Reads the transform, width and bins of a dense [[features]] entry that has `columns` columns.
 DenseFeature ReadDenseShape(Section& section, size_t columns);
 
 // Reads a phase's `model`. REQUIRES: the job has its heads, features and tables.
 ModelSpec ReadModel(Section section, const Job& job);
 
-// What all nets together do with the tables' rows, from a job file that has not been checked yet.
+// Returns how the nets of all phases use the tables' rows. `document` need not have been validated.
 Block::Use UseOfRows(const Value& document);
 
 // Reads `{ plugin = NAME, ... }`. Returns null after any fault.

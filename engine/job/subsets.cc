@@ -29,7 +29,7 @@ void Drop(Value* table, Keys keys) {
   });
 }
 
-// Drops those settings from a phase's model, and from each of its layers.
+// Removes `keys` from a phase's model, and from each of its layers.
 void DropFromModel(Value* phase, Keys keys) {
   Value* model = phase->Find("model");
   Drop(model, keys);
@@ -138,7 +138,8 @@ Status Compare(std::string_view other, const std::string& path, const Value& sav
   return Changed(other, path, now, FormatValue(now), FormatValue(saved));
 }
 
-// Machines may keep files in different places, and jobs list their settings in any order.
+// Makes settings comparable between machines: cuts plugin and init_from paths to their base names,
+// and sorts keys.
 void Normalize(Value* value) {
   if (value->key == "plugin" || value->key == "init_from") value->text = BaseName(value->text);
   for (Value& item : value->items) Normalize(&item);
@@ -180,7 +181,8 @@ void Flatten(const std::string& path, const Value& value,
   }
 }
 
-// It lists what to leave out, so that a setting that is added later counts as one of training.
+// Returns the settings that affect training, by name. The code lists what to leave out, so that any
+// setting added later is included by default.
 std::map<std::string, std::string> TrainingSettings(const Job& job) {
   Value settings = job.resolved;
   Drop(&settings, {"metrics", "dump", "checkpoint", "publish", "cluster"});

@@ -1,31 +1,34 @@
-// Parts of a resolved job, for what outlives the job file.
+// Subsets of a resolved job's settings, for storing in models and for comparing jobs.
 #pragma once
 
 #include "engine/job/job.h"
 
 namespace psctl {
 
-// What is needed to score rows with one phase's net. ReadJob, without plugins, accepts it. It holds
-// no paths and nothing about training, so equal models have equal settings.
+// Returns the settings needed to score rows with one phase's net. ReadJob accepts them without
+// plugins. They include no paths and nothing about training, so equal models have equal settings.
 Value ServingSettings(const Job& job, size_t phase);
 
-// What else `psctl eval` needs to measure as training does, as --set would give it.
+// Returns the further settings that `psctl eval` needs to compute the same metrics as training, as
+// --set assignments.
 std::vector<std::string> EvaluationSettings(const Job& job);
 
 // Fails, naming the setting, if `job` gives another meaning to weights that `saved` trained.
 // Plugins are not compared here.
 Status CheckSameModel(const Job& saved, const Job& job);
 
-// The names of the settings that differ, of those that act only through training. Settings for
-// reading files, evaluating, reporting, publishing and laying out processes are not among them.
+// Returns the names of the settings that affect training and differ between the two jobs. Settings
+// for reading files, evaluating, reporting, publishing and laying out processes are ignored.
 std::vector<std::string> ChangedTrainingSettings(const Job& saved, const Job& job);
 
-// A trainer's server must have its model and rates, and another trainer all but its paths.
-// An updater's servers have equal descriptions if they train alike.
+// DescribeFor returns, as TOML, the settings that a peer must share with `job`. A server must have
+// the same model and learning rates, and another trainer nearly all settings except paths. An
+// updater's servers must have the same seed, tables and optimizer.
 enum class Peer { kServer, kTrainer };
 std::string DescribeFor(Peer peer, const Job& job);
 
-// Fails, naming the setting, unless `job` agrees with what `who` described for this kind of peer.
+// Compares `job` with `theirs`, which the process `who` made with DescribeFor(self, ...). Fails,
+// naming the setting, if they differ.
 Status CheckSameSettings(Peer self, const Job& job, std::string_view theirs,
                          const std::string& who);
 

@@ -1,5 +1,5 @@
-// The calendar of an online job. Times are minutes since 1970 on the clock that names the folders,
-// whose days all have 24 hours.
+// The calendar of an online job. Times are minutes since 1970, in the time zone of the folders'
+// names. Every day has 24 hours.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ std::optional<int64_t> ParseDay(std::string_view name);
 // "1405" gives 845.
 std::optional<int64_t> ParseTimeOfDay(std::string_view name);
 
-// "20141021", and "20141021/1405".
+// Format a time as "20141021" and as "20141021/1405", respectively.
 std::string DayName(int64_t minute);
 std::string TimeSplitName(int64_t minute);
 

@@ -11,10 +11,10 @@ namespace psctl {
 namespace {
 
 struct PlacedFeature : InputFeature {
-  size_t table = 0;  // Of a sparse feature.
+  size_t table = 0;  // Only for a sparse feature.
 };
 
-// The key is a text that is equal for features whose values mean the same.
+// Features have the same key if their values mean the same.
 using FeaturesByMeaning = std::multimap<std::string, PlacedFeature>;
 
 // `table_name` gives the name that a table has in the earlier job.

@@ -8,14 +8,15 @@
 
 namespace psctl {
 
-// Which columns of a net's input mean the same as columns of an earlier job's net's input.
+// Matches the input columns of a new job's net to the columns with the same meaning in an earlier
+// job's net.
 struct InputMatch {
   struct Side {
-    const Job& job;  // Only its tables' count_columns are needed of its plugins.
+    const Job& job;  // Of the fields that plugins fill in, only count_columns is needed.
     size_t phase;
   };
 
-  // `shared_counts` is as in TableTransfer, for each of the new job's tables.
+  // `shared_counts` holds TableTransfer::shared_counts() for each of the new job's tables.
   static InputMatch Of(const Side& from, const Side& to, const std::vector<size_t>& shared_counts);
 
   // Columns that match have the same id.

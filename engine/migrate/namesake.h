@@ -5,8 +5,8 @@
 
 namespace psctl {
 
-// Which of an earlier job's tables, phases or heads goes on as `now[index]`: the one of that name,
-// or, if each job has but one, that one.
+// Returns the index of the earlier job's table, phase or head that corresponds to `now[index]`.
+// They are matched by name, except that if each job has exactly one, those two always match.
 template <typename Named>
 std::optional<size_t> FindNamesake(const std::vector<Named>& before, const std::vector<Named>& now,
                                    size_t index) {

@@ -42,8 +42,8 @@ HeadParts PartsOfHead(const Graph& graph, size_t head) {
 }  // namespace
 
 struct NetTransfer::LabelledNet {
-  // What a node is known by in both nets. A head's tensors have a prefix that depends on its
-  // position, so they are known by the head's position in the earlier job instead.
+  // Returns the key that identifies a node in both nets. The prefix of a head's tensor names
+  // depends on the head's position, so the key uses the head's position in the earlier job instead.
   std::string KeyOf(const Node& node) const {
     std::string name = node.layer;
     if (node.norm) name = node.norm->name;
@@ -114,7 +114,8 @@ NetTransfer::NetTransfer(const Net& from, const Net& to, const std::vector<size_
         TakeNode(from.graph.nodes[found->second], before.labels[found->second], node, labels)) {
       continue;
     }
-    // This layer starts anew, so its outputs are not what the layers above it have learnt from.
+    // This layer is reinitialized, so relabel its outputs: they no longer match the earlier
+    // layer's.
     for (ColumnLabel& label : labels.columns) label.id = Hash("new", label.id);
   }
   if (!takes_any()) return;
@@ -163,7 +164,7 @@ bool NetTransfer::TakeNode(const Node& from, const NodeLabels& from_labels, cons
   return true;
 }
 
-// A head keeps its scale only if it keeps its output layer, which was trained beside it.
+// A head keeps its scale only if it keeps its output layer, because the two were trained together.
 void NetTransfer::MatchScales(const Net& from, const Net& to) {
   for (size_t head = 0; head < to.job.heads.size(); ++head) {
     const std::optional<size_t> earlier = FindNamesake(from.job.heads, to.job.heads, head);
@@ -205,18 +206,19 @@ std::string NetTransfer::DescribeTensors(const NetShape& to) const {
   return fresh.empty() ? "every layer" : "the layers that fit" + ListNames("new tensors", fresh);
 }
 
-// What a column has been multiplied by, along with the tables' rows.
+// Returns the factor by which scaling the tables' rows multiplies an input column.
 float NetTransfer::InputFactor(ColumnLabel::Source source) const {
   if (source == ColumnLabel::Source::kOther) return 1;
   return source == ColumnLabel::Source::kScalar ? row_scale_.scalar : row_scale_.vector;
 }
 
-// The factor that keeps a row of weights doing what it did. The linear term's own weights grow with
-// the rest of that term. Other rows undo the factor of the column that they read.
+// Returns the factor for a row of weights that compensates for scaling the tables' rows. The linear
+// term's own weights are scaled like the rest of that term. Other rows undo their input column's
+// factor.
 float NetTransfer::WeightFactor(const Copy& copy, const Match& row) const {
   if (copy.to.role == Tensor::Role::kLinearWeights) return row_scale_.scalar;
   const float factor = InputFactor(row.label.source);
-  // With statistics that are multiplied too, data_norm undoes all but the sign.
+  // data_norm's statistics are scaled too, which cancels all of the factor but its sign.
   return norms_.empty() ? 1 / factor : std::copysign(1.0F, factor);
 }
 
@@ -226,8 +228,9 @@ void NetTransfer::Apply(const DenseValues& from, DenseValues* to) const {
       const Match& row = copy.rows[i];
       float* weights = &to->weights[copy.to.offset + i * copy.to.columns];
       if (!row.earlier) {
-        // A new input would disturb what the layer has learnt, so it gets no weight yet. But a new
-        // embedding starts near zero itself, and would get no gradient through zeros.
+        // A new input gets zero weights, so that it does not disturb what the layer has learnt. A
+        // new embedding keeps its initial weights: it starts near zero, and zero weights would
+        // block its gradient.
         if (!row.label.is_untrained) std::fill_n(weights, copy.to.columns, 0.0F);
         continue;
       }

@@ -11,38 +11,39 @@
 
 namespace psctl {
 
-// How as much as fits of an earlier job's net becomes part of another. A layer takes the tensors of
-// the earlier layer with its name, if that has the same width and some of the same inputs. The rows
-// of its weights are matched by the labels of those inputs.
+// Copies as much as fits of an earlier job's net into a new net. A layer takes the tensors of the
+// earlier layer with the same name, if both have the same width and share some inputs. Weight rows
+// are matched by the labels of those inputs.
 class NetTransfer {
  public:
   struct Net {
-    const Job& job;  // Only its tables' count_columns are needed of its plugins.
+    const Job& job;  // Of the fields that plugins fill in, only count_columns is needed.
     size_t phase;
     const Graph& graph;
   };
 
-  // `shared_counts` is as in TableTransfer, for each of the new job's tables.
+  // `shared_counts` holds TableTransfer::shared_counts() for each of the new job's tables.
   NetTransfer(const Net& from, const Net& to, const std::vector<size_t>& shared_counts);
 
   bool takes_any() const { return !copies_.empty(); }
 
-  // "every layer; new inputs: city"
+  // Says what is transferred, for example "every layer; new inputs: city".
   std::string description() const;
 
-  // If the first head was a later one before: where its scale lies in the earlier weights. This net
-  // has no tensor for it, so the head keeps its scores only if the rows take that scale.
+  // If the new first head was not first in the earlier job, returns the offset of its scale in the
+  // earlier weights. A first head has no scale tensor, so it keeps its scores only if that scale is
+  // folded into the tables' rows.
   std::optional<size_t> first_scale_offset() const { return first_scale_offset_; }
 
-  // Says that the rows are multiplied by `rows`, so that Apply makes up for it. `first_scale` is
-  // the earlier weight at first_scale_offset(), or 1 without one.
+  // Records that the tables' rows are multiplied by `rows`, so that Apply compensates.
+  // `first_scale` is the earlier weight at first_scale_offset(), or 1 if there is no such offset.
   void SetRowScale(RowScale rows, float first_scale);
 
-  // REQUIRES: `to` holds its net's initial values.
+  // Copies the matched values. REQUIRES: `to` holds the new net's initial values.
   void Apply(const DenseValues& from, DenseValues* to) const;
 
  private:
-  // One row or column of a new tensor or norm, and the earlier one that it takes, if any.
+  // A row or column of a new tensor or norm, with the index that it is copied from, if any.
   struct Match {
     std::optional<size_t> earlier;
     ColumnLabel label = {};
@@ -62,7 +63,8 @@ class NetTransfer {
     Matches columns;
   };
 
-  // A head's scale. That of the earlier first head is 1, and has no offset.
+  // The offsets of a head's scale in both nets. `from` is empty for the earlier first head, whose
+  // scale is implicitly 1.
   struct ScaleCopy {
     std::optional<size_t> from;
     size_t to;
@@ -79,7 +81,7 @@ class NetTransfer {
 
   static Matches MatchLabels(const ColumnLabels& from, const ColumnLabels& to);
 
-  // Returns whether the new node takes the earlier one's tensors.
+  // Plans copies of the earlier node's tensors if they fit the new node. Returns whether they fit.
   bool TakeNode(const Node& from, const NodeLabels& from_labels, const Node& to,
                 const NodeLabels& to_labels);
   void MatchScales(const Net& from, const Net& to);

@@ -8,7 +8,7 @@
 namespace psctl {
 namespace {
 
-// A dense table's files have only the server's number.
+// Returns the shard in a name like part-SERVER-SHARD. A dense table's file names have no shard.
 std::optional<uint64_t> ShardOfName(std::string_view name) {
   for (const std::string_view suffix : {".gz", ".zst"}) {
     if (name.ends_with(suffix)) name.remove_suffix(suffix.size());

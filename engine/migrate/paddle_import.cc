@@ -46,7 +46,7 @@ class TableImport {
   size_t index_ = 0;
   uint64_t max_bad_rows_ = 0;
   bool counts_shards_ = false;
-  uint64_t period_ = 0;  // The largest number of shards that puts each key in its file.
+  uint64_t period_ = 0;  // The largest n such that key % n is the shard of every key so far.
   ImportedTable summary_;
 };
 
@@ -83,7 +83,8 @@ Status TableImport::Read(const ReaderEnv& env, Partition partition, SparseTable*
       PSCTL_ASSIGN(const bool more, lines.Next());
       if (!more) break;
       const std::string_view line = Trim(lines.line());
-      // A line without a key falls to the owner of key 0, so that it too is counted once.
+      // A line without a valid key is assigned to the owner of key 0, so that it is counted exactly
+      // once.
       const uint64_t key = ParseUnsigned(line.substr(0, line.find_first_of(" \t"))).value_or(0);
       if (!line.empty() && !lines.ended()) {
         return BadData("{}: the line has no end, so the file is cut short",
@@ -120,7 +121,7 @@ Status TableImport::Skip(const Status& fault, Logger& logger) {
 
 Status TableImport::Finish(Logger& logger) const {
   if (summary_.keys == 0) return BadData("{}: the files hold no good rows", source_.directory);
-  // Paddle puts a key in shard `key % shard_num`. A few keys may have a longer period by chance.
+  // Paddle puts a key in shard `key % shard_num`. With few keys, period_ may be larger by chance.
   const size_t files = source_.shards.size();
   if (counts_shards_ &&
       (period_ % files != 0 || (period_ > files && summary_.keys >= kKeysToTell))) {
@@ -137,7 +138,7 @@ Status TableImport::Finish(Logger& logger) const {
   return {};
 }
 
-// The job's table for each of Paddle's.
+// Returns the index of the job's table for each of Paddle's tables.
 Result<std::vector<size_t>> ChooseTables(const Job& job, const std::vector<PaddleTable>& sources,
                                          const std::vector<std::string>& chosen) {
   std::vector<std::string> names;

@@ -11,12 +11,13 @@ namespace psctl {
 
 struct ImportOptions {
   std::vector<std::string> directories;  // As for FindPaddleTables.
-  std::vector<std::string> tables;       // The job's table for each, unless both have only one.
+  // The job's table for each Paddle table. May be empty if each side has only one table.
+  std::vector<std::string> tables;
   std::string to;
   PaddleRow::Order order = PaddleRow::Order::kCommon;
-  uint64_t max_bad_rows = 0;  // In each table.
+  uint64_t max_bad_rows = 0;  // The limit for each table.
   std::optional<uint64_t>
-      shards;  // Of each table. Without it, the keys must show that none is missing.
+      shards;  // Per table. If unset, the keys must show that no shard is missing.
 };
 
 struct ImportedTable {
@@ -27,9 +28,9 @@ struct ImportedTable {
   uint64_t skipped = 0;
 };
 
-// Writes a run for train.init_from, with the job's tables and no nets. `to` may hold no checkpoint,
-// and gets none after a failure. The files are read once for each of cluster.servers, and only that
-// server's share is in memory. REQUIRES: `env` has a logger.
+// Writes a run for train.init_from, with the job's tables and no nets. `options.to` must not hold a
+// checkpoint, and gets none if the import fails. The files are read once for each of
+// cluster.servers, so that only one server's share is in memory. REQUIRES: `env` has a logger.
 Result<std::vector<ImportedTable>> ImportPaddle(const ReaderEnv& env, const Job& job,
                                                 const ImportOptions& options);
 

@@ -31,7 +31,8 @@ constexpr std::array<Rule, 6> kRules = {{{"sgd", "SparseNaiveSGDRule", 0, 0},
                                          {"adam", "SparseAdamSGDRule", 2, 2},
                                          {"shared_adam", "SparseSharedAdamSGDRule", 0, 4}}};
 
-// Those before the states: slot, age, delta score, show, click and weight.
+// The numbers in every line besides optimizer state and vector: slot, age, delta score, show, click
+// and weight.
 constexpr size_t kFixedNumbers = 6;
 
 Result<Rule> RuleOf(const Optimizer& optimizer, const std::string& setting,
@@ -165,7 +166,8 @@ Status PaddleRow::Store(const Columns& columns, size_t i, std::string_view text)
   return {};
 }
 
-// Suggests the tables whose lines are as long, with one rule for both parts.
+// Returns the error for a line of the wrong length. It suggests optimizers and dims that would fit,
+// assuming the same optimizer for the scalar and the vector.
 Status PaddleRow::WrongWidth(size_t numbers) const {
   std::vector<std::string> fitting;
   for (const Rule& rule : kRules) {

@@ -9,8 +9,8 @@
 
 namespace psctl {
 
-// Paddle's files say nothing of their layout, so it follows from the table that is to take them.
-// For one thread at a time.
+// Paddle's files do not describe their layout, so it is inferred from the destination table's
+// settings. Not thread-safe.
 class PaddleRow {
  public:
   enum class Order {
@@ -21,14 +21,14 @@ class PaddleRow {
   // Fails, as kInvalidArgument, if the table's optimizers are not Paddle's.
   static Result<PaddleRow> For(const Job& job, size_t table, Order order);
 
-  // With the field names of the `ctr` accessor.
+  // The layout of a parsed row, with the field names of the `ctr` accessor.
   const RowLayout& layout() const { return layout_; }
 
   // Failures are kBadRow. The result is valid until the next call.
   Result<psctl_rows> Parse(std::string_view line);
 
  private:
-  // A run of a line's numbers.
+  // Consecutive numbers of a line that form one field.
   struct Columns {
     enum class Kind { kAny, kNotNegative, kAge, kSlot, kIgnored };
 
@@ -45,7 +45,7 @@ class PaddleRow {
 
   Order order_ = Order::kCommon;
   std::string setting_;
-  std::map<double, uint64_t> features_;  // By the number of their slot.
+  std::map<double, uint64_t> features_;  // Maps Paddle's slot number to an index in Job::slots.
   RowLayout layout_;
   std::vector<Columns> columns_;
   size_t head_numbers_ = 0;

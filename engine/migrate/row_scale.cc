@@ -8,7 +8,8 @@
 namespace psctl {
 namespace {
 
-// The layers that read the rows get the inverse factor, and past this could not go on training.
+// Layers that read the rows get the inverse factor. Beyond this limit, they could not keep
+// training.
 constexpr float kMaxRowFactor = 64;
 
 bool ShowsItsWeights(const TableSpec& table) {

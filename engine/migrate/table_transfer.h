@@ -9,7 +9,7 @@
 
 namespace psctl {
 
-// How a checkpoint's table becomes one of another job.
+// Converts a checkpoint's table into a table of another job.
 class TableTransfer {
  public:
   // Fails, as kInvalidArgument and naming the setting, if the rows cannot be taken.
@@ -21,10 +21,10 @@ class TableTransfer {
 
   uint64_t keys() const { return CountKeys(stored_); }
 
-  // How many of the first counts that a pull shows mean what they did.
+  // How many of a pulled row's leading count columns keep their meaning in the new table.
   size_t shared_counts() const { return shared_counts_; }
 
-  // "1200 keys", and what becomes of fields that have no match.
+  // Returns text such as "1200 keys", followed by any layout upgrade and any new or dropped fields.
   std::string Describe() const;
 
  private:

@@ -14,14 +14,14 @@
 namespace psctl {
 namespace {
 
-// Features find each other's rows if this is equal.
+// Describes how a slot computes its keys. Slots with equal descriptions can find each other's rows.
 std::string KeySpace(const Slot& slot) {
   if (slot.sources.size() > 1) return "crossed as " + Quote(slot.cross_space);
   const std::optional<std::string>& space = slot.sources[0].id_space;
   return space ? "hashed in id space " + Quote(*space) : "not hashed";
 }
 
-// Adds a line for each of `now`, and one for each of `before` that does not go on.
+// Adds a line for each item of `now`, and for each item of `before` that has no successor.
 template <typename Named, typename Describe>
 void DescribeAll(const char* kind, const std::vector<Named>& before, const std::vector<Named>& now,
                  Describe describe, std::vector<std::string>* lines) {
@@ -93,7 +93,8 @@ Status WarmStart::MatchTables() {
                          source_.directory, Join(names, ", "));
 }
 
-// Rows that no feature finds would be carried along, and do nothing.
+// Fails if no feature of the new job would find the earlier table's rows, and warns if a feature's
+// keys have changed.
 Status WarmStart::MatchKeys(size_t before, size_t table) {
   std::map<std::string, const Slot*> by_name;
   std::set<std::string> spaces;
@@ -102,7 +103,7 @@ Status WarmStart::MatchKeys(size_t before, size_t table) {
     by_name.emplace(slot.name, &slot);
     spaces.insert(KeySpace(slot));
   }
-  if (spaces.empty()) return {};  // Another trainer made the keys, in its own way.
+  if (spaces.empty()) return {};  // An updater's table: an external trainer made the keys.
   bool found = false;
   std::string change;
   for (const Slot& slot : job_->slots) {
@@ -143,7 +144,7 @@ Status WarmStart::MatchNets() {
   return {};
 }
 
-// The rows can take one scale. If the phases' differ, the served phase keeps its scores.
+// Only one scale can be folded into the rows. If the phases' scales differ, the served phase wins.
 Status WarmStart::MatchHeadScales(FileSystem& files) {
   std::vector<float> scales(nets_.size(), 1);
   for (size_t phase = 0; phase < nets_.size(); ++phase) {

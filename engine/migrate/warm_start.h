@@ -14,40 +14,40 @@ namespace psctl {
 // Immutable.
 class WarmStart {
  public:
-  // Calls `use` with the start from the checkpoint that train.init_from stands for, and again if a
-  // run that is training removes that one meanwhile. Every failure names the setting.
-  // REQUIRES: the job has that setting.
+  // Builds a WarmStart from the checkpoint that train.init_from refers to, and calls `use` with it.
+  // Retries if a run that is still training deletes that checkpoint meanwhile. Every failure names
+  // the setting. REQUIRES: the job sets train.init_from.
   static Status With(FileSystem& files, const Job& job, const std::vector<NetShape>& shapes,
                      const std::function<Status(const WarmStart&)>& use);
 
-  // Fails, as kInvalidArgument, if a table of the same name does not fit or would not be used, or
-  // if none has the same name. `job` and `shapes` must outlive the result.
+  // Fails with kInvalidArgument if a matched table is incompatible, if no feature would find its
+  // rows, or if both jobs have tables but none match. `job` and `shapes` must outlive the result.
   static Result<WarmStart> Of(FileSystem& files, Checkpoint source, const Job& job,
                               const std::vector<NetShape>& shapes);
 
   const Checkpoint& source() const { return source_; }
   const Job& earlier_job() const { return earlier_; }
 
-  // The days and steps that the job goes on from.
+  // days() and origin() give the counts of days and steps that the new job continues from.
   uint32_t days() const { return source_.manifest.days(); }
   proto::Origin origin() const;
 
   uint64_t CountKeys(size_t table) const { return tables_[table] ? tables_[table]->keys() : 0; }
 
-  // Adds the rows of a table that `partition` owns, if it has any.
+  // Adds the rows of table `index` that `partition` owns. Does nothing if no earlier table matches.
   Status LoadTable(FileSystem& files, size_t index, Partition partition, SparseTable* table) const;
 
-  // Where a net starts: its initial values, and over them what fits of the earlier one.
+  // Returns a net's initial values, overwritten with whatever fits from the earlier net.
   Result<DenseValues> NetValues(FileSystem& files, size_t phase) const;
 
-  // A line for each table and net, of both jobs.
+  // Returns a line for each table and net of either job, saying what happens to it.
   std::vector<std::string> Describe() const;
 
-  // As Job::RefuseLabelLeak, if the earlier job has trained on one of these files.
+  // Applies Job::RefuseLabelLeak if the earlier job has trained on any file in `train`.
   Status CheckNoLabelLeak(const std::vector<DataFile>& train) const;
 
-  // About features that will not find their rows, and evaluation files that the earlier job has
-  // trained on.
+  // Returns warnings about features that will not find their rows, and about evaluation files that
+  // the earlier job has trained on.
   std::vector<std::string> Warnings(const std::vector<DataFile>& eval) const;
 
  private:

@@ -8,7 +8,8 @@
 namespace psctl {
 namespace {
 
-// What its tensors' names begin with, or else the name of its layer.
+// Returns the name of the node's first tensor without ".weights" or ".bias", or else its layer's
+// name.
 std::string NameOfNode(const Node& node) {
   if (node.tensors.empty()) return node.layer;
   const std::string& name = node.tensors[0].name;

@@ -14,12 +14,14 @@ struct HeadLoss {
   size_t given;  // An earlier head, or kNone.
   double weight;
 
-  // No shift corrects a head that is independent of the first for the negatives that were dropped.
-  // So the first head's negatives count for more in it, and stand in for those.
+  // Whether the first head's negatives are weighted by 1 / negative_sample_rate in this head's
+  // loss, to replace those that sampling dropped. A head that is not conditioned on the first needs
+  // this, because no shift of its logit can correct for the sampling.
   bool stands_in;
 };
 
-// `targets` is the row's, and the other arrays have a value for each head.
+// The loss of one example. In the methods, `targets` holds the example's targets, and the other
+// arrays have one value for each head.
 struct RowLoss {
   // The logit of sigmoid(a) * sigmoid(b), which is -ln(e^-a + e^-b + e^(-a-b)).
   static float JointLogit(double a, double b) {
@@ -70,9 +72,9 @@ struct RowLoss {
 
   const HeadLoss* heads;
   size_t head_count;
-  size_t weight_target;  // Or HeadLoss::kNone.
+  size_t weight_target;  // The target that holds the example's weight, or HeadLoss::kNone.
   double negative_sample_rate;
-  float training_shift;  // Of the first head's logit.
+  float training_shift;  // Added to the first head's logit, to account for negative sampling.
 };
 
 }  // namespace psctl

@@ -110,7 +110,7 @@ Result<Graph> StoredGraph(std::string_view text, const std::string& name, const 
     for (const Value& node : nodes->items) assembler.Add(node, node.origin.place);
     return assembler.Finish(name);
   }();
-  // The user did not write it, so this is no fault of usage.
+  // The user did not write the graph, so report kFailed and not a usage error.
   if (!graph.ok()) return Failed("{}", graph.status().message());
   return graph;
 }

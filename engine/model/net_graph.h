@@ -1,4 +1,4 @@
-// From a job's nets, or a stored graph, to a Graph.
+// Builds a Graph from a job's net, or from a stored graph.
 #pragma once
 
 #include "engine/graph/graph.h"
@@ -10,15 +10,15 @@ namespace psctl {
 // REQUIRES: the job's tables have their count_columns.
 Result<Graph> ScoringGraph(const Job& job, size_t phase);
 
-// The same with dropout, and with a rank's slices of split layers. Its tensors are otherwise the
-// same. REQUIRES: ScoringGraph accepts the net.
+// Like ScoringGraph, but with dropout, and with only this rank's slices of split layers. The
+// tensors are otherwise the same. REQUIRES: ScoringGraph accepts the net.
 Graph TrainingGraph(const Job& job, size_t phase, Partition rank = {});
 
 // The tensors of each phase's whole net.
 Result<std::vector<NetShape>> NetShapes(const Job& job);
 
-// Reads Graph::ToText, and checks every node. `name` is for messages. Checkpoints and models of the
-// first release have no graph; for their empty text, this expands the phase's model type.
+// Parses the output of Graph::ToText, and validates every node. `name` is for error messages. The
+// first release stored no graph, so if `text` is empty, the phase's model type is expanded instead.
 Result<Graph> StoredGraph(std::string_view text, const std::string& name, const Job& job,
                           size_t phase);
 

@@ -12,7 +12,8 @@ bool DescendsFromFirst(const Job& job, size_t head) {
   return head == 0 || (job.heads[head].given && DescendsFromFirst(job, *job.heads[head].given));
 }
 
-// Once for each occurrence of a key, so that it does not matter how a step is divided.
+// Adds the L2 gradient once for each occurrence of a key, so that the total does not depend on how
+// a step's examples are divided among workers.
 void PenalizeRows(const Job& job, const Phase& phase, Step* step) {
   for (size_t index = 0; index < job.tables.size(); ++index) {
     const TableSpec& table = job.tables[index];

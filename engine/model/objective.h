@@ -1,4 +1,4 @@
-// From a net's outputs to each head's prediction, and from the labels back to gradients.
+// Turns a net's outputs into each head's prediction, and computes their gradients from the labels.
 #pragma once
 
 #include <span>
@@ -14,22 +14,23 @@ namespace psctl {
 class Objective {
  public:
   enum class Rate {
-    kTrue,     // As in evaluation and serving.
+    kTrue,     // The true rate of positives, as in evaluation and serving.
     kSampled,  // As in the training files, which kept only some of their negatives.
   };
 
   // `job` must outlive this.
   explicit Objective(const Job& job);
 
-  // Valid as long as this is.
+  // The result points into this object, and must not outlive it.
   RowLoss loss() const;
 
-  // Returns the logit of each head's label, valid until the next call. A net's output is that
-  // already, except for a head that is given another: there it is the conditional logit.
+  // Returns the logit of each head's label, valid until the next call. For a head with `given`, the
+  // net outputs a conditional logit, which is converted to the joint logit. With kSampled, the
+  // first head's logit is shifted for negative sampling.
   std::span<const float> Logits(std::span<const float> outputs, Rate rate);
 
-  // Returns the gradient of the objective, summed over the rows, with respect to `outputs`.
-  // It counts as a call of Logits.
+  // Returns the gradient of the objective, summed over the rows, with respect to `outputs`. This
+  // invalidates the last result of Logits.
   std::span<const float> Gradients(const Rows& batch, std::span<const float> outputs);
 
  private:

@@ -11,13 +11,14 @@
 namespace psctl {
 namespace {
 
-// With fewer rows or columns, sorting out the weights costs more than it saves.
+// With fewer rows or columns, gathering the weights costs more than it saves.
 constexpr size_t kLeastSide = 128;
 
 // A stray costs as much as this many values of a busy column.
 constexpr size_t kStrayCost = 8;
 
-// Busy columns come in whole vectors, which also keeps oneDNN from making code for every count.
+// The number of busy columns is a multiple of this SIMD width, which also limits how many shapes
+// oneDNN generates code for.
 constexpr size_t kLanes = 16;
 
 PSCTL_VECTORIZED void CountNonzeros(const float* __restrict row, size_t width,
@@ -46,7 +47,8 @@ void ActivationSparsity::Fit(const float* values, size_t rows, size_t width) {
   if (std::min(rows, width) >= kLeastSide && ChooseBusy(values)) FindStrays(values);
 }
 
-// It looks at a sample of the rows. One that misleads costs only time.
+// Chooses the busy columns from a sample of the rows, and returns false if all should stay busy. An
+// unrepresentative sample costs time, but not correctness.
 bool ActivationSparsity::ChooseBusy(const float* values) {
   std::vector<uint32_t> counts(width_);
   for (size_t i = 0; i < kLeastSide; ++i) {
@@ -59,7 +61,7 @@ bool ActivationSparsity::ChooseBusy(const float* values) {
     cost += std::min(count * kStrayCost, kLeastSide);
   }
   busy = RoundUp(std::max<size_t>(busy, 1), kLanes);
-  // Packing must pay too.
+  // Require a saving of at least a quarter, to cover the cost of packing.
   if (busy >= width_ || cost * 4 > width_ * kLeastSide * 3) return false;
   std::stable_sort(busy_.begin(), busy_.end(),
                    [&counts](uint32_t a, uint32_t b) { return counts[a] > counts[b]; });

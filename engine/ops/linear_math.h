@@ -13,7 +13,7 @@ struct LinearShape {
 
   Tensor weights;                          // [inputs][outputs]
   Tensor bias;                             // [1][outputs]
-  Precision precision = Precision::kFp32;  // Of its products in training.
+  Precision precision = Precision::kFp32;  // Used for the matrix products in training.
 };
 
 enum class Activation { kNone, kRelu };

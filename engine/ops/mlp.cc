@@ -22,7 +22,7 @@ void DropUnits(const Dropout& dropout, const LinearShape& layer, size_t rows, fl
   }
 }
 
-// A dropped unit is zero, like one that the ReLU shut.
+// A dropped unit's output is zero, like an inactive ReLU's, so one test masks both gradients.
 PSCTL_VECTORIZED void ReluBackward(const float* __restrict y, float kept_scale,
                                    std::span<float> dy) {
   float* __restrict gradient = dy.data();
@@ -43,7 +43,8 @@ const float* Mlp::Forward(const float* weights, size_t rows, const float* x, con
     const LinearShape& layer = layers_[i];
     Level& y = levels_[i + 1];
     y.plain.resize(rows * layer.outputs());
-    // A score must not depend on the other rows of its batch, even in its last digit.
+    // Scoring avoids the sparse path: a score must not depend on the other rows of its batch, even
+    // in its last digit.
     if (!training) {
       LinearForward(layer, weights, Activation::kRelu, rows, x, y.plain.data());
       x = y.plain.data();
@@ -59,7 +60,8 @@ const float* Mlp::Forward(const float* weights, size_t rows, const float* x, con
 
 std::span<float> Mlp::Backward(const float* weights, std::span<float> dy, float* gradients,
                                bool wants_input) {
-  // No gradient passes a unit that did not fire, so each has the pattern of its layer's output.
+  // No gradient passes through a unit that did not fire, so each layer's gradient has the same
+  // sparsity pattern as its output.
   dy = levels_.back().sparsity.Pack(dy, &deltas_[layers_.size() % 2]);
   for (size_t i = layers_.size(); i-- > 0;) {
     const Level& x = levels_[i];

@@ -21,7 +21,7 @@ struct Dropout {
 // units that hardly fire out of its products. `weights` and `gradients` are those of the whole net.
 class Mlp {
  public:
-  // There must be some `layers`, and they must outlive this.
+  // `layers` must not be empty, and must outlive this object.
   explicit Mlp(const std::vector<LinearShape>& layers)
       : layers_(layers), levels_(layers.size() + 1) {}
 
@@ -30,8 +30,8 @@ class Mlp {
                        bool training);
 
   // Overwrites `dy`. Writes the layers' gradients unless `gradients` is null. If `wants_input`,
-  // returns the input's gradient, which may be changed, and is valid until the next call. REQUIRES:
-  // the last Forward was for training.
+  // returns the input's gradient, which the caller may modify, and which is valid until the next
+  // call. REQUIRES: the last Forward was for training.
   std::span<float> Backward(const float* weights, std::span<float> dy, float* gradients,
                             bool wants_input);
 
@@ -41,7 +41,7 @@ class Mlp {
     Packed packed() const { return {sparsity, values}; }
 
     ActivationSparsity sparsity;
-    const float* values = nullptr;  // Packed to it.
+    const float* values = nullptr;  // Packed to `sparsity`.
     AlignedFloats plain;
     AlignedFloats buffer;
   };
@@ -50,7 +50,8 @@ class Mlp {
   PackedLinear linear_;
   float kept_scale_ = 1;
   std::vector<Level> levels_;
-  std::array<AlignedFloats, 2> deltas_;  // A layer reads one and writes the other.
+  // Gradient buffers: each layer reads one and writes the other.
+  std::array<AlignedFloats, 2> deltas_;
 };
 
 }  // namespace psctl

@@ -74,7 +74,7 @@ const float* PickRows(const float* from, size_t width, Indices rows, AlignedFloa
   return buffer->data();
 }
 
-// to(j)[i] = from(i)[j]. The two give the start of each row.
+// Sets to(j)[i] = from(i)[j], where from(i) and to(j) return pointers to the starts of rows.
 template <typename From, typename To>
 void Transpose(size_t rows, size_t columns, From from, To to) {
   for (size_t i = 0; i + 4 <= rows; i += 4) {
@@ -113,7 +113,7 @@ void PackedLinear::WeightGradients(const LinearShape& layer, Packed x, Packed dy
   const Indices outs = dy.sparsity.busy();
   float* dw = gradients + layer.weights.offset;
 
-  // The rows of the quiet inputs.
+  // Compute the rows of dw for the quiet inputs.
   if (!x.sparsity.full()) {
     by_input_.assign(layer.inputs() * outs.size(), 0);
     AddTransposedStrayProduct(x, dy.values, outs.size(), by_input_.data());
@@ -130,7 +130,7 @@ void PackedLinear::WeightGradients(const LinearShape& layer, Packed x, Packed dy
     }
   }
 
-  // Those of the busy ones.
+  // Compute the rows of dw for the busy inputs.
   float* block = AtLeast(outs.size() * ins.size(), &block_);
   Multiply({outs.size(),
             ins.size(),

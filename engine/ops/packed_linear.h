@@ -5,8 +5,9 @@
 
 namespace psctl {
 
-// What linear_math.h does for a hidden layer in training, on matrices that are packed to patterns.
-// The sums are the same, but for their order. It holds only memory, so one serves all layers.
+// The operations of linear_math.h for a hidden layer in training, on packed matrices (see
+// ActivationSparsity). Only the order of summation differs. An instance holds only scratch buffers,
+// so all layers can share it.
 class PackedLinear {
  public:
   // y = relu(x * W + b), as a plain matrix.
@@ -15,12 +16,13 @@ class PackedLinear {
   // Writes the gradients of W and b, summed over the rows.
   void WeightGradients(const LinearShape& layer, Packed x, Packed dy, float* gradients);
 
-  // `dx` is packed to the pattern `x`.
+  // Writes the gradient of the layer's input to `dx`, packed to the pattern `x`.
   void InputGradient(const LinearShape& layer, const float* weights, const ActivationSparsity& x,
                      Packed dy, float* dx);
 
  private:
-  // Parts of W or of its gradient. "Busy" inputs are those of x, and outputs those of dy.
+  // Scratch copies of parts of W or of its gradient. Busy inputs are the busy columns of x, and
+  // busy outputs are the busy columns of dy.
   AlignedFloats block_;      // [busy inputs][outputs], or [busy outputs][busy inputs]
   AlignedFloats by_input_;   // [inputs][busy outputs]
   AlignedFloats by_output_;  // [outputs][busy inputs]

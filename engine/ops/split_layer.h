@@ -6,15 +6,17 @@
 
 namespace psctl {
 
-// The product of a layer of which each rank has a slice. A rank multiplies its slice with the
-// examples of all ranks, and gets the whole result for its own. The bias is the caller's to add,
-// once, to that. Every rank makes the same calls, also without examples. Arrays are on the device.
+// The matrix product of a layer whose weights are split among ranks (tensor parallelism). Each rank
+// multiplies its slice by the examples of all ranks, and receives the complete result for its own
+// examples. The caller adds the bias to that result. Every rank must make the same calls, even if
+// it has no examples. Arrays are on the device.
 //
-// Split by columns, the inputs are all-gathered, and each rank's outputs are scattered back. Split
-// by rows, each rank receives its columns of the inputs, and the outputs are summed over the ranks.
+// If the weights are split by columns, the inputs are all-gathered, and each rank's outputs are
+// scattered back. If they are split by rows, each rank receives its columns of the inputs, and the
+// outputs are summed over the ranks.
 class SplitLayer {
  public:
-  // All must outlive this.
+  // `device`, `ranks` and `weights` must outlive this object.
   SplitLayer(Device& device, Collective& ranks, const Tensor& weights, Precision precision)
       : device_(device),
         ranks_(ranks),
@@ -25,11 +27,12 @@ class SplitLayer {
         all_dx_(device),
         blocks_(device) {}
 
-  // y = x * W. `rank_rows` has each rank's examples, and must stay as it is until Backward.
+  // y = x * W. `rank_rows` holds each rank's number of examples, and must not change until Backward
+  // returns.
   Status Forward(std::span<const size_t> rank_rows, const float* slice, const float* x, float* y);
 
-  // The slice's gradient is the sum over all ranks' examples. It is left out if that is null,
-  // and the input's if there is no `dx`, which must be so on all ranks or none.
+  // Writes the slice's gradient, summed over all ranks' examples, unless `slice_gradient` is null.
+  // Writes the input's gradient if `dx` is given. Either all ranks or none must give `dx`.
   Status Backward(const float* slice, const float* dy, float* slice_gradient,
                   std::optional<float*> dx);
 
@@ -49,7 +52,9 @@ class SplitLayer {
 
   void Multiply(Product product);
 
-  // Sets both lists of sizes. Returns room for this rank's examples, in a block for each rank.
+  // Fills own_sizes_ and all_sizes_ with the bytes to exchange with each rank. If the side is
+  // sliced, returns a buffer for this rank's examples, with one block for each rank; otherwise
+  // null.
   float* Measure(Side side);
   template <typename Copy>
   void ForEachBlock(Side side, Copy copy);
@@ -62,7 +67,7 @@ class SplitLayer {
   std::vector<size_t> own_sizes_;
   std::vector<size_t> all_sizes_;
   DeviceArray<float> all_x_;
-  DeviceArray<float> all_y_;  // Or their gradients.
+  DeviceArray<float> all_y_;  // The outputs in Forward, and their gradients in Backward.
   DeviceArray<float> all_dx_;
   DeviceArray<float> blocks_;
 };

@@ -170,7 +170,8 @@ size_t Section::ChoiceIndex(std::string_view key, std::optional<std::string_view
   const std::string name = String(key, fallback);
   const auto found = std::find(names.begin(), names.end(), name);
   if (found != names.end()) return found - names.begin();
-  // The nearest may be the opposite, as "cpu" is of "gpu", so a few are all named.
+  // List all choices if there are few, because the closest spelling may mean the opposite, as with
+  // "cpu" for "gpu".
   constexpr size_t kFew = 8;
   Fail(key, names.size() <= kFew
                 ? fmt::format("expected one of {}, not {}", Join(names, ", "), Quote(name))

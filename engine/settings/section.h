@@ -10,8 +10,8 @@
 
 namespace psctl {
 
-// What went wrong while reading a job. Reading goes on after a fault, so that a misspelt key is
-// reported in place of the missing setting that it causes.
+// Collects the errors ("faults") found while reading a job. Reading continues after a fault, so
+// that a misspelt key is reported instead of the missing setting that it causes.
 class Faults {
  public:
   void Add(const Status& fault) {
@@ -19,7 +19,8 @@ class Faults {
   }
   void AddUnknownKey(const std::string& place, const std::string& key, std::string suggestion);
 
-  // Notes which section has a key, for when it turns up in another.
+  // Records that `section` accepts `key`, for the error message if the key appears in another
+  // section.
   void AddKnownKey(const std::string& key, const std::string& section) {
     homes_.emplace(key, section);
   }
@@ -57,7 +58,7 @@ class Section {
   }
   std::vector<std::string> Keys() const;
 
-  // What a relative path in the setting starts from. REQUIRES: Has(key)
+  // Returns the directory that relative paths in the setting start from. REQUIRES: Has(key)
   const std::string& Directory(std::string_view key) const {
     return table_->Find(key)->origin.directory;
   }
@@ -72,7 +73,7 @@ class Section {
   // Without a fallback, the setting is required.
   std::string String(std::string_view key, std::optional<std::string_view> fallback);
 
-  // These have no default, and leave an absent setting absent.
+  // The Optional getters return nullopt for an absent setting, and write no default into the table.
   std::optional<bool> OptionalBoolean(std::string_view key);
   std::optional<int64_t> OptionalInteger(std::string_view key, int64_t min, int64_t max);
   std::optional<double> OptionalNumber(std::string_view key, double min, double max);
@@ -93,7 +94,8 @@ class Section {
   // REQUIRES: Has(key)
   std::vector<double> Numbers(std::string_view key);
 
-  // As String, OptionalString and Strings, but each that is not a URL is made an absolute path.
+  // Like String, OptionalString and Strings, but every value that is not a URL is made an absolute
+  // path.
   std::string Path(std::string_view key, std::string_view fallback);
   std::optional<std::string> OptionalPath(std::string_view key);
   std::vector<std::string> Paths(std::string_view key);
@@ -113,16 +115,16 @@ class Section {
   // Records a fault if the setting is there at all.
   void Refuse(std::string_view key, std::string_view cause);
 
-  // Makes a key known that may not be read.
+  // Marks a key as valid, so that Finish accepts it even if it is never read.
   void Allow(std::string_view key);
 
   // Records a fault for any key that was not asked for.
   void Finish();
 
-  // "job.toml:12: train.workers"
+  // Returns a setting's location and name for error messages, such as "job.toml:12: train.workers".
   std::string Place(std::string_view key) const;
 
-  // "train.workers"
+  // Returns a setting's full name, such as "train.workers".
   std::string PathOf(std::string_view key) const;
 
  private:
@@ -133,11 +135,11 @@ class Section {
   size_t ChoiceIndex(std::string_view key, std::optional<std::string_view> fallback,
                      const std::vector<std::string>& names);
   Section Child(Value* table, std::string_view key, std::string path) const;
-  void ResolvePaths(std::string_view key);  // REQUIRES: it has been read.
+  void ResolvePaths(std::string_view key);  // REQUIRES: the setting has been read.
 
   Value* table_;
   std::string path_;
-  std::string header_;  // The path as a TOML header has it: without arrays' items, and with a dot.
+  std::string header_;  // The path as written in a TOML header: no array items, and a trailing dot.
   Faults* faults_;
   std::vector<std::string> known_;
 };

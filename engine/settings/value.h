@@ -13,7 +13,7 @@ namespace psctl {
 
 struct Origin {
   std::string place;      // "job.toml:12", or "--set".
-  std::string directory;  // Absolute; what a relative path in the value starts from.
+  std::string directory;  // The absolute directory that relative paths in the value start from.
 };
 
 struct Value {
@@ -25,22 +25,23 @@ struct Value {
   static Value Boolean(bool truth);
   static Value Array(std::list<Value> items);
 
-  // In a table, or null.
+  // Returns the table's item with this key, or null if there is none or this is not a table.
   Value* Find(std::string_view name);
   const Value* Find(std::string_view name) const;
 
-  // Adds to a table, or replaces. Pointers to the table's other items stay valid.
+  // Adds or replaces an item of a table. Pointers to the table's other items stay valid.
   Value& Set(std::string_view name, Value value);
 
   Type type = Type::kTable;
-  std::string key;         // Within the enclosing table.
-  std::list<Value> items;  // Of a table, in the order written, or of an array.
+  std::string key;         // This value's key in the enclosing table.
+  std::list<Value> items;  // A table's entries, in the order written, or an array's elements.
   std::string text;
-  int64_t integer = 0;  // Also a boolean.
+  int64_t integer = 0;  // Also holds a boolean, as 0 or 1.
   double number = 0;
   Origin origin;
 
-  // From --set, which needs no quotes: `text` is what was typed, and may be taken as a string.
+  // Whether the value was given to --set without quotes. `text` then holds what was typed, so the
+  // value can also be read as a string.
   bool bare = false;
 };
 
@@ -52,10 +53,10 @@ Result<Value> ParseToml(std::string_view text, const std::string& name,
 // its position from 0.
 Status Override(std::string_view assignment, const std::string& directory, Value* root);
 
-// A table as a TOML document, which parses back to the same values.
+// Formats a table as a TOML document that parses back to the same values.
 std::string FormatDocument(const Value& table);
 
-// Any value, on one line.
+// Formats any value on one line.
 std::string FormatValue(const Value& value);
 
 }  // namespace psctl

@@ -29,9 +29,9 @@ constexpr double kProcessBytes = 40 << 20;
 
 struct DataScan {
   DataProfile data_profile;
-  double row_bytes = 0;  // Of all rows, once parsed.
+  double row_bytes = 0;  // The memory that all rows take once parsed.
   bool complete = true;
-  IdCounts ids = {};  // Of evaluation rows: those that training does not have.
+  IdCounts ids = {};  // For evaluation rows: how many ids are absent from the training rows.
 };
 
 struct RowsToScan {
@@ -40,7 +40,8 @@ struct RowsToScan {
   RowFilter wanted;
 };
 
-// With many ids, only a sample of them is known, and stands for the rest.
+// Counts the ids in `pass` that the training data lacks. If training has many ids, its profile
+// keeps only a sample of them, and the count is extrapolated.
 void CountIdsBeyond(const Job& job, const DataProfile& train, const Pass& pass, IdCounts* counts) {
   counts->resize(train.features().size() - job.dense.size());
   for (size_t i = 0; i < pass.size(); ++i) {
@@ -56,7 +57,8 @@ void CountIdsBeyond(const Job& job, const DataProfile& train, const Pass& pass, 
   for (IdCount& count : *counts) count.unknown = std::min(count.unknown, count.ids);
 }
 
-// Stricter than training, which counts a slicing's values for each pass.
+// Checks the number of distinct values in each metrics.slice_by column. This is stricter than
+// training, which counts them separately for each pass.
 Status CheckSlices(const Job& job, const Pass& pass, std::vector<std::set<std::string>>* slices) {
   for (size_t i = 0; i < slices->size(); ++i) {
     for (size_t row = 0; row < pass.size(); ++row) {
@@ -67,7 +69,8 @@ Status CheckSlices(const Job& job, const Pass& pass, std::vector<std::set<std::s
   return {};
 }
 
-// `train` is null for the training rows themselves.
+// Profiles up to `max_rows` rows. `train` is the training data's profile, or null when reading the
+// training rows themselves.
 Result<DataScan> Read(const ReaderEnv& env, const Job& job, const RowsToScan& rows,
                       const DataProfile* train, uint64_t max_rows) {
   DataScan scan = {DataProfile(job, DataProfile::Detail::kDistinct)};
@@ -136,13 +139,13 @@ Json DescribeFeatures(const Job& job, const DataProfile& data_profile, const IdC
   return features;
 }
 
-// How one epoch would be cut.
+// How one epoch would be divided into passes.
 struct Passes {
   uint64_t count = 0;
-  double bytes = 0;  // Of the two largest, which are in memory together.
+  double bytes = 0;  // Memory for two of the largest passes, since two are held at a time.
 };
 
-// An online job's passes are taken to be of one size.
+// Assumes that all passes of an online job have the same size.
 Passes CountOnlinePasses(const Job& job, const DataScan& scan, const std::vector<DataFile>& files) {
   const size_t root_bytes = JoinPath(job.data.train.patterns[0], "x").size() - 1;
   std::set<int64_t> passes;
@@ -288,7 +291,8 @@ Result<std::string> CheckJob(const ReaderEnv& env, const Job& job, const CheckOp
   for (const auto& [name, rows] : evaluations) {
     PSCTL_ASSIGN(const DataScan eval, Read(env, job, rows, &train.data_profile, max_rows));
     std::vector<std::string> own = eval.data_profile.Warnings();
-    // The rows that were not read, or the run of train.init_from, may have the other ids.
+    // Warn only after a full scan without a warm start: otherwise the unread rows, or the run of
+    // train.init_from, may contain the unknown ids.
     const auto unknown = WarnOfUnknownIds(job, eval.ids, SharesOfNewIds(job, train.data_profile));
     if (unknown && train.complete && !job.train.init_from) own.push_back(*unknown);
     for (const std::string& warning : own) {

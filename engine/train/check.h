@@ -9,7 +9,7 @@
 namespace psctl {
 
 struct CheckOptions {
-  // A limit for the training files, and another for the evaluation files.
+  // The most rows to read, counted separately for the training files and for each evaluation set.
   std::optional<uint64_t> max_rows;
   bool json = false;
   uint64_t memory_bytes = 0;  // The machine's memory.

@@ -22,7 +22,7 @@ Result<double> CountNetBytes(const Job& job, const std::vector<NetShape>& shapes
     const Graph share = TrainingGraph(job, phase, {0, job.cluster.trainers});
     bytes += workers * share.WorkerBytes(job.train.batch_size) +
              copies * sizeof(float) * static_cast<double>(share.shape.weight_count);
-    // Rank 0 draws the whole net's first values, and sends them out.
+    // Rank 0 generates the whole net's initial values, and sends them to the other ranks.
     if (share.shape.HasSplitLayers()) {
       bytes += 2 * sizeof(float) * static_cast<double>(shapes[phase].weight_count);
     }
@@ -128,7 +128,7 @@ Result<Plan> Plan::Of(ReaderEnv env, const Job& job, uint64_t memory_bytes) {
   PSCTL_ASSIGN(plan.eval, ListInputs(env.files, job.data, job.data.eval));
   plan.warnings = job.warnings;
   PSCTL_TRY(CheckRepeats(env.files, job, &plan));
-  env.logger = nullptr;  // The files will be read again.
+  env.logger = nullptr;  // Avoid duplicate warnings: the files will be read again.
   const RowBuilder builder(job, Purpose::kProfiling);
   if (!job.online) PSCTL_TRY(CheckStart(env, builder, plan.train[0]));
   for (const DataFile& input : plan.eval) PSCTL_TRY(CheckStart(env, builder, input));

@@ -10,8 +10,9 @@ namespace psctl {
 
 // What can be computed and validated before a run touches its directory.
 struct Plan {
-  // Fails if a net is too large for `memory_bytes`, if it would read counts of its own labels, if a
-  // file is missing, or if the first training file or an evaluation file lacks a column.
+  // Fails if the nets need more than `memory_bytes`, if a net would read counts that include its
+  // examples' own labels, if a file is missing, or if the first training file or an evaluation file
+  // lacks a column.
   static Result<Plan> Of(ReaderEnv env, const Job& job, uint64_t memory_bytes);
 
   std::vector<NetShape> shapes;

@@ -10,7 +10,7 @@
 namespace psctl {
 namespace {
 
-// The end of a message, if a dense feature is far larger than a net can bear.
+// Returns advice to append to a divergence message if a dense feature is very large, or else "".
 std::string DescribeLargestNumber(const Job& job, const Rows& batch) {
   constexpr float kLarge = 100;
   const auto largest =

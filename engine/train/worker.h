@@ -30,8 +30,8 @@ struct PhaseRun {
   Kind kind;
   size_t phase;
   const Pass& pass;
-  uint64_t steps_before = 0;        // Counting all phases.
-  uint64_t phase_steps_before = 0;  // Counting only this phase.
+  uint64_t steps_before = 0;        // Steps before this phase run, in all phases.
+  uint64_t phase_steps_before = 0;  // Steps before this phase run, in this phase only.
   uint64_t earlier_steps = 0;       // As in Step.
   uint32_t day = 0;                 // As in Step.
   uint64_t steps = 0;               // The steps in this phase run, if it trains.
@@ -51,10 +51,11 @@ class Worker {
   Worker(const Job& job, std::unique_ptr<Device> device, std::unique_ptr<Collective> peers,
          std::unique_ptr<Parameters> parameters);
 
-  // A batch is the rows of the pass from number * batch_size on, and may be empty.
+  // One batch for a worker to process: the rows of the pass from batch * batch_size on. It may be
+  // empty.
   struct Turn {
     size_t batch;
-    size_t batch_of_all;  // Among those of all trainers.
+    size_t batch_of_all;  // The batch's index among the batches of all trainers.
     uint64_t step;        // From 1 in the phase run.
   };
   using NextTurn = std::function<std::optional<Turn>()>;
@@ -81,9 +82,9 @@ class Worker {
   std::unique_ptr<Device> device_;
   const std::unique_ptr<Collective> peers_;
   std::vector<PhaseState> phases_;
-  std::array<Step, 2> steps_;  // One is computed while the other's rows are being pulled.
+  std::array<Step, 2> steps_;  // One step is computed while the other's rows are being pulled.
   Objective objective_;
-  // Last, because it may point into the other members.
+  // Declared last, so that it is destroyed first: it may point into the other members.
   const std::unique_ptr<Parameters> parameters_;
 };
 

@@ -4,7 +4,7 @@ namespace psctl::cuda {
 namespace {
 
 Result<std::vector<std::string>> ListGpus() {
-  // Otherwise CUDA would call the driver too old.
+  // Without this check, CUDA would report a missing driver as too old.
   if (int driver = 0; cudaDriverGetVersion(&driver) == cudaSuccess && driver == 0) {
     return Failed("no GPU can be used: NVIDIA's driver is not installed");
   }

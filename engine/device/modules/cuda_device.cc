@@ -19,8 +19,8 @@ cublasComputeType_t ComputeType(Precision precision) {
   return CUBLAS_COMPUTE_32F;
 }
 
-// Uploads, work and downloads each have a stream, so they overlap. Copies go through pinned
-// buffers, without which they would not.
+// Uploads, computation and downloads each have their own stream, so that they overlap. Copies are
+// staged in pinned buffers, because copies of pageable memory would not overlap.
 class CudaDevice final : public Device {
  public:
   CudaDevice(size_t gpu, Precision precision)
@@ -107,10 +107,11 @@ class CudaDevice final : public Device {
     void* memory = nullptr;
     size_t capacity = 0;
     size_t bytes = 0;
-    void* destination = nullptr;  // Of a download.
+    void* destination = nullptr;  // Where Wait copies a download to. Null for an upload.
   };
 
-  // The current GPU belongs to the thread, and a worker has a new thread for each phase run.
+  // Selects this GPU, and returns false after any failure. CUDA's current device is per thread, and
+  // a worker has a new thread for each phase run.
   bool Enter() {
     if (status_.ok()) status_ = CheckCuda("use this GPU", cudaSetDevice(gpu_));
     return status_.ok();
@@ -126,13 +127,14 @@ class CudaDevice final : public Device {
     status_ = Failed("cuBLAS failed: {}", cublasGetStatusString(result));
   }
 
-  // What comes next in `second` waits for all that `first` has now.
+  // Makes work that is queued later on `second` wait for all work now queued on `first`.
   void Order(cudaStream_t first, cudaStream_t second) {
     Do("record an event", cudaEventRecord, event_, first);
     Do("wait for an event", cudaStreamWaitEvent, second, event_, 0U);
   }
 
-  // Also after a failure, since memory is about to be freed.
+  // Waits for all streams. It does so even after a failure, because memory may be about to be
+  // freed.
   void Drain() {
     cudaSetDevice(gpu_);
     for (cudaStream_t stream : {uploads_, work_, downloads_}) {
@@ -142,11 +144,11 @@ class CudaDevice final : public Device {
     }
   }
 
-  // Returns a buffer that is this copy's until the next Wait, or null if there is nothing to do.
+  // Reserves a pinned buffer until the next Wait. Returns null if `bytes` is 0, or after a failure.
   void* Stage(size_t bytes, void* destination) {
     if (bytes == 0 || !Enter()) return nullptr;
-    // Each copy takes the smallest free buffer that fits, so a step allocates none that the step
-    // before it did not need.
+    // Take the smallest free buffer that fits, so that a step with the same copies as the previous
+    // step allocates nothing.
     auto best = pinned_.end();
     for (auto each = pinned_.begin() + staged_; each != pinned_.end(); ++each) {
       if (each->capacity < bytes) continue;
@@ -173,7 +175,7 @@ class CudaDevice final : public Device {
   cudaEvent_t event_ = nullptr;
   cublasHandle_t blas_ = nullptr;
   std::vector<Pinned> pinned_;
-  size_t staged_ = 0;  // The first ones are in use.
+  size_t staged_ = 0;  // How many buffers at the front of pinned_ are in use.
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// All that nvcc compiles.
+// The only source file that nvcc compiles.
 #include "engine/device/modules/launch.h"
 
 namespace psctl::cuda {

@@ -17,15 +17,15 @@ Status CheckNccl(ncclResult_t result) {
                 detail.substr(0, detail.find('\n')));
 }
 
-// The communicator never blocks, so that every wait can end at the deadline. Operations go through
-// buffers of its own, which lets a caller's arrays lie on either side.
+// The communicator is non-blocking, so that every wait can time out at the deadline. Data is staged
+// in this object's own GPU buffers, so a caller's arrays may be in host or GPU memory.
 class NcclCollective final : public Collective {
  public:
   explicit NcclCollective(CudaModule::NcclOptions options) : options_(std::move(options)) {}
 
   ~NcclCollective() override {
     static_cast<void>(Enter());
-    // Unlike a farewell, this waits for no other rank. It also ends an operation that is stuck.
+    // Unlike an orderly shutdown, an abort waits for no other rank. It also ends a stuck operation.
     if (communicator_ != nullptr) ncclCommAbort(communicator_);
     cudaFree(out_.memory);
     cudaFree(in_.memory);
@@ -52,7 +52,7 @@ class NcclCollective final : public Collective {
   Status Run(const Operation& operation) override {
     if (!failure_.ok()) return failure_;
     failure_ = Perform(operation);
-    // Whoever unwinds next may free GPU memory, which would wait for a stuck operation.
+    // Abort now: the caller's cleanup may free GPU memory, which would block on a stuck operation.
     if (!failure_.ok()) ncclCommAbort(std::exchange(communicator_, nullptr));
     return failure_;
   }
@@ -87,7 +87,7 @@ class NcclCollective final : public Collective {
     const Status ended = CheckNccl(ncclGroupEnd());
     PSCTL_TRY(queued);
     PSCTL_TRY(ended);
-    // A copy to pageable memory would block until the operation is done, so that comes first.
+    // Wait first: a copy to pageable memory would block on the operation, with no deadline.
     PSCTL_TRY(Await());
     PSCTL_TRY(Copy(in_.memory, in_bytes, operation.in));
     return CheckCuda("copy for NCCL", cudaStreamSynchronize(stream_));
@@ -98,8 +98,8 @@ class NcclCollective final : public Collective {
     return CheckCuda("copy for NCCL", cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_));
   }
 
-  // NCCL's own all-gather and reduce-scatter need equal parts. A group of one broadcast or
-  // reduction for each rank does the same with any.
+  // NCCL's own all-gather and reduce-scatter need parts of equal size. A group with one broadcast
+  // or reduction for each rank does the same for parts of any size.
   Status Queue(const Operation& operation) {
     const auto& [kind, out, out_sizes, in, in_sizes] = operation;
     if (kind == Kind::kSumFloats || kind == Kind::kSumDoubles) {
@@ -133,7 +133,9 @@ class NcclCollective final : public Collective {
     return {};
   }
 
-  // Until the communicator is no longer in progress, its work may not be in the stream yet.
+  // Polls until the queued work is done, a check fails or the deadline passes. The stream is
+  // queried only once the communicator is ready, because until then the work may not have been
+  // queued.
   Status Await() {
     for (const Backoff backoff;; backoff.Pause()) {
       ncclResult_t state = ncclSuccess;
