@@ -107,7 +107,7 @@ std::string Join(const std::vector<std::string>& pieces, std::string_view separa
 
 std::string JoinFirstFew(const std::vector<std::string>& names) {
   const ptrdiff_t shown = std::min<ptrdiff_t>(std::ssize(names), 8);
-  const std::string first = Printable(Join({names.begin(), names.begin() + shown}, ", "));
+  std::string first = Printable(Join({names.begin(), names.begin() + shown}, ", "));
   if (shown == std::ssize(names)) return first;
   return fmt::format("{} and {} more", first, std::ssize(names) - shown);
 }

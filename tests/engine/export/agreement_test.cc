@@ -81,8 +81,9 @@ TEST_F(Agreement, HoldsForANetWithEveryBlock) {
 TEST_F(Agreement, HoldsForTheExampleOfAComposedNet) {
   const std::string test = ClickLog(200, 2);
   Write(dir_ / "test.csv", test);
-  Succeed({"train", PSCTL_SOURCE_DIR "/configs/custom-net.toml", "--output", "run", "--set",
-           "data.eval=test.csv", "--set", "dump.eval=true"});
+  const std::string job = PSCTL_SOURCE_DIR "/configs/custom-net.toml";
+  Succeed(
+      {"train", job, "--output", "run", "--set", "data.eval=test.csv", "--set", "dump.eval=true"});
   ExpectClose(ExpectAgreement("run", "test.csv", test), DumpedScores("run"), 0, 1e-6);
 }
 
