@@ -7,6 +7,8 @@ namespace {
 
 Expansion ReadDlrm(Section& section, BlockContext& context) {
   MlpSpec bottom = {ReadWidths(section, "bottom", {64})};
+  // With the usual two layers on top, scores of rare clicks follow the noise of the last batches.
+  ReadWidths(section, "hidden", {32});
   const MlpSpec top = ReadMlp(section, context, Block::Kind::kModelType);
   CheckPairs(section, "type", context);
   bottom.hidden.push_back(context.dims.empty() ? 1 : context.dims[0]);
@@ -26,7 +28,9 @@ Expansion ReadDlrm(Section& section, BlockContext& context) {
       vectors.layers = {AddMlp(graph, "bottom", graph.Select(graph.input(), numbers), bottom)};
     }
     Operands top_inputs = vectors.layers;
-    top_inputs.push_back(AddPairwiseDots(graph, vectors));
+    // A lone vector has no pairs, so the top MLP reads it as it is.
+    const bool has_pairs = vectors.features.size() + vectors.layers.size() > 1;
+    top_inputs.push_back(has_pairs ? AddPairwiseDots(graph, vectors) : vectors.Fields(graph));
     return {AddMlp(graph, "hidden", graph.Concat(top_inputs), top)};
   };
 }

@@ -30,11 +30,11 @@ TEST(Dlrm, WorkedExample) {
               {7 + 100 * ab + 1000 * (1 * 7) + 10'000 * (3 * 7) + 0.5});
 }
 
-TEST(Dlrm, NeedsTwoVectorsOfOneWidth) {
+TEST(Dlrm, NeedsAVectorAndNothingMore) {
   EXPECT_THAT(ParseJob(kDlrmJob, {"tables.ids.dim=0"}).status().message(),
               HasSubstr("dim above 0"));
   const Job lone = Must(ParseJob(kDlrmJob, {"features=[{columns='a', kind='sparse'}]"}));
-  EXPECT_THAT(ScoringGraph(lone, 0).status().message(), HasSubstr("at least two"));
+  EXPECT_EQ(Must(ScoringGraph(lone, 0)).shape.weight_count, 3);
   const Job no_numbers =
       Must(ParseJob(kDlrmJob, {"features=[{columns=['a', 'b'], kind='sparse'}]"}));
   EXPECT_EQ(Must(ScoringGraph(no_numbers, 0)).shape.weight_count, 2);
