@@ -8,11 +8,12 @@
 #include <vector>
 
 #include "engine/base/address.h"
-#include "engine/base/precision.h"
 #include "engine/blocks/block.h"
-#include "engine/job/number_fit.h"
-#include "engine/job/timetable.h"
-#include "engine/plugin/accessor.h"
+#include "engine/job/feature_spec.h"
+#include "engine/job/head_spec.h"
+#include "engine/job/online_spec.h"
+#include "engine/job/table_spec.h"
+#include "engine/job/train_spec.h"
 #include "engine/settings/value.h"
 
 namespace psctl {
@@ -83,108 +84,6 @@ struct DataSpec {
   std::set<std::string> optional_columns;
 };
 
-struct DenseFeature {
-  enum class Transform { kNone, kLog1p, kAuto };
-
-  // Binning a column adds a whole slot to the net's input, so a [[features]] entry with more
-  // columns than this gets no bins by default.
-  static constexpr size_t kMaxColumnsWithBins = 256;
-
-  bool NeedsFit() const { return transform == Transform::kAuto && fits.empty(); }
-
-  std::string column;
-  Transform transform = Transform::kNone;
-  size_t width = 1;  // How many numbers the column holds.
-  std::string separator;
-  size_t bins = 0;  // The maximum number of bins. If not 0, a slot holds the number's bin as an id.
-
-  // For kAuto, a fit for each of the `width` numbers. Fits are not settings: a run computes them
-  // from its first rows, and stores them in its checkpoints and models.
-  std::vector<NumberFit> fits;
-};
-
-// How a column becomes keys.
-struct IdSource {
-  enum class Buckets { kNone, kLog, kBoundaries, kFitted };
-  enum class TimePart { kHour, kWeekday, kDay, kMonth };
-  static const std::vector<std::string>& TimePartNames();
-
-  // Whether the column's values are the ids, and not numbers or times that ids are computed from.
-  bool HoldsIds() const { return buckets == Buckets::kNone && !time_part; }
-
-  std::string column;
-  // The namespace for hashing. If unset, cells hold ready-made 64-bit keys.
-  std::optional<std::string> id_space;
-  std::string separator;         // Empty if a cell is one id.
-  std::string weight_separator;  // Empty if ids have no weights.
-  Buckets buckets = Buckets::kNone;
-  std::vector<double> boundaries;
-  size_t dense = 0;  // With kFitted: the feature in Job::dense whose fit has the boundaries.
-  std::optional<TimePart> time_part;
-  std::string time_format;  // For strptime, or empty.
-};
-
-// A sparse feature: a list of keys into one table, for each row.
-struct Slot {
-  enum class Pooling { kSum, kMean };
-
-  // The column's name. A cross joins its columns' names with "*". A bin or a part of a time adds a
-  // suffix such as ".bin" or ".hour".
-  std::string name;
-  std::vector<IdSource> sources;  // Several for a cross.
-  std::string cross_space;
-  size_t table = 0;
-  Pooling pooling = Pooling::kSum;
-};
-
-// A column that is read for training, but that no net sees.
-struct Target {
-  enum class Kind {
-    kLabel,
-    kAmount,  // Not negative, and 1 if it has no value.
-    kNumber,  // For an accessor, and 0 if it has no value.
-  };
-
-  std::string column;
-  Kind kind = Kind::kLabel;
-  std::optional<std::string> positive;  // The text of a positive label, if it is not a number.
-};
-
-struct TableSpec {
-  static constexpr int64_t kMaxDim = 4096;
-
-  enum class Placement { kSplit, kReplicated };
-
-  std::string name;
-  size_t dim = 0;
-  float l2 = 0;
-  std::optional<uint64_t> max_bytes;  // The memory limit, for all servers together.
-  Placement placement = Placement::kSplit;
-
-  // The rest is set only if the job was read with plugins.
-  size_t count_columns = 0;
-  std::shared_ptr<const Accessor> accessor;
-
-  // For each of the accessor's inputs, its index in Job::targets, or nullopt for the constant 1.
-  std::vector<std::optional<size_t>> input_targets;
-
-  size_t weight_width() const { return 1 + dim; }
-  size_t pull_width() const { return count_columns + weight_width(); }
-};
-
-// One prediction that every net makes.
-struct Head {
-  std::string name;
-  size_t target = 0;
-  double weight = 1;
-  std::vector<size_t> hidden;  // The widths of the head's own layers, above the shared layers.
-
-  // The index of an earlier head that must be positive for this head to be positive. The net then
-  // outputs the conditional probability, and is trained on its product with the earlier head's
-  // probability.
-  std::optional<size_t> given;
-};
-
 // A phase's net, as blocks that are yet to be expanded into a graph.
 struct ModelSpec {
   static constexpr const char* kComposed = "composed";
@@ -222,73 +121,6 @@ struct Phase {
   std::shared_ptr<const Optimizer> optimizer;  // Only if the job was read with plugins.
 };
 
-// The learning rate schedule: a multiplier for every learning rate, over a phase's steps.
-struct Schedule {
-  enum class Decay { kNone, kLinear, kCosine, kExponential };
-
-  uint64_t warmup_steps = 0;
-  Decay decay = Decay::kNone;
-  uint64_t decay_steps = 0;
-  double decay_to = 1;
-  double cooldown = 0;  // The share of each pass's steps, at its end, over which the rates fall.
-};
-
-struct EarlyStopping {
-  enum class Metric { kAuc, kLogloss };
-
-  uint64_t patience = 0;
-  Metric metric = Metric::kAuc;
-};
-
-struct TrainSpec {
-  static constexpr int64_t kMaxPassRows = 1'000'000'000;
-
-  enum class Mode { kAsync, kSync, kGeo, kCollective };
-  enum class Device { kCpu, kCuda };
-
-  // Whether all workers take each step together.
-  bool InStep() const { return mode == Mode::kSync || mode == Mode::kCollective; }
-
-  Mode mode = Mode::kAsync;
-  Device device = Device::kCpu;
-  Precision precision = Precision::kFp32;
-  std::string device_place;     // Where train.device was set, for error messages.
-  std::string precision_place;  // Where train.precision was set, for error messages.
-  size_t workers = 1;           // In each trainer.
-  uint64_t max_staleness = 0;   // Only for async and geo mode.
-  size_t push_every = 1;        // Only for async and geo mode.
-  size_t batch_size = 0;
-  uint64_t epochs = 1;
-  bool allow_label_leak = false;
-  bool check_labels = true;
-  bool calibrate = true;
-  bool shuffle = true;
-  std::optional<size_t> shuffle_by;  // A position in Job::texts.
-  std::optional<uint64_t> pass_rows;
-  std::optional<uint64_t> max_passes;
-  std::optional<uint64_t> passes_per_day;
-  std::optional<uint64_t> eval_every_passes;
-  Schedule schedule;
-  std::optional<EarlyStopping> early_stopping;
-  std::optional<std::string> init_from;  // An absolute path.
-  std::string init_from_place;           // Where train.init_from was set, for error messages.
-};
-
-// Columns are positions in Job::texts.
-struct MetricsSpec {
-  std::optional<size_t> user;
-  std::vector<size_t> slices;
-  bool tensorboard = true;
-  double stall_seconds = 0;
-};
-
-struct DumpSpec {
-  bool train = false;
-  bool eval = false;
-  std::vector<size_t> fields;  // Positions in Job::texts.
-  uint64_t one_in = 1;
-};
-
 struct CheckpointSpec {
   std::optional<uint64_t> every_passes;
   size_t keep = 0;
@@ -300,43 +132,6 @@ struct CheckpointSpec {
 inline bool IsMultiple(uint64_t passes, std::optional<uint64_t> every) {
   return every.value_or(0) > 0 && passes % every.value_or(1) == 0;
 }
-
-// Times are as in timetable.h.
-struct OnlineSpec {
-  Period PassAt(int64_t minute) const { return PeriodAt(minute, pass_minutes); }
-
-  std::optional<int64_t> start;
-  int64_t end = INT64_MAX;  // The midnight after the last day.
-  int64_t split_minutes = 0;
-  int64_t pass_minutes = 0;
-  std::string done_marker;  // Empty if a time split is complete as soon as its folder exists.
-  double poll_seconds = 0;
-  std::optional<double> missing_after_seconds;
-  double grace_seconds = 0;
-  std::vector<Period> skip;
-  bool replay = false;  // Whether to ignore how far the run of train.init_from has got.
-};
-
-struct GateSpec {
-  bool HasBounds() const { return min_rows || min_auc || min_copc || max_copc; }
-
-  bool uses_history = false;  // publish.gate. `accept_after_passes` and `accept` need it.
-  uint64_t accept_after_passes = 0;
-  std::vector<Period> accept;
-
-  std::optional<uint64_t> min_rows;
-  std::optional<double> min_auc;
-  std::optional<double> min_copc;
-  std::optional<double> max_copc;
-  uint64_t recovery_passes = 0;
-};
-
-struct PublishSpec {
-  uint64_t every_passes = 0;  // Passes between deltas, or 0 to publish only bases.
-  size_t after_phase = 0;
-  size_t keep = 0;
-  GateSpec gate;
-};
 
 // A launcher or the environment may change these once the job has been read.
 struct ClusterSpec {

@@ -67,8 +67,8 @@ Value ModelSettings(const Job& job) {
   }
   PutInOrder(settings.Find("tables"), {});
   for (Value& table : settings.Find("tables")->items) {
-    Drop(&table,
-         {"l2", "max_memory_mib", "placement", "accessor", "optimizer", "scalar_optimizer"});
+    Drop(&table, {"l2", "weight_decay", "max_memory_mib", "placement", "accessor", "optimizer",
+                  "scalar_optimizer"});
     PutInOrder(&table, {});
   }
   for (Value& phase : settings.Find("phases")->items) {
