@@ -20,6 +20,7 @@ usage: ./setup.sh COMMAND
   peers     check the models and the client against PyTorch, and reports against TensorBoard and scikit-learn
   clients   check scores through ONNX Runtime, and Triton's client; and KServe's if `kserve` follows
   paddle    check imported tables, accessors, cvm and data_norm against PaddlePaddle
+  scores    train each model type on the data sets in the folder that follows, beside LightGBM
   bench     compare speed and accuracy with PyTorch, PaddlePaddle and Vowpal Wabbit; see its --help
   bench-serving  compare a prediction server with ONNX Runtime, and time its updates
 END
@@ -157,6 +158,7 @@ case ${1:-} in
   peers)
     prepare_peers
     build/peers/bin/python tests/crosscheck/models.py build
+    build/peers/bin/python -B tests/crosscheck/blocks.py build
     build/peers/bin/python tests/crosscheck/tools.py build
     build/peers/bin/python tests/crosscheck/client.py build
     ;;
@@ -171,6 +173,10 @@ case ${1:-} in
     PSCTL_PADDLE_TABLES=$PWD/build/paddle-tables build/tests/psctl_tests --gtest_filter='Paddle.*'
     build/paddle/bin/python -B tests/crosscheck/paddle_operators.py build
     build/paddle/bin/python -B tests/crosscheck/paddle_accessors.py build
+    ;;
+  scores)
+    prepare_peers lightgbm
+    build/peers/bin/python -B tests/bench/scores.py "${@:2}"
     ;;
   bench)
     install time

@@ -85,6 +85,12 @@ Operand BlockInput::Fields(GraphBuilder& graph) const {
   return graph.Apply("concat", operands, {{"fields", features.size() + layers.size()}});
 }
 
+BlockInput BlockInput::WithVectors(const GraphBuilder& graph) const {
+  BlockInput chosen = *this;
+  std::erase_if(chosen.features, [&](size_t index) { return graph.features()[index].dim() == 0; });
+  return chosen;
+}
+
 bool BlockContext::HeadsHaveLayers() const {
   return std::ranges::any_of(heads, [](const Head& head) { return !head.hidden.empty(); });
 }

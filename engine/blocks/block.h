@@ -22,6 +22,9 @@ struct BlockInput {
   // The same parts as the fields of one operand.
   Operand Fields(GraphBuilder& graph) const;
 
+  // Only the features that have a vector, and the layers.
+  BlockInput WithVectors(const GraphBuilder& graph) const;
+
   std::string name;              // The names of the block's tensors begin with it.
   std::vector<size_t> features;  // Positions in GraphBuilder::features(), in ascending order.
   Operands layers = {};          // The outputs of other layers.
@@ -46,9 +49,15 @@ struct BlockContext {
   // The sizes of the vectors of the sparse features that the block is given, without repeats or 0.
   std::vector<size_t> dims = {};
 
+  // Reads a setting that lists features, and returns their positions in GraphBuilder::features().
+  std::function<std::vector<size_t>(Section& section, std::string_view key)> read_features = {};
+
   // Set by a block that divides a layer among ranks.
   bool splits_layers = false;
 };
+
+// How many numbers of a vector field_pairs uses for one pair of features.
+inline constexpr int64_t kDefaultFieldRank = 4;
 
 struct Block {
   enum class Kind {
@@ -62,6 +71,7 @@ struct Block {
     bool pairs_vectors = false;     // It multiplies each id's vector with those of many others.
     bool adds_scalars = false;      // It adds the scalars straight to a logit.
     bool multiplies_slots = false;  // It multiplies the pooled vectors of different slots.
+    bool splits_vectors = false;    // It needs a part of each vector for each other slot.
   };
 
   std::string name;

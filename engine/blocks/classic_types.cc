@@ -22,7 +22,7 @@ Expansion ReadClassicNet(Section& section, BlockContext& context, ClassicParts h
   if (has.hidden) {
     mlp = ReadMlp(section, context, Block::Kind::kModelType);
   } else {
-    for (const char* key : {"hidden", "dropout", "split"}) {
+    for (const char* key : {"hidden", "dropout", "split", "activation", "norm"}) {
       section.Refuse(key, "lr and fm have no hidden layers");
     }
     if (context.HeadsHaveLayers()) {

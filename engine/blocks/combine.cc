@@ -4,18 +4,6 @@
 namespace psctl {
 namespace {
 
-using Combine = Operand (*)(GraphBuilder& graph, const BlockInput& input);
-
-template <Combine kCombine>
-Expansion WithoutSettings(Section& /*section*/, BlockContext& /*context*/) {
-  return [](GraphBuilder& graph, const BlockInput& input) -> Operands {
-    // Where a block adds no node, its result is its input, which may be a term.
-    Operand result = kCombine(graph, input);
-    result.is_term = false;
-    return {result};
-  };
-}
-
 bool HasTwoParts(GraphBuilder& graph, const BlockInput& input) {
   if (input.features.size() + input.layers.size() >= 2) return true;
   graph.Fail("this block needs at least two features or layers");

@@ -8,8 +8,7 @@ namespace {
 Expansion ReadDlrm(Section& section, BlockContext& context) {
   MlpSpec bottom = {ReadWidths(section, "bottom", {64})};
   // With the usual two layers on top, scores of rare clicks follow the noise of the last batches.
-  ReadWidths(section, "hidden", {32});
-  const MlpSpec top = ReadMlp(section, context, Block::Kind::kModelType);
+  const MlpSpec top = ReadMlp(section, context, Block::Kind::kModelType, {32});
   CheckPairs(section, "type", context);
   bottom.hidden.push_back(context.dims.empty() ? 1 : context.dims[0]);
   bottom.dropout = top.dropout;

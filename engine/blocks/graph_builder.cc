@@ -56,6 +56,24 @@ Operand GraphBuilder::Select(const Operand& x, const std::vector<size_t>& column
   return Apply("select", {x}, {{"columns", columns}, {"fields", fields}});
 }
 
+Operand GraphBuilder::Activate(const Operand& x, std::string_view function) {
+  return Apply("activation", {x}, {{"function", function}});
+}
+
+Operand GraphBuilder::SumColumns(const Operand& x) {
+  return Apply("sum", {x}, {{"columns", AllPositions(x.shape.width())}});
+}
+
+Operand GraphBuilder::Unstack(const Operand& x, size_t items) {
+  return Apply("unstack", {x}, {{"items", items}});
+}
+
+std::vector<size_t> AllPositions(size_t count) {
+  std::vector<size_t> positions;
+  AppendRange(0, count, &positions);
+  return positions;
+}
+
 void AppendRange(size_t first, size_t end, std::vector<size_t>* numbers) {
   for (; first < end; ++first) numbers->push_back(first);
 }

@@ -10,8 +10,18 @@
 
 namespace psctl {
 
-// What a value of the graph has for each row of a batch: `fields` vectors of `dim` numbers, one
-// after another. Most values are a single vector.
+// Says that a value has a row for each item of an example, and not one for each example. The items
+// of all examples follow one another without padding.
+struct ItemAxis {
+  bool operator==(const ItemAxis&) const = default;
+
+  // The job's sequence that has the items. Without one, each example has `length` items.
+  std::optional<size_t> sequence;
+  size_t length = 0;  // For a sequence, the most that an example can have.
+};
+
+// What a value of the graph has in each of its rows: `fields` vectors of `dim` numbers, one after
+// another. Most values are a single vector.
 struct Shape {
   size_t width() const { return fields * dim; }
 
@@ -20,6 +30,7 @@ struct Shape {
 
   size_t fields = 1;
   size_t dim = 0;
+  std::optional<ItemAxis> items = std::nullopt;
 };
 
 // The output of a node of the graph.
@@ -28,6 +39,7 @@ struct Operand {
   Shape shape;
   bool is_term = false;  // Whether a head adds it to its logit, instead of giving it to its layers.
   std::string name = {};  // Of the layer or feature that it came from, for messages.
+  std::optional<size_t> head = std::nullopt;  // If set, other heads do not read it.
 };
 using Operands = std::vector<Operand>;
 
@@ -43,6 +55,10 @@ struct InputFeature {
   size_t first = 0;
   size_t counts = 0;
   size_t width = 0;  // Without the counts.
+
+  // For a list of a sequence: which sequence, and the feature whose rows it shares, if any.
+  std::optional<size_t> sequence = std::nullopt;
+  std::optional<size_t> target = std::nullopt;
 };
 
 // One setting of a node.
@@ -116,9 +132,22 @@ class GraphBuilder {
   Operand Multiply(const Operands& operands);
   Operand Concat(const Operands& operands);
 
-  // Takes columns of `x`, in ascending order, and divides them into that many fields.
+  // Takes distinct columns of `x`, in ascending order unless some are left out, and divides them
+  // into that many fields.
   Operand Select(const Operand& x, const std::vector<size_t>& columns, size_t fields = 1);
+
+  // `function` is "relu", "sigmoid" or "tanh".
+  Operand Activate(const Operand& x, std::string_view function);
+
+  // The sum of all columns of `x`.
+  Operand SumColumns(const Operand& x);
+
+  // Cuts each example's row into that many items.
+  Operand Unstack(const Operand& x, size_t items);
 };
+
+// The numbers from 0 up to, but not including, `count`.
+std::vector<size_t> AllPositions(size_t count);
 
 // Appends the numbers from `first` up to, but not including, `end`.
 void AppendRange(size_t first, size_t end, std::vector<size_t>* numbers);

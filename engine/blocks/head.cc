@@ -7,9 +7,26 @@
 namespace psctl {
 namespace {
 
-// `units` go through the head's own layers, and `term` is added to their output.
+struct HeadInput {
+  std::optional<Operand> units;  // They go through the head's own layers.
+  std::optional<Operand> term;   // It is added to their output.
+};
+
+HeadInput JoinForHead(GraphBuilder& graph, const BlockInput& input, size_t head) {
+  BlockInput rest = {input.name, input.features};
+  Operands terms;
+  for (const Operand& layer : input.layers) {
+    if (layer.head.value_or(head) == head) (layer.is_term ? terms : rest.layers).push_back(layer);
+  }
+  HeadInput joined;
+  if (!rest.features.empty() || !rest.layers.empty()) joined.units = rest.Joined(graph);
+  if (!terms.empty()) joined.term = graph.Add(terms);
+  return joined;
+}
+
 void AddHead(GraphBuilder& graph, size_t index, const BlockContext::Head& head, float dropout,
-             std::optional<Operand> units, const std::optional<Operand>& term) {
+             const HeadInput& input) {
+  auto [units, term] = input;
   graph.BeginHead(index);
   const std::string prefix = index == 0 ? "" : head.name + ".";
   if (units) {
@@ -60,15 +77,14 @@ Expansion ReadHeadLayer(Section& section, BlockContext& context) {
 Expansion ExpandHeads(const std::vector<size_t>& heads, float dropout, BlockContext& context) {
   for (const size_t head : heads) context.heads[head].has_logit = true;
   return [heads, dropout, all = context.heads](GraphBuilder& graph, const BlockInput& input) {
-    BlockInput rest = {input.name, input.features};
-    Operands terms;
-    for (const Operand& layer : input.layers) {
-      (layer.is_term ? terms : rest.layers).push_back(layer);
+    HeadInput joined = JoinForHead(graph, input, heads[0]);
+    for (const size_t head : heads) {
+      const auto is_for_one_head = [](const Operand& layer) { return layer.head.has_value(); };
+      if (head != heads[0] && std::ranges::any_of(input.layers, is_for_one_head)) {
+        joined = JoinForHead(graph, input, head);
+      }
+      AddHead(graph, head, all[head], dropout, joined);
     }
-    std::optional<Operand> units;
-    if (!rest.features.empty() || !rest.layers.empty()) units = rest.Joined(graph);
-    const auto term = terms.empty() ? std::nullopt : std::optional(graph.Add(terms));
-    for (const size_t head : heads) AddHead(graph, head, all[head], dropout, units, term);
     return Operands();
   };
 }

@@ -29,11 +29,9 @@ std::vector<std::string> ReadSplits(Section& section, size_t layers, BlockContex
 
 Expansion ReadMlpLayer(Section& section, BlockContext& context) {
   constexpr const char* kProjectHint = "for a layer without an activation, use the block project";
-  const std::vector<std::string> activations = {"relu", "sigmoid", "tanh"};
   section.Refuse("width", "an mlp lists the widths of its layers in hidden");
   if (section.OptionalString("activation") == "none") section.Fail("activation", kProjectHint);
-  MlpSpec mlp = ReadMlp(section, context, Block::Kind::kLayer);
-  mlp.activation = activations[section.Choice<size_t>("activation", "relu", activations)];
+  const MlpSpec mlp = ReadMlp(section, context, Block::Kind::kLayer);
   if (mlp.activation == "relu" && std::ranges::count(mlp.hidden, 1) > 0) {
     section.Fail("hidden", fmt::format("a single ReLU unit often never fires, and then nothing is "
                                        "learnt; each head adds its own output layer, and {}",
@@ -69,9 +67,19 @@ float ReadDropout(Section& section) {
   return static_cast<float>(section.Number("dropout", 0, 0, 0.95));
 }
 
-MlpSpec ReadMlp(Section& section, BlockContext& context, Block::Kind kind) {
-  MlpSpec mlp = {ReadWidths(section, "hidden", {64, 32}), ReadDropout(section)};
+MlpSpec ReadMlp(Section& section, BlockContext& context, Block::Kind kind,
+                const std::vector<int64_t>& default_hidden) {
+  MlpSpec mlp = {ReadWidths(section, "hidden", default_hidden), ReadDropout(section)};
   mlp.splits = ReadSplits(section, mlp.hidden.size(), context);
+  // These two write no default into the job, because a delta must have the same settings as its
+  // base, which an earlier release may have published.
+  section.Allow("activation");
+  section.Allow("norm");
+  if (section.Has("activation")) mlp.activation = ReadActivation(section, std::nullopt);
+  if (section.Has("norm")) mlp.norm = section.Choice<Norm>("norm", {}, {"none", "batch", "layer"});
+  if (mlp.norm == Norm::kLayer && std::ranges::count(mlp.hidden, 1) > 0) {
+    section.Fail("norm", "a layer norm would turn a layer of width 1 into a constant");
+  }
   if (!mlp.hidden.empty()) return mlp;
   if (kind == Block::Kind::kLayer) section.Fail("hidden", "give at least one width");
   if (mlp.dropout > 0 && !context.HeadsHaveLayers()) {
@@ -82,10 +90,14 @@ MlpSpec ReadMlp(Section& section, BlockContext& context, Block::Kind kind) {
 
 Operand AddMlp(GraphBuilder& graph, const std::string& name, Operand x, const MlpSpec& mlp) {
   for (size_t i = 0; i < mlp.hidden.size(); ++i) {
-    LinearSpec layer = LinearSpec::Named(fmt::format("{}.{}", name, i), mlp.hidden[i]);
+    const std::string own = fmt::format("{}.{}", name, i);
+    LinearSpec layer = LinearSpec::Named(own, mlp.hidden[i]);
     if (mlp.activation == "relu") layer.role = "hidden";
     if (!mlp.splits.empty()) layer.split = mlp.splits[i];
-    x = graph.Apply("activation", {graph.Linear(x, layer)}, {{"function", mlp.activation}});
+    // A batch norm would take the bias away again, and has one of its own.
+    if (mlp.norm == Norm::kBatch) layer.bias.clear();
+    x = AddNorm(graph, own + ".norm", graph.Linear(x, layer), mlp.norm);
+    x = AddActivation(graph, own, x, mlp.activation);
     x = graph.Dropout(x, mlp.dropout, layer.weights);
   }
   return x;

@@ -10,6 +10,13 @@
   BLOCK(DeepFm)                     \
   BLOCK(DcnV2)                      \
   BLOCK(Dlrm)                       \
+  BLOCK(Ffm)                        \
+  BLOCK(AutoInt)                    \
+  BLOCK(FinalMlp)                   \
+  BLOCK(Mmoe)                       \
+  BLOCK(Ple)                        \
+  BLOCK(Din)                        \
+  BLOCK(Bst)                        \
   BLOCK(Mlp)                        \
   BLOCK(Project)                    \
   BLOCK(Cross)                      \
@@ -19,6 +26,14 @@
   BLOCK(Concat)                     \
   BLOCK(Add)                        \
   BLOCK(Multiply)                   \
+  BLOCK(Activation)                 \
+  BLOCK(BatchNorm)                  \
+  BLOCK(LayerNorm)                  \
+  BLOCK(FieldPairs)                 \
+  BLOCK(SelfAttention)              \
+  BLOCK(Attention)                  \
+  BLOCK(Transformer)                \
+  BLOCK(Experts)                    \
   BLOCK(Head)
 // clang-format on
 

@@ -4,11 +4,6 @@
 namespace psctl {
 namespace {
 
-Operand AsTerm(Operand value) {
-  value.is_term = true;
-  return value;
-}
-
 Expansion ReadLinearTerm(Section& section, BlockContext& /*context*/) {
   constexpr const char* kHint =
       "this block is the linear term of lr, and reads only features; for a fully connected layer, "

@@ -7,6 +7,8 @@
 
 #include "engine/base/random.h"
 #include "engine/device/id_kernels.h"
+#include "engine/device/item_kernels.h"
+#include "engine/device/norm_kernels.h"
 
 namespace psctl::kernel {
 
@@ -118,6 +120,40 @@ struct SpreadOverRow {
   float* dx;
 };
 
+// Grid: [rows][1]. Each row's sum of the products of `count` pairs of its columns.
+struct SumColumnProducts {
+  PSCTL_PORTABLE void operator()(size_t row, size_t /*column*/) const {
+    float sum = 0;
+    for (size_t i = 0; i < count; ++i) sum += x[row * width + left[i]] * x[row * width + right[i]];
+    y[row] = sum;
+  }
+
+  const float* x;
+  size_t width;
+  const size_t* left;
+  const size_t* right;
+  size_t count;
+  float* y;
+};
+
+// Grid: [rows][width]. The backward pass of SumColumnProducts, which adds to dx.
+struct AddPartners {
+  PSCTL_PORTABLE void operator()(size_t row, size_t column) const {
+    float sum = 0;
+    for (size_t i = begins[column]; i < begins[column + 1]; ++i) {
+      sum += x[row * width + partners[i]];
+    }
+    dx[row * width + column] += dy[row] * sum;
+  }
+
+  const float* x;
+  size_t width;
+  const size_t* begins;    // [width + 1], in `partners`.
+  const size_t* partners;  // The columns that each column is multiplied with.
+  const float* dy;
+  float* dx;
+};
+
 // Grid: [pieces of the rows][count]. Weighted sums of some columns.
 struct SumColumns {
   PSCTL_PORTABLE void operator()(size_t piece, size_t i) const {
@@ -160,7 +196,7 @@ struct MeasureColumns {
     double sum = 0;
     double squares = 0;
     for (size_t row = piece * kPieceTerms; row < rows && row < (piece + 1) * kPieceTerms; ++row) {
-      const double deviation = x[row * width + column] - means[column];
+      const double deviation = double{x[row * width + column]} - means[column];
       sum += x[row * width + column];
       squares += deviation * deviation + epsilon;
     }
@@ -247,8 +283,10 @@ struct ActivationGradient {
 // units.
 struct Drop {
   PSCTL_PORTABLE void operator()(size_t row, size_t draw) const {
-    Random random(seed, step, first_row + row);
-    random.Skip(draw);
+    const size_t example = items.examples ? items.examples[row] : row;
+    const size_t earlier_items = items.examples ? row - items.begins[example] : 0;
+    Random random(seed, step, first_row + example);
+    random.Skip(earlier_items * ((width + 3) / 4) + draw);
     uint64_t bits = random.Next();
     for (size_t i = 4 * draw; i < width && i < 4 * draw + 4; ++i, bits >>= 16) {
       y[row * width + i] *=
@@ -262,6 +300,7 @@ struct Drop {
   uint64_t seed;
   uint64_t step;
   size_t first_row;
+  Items items = {};  // Null if y has a row for each example.
 };
 
 // Grid: [rows][m * n]. For each row of a batch, c[m][n] = a[m][k] * b[k][n].
@@ -289,10 +328,15 @@ struct BatchedProduct {
   float* c;
 };
 
-using Any = std::variant<WeighIds, Pool, SumPairs, Unpool, UnpoolPairs, AddKeyPieces, Zero, Add,
-                         Multiply, CopyBlock, GatherColumns, ScatterColumns, SumRow, SpreadOverRow,
-                         SumColumns, SumPieces<float>, SumPieces<double>, MeasureColumns, Normalize,
-                         ScaleColumns, AddBias, Activate, ActivationGradient, Drop, BatchedProduct>;
+using Any =
+    std::variant<WeighIds, Pool, SumPairs, Unpool, UnpoolPairs, AddKeyPieces, Zero, Add, Multiply,
+                 CopyBlock, GatherColumns, ScatterColumns, SumRow, SpreadOverRow, SumColumns,
+                 SumPieces<float>, SumPieces<double>, MeasureColumns, Normalize, ScaleColumns,
+                 AddBias, Activate, ActivationGradient, Drop, BatchedProduct, GatherList,
+                 ScatterLists, RepeatForItems, SumItems, SoftmaxOfItems, ScoreGradient,
+                 AddPositions, SumByPosition, Attend, QueryGradient, KeyAndValueGradients, FitBatch,
+                 BatchNormGradient, NormalizeRow, RowNormGradient, Affine, Leak, LeakGradient,
+                 SumColumnProducts, AddPartners>;
 
 struct Grid {
   size_t rows;

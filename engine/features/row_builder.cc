@@ -8,6 +8,7 @@
 #include "engine/base/hash.h"
 #include "engine/base/text.h"
 #include "engine/features/list_cell.h"
+#include "engine/features/sequence.h"
 
 namespace psctl {
 namespace {
@@ -130,6 +131,10 @@ class RowBuilder::Builder {
       if (!AddPlainNumber(feature)) PSCTL_TRY(AddDense(feature));
     }
     for (size_t slot = AddPlainIds(0); slot < plan_.first_bin_slot_; slot = AddPlainIds(slot + 1)) {
+      if (const std::optional<size_t> sequence = job_.slots[slot].sequence) {
+        PSCTL_TRY(AddList(job_.sequences[*sequence], slot));
+        continue;
+      }
       PSCTL_TRY(AddSlot(job_.slots[slot], plan_.seeds_[slot]));
       rows_.offsets.push_back(static_cast<uint32_t>(rows_.keys.size()));
     }
@@ -320,6 +325,45 @@ class RowBuilder::Builder {
     return Take(source.separator, [&](const Token& token) { return AddKey(token, source, seed); });
   }
 
+  Status AddItem(const Token& token, const IdSource& source, size_t slot) {
+    uint64_t& key = rows_.keys.emplace_back(plan_.gap_keys_[slot]);
+    const bool is_padding = source.HoldsIds() && job_.data.IsPaddle() && token.text == "0";
+    if (is_padding || values_.IsMissing(token)) return {};
+    if (source.buckets != IdSource::Buckets::kNone) PSCTL_TRY(CheckDecimalMark(token));
+    return values_.Key(token, source, plan_.seeds_[slot][0], &key);
+  }
+
+  // Adds one list of a sequence, and aligns the lists after the last. Only the items that are kept
+  // count towards the row's limit.
+  Status AddList(const Sequence& sequence, size_t slot) {
+    const IdSource& source = job_.slots[slot].sources[0];
+    const std::string_view cell = source.separator.empty() ? NextCell() : "";
+    PSCTL_TRY(Take(source.separator, [&](const Token& token) {
+      // The whole history would silently become one id.
+      const size_t at = token.text == cell ? cell.find_first_of("|^,; \t") : kNowhere;
+      if (at != kNowhere) {
+        return BadData("{} looks like a list; give the feature a separator, such as {}",
+                       Quote(cell), Quote(cell.substr(at, 1)));
+      }
+      return AddItem(token, source, slot);
+    }));
+    rows_.offsets.push_back(static_cast<uint32_t>(rows_.keys.size()));
+    if (slot + 1 < sequence.first_slot + sequence.lists) return {};
+    return AlignSequence(job_, sequence,
+                         std::span(plan_.gap_keys_).subspan(sequence.first_slot, sequence.lists),
+                         &rows_);
+  }
+
+  // Returns the text of the next column, or "" if its values are already apart.
+  std::string_view NextCell() const {
+    if constexpr (std::is_same_v<Source, Cells>) return source_.At(plan_.uses_[use_]);
+    if constexpr (std::is_same_v<Source, Fields>) {
+      const Field& field = source_.fields[plan_.uses_[use_]];
+      if (field.is_cell) return field.tokens[0].text;
+    }
+    return {};
+  }
+
   // A cross is built in place at the end of the row's keys. For each further column, its keys are
   // appended after the partial cross, then all their pairwise combinations, and then both inputs
   // are erased.
@@ -392,12 +436,13 @@ RowBuilder::RowBuilder(const Job& job, Purpose purpose)
       seeds.push_back(Hash(source.id_space.value_or("")));
     }
     seeds.push_back(Hash(slot.cross_space));
+    gap_keys_.push_back(GapKey(seeds[0]));
   }
   plain_runs_.resize(job.slots.size() + 1);
   for (size_t slot = job.slots.size(); slot-- > 0 && !weighted;) {
     const std::vector<IdSource>& sources = job.slots[slot].sources;
     const bool plain = sources.size() == 1 && sources[0].id_space && sources[0].separator.empty() &&
-                       sources[0].HoldsIds();
+                       sources[0].HoldsIds() && !job.slots[slot].sequence;
     if (plain) plain_runs_[slot] = plain_runs_[slot + 1] + 1;
   }
 }

@@ -53,9 +53,6 @@ class RowBuilder {
   // In this overload, the value of columns()[i] is cells[positions[i]]. `decimal_marks` is either
   // empty, or records the decimal mark seen so far in each column, with 0 for none. A number with
   // the other mark then fails with kBadData.
-
-  // columns()[i] is cells[positions[i]]. Unless `decimal_marks` is empty, it has the mark that each
-  // column's numbers have had so far, or 0. A number with the other mark is then kBadData.
   Status Add(std::span<const std::string_view> cells, std::span<const size_t> positions, Rows* rows,
              std::span<char> decimal_marks = {}) const;
 
@@ -85,6 +82,7 @@ class RowBuilder {
   // For each slot: the hash of each source's id space, followed by the hash of the cross's id
   // space.
   std::vector<std::vector<uint64_t>> seeds_;
+  std::vector<uint64_t> gap_keys_;  // For each of those slots. Only sequences use them.
 
   // For each dense feature, the key of each of its bins.
   std::vector<std::vector<uint64_t>> bin_keys_;

@@ -25,6 +25,12 @@ struct ColumnLabel {
 
 using ColumnLabels = std::vector<ColumnLabel>;
 
+// The labels of what `operation` makes of each column.
+inline ColumnLabels Relabelled(std::string_view operation, ColumnLabels labels) {
+  for (ColumnLabel& label : labels) label = {Hash(operation, label.id)};
+  return labels;
+}
+
 inline ColumnLabels LabelsAt(const ColumnLabels& labels, const std::vector<size_t>& columns) {
   ColumnLabels chosen;
   chosen.reserve(columns.size());

@@ -24,11 +24,17 @@ Executor::Executor(const Graph& graph, const Job& job, size_t phase, Device* dev
     const Node& node = graph.nodes[i];
     const auto needs_one = [this](size_t input) { return activations_[input].needs_gradient; };
     activations_[i].width = node.shape.width();
+    if (node.shape.items) activations_[i].items = LayoutOf(*node.shape.items);
     activations_[i].needs_gradient = (context_.phase.trains_dense && !node.tensors.empty()) ||
                                      (node.type->reads_tables && context_.phase.TrainsAnyTable()) ||
                                      std::ranges::any_of(node.inputs, needs_one);
   }
   PlanInstructions();
+}
+
+const ItemLayout* Executor::LayoutOf(const ItemAxis& axis) {
+  const auto found = std::ranges::find(layouts_, axis, &ItemLayout::axis);
+  return found != layouts_.end() ? &*found : &layouts_.emplace_back(context_.device, axis);
 }
 
 void Executor::PlanInstructions() {
@@ -47,6 +53,20 @@ void Executor::PlanInstructions() {
   }
 }
 
+void Executor::UploadTensors(const Node& node, const DenseValues& values) {
+  for (const Tensor& tensor : node.tensors) {
+    context_.device.Upload(values.weights.data() + tensor.offset, tensor.size() * sizeof(float),
+                           weights_.data() + tensor.offset);
+  }
+}
+
+void Executor::DownloadGradients(const Node& node) {
+  for (const Tensor& tensor : node.tensors) {
+    context_.device.Download(weight_gradients_.data() + tensor.offset,
+                             tensor.size() * sizeof(float), host_gradients_ + tensor.offset);
+  }
+}
+
 // On a device, each tensor is uploaded just before it is needed, and its gradient is downloaded as
 // soon as it is known. The copies then run beside the other nodes' work.
 Result<std::span<const float>> Executor::Forward(const Step& step, const DenseValues& values,
@@ -62,13 +82,10 @@ Result<std::span<const float>> Executor::Forward(const Step& step, const DenseVa
   context_.norm_stats = values.norm_stats;
   context_.norm_increments = training ? gradients->norm_stats : std::span<double>();
   if (ids_) ids_->Upload(step);
+  for (ItemLayout& layout : layouts_) layout.Update(context_.job, step.batch);
 
   for (auto& [op, node, call] : instructions_) {
-    for (const Tensor& tensor : graph_.nodes[node].tensors) {
-      if (!ids_) break;
-      device.Upload(values.weights.data() + tensor.offset, tensor.size() * sizeof(float),
-                    weights_.data() + tensor.offset);
-    }
+    if (ids_) UploadTensors(graph_.nodes[node], values);
     PSCTL_TRY(op->Forward(call));
   }
 
@@ -98,11 +115,7 @@ Status Executor::Backward(std::span<const float> output_gradients, Step* step) {
     auto& [op, node, call] = instructions_[i];
     if (!activations_[node].has_gradient) continue;
     PSCTL_TRY(op->Backward(call));
-    for (const Tensor& tensor : graph_.nodes[node].tensors) {
-      if (!ids_ || host_gradients_ == nullptr) break;
-      device.Download(weight_gradients_.data() + tensor.offset, tensor.size() * sizeof(float),
-                      host_gradients_ + tensor.offset);
-    }
+    if (ids_ && host_gradients_ != nullptr) DownloadGradients(graph_.nodes[node]);
   }
   if (ids_) ids_->DownloadGradients(step);
   return device.Wait();

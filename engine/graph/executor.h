@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <span>
 
@@ -39,12 +40,16 @@ class Executor {
     OpCall call;
   };
 
+  const ItemLayout* LayoutOf(const ItemAxis& axis);
   void PlanInstructions();
+  void UploadTensors(const Node& node, const DenseValues& values);
+  void DownloadGradients(const Node& node);
 
   const Graph& graph_;
   const std::unique_ptr<Device> host_;  // Null if a device was given.
   StepContext context_;
   std::optional<DeviceBatch> ids_;
+  std::list<ItemLayout> layouts_;
   std::vector<Activations> activations_;  // For each node.
   std::vector<Instruction> instructions_;
   DeviceArray<float> output_gradients_;

@@ -4,7 +4,10 @@ namespace psctl {
 
 double Graph::WorkerBytes(size_t batch_size) const {
   double row_floats = 0;
-  for (const Node& node : nodes) row_floats += static_cast<double>(node.shape.width());
+  for (const Node& node : nodes) {
+    const size_t rows = node.shape.items ? node.shape.items->length : 1;
+    row_floats += static_cast<double>(rows) * static_cast<double>(node.shape.width());
+  }
   // Outputs and weights each have gradients. Weights also wait in a buffer in each direction.
   return sizeof(float) * (2 * row_floats * static_cast<double>(batch_size) +
                           4 * static_cast<double>(shape.weight_count));

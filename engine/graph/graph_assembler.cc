@@ -16,11 +16,18 @@ int64_t LastOf(size_t count) { return static_cast<int64_t>(count) - 1; }
 
 std::vector<size_t> NodeDefinition::ReadPositions(std::string_view key, size_t end) {
   const std::vector<int64_t> positions = attributes().Integers(key, {}, 0, LastOf(end));
-  if (positions.empty() ||
-      std::ranges::adjacent_find(positions, std::greater_equal()) != positions.end()) {
-    attributes().Fail(key, "expected some numbers in ascending order");
+  std::vector<int64_t> sorted = positions;
+  std::ranges::sort(sorted);
+  if (sorted.empty() || std::ranges::adjacent_find(sorted) != sorted.end()) {
+    attributes().Fail(key, "expected some numbers, each once");
   }
   return {positions.begin(), positions.end()};
+}
+
+ItemAxis NodeDefinition::ItemsOfInput(size_t i) {
+  const std::optional<ItemAxis>& items = inputs()[i].items;
+  if (!items) Fail("the input must have a row for each item");
+  return items.value_or(ItemAxis{std::nullopt, 1});
 }
 
 void NodeDefinition::SetOutputInFields(size_t width) {
@@ -60,7 +67,11 @@ void GraphAssembler::DefineNode() {
   node_.op = type->define(*this);
   // After a fault, an op may not have read all of its attributes.
   if (faults_.ok()) attributes().Finish();
-  const auto [fields, dim] = node_.shape;
+  for (size_t i = 0; i < inputs_.size() && !type->regroups_rows; ++i) {
+    node_.shape.items = inputs_[0].items;
+    if (inputs_[i].items != inputs_[0].items) Fail("the inputs must have the same rows");
+  }
+  const auto [fields, dim, items] = node_.shape;
   if (fields == 0 || dim == 0 || fields > kMaxWidth / dim) {
     Fail(fmt::format("the output would have {} numbers for each row, and the limit is {}",
                      node_.shape.ToString(), kMaxWidth));
@@ -100,9 +111,10 @@ Tensor GraphAssembler::AddTensor(const std::string& name, Tensor::Role role, siz
   return tensor;
 }
 
-NormBuffer GraphAssembler::AddNorm(const std::string& name, size_t width) {
+NormBuffer GraphAssembler::AddNorm(const std::string& name, size_t width,
+                                   NormBuffer::Memory memory) {
   ClaimName(name);
-  NormBuffer norm = {name, graph_.shape.norm_stats_size, width};
+  NormBuffer norm = {name, graph_.shape.norm_stats_size, width, memory};
   graph_.shape.norm_stats_size += norm.size();
   graph_.shape.norms.push_back(norm);
   node_.norm = norm;
@@ -129,7 +141,7 @@ Result<Graph> GraphAssembler::Finish(const std::string& place) {
     }
   }
   if (graph_.nodes.empty() || graph_.nodes.back().shape.width() != biases.size() ||
-      std::ranges::count(biases, SIZE_MAX) > 0) {
+      graph_.nodes.back().shape.items || std::ranges::count(biases, SIZE_MAX) > 0) {
     return InvalidArgument("{}: the graph does not end in an output for each head", place);
   }
   return std::move(graph_);

@@ -34,7 +34,7 @@ class GraphAssembler final : private NodeDefinition {
   Shape SetOutputLikeAnotherNode() override;
   Tensor AddTensor(const std::string& name, Tensor::Role role, size_t rows, size_t columns,
                    Tensor::Split split) override;
-  NormBuffer AddNorm(const std::string& name, size_t width) override;
+  NormBuffer AddNorm(const std::string& name, size_t width, NormBuffer::Memory memory) override;
   void Fail(std::string_view cause) override { FailAt(place_, cause); }
 
   void DefineNode();

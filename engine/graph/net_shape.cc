@@ -16,7 +16,10 @@ float InitialValue(const Tensor& tensor, Random& random) {
     case Tensor::Role::kHiddenBias:  // New rows are zeros, and at zero no gradient passes a ReLU.
       return 0.01F;
     case Tensor::Role::kScale:
+    case Tensor::Role::kGain:
       return 1;
+    case Tensor::Role::kLeak:
+      return 0.25F;
     default:
       return 0;
   }
@@ -27,6 +30,15 @@ float InitialValue(const Tensor& tensor, Random& random) {
 bool NetShape::HasSplitLayers() const {
   return std::ranges::any_of(
       tensors, [](const Tensor& tensor) { return tensor.split != Tensor::Split::kNone; });
+}
+
+std::vector<double> NetShape::NormDecays() const {
+  std::vector<double> decays;
+  for (const NormBuffer& norm : norms) {
+    decays.insert(decays.end(), norm.size(),
+                  norm.memory == NormBuffer::Memory::kLong ? 0.9999999 : 0.9);
+  }
+  return decays;
 }
 
 DenseValues NetShape::Zeros() const {
@@ -42,7 +54,10 @@ DenseValues NetShape::InitialValues(const Job& job, size_t phase) const {
   }
   // Training adds the opposite to this logit, so that it too starts from even odds.
   values.weights[head_biases[0]] = static_cast<float>(std::log(job.data.negative_sample_rate));
-  for (const NormBuffer& norm : norms) InitializeNormStats(norm.In(values.norm_stats));
+  for (const NormBuffer& norm : norms) {
+    InitializeNormStats(norm.memory == NormBuffer::Memory::kLong ? 1e4 : 1e-3,
+                        norm.In(values.norm_stats));
+  }
   return values;
 }
 

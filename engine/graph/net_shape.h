@@ -13,7 +13,17 @@ namespace psctl {
 // A named, row-major part of a net's weights.
 struct Tensor {
   // The role decides the initial values, and whether L2 applies.
-  enum class Role { kWeights, kLinearWeights, kBias, kHiddenBias, kOutputBias, kScale };
+  enum class Role {
+    kWeights,
+    kLinearWeights,
+    kBias,
+    kHiddenBias,
+    kOutputBias,
+    kScale,      // A head's factor for the linear and pair terms.
+    kGain,       // A norm's factor for each column.
+    kLeak,       // The slope of PReLU or Dice below zero.
+    kPositions,  // A vector for each place in a sequence.
+  };
 
   // How a layer's weights, [inputs][outputs], are divided among ranks.
   enum class Split { kNone, kRows, kColumns };
@@ -44,6 +54,10 @@ struct Tensor {
 
 // Where a norm's running statistics lie in DenseValues::norm_stats. norm_stats.h has their layout.
 struct NormBuffer {
+  // How the steps' increments are merged. data_norm remembers almost all rows. A batch norm's input
+  // changes as the layers before it learn, so it remembers only the last few steps.
+  enum class Memory { kLong, kShort };
+
   size_t size() const { return 3 * width; }
 
   template <typename Values>
@@ -54,6 +68,7 @@ struct NormBuffer {
   std::string name;
   size_t offset = 0;
   size_t width = 0;
+  Memory memory = Memory::kLong;
 };
 
 // The list of a net's tensors and statistics. It is all that servers and checkpoints know of a net.
@@ -61,6 +76,9 @@ struct NetShape {
   static constexpr size_t kMaxWeights = size_t{1} << 31;
 
   bool HasSplitLayers() const;
+
+  // For each of the statistics, what it is multiplied by before a step's increment is added.
+  std::vector<double> NormDecays() const;
 
   // Zeros of the right sizes.
   DenseValues Zeros() const;

@@ -10,12 +10,11 @@
 
 namespace psctl {
 
-// Sets statistics under which a norm changes nothing, as if 10,000 rows of mean 0 and variance 1
+// Sets statistics under which a norm changes nothing, as if that many rows of mean 0 and variance 1
 // had been seen.
-inline void InitializeNormStats(std::span<double> stats) {
-  constexpr double kPriorRows = 1e4;
+inline void InitializeNormStats(double prior_rows, std::span<double> stats) {
   const size_t width = stats.size() / 3;
-  std::ranges::fill(stats, kPriorRows);
+  std::ranges::fill(stats, prior_rows);
   std::fill_n(stats.data() + width, width, 0);
 }
 

@@ -66,4 +66,50 @@ std::string OnnxBuilder::Factors(const std::string& weights, const TableIds& tab
   return Apply("Unsqueeze", {factors, Integers({-1})});
 }
 
+const OnnxBuilder::Items& OnnxBuilder::ItemsOf(const ItemAxis& axis) {
+  const auto [entry, is_new] = items_.try_emplace({axis.sequence, axis.length});
+  Items& items = entry->second;
+  if (!is_new) return items;
+  items.length = Integers({static_cast<int64_t>(axis.length)});
+  if (!axis.sequence) return items;
+  // Each table's ids are padded to a length of its own, which is enough for all of its slots.
+  const Sequence& sequence = job_.sequences[*axis.sequence];
+  for (const Slot& list : std::span(job_.slots).subspan(sequence.first_slot, sequence.lists)) {
+    items.length =
+        Apply("Min", {items.length, Slice(Apply("Shape", {IdsOf(list.table).ids}), 2, 3)});
+  }
+  const std::string ids =
+      ListOf(IdsOf(job_.slots[sequence.first_slot].table).ids, sequence.first_slot, items.length);
+  const std::string present = Apply("Cast", {Apply("Greater", {ids, Integers({0})})}, "to",
+                                    static_cast<int64_t>(Type::kFloat));
+  items.mask = Apply("Unsqueeze", {present, Integers({-1})});
+  return items;
+}
+
+std::string OnnxBuilder::ListOf(const std::string& of_table, size_t slot,
+                                const std::string& length) {
+  const std::vector<size_t>& slots = IdsOf(job_.slots[slot].table).slots;
+  const auto position = static_cast<size_t>(std::ranges::find(slots, slot) - slots.begin());
+  const std::string all = Apply("Squeeze", {Gather(of_table, {position}), Integers({1})});
+  return Apply("Slice", {all, Integers({0}), length, Integers({1})});
+}
+
+std::string OnnxBuilder::ByExample(const std::string& x, const ItemAxis& axis, const Ints& sizes) {
+  const std::string shape =
+      Apply("Concat", {Integers({-1}), ItemsOf(axis).length, Integers(sizes)}, "axis", 0);
+  return Apply("Reshape", {x, shape});
+}
+
+std::string OnnxBuilder::AsRows(const std::string& x, size_t width) {
+  return Apply("Reshape", {x, Integers({-1, static_cast<int64_t>(width)})});
+}
+
+std::string OnnxBuilder::MaskedSoftmax(const std::string& scores, const std::string& mask,
+                                       int64_t axis) {
+  if (mask.empty()) return Apply("Softmax", {scores}, "axis", axis);
+  const std::string penalty = Mul(Apply("Sub", {mask, Floats({1})}), Floats({1e30F}));
+  // The second use of the mask gives zeros to an example without items.
+  return Mul(Apply("Softmax", {Add(scores, penalty)}, "axis", axis), mask);
+}
+
 }  // namespace psctl

@@ -28,6 +28,12 @@ class OnnxBuilder {
     std::string weighted;        // Their scalars and vectors, times the ids' factors.
   };
 
+  // How the rows of a value with an ItemAxis belong to examples.
+  struct Items {
+    std::string length;  // [1]: how many rows each example has, with padding.
+    std::string mask;  // [examples][length][1]: 1 for an item and 0 for padding. Empty if none is.
+  };
+
   // Both must outlive this.
   OnnxBuilder(const Job& job, const DenseValues& values) : job_(job), values_(values) {}
   virtual ~OnnxBuilder() = default;
@@ -71,10 +77,26 @@ class OnnxBuilder {
   // mean, it divides by the sum of the weights' sizes.
   std::string Factors(const std::string& weights, const TableIds& table);
 
+  const Items& ItemsOf(const ItemAxis& axis);
+
+  // Takes a slot's part of one of TableIds' arrays, as [examples][length] and any further axes.
+  // REQUIRES: the slot is a list of that axis's sequence.
+  std::string ListOf(const std::string& of_table, size_t slot, const std::string& length);
+
+  // Reshapes a value to [examples][length], followed by `sizes`.
+  std::string ByExample(const std::string& x, const ItemAxis& axis, const Ints& sizes);
+
+  // Reshapes a value to [rows][width].
+  std::string AsRows(const std::string& x, size_t width);
+
+  // A softmax along `axis` in which padding gets no weight. `mask` may be empty.
+  std::string MaskedSoftmax(const std::string& scores, const std::string& mask, int64_t axis);
+
  private:
   const Job& job_;
   const DenseValues& values_;
   std::map<size_t, TableIds> tables_;
+  std::map<std::pair<std::optional<size_t>, size_t>, Items> items_;
 };
 
 }  // namespace psctl

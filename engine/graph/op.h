@@ -27,11 +27,13 @@ class Computation {
 // One node's op, with its attributes.
 class Op : public Computation {
  public:
-  // Returns the name of the output. Every value is a matrix there, [rows][its width].
+  // Returns the name of the output. Every value is a matrix there, [rows][its width]. A value of a
+  // sequence has equally many rows for each example, of which some are padding.
   virtual std::string ToOnnx(OnnxBuilder& onnx, std::span<const std::string> inputs) const = 0;
 
   // For warm starts, the labels of the output's columns, given those of the inputs' columns. An op
-  // returns none if its columns do not correspond to its inputs'.
+  // returns none if its columns do not correspond to its inputs'. An op that reads the tables is
+  // given the labels of the net's input.
   virtual ColumnLabels LabelColumns(std::span<const ColumnLabels> /*inputs*/) const { return {}; }
 
   // The same for the rows of its weights.
@@ -62,14 +64,17 @@ class NodeDefinition {
   // Returns this rank's part of the tensor.
   virtual Tensor AddTensor(const std::string& name, Tensor::Role role, size_t rows, size_t columns,
                            Tensor::Split split) = 0;
-  virtual NormBuffer AddNorm(const std::string& name, size_t width) = 0;
+  virtual NormBuffer AddNorm(const std::string& name, size_t width, NormBuffer::Memory memory) = 0;
 
   virtual void Fail(std::string_view cause) = 0;
 
   // Reads the attribute `fields`, and divides that many columns into them.
   void SetOutputInFields(size_t width);
 
-  // Reads a list that must be ascending and not empty, with numbers below `end`.
+  // Returns the items that an input has a row for. It is a fault if it has a row for each example.
+  ItemAxis ItemsOfInput(size_t i);
+
+  // Reads a list that must not be empty, of distinct numbers below `end`.
   std::vector<size_t> ReadPositions(std::string_view key, size_t end);
 };
 
@@ -100,6 +105,10 @@ struct OpType {
   // node may read an output that it hides. `readers` is from Graph::CountReaders.
   std::optional<Fusion> (*fuse_on_host)(const Graph& graph, std::span<const size_t> readers,
                                         size_t first) = nullptr;
+
+  // Most ops work row by row, on examples or on items: their inputs and their output all have the
+  // same rows. An op that does not must check and set Shape::items itself.
+  bool regroups_rows = false;
 };
 
 }  // namespace psctl

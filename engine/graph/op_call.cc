@@ -18,11 +18,11 @@ float* OpCall::NewOutput() {
   return values;
 }
 
-float* OpCall::NewGradient(size_t i) { return gradient_memory_[i].Room(rows() * input_width(i)); }
+float* OpCall::NewGradient(size_t i) { return gradient_memory_[i].Room(input_size(i)); }
 
 void OpCall::AddGradient(size_t i, float* gradient) {
   Activations& input = *inputs_[i];
-  const size_t count = rows() * input.width;
+  const size_t count = input_size(i);
   if (!std::exchange(input.has_gradient, true)) {
     input.gradient = gradient;
   } else if (on_host()) {
@@ -35,7 +35,7 @@ void OpCall::AddGradient(size_t i, float* gradient) {
 float* OpCall::GradientSoFar(size_t i) {
   if (!inputs_[i]->has_gradient) {
     float* zeros = NewGradient(i);
-    device().Launch({1, rows() * input_width(i)}, kernel::Zero{zeros});
+    device().Launch({1, input_size(i)}, kernel::Zero{zeros});
     AddGradient(i, zeros);
   }
   return inputs_[i]->gradient;

@@ -4,12 +4,13 @@
 
 #include "engine/collective/collective.h"
 #include "engine/graph/device_batch.h"
+#include "engine/graph/item_layout.h"
 
 namespace psctl {
 
 // What all the nodes of one executor share. The executor fills it in for each step.
 struct StepContext {
-  size_t rows() const { return step->batch.count; }
+  size_t examples() const { return step->batch.count; }
 
   const Job& job;
   const Phase& phase;
@@ -40,13 +41,14 @@ struct StepContext {
 // A node's output during a step, [rows][width] on the device, and its gradient.
 struct Activations {
   size_t width = 0;
+  const ItemLayout* items = nullptr;  // Null if it has a row for each example.
   bool needs_gradient = false;
   const float* values = nullptr;
   bool has_gradient = false;
   float* gradient = nullptr;
 };
 
-// What one node works with during a step. Arrays are on the device, with a row for each example.
+// What one node works with during a step. Arrays are on the device, and row-major.
 // Inputs and the output stay as they are until the step's backward pass has ended.
 class OpCall {
  public:
@@ -56,11 +58,20 @@ class OpCall {
   const StepContext& context() const { return context_; }
   Device& device() const { return context_.device; }
   bool on_host() const { return context_.ids == nullptr; }
-  size_t rows() const { return context_.rows(); }
+  size_t examples() const { return context_.examples(); }
+
+  // The output's rows, which for most ops are also those of the inputs.
+  size_t rows() const { return RowsOf(*output_); }
 
   size_t input_count() const { return inputs_.size(); }
   const float* input(size_t i) const { return inputs_[i]->values; }
   size_t input_width(size_t i) const { return inputs_[i]->width; }
+  size_t input_rows(size_t i) const { return RowsOf(*inputs_[i]); }
+  size_t input_size(size_t i) const { return input_rows(i) * input_width(i); }
+
+  // Both arrays are null if the value has a row for each example.
+  kernel::Items input_items(size_t i) const { return ItemsOf(*inputs_[i]); }
+  kernel::Items output_items() const { return ItemsOf(*output_); }
 
   const float* output() const { return output_->values; }
   size_t output_width() const { return output_->width; }
@@ -93,6 +104,14 @@ class OpCall {
   }
 
  private:
+  size_t RowsOf(const Activations& value) const {
+    return value.items != nullptr ? value.items->count() : examples();
+  }
+
+  static kernel::Items ItemsOf(const Activations& value) {
+    return value.items != nullptr ? value.items->items() : kernel::Items();
+  }
+
   const StepContext& context_;
   const std::vector<Activations*> inputs_;
   Activations* const output_;

@@ -14,7 +14,6 @@ namespace psctl {
 namespace {
 
 using Kind = ColumnGuess::Kind;
-using Cut = std::vector<std::vector<std::string>>;  // The items of each of a column's values.
 
 ColumnGuess LeftOut(std::string reason) {
   return {.kind = Kind::kLeftOut, .reason = std::move(reason)};
@@ -112,27 +111,9 @@ std::optional<ColumnGuess> GuessTime(const SampledColumn& column, const CellValu
   return fitting.empty() ? std::nullopt : std::optional(fitting[0]);
 }
 
-// Splits each value into items. With an empty separator, only cells in brackets are split.
-Cut CutIntoItems(const SampledColumn& column, std::string_view separator) {
-  Cut cut;
-  ListCell list;
-  for (const std::string_view cell : column.values) {
-    auto is_list = list.Parse(cell, separator, '.');
-    std::vector<std::string_view> items = {cell};
-    if (is_list.ok() && *is_list) {
-      items = list.items();
-    } else if (!separator.empty()) {
-      items = Split(cell, separator[0]);
-    }
-    std::vector<std::string>& kept = cut.emplace_back();
-    for (const std::string_view item : items) kept.emplace_back(Trim(item));
-  }
-  return cut;
-}
-
 // Whether the values are lists rather than text. Names and titles contain spaces and commas too,
 // but a list's items recur in different combinations, while the words of a text mostly do not.
-bool SharesItems(const Cut& cut, char separator) {
+bool SharesItems(const ItemsOfValues& cut, char separator) {
   std::unordered_set<std::string_view> distinct;
   size_t items = 0;
   size_t lists = 0;
@@ -149,7 +130,7 @@ bool SharesItems(const Cut& cut, char separator) {
          distinct.size() <= cut.size();
 }
 
-ColumnGuess ListGuess(const SampledColumn& column, const Cut& cut, std::string separator) {
+ColumnGuess ListGuess(const SampledColumn& column, const ItemsOfValues& cut, std::string separator) {
   constexpr double kLongList = 4;
   size_t items = 0;
   bool all_numbers = true;
@@ -193,7 +174,7 @@ std::optional<ColumnGuess> GuessList(const SampledColumn& column) {
       rows += has_it(column.values[i]) ? column.counts[i] : 0;
     }
     if (ShareOf(rows, column.filled) < 0.01) continue;
-    const Cut cut = CutIntoItems(column, separator);
+    const ItemsOfValues cut = CutIntoItems(column, separator);
     ColumnGuess guess = ListGuess(column, cut, separator);
     if (guess.kind == Kind::kVector || SharesItems(cut, separator[0])) return guess;
   }
@@ -285,6 +266,23 @@ ColumnGuess GuessKind(const SampledColumn& column, const CellValues& values,
 }
 
 }  // namespace
+
+ItemsOfValues CutIntoItems(const SampledColumn& column, std::string_view separator) {
+  ItemsOfValues cut;
+  ListCell list;
+  for (const std::string_view cell : column.values) {
+    auto is_list = list.Parse(cell, separator, '.');
+    std::vector<std::string_view> items = {cell};
+    if (is_list.ok() && *is_list) {
+      items = list.items();
+    } else if (!separator.empty()) {
+      items = Split(cell, separator[0]);
+    }
+    std::vector<std::string>& kept = cut.emplace_back();
+    for (const std::string_view item : items) kept.emplace_back(Trim(item));
+  }
+  return cut;
+}
 
 bool Repeats(const SampledColumn& column, const SampledColumn& earlier) {
   // With few values, or with few repeats, two columns could agree by chance.

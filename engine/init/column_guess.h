@@ -28,6 +28,11 @@ struct ColumnGuess {
 ColumnGuess GuessColumn(const SampledColumn& column, const CellValues& values,
                         const std::vector<SampledLabels>& labels, bool saw_all);
 
+// Splits each of a column's values into items. With an empty separator, only cells in brackets are
+// split.
+using ItemsOfValues = std::vector<std::vector<std::string>>;
+ItemsOfValues CutIntoItems(const SampledColumn& column, std::string_view separator);
+
 // Whether `column` only renames the values of `earlier`, as a film's title does for its id.
 bool Repeats(const SampledColumn& column, const SampledColumn& earlier);
 

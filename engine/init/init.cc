@@ -7,6 +7,7 @@
 #include "engine/base/bytes.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
+#include "engine/init/histories.h"
 #include "engine/init/job_draft.h"
 #include "engine/init/odd_numbers.h"
 #include "engine/init/table_columns.h"
@@ -289,6 +290,7 @@ Result<std::string> DraftJob(const ReaderEnv& env, const InitOptions& options) {
   }
   GuessColumns(table, sample, CellValues(data), heads, &draft);
   PSCTL_TRY(TellOfChoices(draft, table, *env.logger));
+  if (data.IsTable()) FindHistories(table, sample, CellValues(data), heads[0], &draft);
   return draft.Format();
 }
 

@@ -76,7 +76,20 @@ std::string FormatFeature(const ColumnGuess& guess, const Names& columns) {
   return text;
 }
 
-std::string FormatFeatures(std::vector<JobDraft::Column> columns) {
+std::string FormatHistory(const JobDraft::History& history) {
+  std::string text = fmt::format(
+      "\n# A history. If its newest item comes first, add order = \"newest_first\".\n"
+      "[[features]]\n{}kind = \"sequence\"\n",
+      ListSetting("columns", history.columns));
+  if (!history.separator.empty()) text += "separator = " + TomlString(history.separator) + "\n";
+  if (std::ranges::count(history.targets, "") < std::ssize(history.targets)) {
+    text += ListSetting("target", history.targets);
+  }
+  return text + fmt::format("max_length = {}\n", std::clamp<size_t>(history.longest, 50, 256));
+}
+
+std::string FormatFeatures(const JobDraft& draft) {
+  std::vector<JobDraft::Column> columns = draft.columns;
   std::ranges::stable_sort(columns, {}, [](const auto& column) { return column.guess.kind; });
   std::string text;
   std::string left_out;
@@ -95,6 +108,7 @@ std::string FormatFeatures(std::vector<JobDraft::Column> columns) {
       left_out += fmt::format("#   {}: {}.\n", Quote(name), guess.reason);
     }
   }
+  for (const JobDraft::History& history : draft.histories) text += FormatHistory(history);
   return left_out.empty() ? text : text + "\n# Left out:\n" + left_out;
 }
 
@@ -127,6 +141,12 @@ double ValidationShare(const JobDraft& draft) {
 std::string FormatModel(const JobDraft& draft) {
   constexpr double kRowsForWideLayers = 1e6;
   constexpr ptrdiff_t kFewFeatures = 12;
+  const char* hidden = draft.rows < kRowsForWideLayers ? "[64, 32]" : "[256, 128]";
+  if (!draft.histories.empty()) {
+    return fmt::format(
+        "\n[tables.ids]\ndim = {}\nl2 = {}\n\n[[phases]]\nmodel = {{ type = \"din\", hidden = {} }}\n",
+        draft.rows < kManyRows ? 8 : 32, draft.rows < kManyRows ? 0.1 : 0.01, hidden);
+  }
   const auto count = [&draft](ColumnGuess::Kind kind) {
     return std::ranges::count(draft.columns, kind,
                               [](const auto& column) { return column.guess.kind; });
@@ -148,8 +168,7 @@ std::string FormatModel(const JobDraft& draft) {
     text += "scalar_optimizer = { learning_rate = 0.1, epsilon = 2 }\n";
   }
   return text + fmt::format("\n[[phases]]\nmodel = {{ type = \"{}\", hidden = {} }}\n",
-                            has_ids ? "deepfm" : "dnn",
-                            draft.rows < kRowsForWideLayers ? "[64, 32]" : "[256, 128]");
+                            has_ids ? "deepfm" : "dnn", hidden);
 }
 
 std::string FormatTraining(const JobDraft& draft) {
@@ -204,7 +223,7 @@ std::string JobDraft::Format() const {
         share);
   }
   if (labels.size() > 1) text += FormatHeads(labels);
-  return text + FormatFeatures(columns) + FormatModel(*this) + FormatTraining(*this);
+  return text + FormatFeatures(*this) + FormatModel(*this) + FormatTraining(*this);
 }
 
 }  // namespace psctl

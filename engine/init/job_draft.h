@@ -22,6 +22,14 @@ struct JobDraft {
     ColumnGuess guess;
   };
 
+  // Parallel lists that make one sequence. They are not among `columns`.
+  struct History {
+    std::vector<std::string> columns;
+    std::vector<std::string> targets;  // For each column: an id column, or "".
+    std::string separator;
+    size_t longest = 0;
+  };
+
   // Returns the job as TOML with comments. The net's size, the batch size and the epochs are chosen
   // from the number of rows.
   std::string Format() const;
@@ -29,6 +37,7 @@ struct JobDraft {
   Value data;  // Where the files are, and how they are read.
   std::vector<Label> labels;
   std::vector<Column> columns;
+  std::vector<History> histories;
   double rows = 0;
   bool rows_are_counted = false;  // If false, `rows` is an estimate.
   uint64_t unlabelled_rows = 0;   // Also an estimate if `rows` is.

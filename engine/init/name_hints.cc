@@ -1,5 +1,6 @@
 #include "engine/init/name_hints.h"
 
+#include <algorithm>
 #include <cctype>
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ constexpr std::string_view kMeasureWords =
 constexpr std::string_view kTimeWords =
     " time timestamp ts date datetime dt day hour at epoch created updated ";
 
+constexpr std::string_view kHistoryWords =
+    " history hist seq sequence recent last past prev previous ";
+
 // Splits a name into lower-case words, at non-letters and at camelCase boundaries.
 std::vector<std::string> WordsOf(std::string_view name) {
   std::vector<std::string> words;
@@ -36,6 +40,12 @@ std::vector<std::string> WordsOf(std::string_view name) {
 }
 
 }  // namespace
+
+bool NamesHistory(std::string_view name) {
+  return std::ranges::any_of(WordsOf(name), [](const std::string& word) {
+    return kHistoryWords.find(" " + word + " ") != std::string_view::npos;
+  });
+}
 
 NameHint HintOfName(std::string_view name) {
   const std::vector<std::string> words = WordsOf(name);

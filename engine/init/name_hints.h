@@ -8,4 +8,7 @@ namespace psctl {
 enum class NameHint { kNone, kId, kMeasure, kTime };
 NameHint HintOfName(std::string_view name);
 
+// Whether a list with this name, such as "recent_items", is likely to be in the order of time.
+bool NamesHistory(std::string_view name);
+
 }  // namespace psctl

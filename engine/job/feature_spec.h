@@ -61,6 +61,21 @@ struct Slot {
   std::string cross_space;
   size_t table = 0;
   Pooling pooling = Pooling::kSum;
+
+  // For a list of a sequence: its position in Job::sequences, and the slot whose rows it shares.
+  std::optional<size_t> sequence;
+  std::optional<size_t> target;
+};
+
+// Consecutive slots that are parallel lists, such as the items that a user bought and their
+// categories. In each row, they have equally many keys, with the oldest first.
+struct Sequence {
+  static constexpr int64_t kMaxLength = 16'384;
+
+  size_t first_slot = 0;
+  size_t lists = 0;
+  size_t max_length = 0;
+  bool newest_first = false;  // The order in the data.
 };
 
 }  // namespace psctl

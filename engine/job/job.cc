@@ -29,7 +29,7 @@ std::vector<InputFeature> Job::InputFeatures(bool with_counts) const {
     // A slot lacks its table only in a job that has a fault.
     const TableSpec table = slot.table < tables.size() ? tables[slot.table] : TableSpec();
     features.push_back({slot.name, true, next_column(), with_counts ? table.count_columns : 0,
-                        table.weight_width()});
+                        table.weight_width(), slot.sequence, slot.target});
   }
   for (const DenseFeature& feature : dense) {
     features.push_back({feature.column, false, next_column(), 0, feature.width});

@@ -152,6 +152,7 @@ struct Job {
   DataSpec data;
   std::vector<DenseFeature> dense;
   std::vector<Slot> slots;  // The slots for dense features' bins come last.
+  std::vector<Sequence> sequences;
   std::vector<Target> targets;
   std::vector<std::string> texts;  // Columns that are kept as they are written.
   std::vector<Head> heads;

@@ -11,7 +11,7 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-enum class Kind { kSparse, kDense, kCross, kTime };
+enum class Kind { kSparse, kDense, kCross, kTime, kSequence };
 
 constexpr size_t kMaxCrossed = 8;
 
@@ -86,18 +86,26 @@ void ReadTime(Section& section, const Names& columns, Job* job) {
   }
 }
 
-// The settings that sparse features and crosses share.
-Slot ReadPlacement(Section& section, const Job& job) {
+size_t ReadTable(Section& section, const Job& job) {
   Names tables;
   for (const TableSpec& table : job.tables) tables.push_back(table.name);
-  Slot slot;
   if (tables.size() > 1 && !section.Has("table")) {
     section.Fail("table", fmt::format("the job and --set define several tables ({}), so name one",
                                       Join(tables, ", ")));
   }
   // There are none only after a fault.
-  if (!tables.empty()) slot.table = section.Choice<size_t>("table", tables[0], tables);
-  slot.pooling = section.Choice<Slot::Pooling>("pooling", "sum", {"sum", "mean"});
+  return tables.empty() ? 0 : section.Choice<size_t>("table", tables[0], tables);
+}
+
+Slot::Pooling ReadPooling(Section& section, std::string_view fallback) {
+  return section.Choice<Slot::Pooling>("pooling", fallback, {"sum", "mean"});
+}
+
+// The settings that sparse features and crosses share.
+Slot ReadPlacement(Section& section, const Job& job) {
+  Slot slot;
+  slot.table = ReadTable(section, job);
+  slot.pooling = ReadPooling(section, "sum");
   return slot;
 }
 
@@ -115,14 +123,8 @@ void ReadBuckets(Section& section, IdSource* source) {
   }
 }
 
-void ReadSparse(Section& section, const Names& columns, Job* job) {
-  Slot slot = ReadPlacement(section, *job);
-  IdSource source;
-  source.separator = ReadSeparator(section, "separator", job->data);
-  source.weight_separator = ReadSeparator(section, "weight_separator", job->data);
-  if (!source.separator.empty() && source.separator == source.weight_separator) {
-    section.Fail("weight_separator", "this must differ from the separator");
-  }
+// Appends a slot like `slot` for each column, with the settings that say how its ids become keys.
+void ReadIdColumns(Section& section, const Names& columns, Slot slot, IdSource source, Job* job) {
   ReadBuckets(section, &source);
   const bool bucketed = source.buckets != IdSource::Buckets::kNone;
   const bool hashed =
@@ -135,6 +137,82 @@ void ReadSparse(Section& section, const Names& columns, Job* job) {
     if (hashed) source.id_space = id_space.value_or(column);
     slot.sources = {source};
     job->slots.push_back(slot);
+  }
+}
+
+void ReadSparse(Section& section, const Names& columns, Job* job) {
+  const Slot slot = ReadPlacement(section, *job);
+  IdSource source;
+  source.separator = ReadSeparator(section, "separator", job->data);
+  source.weight_separator = ReadSeparator(section, "weight_separator", job->data);
+  if (!source.separator.empty() && source.separator == source.weight_separator) {
+    section.Fail("weight_separator", "this must differ from the separator");
+  }
+  ReadIdColumns(section, columns, slot, source, job);
+}
+
+// The lists that have a target are finished by LinkToTargets, once all features have been read.
+void ReadSequence(Section& section, const Names& columns, Job* job) {
+  Slot slot;
+  slot.sequence = job->sequences.size();
+  slot.pooling = ReadPooling(section, "mean");
+  IdSource source;
+  source.separator = ReadSeparator(section, "separator", job->data);
+  Sequence& sequence = job->sequences.emplace_back(Sequence{job->slots.size(), columns.size()});
+  sequence.max_length = section.Integer("max_length", 50, 1, Sequence::kMaxLength);
+  sequence.newest_first =
+      section.Choice<size_t>("order", "oldest_first", {"oldest_first", "newest_first"}) == 1;
+  const Names targets = section.Strings("target", {});
+  if (!targets.empty() && targets.size() != columns.size()) {
+    section.Fail("target", fmt::format("expected a name for each of the {} columns, not {}; write "
+                                       "\"\" for a list that has no target",
+                                       columns.size(), targets.size()));
+  }
+  if (targets.empty() || std::ranges::count(targets, "") > 0) {
+    slot.table = ReadTable(section, *job);
+    return ReadIdColumns(section, columns, slot, source, job);
+  }
+  for (const char* key : {"table", "id_space", "hash", "buckets"}) {
+    section.Refuse(key, "a list takes this from its target");
+  }
+  for (const std::string& column : columns) {
+    slot.name = source.column = column;
+    slot.sources = {source};
+    job->slots.push_back(slot);
+  }
+}
+
+bool CanBeTarget(const Slot& slot) {
+  return !slot.sequence && slot.sources.size() == 1 && !slot.sources[0].time_part;
+}
+
+// Makes each list share the rows of the feature that `target` names. A list without one has as its
+// target the first sparse feature in the same table and id space, if there is any.
+void LinkToTargets(Section& section, const Sequence& sequence, Job* job) {
+  const Names targets = section.Strings("target", {});
+  for (size_t i = 0; i < sequence.lists && section.ok(); ++i) {
+    Slot& list = job->slots[sequence.first_slot + i];
+    const std::string name = targets.empty() ? "" : targets[i];
+    const auto found = std::ranges::find_if(job->slots, [&](const Slot& slot) {
+      if (!CanBeTarget(slot)) return false;
+      if (!name.empty()) return slot.name == name;
+      const std::optional<std::string>& space = list.sources[0].id_space;
+      return slot.table == list.table && space && slot.sources[0].id_space == space;
+    });
+    if (found != job->slots.end()) list.target = found - job->slots.begin();
+    if (name.empty()) continue;
+    if (found == job->slots.end()) {
+      Names valid;
+      for (const Slot& slot : job->slots) {
+        if (CanBeTarget(slot)) valid.push_back(slot.name);
+      }
+      return section.Fail("target", fmt::format("no sparse feature is named {}; {}", Quote(name),
+                                                valid.empty() ? "add one" : Suggest(name, valid)));
+    }
+    list.table = found->table;
+    list.sources[0].id_space = found->sources[0].id_space;
+    list.sources[0].buckets = found->sources[0].buckets;
+    list.sources[0].boundaries = found->sources[0].boundaries;
   }
 }
 
@@ -177,6 +255,11 @@ void RefuseOtherKinds(Section& section, Kind kind) {
     refuse({"pooling", "id_space", "hash", "buckets", "weight_separator"},
            "this applies only to sparse features");
   }
+  if (kind == Kind::kSequence) {
+    refuse({"weight_separator"}, "the items of a sequence have no weights");
+  } else {
+    refuse({"target", "max_length", "order"}, "this applies only to sequences");
+  }
   if (kind == Kind::kCross) {
     refuse({"separator", "hash", "buckets", "weight_separator"},
            "a cross reads each column as the sparse feature on that column does");
@@ -195,11 +278,12 @@ void ReadFeature(Section& section, Job* job, std::vector<Slot>* bins) {
     }
   }
   const auto kind =
-      section.Choice<Kind>("kind", std::nullopt, {"sparse", "dense", "cross", "time"});
+      section.Choice<Kind>("kind", std::nullopt, {"sparse", "dense", "cross", "time", "sequence"});
   if (kind == Kind::kDense) ReadDense(section, columns, job, bins);
   if (kind == Kind::kTime) ReadTime(section, columns, job);
   if (kind == Kind::kSparse) ReadSparse(section, columns, job);
   if (kind == Kind::kCross) ReadCross(section, columns, job);
+  if (kind == Kind::kSequence) ReadSequence(section, columns, job);
   RefuseOtherKinds(section, kind);
   section.Finish();
 }
@@ -226,12 +310,17 @@ void ReadFeatures(Section& root, Job* job) {
   std::vector<Section> sections = root.Tables("features");
   if (sections.empty()) root.Fail("features", "a job needs at least one [[features]]");
   std::vector<Slot> bins;
+  std::vector<Section*> sequence_sections;
   for (Section& section : sections) {
     ReadFeature(section, job, &bins);
+    sequence_sections.resize(job->sequences.size(), &section);
     if (job->DenseWidth() + job->slots.size() + bins.size() > kMaxColumns) {
       return section.Fail("columns",
                           fmt::format("a job may have at most {} features", kMaxColumns));
     }
+  }
+  for (size_t i = 0; i < job->sequences.size(); ++i) {
+    LinkToTargets(*sequence_sections[i], job->sequences[i], job);
   }
   CompleteCrosses(job);
   job->slots.insert(job->slots.end(), bins.begin(), bins.end());

@@ -1,7 +1,6 @@
 // A phase's `model`: a type, or a list of layers that are joined by their names.
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "engine/base/bytes.h"
@@ -15,12 +14,6 @@ namespace {
 constexpr size_t kMaxComposedLayers = 256;
 constexpr const char* kDefaultType = "dnn";
 
-std::vector<size_t> AllPositions(size_t count) {
-  std::vector<size_t> positions(count);
-  std::iota(positions.begin(), positions.end(), 0);
-  return positions;
-}
-
 // Reads one phase's net.
 class ModelReader {
  public:
@@ -28,6 +21,9 @@ class ModelReader {
       : section_(section), job_(job), features_(job.InputFeatures(false)) {
     for (const Head& head : job.heads) context_.heads.push_back({head.name, head.hidden});
     context_.is_collective = job.train.mode == TrainSpec::Mode::kCollective;
+    context_.read_features = [this](Section& of, std::string_view key) {
+      return ReadChosenFeatures(of, key);
+    };
   }
 
   ModelSpec Read() {
@@ -47,8 +43,7 @@ class ModelReader {
     Section section;
     const Block* block;
     ModelSpec::Layer layer;
-    std::vector<size_t> inputs = {};  // Positions among the entries.
-    bool is_visiting = false;
+    std::vector<size_t> inputs = {};                // Positions among the entries.
     std::optional<size_t> position = std::nullopt;  // In model_.layers.
   };
 
@@ -133,7 +128,7 @@ class ModelReader {
     } else if (IsPlainName(layer.name)) {
       section.set_path(section_.PathOf("layers") + "." + layer.name);
     }
-    layer.features = ReadChosenFeatures(section);
+    layer.features = ReadChosenFeatures(section, "features");
     const bool has_inputs = !section.Strings("inputs", {}).empty();
     if (layer.features.empty() && !has_inputs) {
       section.Fail("", "say what this layer reads: its features, such as \"all\", or its inputs");
@@ -171,21 +166,21 @@ class ModelReader {
     }
   }
 
-  std::vector<size_t> ReadChosenFeatures(Section& section) {
+  std::vector<size_t> ReadChosenFeatures(Section& section, std::string_view key) {
     if (named_features_.empty()) ListFeatureNames();
     std::set<size_t> chosen;
-    for (const std::string& name : ReadColumns(section, "features")) {
+    for (const std::string& name : ReadColumns(section, key)) {
       const auto found = named_features_.find(name);
       if (found == named_features_.end()) {
         std::vector<std::string> valid;
         for (const auto& [known, features] : named_features_) valid.push_back(known);
-        section.Fail("features", fmt::format("no feature is named {}; {}", Quote(name),
-                                             FindEntry(name) ? "a layer goes in inputs"
-                                                             : Suggest(name, valid)));
+        section.Fail(
+            key, fmt::format("no feature is named {}; {}", Quote(name),
+                             FindEntry(name) ? "a layer goes in inputs" : Suggest(name, valid)));
         break;
       }
       if (found->second.empty()) {
-        section.Fail("features", fmt::format("the job has no {} features", name));
+        section.Fail(key, fmt::format("the job has no {} features", name));
       }
       chosen.insert(found->second.begin(), found->second.end());
     }
@@ -219,7 +214,7 @@ class ModelReader {
   void Visit(size_t index, std::vector<size_t>* path) {
     Entry& entry = entries_[index];
     if (entry.position) return;
-    if (std::exchange(entry.is_visiting, true)) {
+    if (std::ranges::count(*path, index) > 0) {
       std::vector<std::string> names;
       for (auto each = std::ranges::find(*path, index); each != path->end(); ++each) {
         names.push_back(entries_[*each].layer.name);
@@ -268,6 +263,7 @@ void AddUse(const Block* block, Block::Use* use) {
   use->pairs_vectors |= own.pairs_vectors;
   use->adds_scalars |= own.adds_scalars;
   use->multiplies_slots |= own.multiplies_slots;
+  use->splits_vectors |= own.splits_vectors;
 }
 
 }  // namespace

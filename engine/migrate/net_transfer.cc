@@ -59,8 +59,9 @@ struct NetTransfer::LabelledNet {
   NodeLabels& Add(const Node& node) {
     std::vector<ColumnLabels> inputs;
     for (const size_t input : node.inputs) inputs.push_back(labels[input].columns);
-    NodeLabels added = {node.type->name == "pool" ? input_labels : node.op->LabelColumns(inputs),
-                        node.op->LabelWeightRows(inputs)};
+    if (node.type->reads_tables) inputs = {input_labels};
+    NodeLabels added = {node.op->LabelColumns(inputs), node.op->LabelWeightRows(inputs)};
+    added.follows_inputs = node.columns_of || !added.columns.empty();
     if (added.columns.empty()) {
       const std::string key = KeyOf(node);
       for (size_t i = 0; i < node.shape.width(); ++i) {
@@ -78,7 +79,8 @@ struct NetTransfer::LabelledNet {
 };
 
 NetTransfer::NetTransfer(const Net& from, const Net& to, const std::vector<size_t>& shared_counts) {
-  if (!from.graph.shape.norms.empty() && to.graph.shape.norms.empty()) {
+  keeps_data_norm_ = from.job.phases[from.phase].data_norm;
+  if (keeps_data_norm_ && !to.job.phases[to.phase].data_norm) {
     description_ = "starts anew, because the earlier net had data_norm";
     return;
   }
@@ -150,16 +152,18 @@ bool NetTransfer::TakeNode(const Node& from, const NodeLabels& from_labels, cons
                            const NodeLabels& to_labels) {
   const Matches rows = MatchLabels(from_labels.weight_rows, to_labels.weight_rows);
   const auto is_matched = [](const Match& match) { return match.earlier.has_value(); };
+  const Matches columns = MatchLabels(from_labels.columns, to_labels.columns);
   if (from.tensors.size() != to.tensors.size() ||
-      from.columns_of.has_value() != to.columns_of.has_value() ||
-      (!to.columns_of && from.shape.width() != to.shape.width()) ||
+      from_labels.follows_inputs != to_labels.follows_inputs ||
+      (to_labels.follows_inputs ? std::ranges::none_of(columns, is_matched)
+                                : from.shape.width() != to.shape.width()) ||
       (!rows.empty() && std::ranges::none_of(rows, is_matched))) {
     return false;
   }
-  const Matches columns = MatchLabels(from_labels.columns, to_labels.columns);
   for (size_t i = 0; i < to.tensors.size(); ++i) {
-    const bool is_bias = !to.tensors[i].IsPenalized();
-    copies_.push_back({from.tensors[i], to.tensors[i], is_bias ? Matches{{0}} : rows, columns});
+    const Tensor& tensor = to.tensors[i];
+    const bool has_rows = tensor.IsPenalized() || tensor.role == Tensor::Role::kPositions;
+    copies_.push_back({from.tensors[i], tensor, has_rows ? rows : Matches{{0}}, columns});
   }
   return true;
 }
@@ -219,7 +223,7 @@ float NetTransfer::WeightFactor(const Copy& copy, const Match& row) const {
   if (copy.to.role == Tensor::Role::kLinearWeights) return row_scale_.scalar;
   const float factor = InputFactor(row.label.source);
   // data_norm's statistics are scaled too, which cancels all of the factor but its sign.
-  return norms_.empty() ? 1 / factor : std::copysign(1.0F, factor);
+  return keeps_data_norm_ ? std::copysign(1.0F, factor) : 1 / factor;
 }
 
 void NetTransfer::Apply(const DenseValues& from, DenseValues* to) const {

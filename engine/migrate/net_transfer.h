@@ -74,6 +74,7 @@ class NetTransfer {
   struct NodeLabels {
     ColumnLabels columns;
     ColumnLabels weight_rows;
+    bool follows_inputs = false;  // Whether the columns are those of other nodes, and may change.
   };
 
   // A graph whose nodes are being labelled, in their order.
@@ -95,6 +96,7 @@ class NetTransfer {
   std::vector<ScaleCopy> scales_;
   std::optional<size_t> first_scale_offset_;
   RowScale row_scale_;
+  bool keeps_data_norm_ = false;
   bool loses_first_scale_ = false;
   std::string first_head_;
   std::string description_;

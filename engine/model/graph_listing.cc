@@ -27,6 +27,7 @@ nlohmann::ordered_json ListNodes(const Graph& graph) {
     const Value* function = node.description.Find("function");
     std::vector<size_t> shape = {node.shape.dim};
     if (node.shape.fields > 1) shape.insert(shape.begin(), node.shape.fields);
+    if (node.shape.items) shape.insert(shape.begin(), node.shape.items->length);
     nodes.push_back({{"op", function != nullptr ? function->text : node.type->name},
                      {"inputs", node.inputs},
                      {"shape", shape},
@@ -45,7 +46,7 @@ std::string FormatNodes(const nlohmann::ordered_json& nodes, size_t indent) {
   std::string text;
   const auto add_line = [&](const auto&... cells) {
     text += std::string(indent, ' ');
-    text += fmt::format("{:>4}  {:10} {:12} {:>9} {:>10}  {}", cells...);
+    text += fmt::format("{:>4}  {:12} {:10} {:>9} {:>10}  {}", cells...);
     text.erase(text.find_last_not_of(' ') + 1) += '\n';
   };
   add_line("node", "op", "inputs", "shape", "weights", "name");

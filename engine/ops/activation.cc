@@ -31,9 +31,7 @@ class ActivationOp final : public Op {
   }
 
   ColumnLabels LabelColumns(std::span<const ColumnLabels> inputs) const override {
-    ColumnLabels labels;
-    for (const ColumnLabel& input : inputs[0]) labels.push_back({Hash(OnnxName(), input.id)});
-    return labels;
+    return Relabelled(OnnxName(), inputs[0]);
   }
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/device/device.h"
+#include "engine/graph/op_call.h"
 
 namespace psctl {
 
@@ -8,7 +8,7 @@ namespace psctl {
 class ColumnSums {
  public:
   // `device` must outlive this.
-  explicit ColumnSums(Device& device) : device_(device), pieces_(device) {}
+  explicit ColumnSums(Device& device) : device_(device), pieces_(device), products_(device) {}
 
   // Writes sums[columns.count]. It sets `columns.pieces` itself.
   void Sum(kernel::SumColumns columns, float* sums) {
@@ -19,9 +19,14 @@ class ColumnSums {
                    kernel::SumPieces<float>{columns.pieces, pieces, columns.count, sums});
   }
 
+  // Writes the sum of each column of x, which has the size of the call's output. Unless `factors`
+  // is null, each number is first multiplied by its own factor.
+  void SumLikeOutput(const OpCall& call, const float* x, const float* factors, float* sums);
+
  private:
   Device& device_;
   DeviceArray<float> pieces_;
+  DeviceArray<float> products_;
 };
 
 }  // namespace psctl

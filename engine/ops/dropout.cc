@@ -43,7 +43,8 @@ class DropoutOp final : public Op {
     const Step& step = *call.context().step;
     const size_t width = call.output_width();
     call.device().Launch({call.rows(), (width + 3) / 4},
-                         kernel::Drop{values, width, rate_, seed_, step.number, step.first_of_all});
+                         kernel::Drop{values, width, rate_, seed_, step.number, step.first_of_all,
+                                      call.output_items()});
   }
 
   const float rate_;

@@ -24,7 +24,11 @@ LinearShape DefineLinear(NodeDefinition& node) {
                                              : Tensor::Split::kNone;
 
   LinearShape layer;
-  layer.precision = node.job().train.precision;
+  const std::optional<ItemAxis> items = inputs > 0 ? node.inputs()[0].items : std::nullopt;
+  if (items && split != Tensor::Split::kNone) node.Fail("a layer over items cannot be split");
+  layer.has_fixed_rows = !items || !items->sequence;
+  // On the host, a bf16 product needs code that is generated for its sizes.
+  layer.precision = layer.has_fixed_rows ? node.job().train.precision : Precision::kFp32;
   layer.weights.columns = outputs;
   if (inputs > 0) {
     layer.weights =
@@ -173,6 +177,7 @@ std::optional<Fusion> FuseMlp(const Graph& graph, std::span<const size_t> reader
   const auto attribute = [&graph](size_t node, std::string_view key) -> const Value& {
     return *graph.nodes[node].description.Find(key);
   };
+  if (graph.nodes[first].shape.items) return std::nullopt;
   std::vector<LinearShape> layers;
   double dropout = 0;
   size_t next = first;

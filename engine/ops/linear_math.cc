@@ -37,7 +37,7 @@ void LinearForward(const LinearShape& layer, const float* weights, Activation ac
             {x},
             {weights + layer.weights.offset},
             y,
-            training,
+            training && layer.has_fixed_rows,
             training ? layer.precision : Precision::kFp32});
   AddBias(layer, weights, activation, rows, y);
 }
@@ -56,7 +56,7 @@ void LinearWeightGradients(const LinearShape& layer, size_t rows, const float* x
             {x, true},
             {dy},
             gradients + layer.weights.offset,
-            true,
+            layer.has_fixed_rows,
             layer.precision});
   if (layer.bias.size() > 0) SumRows(dy, rows, layer.outputs(), gradients + layer.bias.offset);
 }
@@ -69,7 +69,7 @@ void LinearInputGradient(const LinearShape& layer, const float* weights, size_t 
             {dy},
             {weights + layer.weights.offset, true},
             dx,
-            true,
+            layer.has_fixed_rows,
             layer.precision});
 }
 

@@ -14,6 +14,9 @@ struct LinearShape {
   Tensor weights;                          // [inputs][outputs]
   Tensor bias;                             // [1][outputs]
   Precision precision = Precision::kFp32;  // Used for the matrix products in training.
+
+  // Whether the steps of training have equally many rows, so that code made for one suits the next.
+  bool has_fixed_rows = true;
 };
 
 enum class Activation { kNone, kRelu };

@@ -150,6 +150,10 @@ class PoolOp final : public Op {
     return onnx.Gather(x, order);
   }
 
+  ColumnLabels LabelColumns(std::span<const ColumnLabels> inputs) const override {
+    return inputs[0];
+  }
+
  private:
   struct OnDevice {
     OnDevice(const PoolOp& op, Device& device)

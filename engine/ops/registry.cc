@@ -14,7 +14,19 @@
   OP(Concat)                  \
   OP(Select)                  \
   OP(Sum)                     \
-  OP(Dot)
+  OP(Dot)                     \
+  OP(ColumnProducts)          \
+  OP(BatchNorm)               \
+  OP(LayerNorm)               \
+  OP(Affine)                  \
+  OP(Leak)                    \
+  OP(Sequence)                \
+  OP(Positions)               \
+  OP(Repeat)                  \
+  OP(SoftmaxPool)             \
+  OP(Attention)               \
+  OP(Unstack)                 \
+  OP(Stack)
 // clang-format on
 
 namespace psctl {

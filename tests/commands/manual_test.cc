@@ -173,7 +173,7 @@ TEST_F(Manual, HasEveryBlockWithItsSettingsAndEveryOp) {
     const std::string text = fmt::format(
         "data.label = 'y'\nfeatures = [{{columns = 'a', kind = 'sparse'}}]\n"
         "phases = [{{model.layers = [{{block = '{}', features = 'all'{}}}]}}]",
-        block, block == "project" ? ", width = 1" : "");
+        block, block == "project" ? ", width = 1" : block == "activation" ? ", activation = 'relu'" : "");
     Faults faults;
     const Job job =
         Must(ReadJob(Must(ParseJobFile(text, "job.toml", "/", {}, "/")), &Plugins(), faults));

@@ -1,5 +1,5 @@
 // Takes a job's first batch through its first phase with random weights, and prints as JSON all
-// that went in and came out, for models.py to compute again.
+// that went in and came out, for models.py and blocks.py to compute again.
 //
 //   dump_step JOB [KEY=VALUE]...
 #include <cstdio>
@@ -32,6 +32,14 @@ Json Tensors(const NetShape& shape, std::span<const float> values) {
     tensors[tensor.name] = Matrix(&values[tensor.offset], tensor.rows, tensor.columns);
   }
   return tensors;
+}
+
+Json Norms(const NetShape& shape, const DenseValues& values) {
+  Json norms = Json::object();
+  for (const NormBuffer& norm : shape.norms) {
+    norms[norm.name] = Matrix(norm.In(values.norm_stats).data(), 3, norm.width);
+  }
+  return norms;
 }
 
 Json DescribeBatch(const Job& job, const Step& step) {
@@ -105,9 +113,10 @@ Status Dump(const std::string& path, const std::vector<std::string>& overrides) 
   json["job"] = FormatDocument(job.resolved);
   json["weights"] = Tensors(shape, values.weights);
   json["gradients"] = Tensors(shape, gradients.weights);
-  json["data_norm"] = Matrix(values.norm_stats.data(), 3, values.norm_stats.size() / 3);
-  json["data_norm_increments"] =
-      Matrix(gradients.norm_stats.data(), 3, gradients.norm_stats.size() / 3);
+  json["norms"] = Norms(shape, values);
+  json["norm_increments"] = Norms(shape, gradients);
+  PSCTL_ASSIGN(const std::span<const float> scores, executor.Forward(step, values));
+  json["scoring_outputs"] = Matrix(scores.data(), pass.size(), job.heads.size());
   for (size_t index = 0; index < job.tables.size(); ++index) {
     const TableSpec& table = job.tables[index];
     const TableStep& part = step.tables[index];

@@ -218,7 +218,7 @@ def embed(case: Case, dump: Json, net: Tensors, tables: Tensors) -> Tensors:
     is_linear += [True] * inputs[-1].shape[1]
     x = torch.cat(inputs, 1)
     if case.data_norm:
-        n, s, q = tensor(dump["data_norm"])
+        n, s, q = tensor(dump["norms"]["data_norm"])
         x = (x - s / n) * (n / q).sqrt()
 
     wide = tensor([0] * ROWS)

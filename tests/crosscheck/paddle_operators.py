@@ -114,7 +114,7 @@ def paddle_step(dump: Json, counts: bool, data_norm: bool) -> Json:
     executor = paddle.static.Executor(paddle.CPUPlace())
     with paddle.static.scope_guard(paddle.static.Scope()):
         executor.run(startup)
-        for name, values in zip(STATISTICS, dump["data_norm"] if data_norm else [], strict=False):
+        for name, values in zip(STATISTICS, dump["norms"].get("data_norm", []), strict=False):
             tensor = paddle.static.global_scope().find_var(f"norm.{name}").get_tensor()
             tensor.set(numpy.array(values, "float32"), paddle.CPUPlace())
         results = list(map(numpy.array, executor.run(main, feed, wanted, return_numpy=False)))

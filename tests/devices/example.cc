@@ -27,6 +27,10 @@ constexpr const char* kRichJob = R"(
   tables = {a.dim = 5, b.dim = 5, c.dim = 0}
   phases = [{counts = true, data_norm = true}])";
 
+// Every job here has the slot s1 and the table a.
+constexpr const char* kHistory =
+    "{columns = ['h0', 'h1'], kind = 'sequence', target = ['s1', ''], table = 'a'}";
+
 // `own` are overrides too, and come first.
 Job JobWithoutPlugins(const char* text, const std::string& type, std::vector<std::string> own,
                       const std::vector<std::string>& overrides) {
@@ -34,6 +38,10 @@ Job JobWithoutPlugins(const char* text, const std::string& type, std::vector<std
   if (HasHiddenLayers(type)) own.emplace_back("phases.0.model.hidden=[37, 10]");
   own.insert(own.end(), overrides.begin(), overrides.end());
   auto document = ParseJobFile(text, "job.toml", "/", own, "/");
+  if (document.ok() && (type == "din" || type == "bst")) {
+    const Value history = *ParseToml(fmt::format("feature = {}", kHistory), "job.toml", "/");
+    document->Find("features")->items.push_back(history.items.front());
+  }
   auto job = document.ok() ? ReadJob(*document, nullptr) : document.status();
   if (!job.ok()) throw std::runtime_error(job.status().message());
   for (size_t i = 0; i < job->tables.size(); ++i) job->tables[i].count_columns = i < 2 ? 2 + i : 0;
@@ -48,7 +56,7 @@ Result<const CudaModule*> FindCuda() {
   return PsctlCudaModule();
 }
 
-bool HasHiddenLayers(const std::string& type) { return type != "lr" && type != "fm"; }
+bool HasHiddenLayers(const std::string& type) { return type != "lr" && type != "fm" && type != "ffm"; }
 
 Job PlainJob(const std::string& type, size_t slots, size_t dim,
              const std::vector<std::string>& overrides) {
@@ -79,11 +87,16 @@ Step RandomStep(const Job& job, size_t first, size_t count, LogShape shape) {
       const float draw = random.Uniform();
       rows.targets.push_back(target.kind == Target::Kind::kLabel ? std::round(draw) : 2 * draw);
     }
+    size_t length = 0;
     for (size_t slot = 0; slot < job.slots.size(); ++slot) {
-      for (size_t n = shape.most_ids == 1 ? 1 : random.Below(shape.most_ids + 1); n > 0; --n) {
+      const std::optional<size_t> sequence = job.slots[slot].sequence;
+      if (!sequence || job.sequences[*sequence].first_slot == slot) {
+        length = shape.most_ids == 1 ? 1 : random.Below(shape.most_ids + 1);
+      }
+      for (size_t n = length; n > 0; --n) {
         // Small ids are far more common.
         rows.keys.push_back(random.Below(1 + random.Below(1 + random.Below(shape.vocabulary))));
-        if (rows.weighted) rows.key_weights.push_back(2 * random.Uniform() - 0.5F);
+        if (rows.weighted) rows.key_weights.push_back(sequence ? 1 : 2 * random.Uniform() - 0.5F);
       }
       rows.offsets.push_back(static_cast<uint32_t>(rows.keys.size()));
     }

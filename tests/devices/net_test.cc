@@ -56,14 +56,15 @@ TEST_P(Backend, EachTypeAgreesWithEveryFeature) {
 }
 
 TEST_P(Backend, AgreesOnRandomJobs) {
-  for (uint64_t seed = 0; seed < 60; ++seed) {
+  for (uint64_t seed = 0; seed < 112; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const auto toss = [&random] { return random.Below(2) == 0; };
     const std::string type = Types()[seed % Types().size()];
     std::vector<std::string> overrides;
     if (HasHiddenLayers(type)) {
-      const std::vector<size_t> hidden(random.Below(4), 1 + random.Below(9));
+      const size_t fewest = type == "mmoe" || type == "ple" ? 1 : 0;
+      const std::vector<size_t> hidden(std::max(fewest, random.Below(4)), 1 + random.Below(9));
       overrides = {"phases.0.model.hidden=" + ::testing::PrintToString(hidden),
                    fmt::format("phases.0.model.dropout={}", hidden.empty() ? 0 : 0.3)};
       std::ranges::replace(overrides[0], '{', '[');
@@ -85,6 +86,21 @@ TEST_P(Backend, AgreesOnRandomJobs) {
     for (Phase::Push& push : phase.pushes) push = toss() ? push : Phase::Push::kNone;
     ExpectAsOnHost(job, TrainingGraph(job, 0), {1 + random.Below(70), 1 + random.Below(70)});
   }
+}
+
+TEST_P(Backend, AgreesOnABatchWithoutAnyItems) {
+  const Job job = RichJob("bst");
+  const Graph graph = TrainingGraph(job, 0);
+  const auto run = [&](Device* device) {
+    Executor executor(graph, job, 0, device);
+    Outcome outcome;
+    for (const size_t most_ids : {0, 3, 0}) {
+      RunStep(executor, job, graph.shape, RandomValues(job, graph.shape),
+              RandomStep(job, 0, 5, {most_ids}), &outcome);
+    }
+    return outcome;
+  };
+  ExpectAlike(run(NewDevice().get()), run(nullptr));
 }
 
 TEST_P(Backend, GivesTheSameBitsEachTime) {

@@ -6,7 +6,10 @@ namespace psctl::test {
 
 Job OpJob(std::vector<std::string> overrides) {
   overrides.emplace_back("heads=[{label='click'}]");
-  return RichJob("dnn", overrides);
+  // This type brings a sequence. Its lists lie in different tables here.
+  Job job = RichJob("din", overrides);
+  job.slots.back().table = 1;
+  return job;
 }
 
 Graph OpCase::Build(const Job& job) const {
@@ -25,6 +28,14 @@ std::vector<OpCase> OpCases() {
   const std::string second = "op='linear', inputs=[0], weights='second', outputs=12";
   const std::string relu = "op='activation', inputs=[1], function='relu'";
   const std::string three_fields = "op='select', inputs=[1], columns=[0,1,2,3,4,5,6,7,8], fields=3";
+  const std::string items = "op='sequence', sequence=0";
+  const std::string three_items = "op='unstack', inputs=[1], items=3";
+  const auto scores_of = [](int node) {
+    return fmt::format("op='linear', inputs=[{}], weights='scores'", node);
+  };
+  const auto pooled = [](int node) {
+    return fmt::format("op='softmax_pool', inputs=[{}, {}]", node + 1, node);
+  };
   return {
       {"pool", {"op='concat', inputs=[0, 1]"}},
       {"data_norm", {"op='data_norm', inputs=[0], name='norm'"}},
@@ -61,6 +72,32 @@ std::vector<OpCase> OpCases() {
       {"dot",
        {three_fields, "op='select', inputs=[0], columns=[2,3,4,5,6,7], fields=2",
         "op='dot', inputs=[2, 3]"}},
+      {"column_products", {"op='column_products', inputs=[1], left=[0,0,5,11], right=[3,5,5,0]"}},
+      {"batch_norm", {"op='batch_norm', inputs=[1], name='norm'", "op='concat', inputs=[1, 2]"}},
+      {"layer_norm", {"op='layer_norm', inputs=[1]"}},
+      {"affine", {"op='affine', inputs=[1], gain='gain', bias='shift'"}},
+      {"leak", {relu, "op='leak', inputs=[1, 2], slope='slope'"}},
+      {"leak", {second, "op='leak', inputs=[1, 2], slope='slope'"}},
+      {"sequence", {items, scores_of(2), pooled(2), "op='concat', inputs=[1, 4]"}},
+      {"positions",
+       {items, "op='positions', inputs=[2], weights='ages'", scores_of(3), pooled(3),
+        "op='concat', inputs=[1, 5]"}},
+      {"repeat",
+       {items, "op='repeat', inputs=[1, 2]", "op='concat', inputs=[2, 3]", scores_of(4), pooled(4)}},
+      {"dropout",
+       {items, "op='dropout', inputs=[2], rate=0.25, stream='s'", scores_of(3), pooled(3),
+        "op='concat', inputs=[1, 5]"}},
+      {"softmax_pool", {three_items, scores_of(2), pooled(2)}},
+      {"unstack", {three_items, "op='layer_norm', inputs=[2]", "op='stack', inputs=[3, 1]"}},
+      {"stack", {three_items, scores_of(2), "op='stack', inputs=[3, 1]"}},
+      {"attention",
+       {three_items, "op='linear', inputs=[2], weights='keys', outputs=4",
+        "op='attention', inputs=[2, 3, 2], heads=2", "op='stack', inputs=[4, 1]"}},
+      {"attention",
+       {items, "op='linear', inputs=[2], weights='keys', outputs=10",
+        "op='linear', inputs=[2], weights='values', outputs=10",
+        "op='attention', inputs=[2, 3, 4], heads=1", scores_of(5), pooled(5),
+        "op='concat', inputs=[1, 7]"}},
   };
 }
 

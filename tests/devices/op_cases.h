@@ -6,7 +6,7 @@
 
 namespace psctl::test {
 
-// The job of every case. It has RichJob's features, and one head.
+// The job of every case. It has RichJob's features, a sequence of two lists, and one head.
 Job OpJob(std::vector<std::string> overrides = {});
 
 struct OpCase {

@@ -75,6 +75,11 @@ model = { type = "dnn", hidden = [16] }
 )";
 }
 
+Settings SequenceFor(const std::string& type, size_t feature) {
+  if (type != "din" && type != "bst") return {};
+  return {fmt::format("features.{}.kind=sequence", feature)};
+}
+
 std::string EveryBlock() {
   const std::string text = Read(PSCTL_SOURCE_DIR "/tests/crosscheck/every_block.toml");
   return text.substr(text.find("= [") + 2);

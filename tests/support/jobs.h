@@ -23,6 +23,10 @@ std::vector<T> operator+(std::vector<T> a, const std::vector<T>& b) {
 std::string OnePhaseJob();
 std::string TwoPhaseJob();
 
+// What lets a net of that model type train on a job that has no sequence: for the types that need
+// one, settings that make a sequence of the [[features]] entry at that position.
+Settings SequenceFor(const std::string& type, size_t feature);
+
 // A value for model.layers that has every block. It suits tests/crosscheck/every_feature.toml.
 std::string EveryBlock();
 
