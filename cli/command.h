@@ -50,6 +50,7 @@ Command RewindCommand();
 Command CheckCommand();
 Command ExportModelCommand();
 Command PredictCommand();
+Command EmbeddingsCommand();
 Command InspectCommand();
 Command PluginListCommand();
 Command PluginNewCommand();

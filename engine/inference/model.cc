@@ -181,6 +181,13 @@ uint64_t Model::CountKeys(size_t table) const {
   return tables_[table]->size();
 }
 
+bool Model::Find(size_t table, uint64_t key, float* out) const {
+  const ReaderLock lock(mutex_);
+  const ModelTable::Overlay* overlay = overlays_ != nullptr ? &(*overlays_)[table] : nullptr;
+  tables_[table]->Pull({&key, 1}, overlay, out);
+  return tables_[table]->Contains(key, overlay);
+}
+
 TrainingShares Model::UnknownIdsInTraining() const {
   return SharesInTraining(job_, version()->manifest.unknown_ids());
 }

@@ -54,6 +54,10 @@ class Model {
   uint64_t CountKeys(size_t table) const;
   TrainingShares UnknownIdsInTraining() const;
 
+  // Writes a key's row to out[the table's pull_width], and returns whether the model has one. If
+  // not, the row is zeros.
+  bool Find(size_t table, uint64_t key, float* out) const;
+
   // The model must outlive the result.
   std::unique_ptr<Scorer> NewScorer() const { return std::make_unique<Scorer>(job_, 0, graph_); }
 

@@ -68,6 +68,13 @@ void ModelTable::Pull(std::span<const uint64_t> keys, const Overlay* overlay, fl
   }
 }
 
+bool ModelTable::Contains(uint64_t key, const Overlay* overlay) const {
+  const uint32_t changed = overlay != nullptr ? overlay->keys_.Find(key) : KeyNumbering::kAbsent;
+  if (changed != KeyNumbering::kAbsent) return overlay->rows_[changed] != nullptr;
+  const Row* row = shards_[ShardOf(key)].Find(key, Mix(key));
+  return row != nullptr && row->tail != kDead;
+}
+
 void ModelTable::Apply(size_t shard, const ShardRows& changes) {
   Shard& rows = shards_[shard];
   uint32_t& dead = dead_[shard];

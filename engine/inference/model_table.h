@@ -35,6 +35,9 @@ class ModelTable {
   // `overlay` may be null.
   void Pull(std::span<const uint64_t> keys, const Overlay* overlay, float* out) const;
 
+  // Whether `key` has a row. `overlay` may be null.
+  bool Contains(uint64_t key, const Overlay* overlay) const;
+
   void Apply(size_t shard, const ShardRows& changes);
 
  private:

@@ -1,0 +1,141 @@
+#include "engine/inference/embeddings.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/formats/text_row_reader.h"
+
+namespace psctl {
+namespace {
+
+// Removes the spaces around a line's id, and the quotes that a writer of CSV may have added.
+std::string IdOfLine(std::string_view line) {
+  line = Trim(line);
+  if (line.size() < 2 || line.front() != '"' || line.back() != '"') return std::string(line);
+  std::string id;
+  for (size_t i = 1; i + 1 < line.size(); ++i) {
+    if (line[i] == '"' && (++i + 1 == line.size() || line[i] != '"')) return std::string(line);
+    id += line[i];
+  }
+  return std::string(Trim(id));
+}
+
+// Collects ids, and passes their embeddings on in groups.
+class EmbeddingGroups {
+ public:
+  using Visit = std::function<Status(std::span<const Embedding>)>;
+
+  EmbeddingGroups(const Model& model, size_t table, const Visit& visit)
+      : model_(model),
+        table_(table),
+        spec_(model.job().tables[table]),
+        visit_(visit),
+        rows_(kIds * spec_.pull_width()) {
+    ids_.reserve(kIds);  // The ids must not move, because group_ points into them.
+  }
+
+  // `key` is nullopt for a missing value.
+  Status Add(std::string id, std::optional<uint64_t> key) {
+    const std::span<float> row =
+        std::span(rows_).subspan(ids_.size() * spec_.pull_width(), spec_.pull_width());
+    const bool known = key && model_.Find(table_, *key, row.data());
+    if (!known) {
+      std::ranges::fill(row, 0.0F);
+      if (unknown_++ == 0) first_unknown_ = id;
+    }
+    ++count_;
+    ids_.push_back(std::move(id));
+    group_.push_back({ids_.back(), known, row[spec_.count_columns], row.last(spec_.dim)});
+    return ids_.size() == kIds ? Flush() : Status();
+  }
+
+  Status Flush() {
+    Status status = visit_(group_);
+    group_.clear();
+    ids_.clear();
+    return status;
+  }
+
+  void WarnOfUnknown(Logger& logger) const {
+    if (unknown_ == 0) return;
+    logger.Warning(
+        fmt::format("the model does not know {} of the {} ids, such as {}; their rows have known = "
+                    "0, and zeros",
+                    unknown_, count_, Quote(first_unknown_)));
+  }
+
+ private:
+  static constexpr size_t kIds = 256;
+
+  const Model& model_;
+  const size_t table_;
+  const TableSpec& spec_;
+  const Visit& visit_;
+  std::vector<float> rows_;
+  std::vector<std::string> ids_;
+  std::vector<Embedding> group_;
+  uint64_t count_ = 0;
+  uint64_t unknown_ = 0;
+  std::string first_unknown_;
+};
+
+bool IsHeaderOfIds(const Model& model, const RowBuilder& builder, size_t slot,
+                   std::string_view text) {
+  const Slot& feature = model.job().slots[slot];
+  if (!EqualsIgnoringCase(text, feature.name) &&
+      !EqualsIgnoringCase(text, feature.sources[0].column)) {
+    return false;
+  }
+  auto key = builder.Key(slot, text);
+  std::vector<float> row(model.job().tables[feature.table].pull_width());
+  return !key.ok() || !model.Find(feature.table, *key, row.data());
+}
+
+}  // namespace
+
+Result<size_t> FindSlot(const Job& job, std::string_view name) {
+  std::vector<std::string> names;
+  for (const Slot& slot : job.slots) {
+    if (slot.name == name) return names.size();
+    names.push_back(slot.name);
+  }
+  return InvalidArgument("no sparse feature is named {}; {}", Quote(name),
+                         names.empty() ? "there are none" : Suggest(name, names));
+}
+
+Status ReadEmbeddings(const ReaderEnv& env, const Model& model, size_t slot,
+                      const std::string& path,
+                      const std::function<Status(std::span<const Embedding>)>& visit) {
+  const Job& job = model.job();
+  PSCTL_ASSIGN(LineReader lines, OpenLines(env, job.data, path));
+  if (BeginsParquet(lines.start())) {
+    return BadData("{}: this is Parquet; expected text with one id on each line", lines.name());
+  }
+  const RowBuilder builder(job, Purpose::kScoring);
+  const CellValues values(job.data);
+  EmbeddingGroups groups(model, job.slots[slot].table, visit);
+  for (uint64_t blank_lines = 0;;) {
+    PSCTL_ASSIGN(const bool more, lines.Next());
+    if (!more) break;
+    if (Trim(lines.line()).empty()) {
+      ++blank_lines;
+      continue;
+    }
+    for (; blank_lines > 0; --blank_lines) PSCTL_TRY(groups.Add("", std::nullopt));
+    std::string id = IdOfLine(lines.line());
+    if (lines.number() == 1 && IsHeaderOfIds(model, builder, slot, id)) continue;
+    std::optional<uint64_t> key;
+    if (!values.IsMissing(id)) {
+      const Status text = job.data.canonical ? CheckUtf8(job.slots[slot].name, id) : Status();
+      auto hashed = text.ok() ? builder.Key(slot, id) : Result<uint64_t>(text);
+      if (!hashed.ok()) return hashed.status().At(lines.Place(lines.number()));
+      key = *hashed;
+    }
+    PSCTL_TRY(groups.Add(std::move(id), key));
+  }
+  PSCTL_TRY(groups.Flush());
+  if (env.logger != nullptr) groups.WarnOfUnknown(*env.logger);
+  return {};
+}
+
+}  // namespace psctl
