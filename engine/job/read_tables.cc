@@ -4,6 +4,7 @@
 #include "engine/base/text.h"
 #include "engine/job/plugin_settings.h"
 #include "engine/job/readers.h"
+#include "engine/plugin/row_penalty.h"
 
 namespace psctl {
 namespace {
@@ -62,6 +63,11 @@ void ReadAccessor(Section& section, const PluginLoader& plugins, TableSpec* tabl
   table->accessor = *accessor;
   if (table->max_bytes && !table->accessor->can_score()) {
     section.Fail("max_memory_mib", "this needs an accessor that scores its rows");
+  }
+  if (table->weight_decay > 0 && !RowPenalty::Of(*table->accessor)) {
+    section.Fail("weight_decay",
+                 "this needs an accessor that keeps its weights and their optimizers' states as "
+                 "32-bit floats, in the fields weight, weight_state, vector and vector_state");
   }
   table->count_columns = table->accessor->layout().count_columns;
   if (job->is_updater) return;
@@ -132,6 +138,12 @@ void ReadTables(Section section, TableDefaults defaults, const PluginLoader* plu
     table.name = name;
     table.dim = settings.Integer("dim", defaults.dim, 0, TableSpec::kMaxDim);
     table.l2 = static_cast<float>(settings.Number("l2", 0, 0, kMaxPenalty));
+    table.weight_decay = settings.Number("weight_decay", 0, 0, kMaxPenalty);
+    if (table.weight_decay > 0 && job->is_updater) {
+      settings.Fail("weight_decay",
+                    "this is a penalty for each example, and an updater's clients do not say how "
+                    "many examples they have trained");
+    }
     if (const auto mib = settings.OptionalInteger("max_memory_mib", 1, kMaxCount)) {
       table.max_bytes = static_cast<uint64_t>(*mib) << 20;
     }

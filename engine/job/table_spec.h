@@ -17,7 +17,8 @@ struct TableSpec {
 
   std::string name;
   size_t dim = 0;
-  float l2 = 0;
+  float l2 = 0;                       // The penalty on a row, each time its id occurs.
+  double weight_decay = 0;            // The penalty on every row, for each example.
   std::optional<uint64_t> max_bytes;  // The memory limit, for all servers together.
   Placement placement = Placement::kSplit;
 

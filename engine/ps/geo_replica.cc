@@ -64,6 +64,8 @@ class GeoReplica final : public Parameters {
     for (size_t i = 0; i < tables_.size(); ++i) {
       if (Trains(phase, i)) PSCTL_TRY(tables_[i].Train(step.tables[i], moment));
     }
+    // Only the servers have all rows. The penalty is scaled as the changes that it opposes are.
+    channel_.QueueDecay(phase, step, Share());
     if (!spec.trains_dense) return {};
     nets_[phase]->UpdateNormStats(0, gradients.norm_stats);
     for (size_t i = 0; i < gradients.norm_stats.size(); ++i) {
@@ -111,10 +113,12 @@ class GeoReplica final : public Parameters {
     changes_.norm_stats.assign(values.norm_stats.size(), 0);
   }
 
+  // The workers' changes are partly correlated and partly independent. Their mean would learn
+  // slowly and their sum would overshoot, so each is scaled by 1 / sqrt(workers).
+  float Share() const { return 1 / std::sqrt(static_cast<float>(job_.CountWorkers())); }
+
   void Send() {
-    // The workers' changes are partly correlated and partly independent. Their mean would learn
-    // slowly and their sum would overshoot, so each is scaled by 1 / sqrt(workers).
-    const float share = 1 / std::sqrt(static_cast<float>(job_.CountWorkers()));
+    const float share = Share();
     proto::Request request = push_.value_or(proto::Request());
     const Phase& phase = job_.phases[request.target()];
     request.set_differences(true);

@@ -20,7 +20,7 @@ bool IsWorkers(Request::Op op) {
   return op == Request::PUSH_ROWS || op == Request::PUSH_WEIGHTS ||
          op == Request::PUSH_NORM_STATS || op == Request::END_STEP || op == Request::PACE ||
          op == Request::END_PHASE_RUN || op == Request::PUSH_ROW_STATES ||
-         op == Request::PUSH_NET_STATE;
+         op == Request::PUSH_NET_STATE || op == Request::DECAY_ROWS;
 }
 
 }  // namespace
@@ -130,6 +130,8 @@ Status Server::Handle(Link* link, Peer& peer, std::string_view body) {
       return PullRows(body);
     case Request::PUSH_ROWS:
       return PushRows(peer, body);
+    case Request::DECAY_ROWS:
+      return DecayRows();
     case Request::PULL_WEIGHTS:
     case Request::PUSH_WEIGHTS:
     case Request::SET_WEIGHTS:
@@ -227,6 +229,11 @@ Status Server::PushRows(const Peer& peer, std::string_view body) {
   if (!request_.differences()) return table.Push(push, Moment(), request_.add_counts());
   if (table.accessor().functions().add_differences == nullptr) return Malformed();
   return table.Push(push, Moment(), request_.add_counts(), SparseTable::Values::kDifferences);
+}
+
+Status Server::DecayRows() {
+  if (now_->setup.sync() || request_.target() >= job().phases.size()) return Malformed();
+  return now_->store.Decay(request_.target(), Moment(), request_.examples());
 }
 
 Status Server::HandleWeights(const Peer& peer, std::string_view body) {

@@ -80,6 +80,7 @@ class Server final : public Receiver {
   Status Join(Peer& peer);
   Status PullRows(std::string_view body);
   Status PushRows(const Peer& peer, std::string_view body);
+  Status DecayRows();
   Status HandleWeights(const Peer& peer, std::string_view body);
   Status HandleNormStats(const Peer& peer, std::string_view body);
   Status EndStep(Peer& peer);

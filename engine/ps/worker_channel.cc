@@ -1,5 +1,7 @@
 #include "engine/ps/worker_channel.h"
 
+#include "engine/store/store.h"
+
 namespace psctl {
 
 using proto::Request;
@@ -7,6 +9,9 @@ using proto::Request;
 Result<WorkerChannel> WorkerChannel::Open(const Cluster& cluster, const Job& job, size_t worker) {
   WorkerChannel joined;
   joined.paced_ = job.train.mode != TrainSpec::Mode::kSync && job.CountWorkers() > 1;
+  for (size_t phase = 0; phase < job.phases.size(); ++phase) {
+    joined.sends_decay_.push_back(!job.train.InStep() && Store::Decays(job, phase));
+  }
   PSCTL_ASSIGN(joined.channel_, Channel::Open(cluster));
   Request request;
   request.set_op(Request::JOIN);
@@ -14,6 +19,14 @@ Result<WorkerChannel> WorkerChannel::Open(const Cluster& cluster, const Job& job
   joined->SendToAll(request);
   PSCTL_TRY(joined->Drain());
   return joined;
+}
+
+void WorkerChannel::QueueDecay(size_t phase, const Step& step, double share) {
+  if (!sends_decay_[phase]) return;
+  Request request = PushRequest(phase, step);
+  request.set_op(Request::DECAY_ROWS);
+  request.set_rate_scale(share * step.rate_scale);
+  channel_->SendToAll(request);
 }
 
 void WorkerChannel::TellLimiter(Request::Op op) {

@@ -16,6 +16,10 @@ class WorkerChannel {
   Channel& operator*() { return *channel_; }
   Channel* operator->() { return channel_.get(); }
 
+  // In async and geo mode, queues the step's weight_decay for every server, if the phase has any.
+  // `share` multiplies the learning rates.
+  void QueueDecay(size_t phase, const Step& step, double share = 1);
+
   // Records that a push has been queued.
   void NotePush() { pushed_ = true; }
 
@@ -30,6 +34,7 @@ class WorkerChannel {
   void TellLimiter(proto::Request::Op op);
 
   std::unique_ptr<Channel> channel_;
+  std::vector<bool> sends_decay_;  // By phase.
   bool paced_ = false;
   bool pushed_ = false;
 };

@@ -37,6 +37,7 @@ class WorkerClient final : public Parameters {
     if (job_.train.push_every > 1) {
       Hold(phase, step, gradients);
       if (held_ == job_.train.push_every) SendHeld();
+      channel_.QueueDecay(phase, step);
       return channel_->Flush();
     }
     proto::Request request = PushRequest(phase, step);
@@ -76,6 +77,7 @@ class WorkerClient final : public Parameters {
     for (size_t index = 0; index < step->tables.size(); ++index) {
       SendRows(request, index, step->tables[index].push(), step->tables[index].routing);
     }
+    channel_.QueueDecay(phase, *step);
   }
 
   void Hold(size_t phase, const Step& step, const DenseValues& gradients) {

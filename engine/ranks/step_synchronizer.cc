@@ -82,6 +82,14 @@ Status StepSynchronizer::PushNet(size_t phase, const psctl_step& moment) {
   return nets_[phase].Update(&sums_, examples, moment);
 }
 
+Status StepSynchronizer::Decay(size_t phase, const psctl_step& moment) {
+  if (!Store::Decays(store_.job(), phase)) return {};
+  size_t examples = 0;
+  for (const WorkerSlot& slot : slots_) examples += slot.pushed->batch.count;
+  PSCTL_TRY(ranks_->GatherCounts(examples, &examples_of_ranks_));
+  return store_.Decay(phase, moment, Total(examples_of_ranks_));
+}
+
 Status StepSynchronizer::Push(size_t phase) {
   const Phase& spec = store_.job().phases[phase];
   const psctl_step moment = store_.Moment(slots_[0].pushed->number, slots_[0].pushed->rate_scale);
@@ -95,7 +103,7 @@ Status StepSynchronizer::Push(size_t phase) {
     PSCTL_TRY(
         tables_[index]->Push(push, moment, spec.pushes[index] == Phase::Push::kGradientsAndCounts));
   }
-  return {};
+  return Decay(phase, moment);
 }
 
 }  // namespace psctl

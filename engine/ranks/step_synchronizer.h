@@ -38,6 +38,7 @@ class StepSynchronizer {
   Status Pull(size_t phase);
   Status Push(size_t phase);
   Status PushNet(size_t phase, const psctl_step& moment);
+  Status Decay(size_t phase, const psctl_step& moment);
 
   Store& store_;
   const std::unique_ptr<Collective> ranks_;
@@ -47,6 +48,7 @@ class StepSynchronizer {
   std::vector<WorkerSlot> slots_;
 
   std::vector<TableStep*> parts_;
+  std::vector<size_t> examples_of_ranks_;
   PushMerger merger_;
   DenseValues sums_;
 };

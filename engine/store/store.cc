@@ -1,5 +1,7 @@
 #include "engine/store/store.h"
 
+#include <algorithm>
+
 #include "engine/base/path.h"
 #include "engine/checkpoint/net_file.h"
 #include "engine/checkpoint/table_file.h"
@@ -7,11 +9,24 @@
 #include "engine/saved_model/version_part.h"
 
 namespace psctl {
+namespace {
+
+std::unique_ptr<WeightDecay> NewWeightDecay(const Job& job, size_t index, SparseTable& table) {
+  const double strength = job.tables[index].weight_decay;
+  if (strength == 0) return nullptr;
+  std::optional<RowPenalty> penalty = RowPenalty::Of(table.accessor());
+  PSCTL_CHECK(penalty.has_value());  // Reading the job has checked this.
+  const auto slots = static_cast<size_t>(std::ranges::count(job.slots, index, &Slot::table));
+  return std::make_unique<WeightDecay>(table, std::move(*penalty), strength, slots);
+}
+
+}  // namespace
 
 Store::Store(const Job& job, const std::vector<NetShape>& shapes, Partition partition)
     : job_(job), shapes_(shapes), partition_(partition) {
   for (const TableSpec& table : job.tables) {
     tables_.push_back(std::make_unique<SparseTable>(table.accessor, table.max_bytes));
+    decays_.push_back(NewWeightDecay(job, decays_.size(), *tables_.back()));
   }
   for (size_t phase = 0; phase < job.phases.size(); ++phase) {
     nets_.emplace_back(job.phases[phase].optimizer, shapes[phase].weight_count,
@@ -33,6 +48,23 @@ std::string Store::Holder() const {
 Partition Store::HeldOfTable(size_t index) const {
   return job_.tables.at(index).placement == TableSpec::Placement::kReplicated ? Partition()
                                                                               : partition_;
+}
+
+bool Store::Decays(const Job& job, size_t phase) {
+  for (size_t i = 0; i < job.tables.size(); ++i) {
+    if (job.tables[i].weight_decay > 0 && job.phases[phase].pushes[i] != Phase::Push::kNone) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Status Store::Decay(size_t phase, const psctl_step& step, size_t examples) {
+  for (size_t i = 0; i < decays_.size(); ++i) {
+    if (decays_[i] == nullptr || job_.phases[phase].pushes[i] == Phase::Push::kNone) continue;
+    PSCTL_TRY(decays_[i]->Apply(step, examples));
+  }
+  return {};
 }
 
 Status Store::EndDay(uint64_t step) {

@@ -7,6 +7,7 @@
 #include "engine/graph/net_shape.h"
 #include "engine/table/dense_table.h"
 #include "engine/table/sparse_table.h"
+#include "engine/table/weight_decay.h"
 
 namespace psctl {
 
@@ -35,6 +36,13 @@ class Store {
     return MakeStep(job_.seed, earlier_steps_ + step, days_, rate_scale);
   }
 
+  // Whether the phase trains a table that has a weight_decay.
+  static bool Decays(const Job& job, size_t phase);
+
+  // Applies the weight_decay of the tables that the phase trains, for one step of `examples`
+  // examples. Every store must be given every step, whether or not the step has rows for it.
+  Status Decay(size_t phase, const psctl_step& step, size_t examples);
+
   Status EndDay(uint64_t step);
 
   // Writes a file for each table, then for each net, and returns them in that order.
@@ -59,6 +67,7 @@ class Store {
   const std::vector<NetShape> shapes_;
   const Partition partition_;
   std::vector<std::unique_ptr<SparseTable>> tables_;
+  std::vector<std::unique_ptr<WeightDecay>> decays_;  // By table. Null without a weight_decay.
   std::vector<DenseTable> nets_;
   uint32_t days_ = 0;
   uint64_t earlier_steps_ = 0;

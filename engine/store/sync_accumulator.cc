@@ -66,6 +66,7 @@ Status SyncAccumulator::Apply(size_t phase, const psctl_step& step, size_t examp
   for (size_t table = 0; status.ok() && table < store_.job().tables.size(); ++table) {
     status = ApplyRows(phase, table, step);
   }
+  if (status.ok()) status = store_.Decay(phase, step, examples);
   for (Held& held : workers_) {
     for (SparsePush& push : held.tables) push.Clear();
     held.dense.weights.clear();

@@ -34,6 +34,7 @@ class SparseTable {
   const Accessor& accessor() const { return *accessor_; }
   const RowLayout& layout() const { return accessor_->layout(); }
   uint64_t size() const;
+  size_t ShardSize(size_t shard) const { return shards_[shard].size(); }
   uint64_t evicted_for_room() const { return evicted_for_room_; }
   bool Contains(uint64_t key) const;
 
