@@ -29,13 +29,15 @@ std::string Describe(const Reduction& reduction) {
   const auto after = static_cast<double>(reduction.bytes_after);
   std::string text = fmt::format("tables: {} instead of {}, {:.1f}% saved\n", HumanBytes(after),
                                  HumanBytes(before), before > 0 ? 100 * (1 - after / before) : 0);
-  for (const Reduction::HeadAuc& head : reduction.heads) {
-    text += fmt::format("auc {}: {} on {} rows\n", Printable(head.head),
-                        head.before && head.after
-                            ? fmt::format("{:.5f} instead of {:.5f}, {:+.5f}", *head.after,
-                                          *head.before, *head.after - *head.before)
-                            : "undefined",
-                        reduction.rows_scored);
+  for (const Reduction::HeadScore& head : reduction.heads) {
+    std::string change = "undefined";
+    if (head.before && head.after) {
+      change = fmt::format(fmt::runtime(head.numeric ? "{:.6g} instead of {:.6g}, {:+.3g}"
+                                                     : "{:.5f} instead of {:.5f}, {:+.5f}"),
+                           *head.after, *head.before, *head.after - *head.before);
+    }
+    text += fmt::format("{} {}: {} on {} rows\n", head.numeric ? "rmse" : "auc",
+                        Printable(head.head), change, reduction.rows_scored);
   }
   return text;
 }

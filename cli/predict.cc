@@ -5,6 +5,7 @@
 #include "cli/console.h"
 #include "engine/base/text.h"
 #include "engine/inference/model.h"
+#include "engine/model/loss.h"
 
 namespace psctl::cli {
 namespace {
@@ -31,13 +32,14 @@ Status Run(const Context& context, const PredictArguments& arguments) {
   for (const std::string& name : outputs) header.push_back(CsvCell(name));
   std::string text = header.size() > 1 ? Join(header, ",") + "\n" : "";
 
+  const int digits = PredictionDigits(job);
   const auto print = [&](const Rows& rows, std::span<const double> scores) {
     for (size_t i = 0; i < scores.size(); ++i) {
       const size_t column = i % outputs.size();
       if (column == 0 && arguments.ids) {
         text += CsvCell(rows.Text(i / outputs.size(), *job.data.row_id)) + ",";
       }
-      fmt::format_to(std::back_inserter(text), "{:.9g}{}", scores[i],
+      fmt::format_to(std::back_inserter(text), "{:.{}g}{}", scores[i], digits,
                      column + 1 == outputs.size() ? '\n' : ',');
     }
     Status status = Print(text);
@@ -54,7 +56,7 @@ Command PredictCommand() {
   const auto arguments = std::make_shared<PredictArguments>();
   return {
       "predict",
-      "Print a probability for each row, in input order",
+      "Print a prediction for each row, in input order",
       {{"MODEL", "", "A run, a checkpoint, a native model, a version or a run's exports",
         &arguments->model},
        {"FILE", "", "Files like the training files, or - for standard input", &arguments->files},

@@ -29,9 +29,9 @@ Status PrintSummary(const TrainSummary& summary) {
                         FormatScores(report));
   }
   if (summary.best) {
-    text +=
-        fmt::format("best, which eval and export-model use: {} {:.4f} at {}\n",
-                    summary.best->metric, summary.best->value, Printable(summary.best->checkpoint));
+    text += fmt::format("best, which eval and export-model use: {} at {}\n",
+                        FormatMetric(summary.best->metric, summary.best->value),
+                        Printable(summary.best->checkpoint));
   }
   return Print(text);
 }

@@ -16,6 +16,32 @@ IdCounts LoadIdCounts(const Job& job, const StoredIdCounts& stored) {
   return counts;
 }
 
+std::string NameOfGiven(const Job& job, const Head& head) {
+  return head.given ? job.heads[*head.given].name : "";
+}
+
+// Heads that share a column and a link can have different fits, so each stored fit is used once, in
+// the heads' order.
+bool LoadLabelFits(const StoredFits& stored, Job* job) {
+  std::vector<bool> matched(job->heads.size());
+  for (const proto::StoredFit& fit : stored) {
+    const proto::StoredFit::Label& label = fit.label();
+    for (size_t i = 0; fit.has_label() && i < matched.size(); ++i) {
+      Head& head = job->heads[i];
+      if (matched[i] || !head.IsNumeric() || fit.column() != job->targets[head.target].column ||
+          label.link() != head.link_name() || label.given() != NameOfGiven(*job, head)) {
+        continue;
+      }
+      const LabelScale scale = {label.center(), label.spread()};
+      if (!scale.IsSound() || (head.link() == Head::Link::kLog && scale.center <= 0)) return false;
+      head.fit = scale;
+      matched[i] = true;
+      break;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 void RecordUnknownIds(const Job& job, const IdCounts& pass, StoredIdCounts* stored) {
@@ -54,13 +80,23 @@ StoredFits StoreFits(const Job& job) {
       number->mutable_boundaries()->Assign(fit.boundaries.begin(), fit.boundaries.end());
     }
   }
+  for (const Head& head : job.heads) {
+    if (!head.fit) continue;
+    proto::StoredFit* added = stored.Add();
+    added->set_column(job.targets[head.target].column);
+    proto::StoredFit::Label* label = added->mutable_label();
+    label->set_link(head.link_name());
+    label->set_given(NameOfGiven(job, head));
+    label->set_center(head.fit->center);
+    label->set_spread(head.fit->spread);
+  }
   return stored;
 }
 
 bool LoadFits(const StoredFits& stored, Job* job) {
   std::map<std::tuple<std::string_view, size_t, size_t>, const proto::StoredFit*> by_feature;
   for (const proto::StoredFit& fit : stored) {
-    by_feature[{fit.column(), fit.numbers_size(), fit.bins()}] = &fit;
+    if (!fit.has_label()) by_feature[{fit.column(), fit.numbers_size(), fit.bins()}] = &fit;
   }
   for (DenseFeature& feature : job->dense) {
     const auto found = by_feature.find({feature.column, feature.width, feature.bins});
@@ -72,7 +108,7 @@ bool LoadFits(const StoredFits& stored, Job* job) {
       if (!feature.fits.back().IsSound(feature.bins)) return false;
     }
   }
-  return true;
+  return LoadLabelFits(stored, job);
 }
 
 }  // namespace psctl

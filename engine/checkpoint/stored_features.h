@@ -17,11 +17,12 @@ TrainingShares SharesInTraining(const Job& job, const StoredIdCounts& stored);
 
 using StoredFits = google::protobuf::RepeatedPtrField<proto::StoredFit>;
 
-// Returns the fits of the job's dense features, in their stored form.
+// Returns the fits of the job's dense features and numeric heads, in their stored form.
 StoredFits StoreFits(const Job& job);
 
 // Gives each feature that needs a fit the stored fit with the same column, width and bins, if there
-// is one. Returns false if such a fit is invalid.
+// is one, and each head that needs a fit the one with the same column, link and `given`. Returns
+// false if such a fit is invalid.
 [[nodiscard]] bool LoadFits(const StoredFits& stored, Job* job);
 
 }  // namespace psctl

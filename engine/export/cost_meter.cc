@@ -2,7 +2,7 @@
 
 #include "engine/inference/scorer.h"
 #include "engine/input/pass_reader.h"
-#include "engine/metrics/metrics.h"
+#include "engine/model/task_metrics.h"
 
 namespace psctl {
 namespace {
@@ -57,10 +57,10 @@ void CostMeter::KeepReduced(size_t table, const RowCodec& codec, const ShardRows
   }
 }
 
-Result<std::vector<std::optional<double>>> CostMeter::Auc(std::vector<float> Table::*rows) const {
+Result<std::vector<std::optional<double>>> CostMeter::Score(std::vector<float> Table::*rows) const {
   const Job& job = source_.job;
   Scorer scorer(job, source_.phase, source_.graph);
-  std::vector<Metrics> metrics(job.heads.size());
+  std::vector<TaskMetrics> metrics(job.heads.size());
   for (size_t first = 0; first < examples_.size(); first += Scorer::kBatchRows) {
     PSCTL_TRY(examples_.Gather(first, Scorer::kBatchRows, &scorer.batch()));
     std::vector<TableStep>& parts = scorer.NumberKeys();
@@ -75,22 +75,24 @@ Result<std::vector<std::optional<double>>> CostMeter::Auc(std::vector<float> Tab
     for (size_t i = 0; i < scorer.logits().size(); ++i) {
       const size_t row = i / metrics.size();
       const size_t head = i % metrics.size();
-      metrics[head].Add(scorer.logits()[i], IsPositive(job, head, scorer.batch(), row),
-                        ExampleWeight(job, scorer.batch(), row));
+      metrics[head].AddRow(job, head, scorer.batch(), row, &scorer.logits()[i - head]);
     }
   }
-  std::vector<std::optional<double>> aucs;
-  aucs.reserve(metrics.size());
-  for (const Metrics& head : metrics) aucs.push_back(head.Compute().auc);
-  return aucs;
+  std::vector<std::optional<double>> by_head(metrics.size());
+  for (size_t head = 0; head < metrics.size(); ++head) {
+    const Scores scores = metrics[head].Compute(job.heads[head]);
+    by_head[head] = scores.numeric ? scores.rmse : scores.auc;
+  }
+  return by_head;
 }
 
 Status CostMeter::Measure(Reduction* reduction) const {
-  PSCTL_ASSIGN(const auto before, Auc(&Table::exact));
-  PSCTL_ASSIGN(const auto after, Auc(&Table::reduced));
+  PSCTL_ASSIGN(const auto before, Score(&Table::exact));
+  PSCTL_ASSIGN(const auto after, Score(&Table::reduced));
   reduction->rows_scored = examples_.size();
   for (size_t head = 0; head < before.size(); ++head) {
-    reduction->heads.push_back({source_.job.heads[head].name, before[head], after[head]});
+    const Head& spec = source_.job.heads[head];
+    reduction->heads.push_back({spec.name, spec.IsNumeric(), before[head], after[head]});
   }
   return {};
 }

@@ -6,8 +6,8 @@
 
 namespace psctl {
 
-// Measures what an export's pruning and smaller vectors cost in AUC. It keeps only the rows that
-// its examples use, as the tables stream by.
+// Measures what an export's pruning and smaller vectors cost in quality. It keeps only the rows
+// that its examples use, as the tables stream by.
 class CostMeter {
  public:
   // Reads the first examples of the files. `source` must outlive the meter.
@@ -31,8 +31,8 @@ class CostMeter {
 
   explicit CostMeter(const ModelSource& source) : source_(source), examples_(source.job) {}
 
-  // Returns each head's AUC with the given set of rows.
-  Result<std::vector<std::optional<double>>> Auc(std::vector<float> Table::*rows) const;
+  // Returns each head's AUC, or RMSE if it is numeric, with the given set of rows.
+  Result<std::vector<std::optional<double>>> Score(std::vector<float> Table::*rows) const;
 
   const ModelSource& source_;
   Pass examples_;

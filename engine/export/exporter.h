@@ -25,10 +25,11 @@ struct ExportOptions {
   std::string modules = {};  // As in ReaderEnv.
 };
 
-// The effect of pruning and smaller vectors on a model's size and AUC.
+// The effect of pruning and smaller vectors on a model's size and quality.
 struct Reduction {
-  struct HeadAuc {
+  struct HeadScore {
     std::string head;
+    bool numeric;  // Whether the score is the RMSE, and not the AUC.
     std::optional<double> before;
     std::optional<double> after;
   };
@@ -36,7 +37,7 @@ struct Reduction {
   uint64_t bytes_before = 0;  // The size of the tables' keys and rows, in the native format.
   uint64_t bytes_after = 0;
   uint64_t rows_scored = 0;
-  std::vector<HeadAuc> heads;  // Empty without labelled rows.
+  std::vector<HeadScore> heads;  // Empty without labelled rows.
 };
 
 struct ExportSummary {

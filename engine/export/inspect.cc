@@ -94,6 +94,15 @@ Json HeadNames(const Job& job) {
   return names;
 }
 
+// Adds the heads that are not binary.
+void AddTasks(const Job& job, Json* report) {
+  for (const Head& head : job.heads) {
+    if (head.task == Head::Task::kBinary) continue;
+    Json& task = (*report)["tasks"][head.name] = {{"task", head.task_name()}};
+    if (head.fit) task.update({{"center", head.fit->center}, {"spread", head.fit->spread}});
+  }
+}
+
 Json DescribeNet(const Job& job, size_t index, const StoredTensors& tensors) {
   const Phase& phase = job.phases[index];
   uint64_t weights = 0;
@@ -125,6 +134,7 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
              {"served_phase", job.phases[job.served_phase].name},
              {"tables", Json::object()}};
   (*report)["heads"] = HeadNames(job);
+  AddTasks(job, report);
   if (manifest.imported()) (*report)["imported"] = true;
   if (job.is_updater) {
     for (const char* key : {"passes", "examples", "days", "served_phase", "heads", "imported"}) {
@@ -149,6 +159,7 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
   if (const proto::EarlyStopping& record = manifest.early_stopping(); record.best_pass() > 0) {
     (*report)["best"] = {{"pass", record.best_pass()}, {record.metric(), record.best_value()}};
   }
+  if (manifest.plateau().scale() > 0) (*report)["plateau_scale"] = manifest.plateau().scale();
   if (const proto::EarlyStopping& record = manifest.best_epoch(); record.best_pass() > 0) {
     (*report)["best_epoch"] = {{"pass", record.best_pass()},
                                {record.metric(), record.best_value()}};
@@ -233,6 +244,7 @@ Status DescribeModel(FileSystem& files, const Chain& chain, const InspectOptions
                   {"vectors", VectorsNames()[manifest.vectors()]},
                   {"tables", Json::object()},
                   {"heads", HeadNames(job)}});
+  AddTasks(job, report);
   for (int i = 0; i < manifest.tables_size(); ++i) {
     const proto::StoredFile sum = SumOf(manifest.tables(i).parts());
     Json& table = (*report)["tables"][job.tables[i].name];

@@ -3,6 +3,7 @@
 #include "engine/base/bytes.h"
 #include "engine/graph/op.h"
 #include "engine/inference/scorer.h"
+#include "engine/model/loss.h"
 
 namespace psctl {
 namespace {
@@ -71,20 +72,32 @@ class ProtoBuilder final : public OnnxBuilder {
   onnx::GraphProto& graph_;
 };
 
+// The ONNX form of ApplyLink.
+std::string AddLink(const Head& head, const std::string& output, ProtoBuilder& onnx) {
+  if (!head.IsNumeric()) return onnx.Apply("Sigmoid", {output});
+  const auto constant = [&onnx](double value) { return onnx.Floats({static_cast<float>(value)}); };
+  const std::string center = constant(head.scale().center);
+  const std::string scaled = onnx.Mul(output, constant(LinkSlope(head)));
+  if (head.link() == Head::Link::kIdentity) return onnx.Add(scaled, center);
+  const std::string raised = onnx.Apply("Max", {scaled, constant(-kMaxLinkExponent)});
+  const std::string exponent = onnx.Apply("Min", {raised, constant(kMaxLinkExponent)});
+  return onnx.Mul(onnx.Apply("Exp", {exponent}), center);
+}
+
 // `logits` is [rows][heads].
 void AddOutputs(const Job& job, const std::string& logits, ProtoBuilder& onnx) {
-  const std::string sigmoids = onnx.Apply("Sigmoid", {logits});
-  OnnxBuilder::Names probabilities;
+  OnnxBuilder::Names predictions;
   OnnxBuilder::Names conditionals;
   for (size_t i = 0; i < job.heads.size(); ++i) {
-    const std::string own = job.heads.size() == 1 ? sigmoids : onnx.Slice(sigmoids, i, i + 1);
+    const std::string own =
+        AddLink(job.heads[i], job.heads.size() == 1 ? logits : onnx.Slice(logits, i, i + 1), onnx);
     const std::optional<size_t> given = job.heads[i].given;
-    probabilities.push_back(given ? onnx.Mul(probabilities[*given], own) : own);
+    predictions.push_back(given ? onnx.Mul(predictions[*given], own) : own);
     if (given) conditionals.push_back(own);
   }
-  AppendAll(conditionals, &probabilities);
+  AppendAll(conditionals, &predictions);
   const OnnxBuilder::Names names = OutputNames(job);
-  for (size_t i = 0; i < names.size(); ++i) onnx.Output(names[i], probabilities[i]);
+  for (size_t i = 0; i < names.size(); ++i) onnx.Output(names[i], predictions[i]);
 }
 
 }  // namespace

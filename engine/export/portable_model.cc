@@ -6,6 +6,7 @@
 #include "engine/base/text.h"
 #include "engine/checkpoint/stored_files.h"
 #include "engine/inference/scorer.h"
+#include "engine/model/loss.h"
 
 namespace psctl {
 namespace {
@@ -108,10 +109,23 @@ Json DescribeServedNet(const ModelSource& source) {
   return net;
 }
 
+Json DescribeHead(const Job& job, const Head& head) {
+  Json json = {{"name", head.name},
+               {"hidden", head.hidden},
+               {"given", head.given ? Json(job.heads[*head.given].name) : Json()}};
+  if (head.IsNumeric()) {
+    json.update(
+        {{"link", head.link_name()}, {"center", head.scale().center}, {"slope", LinkSlope(head)}});
+  }
+  return json;
+}
+
 // Returns the lowest format version whose scorers handle this model correctly. Before version 3,
-// scorers relied on the net's type, and knew only the six types below.
+// scorers relied on the net's type, and knew only the six types below. Before version 4,
+// every head predicted a probability.
 int VersionOf(const Job& job, const Phase& phase) {
   constexpr std::array kKnownTypes = {"lr", "fm", "dnn", "wide_deep", "deepfm", "dcn_v2"};
+  if (std::ranges::any_of(job.heads, &Head::IsNumeric)) return 4;
   if (std::ranges::count(kKnownTypes, phase.model.type) == 0) return 3;
   const auto is_fitted = [](const DenseFeature& feature) { return !feature.fits.empty(); };
   const auto is_time = [](const Slot& slot) { return slot.sources[0].time_part.has_value(); };
@@ -148,11 +162,7 @@ Json Describe(const ModelSource& source, ExportFormat format, const std::vector<
     model["dense"].push_back(DescribeDense(job.data, feature));
   }
   model["net"] = DescribeServedNet(source);
-  for (const Head& head : job.heads) {
-    model["heads"].push_back({{"name", head.name},
-                              {"hidden", head.hidden},
-                              {"given", head.given ? Json(job.heads[*head.given].name) : Json()}});
-  }
+  for (const Head& head : job.heads) model["heads"].push_back(DescribeHead(job, head));
   model["outputs"] = OutputNames(job);
   return model;
 }

@@ -73,6 +73,13 @@ std::optional<double> ParseYesOrNo(std::string_view text) {
   return std::nullopt;
 }
 
+Status MissingLabel(const Token& token, const Target& target, double* label) {
+  *label = NAN;
+  if (target.may_be_missing) return {};
+  if (token.text.empty()) return BadRow("the label is missing");
+  return BadRow("the label is missing, since data.missing has {}", Quote(token.text));
+}
+
 int64_t BucketOf(double x, const IdSource& source) {
   const std::vector<double>& bounds = source.boundaries;
   if (source.buckets == IdSource::Buckets::kBoundaries) {
@@ -222,31 +229,62 @@ Status CellValues::Respell(std::string_view* id, std::string* storage) const {
   return {};
 }
 
-Status CellValues::TargetValue(const Token& token, const Target& target, double* value) const {
-  double number = target.kind == Target::Kind::kAmount ? 1 : 0;
-  if (target.kind != Target::Kind::kLabel) {
-    if (!IsMissing(token)) PSCTL_TRY(Number(token, &number));
-    if (number < 0 && target.kind == Target::Kind::kAmount) return BadRow("{} is negative", number);
-    *value = number;
-  } else if (token.text.empty()) {
-    return BadRow("the label is missing");
-  } else if (target.positive) {
+Status CellValues::BinaryLabel(const Token& token, const Target& target, double* label) const {
+  double number = 0;
+  if (target.positive) {
     const bool positive =
         EqualsIgnoringCase(WithoutZeroFraction(token.text), WithoutZeroFraction(*target.positive));
-    if (!positive && IsMissing(token)) {
-      return BadRow("the label is missing, since data.missing has {}", Quote(token.text));
-    }
-    *value = positive ? 1 : 0;
-  } else if (Number(token, &number).ok() && (number == 0 || std::abs(number) == 1)) {
-    *value = number > 0 ? 1 : 0;
+    if (!positive && IsMissing(token)) return MissingLabel(token, target, label);
+    *label = positive ? 1 : 0;
+    return {};
+  }
+  if (target.may_be_missing && IsMissing(token)) return MissingLabel(token, target, label);
+  const bool is_number = Number(token, &number).ok();
+  if (is_number && (number == 0 || std::abs(number) == 1)) {
+    *label = number > 0 ? 1 : 0;
   } else if (const std::optional<double> answer = ParseYesOrNo(token.text)) {
-    *value = *answer;
+    *label = *answer;
   } else {
     return BadRow(
         "{} is not a label: use 1, true or yes, and 0, -1, false or no, or name the positive "
-        "value in the setting `positive`",
-        Quote(token.text));
+        "value in the setting `positive`{}",
+        Quote(token.text),
+        is_number ? "; to predict a number, set `task` to \"regression\", or to \"soft\" for a "
+                    "probability"
+                  : "");
   }
+  return {};
+}
+
+Status CellValues::NumericLabel(const Token& token, const Target& target, double* label) const {
+  if (IsMissing(token)) return MissingLabel(token, target, label);
+  PSCTL_TRY(Number(token, label));
+  if (target.kind == Target::Kind::kSoftLabel && (*label < 0 || *label > 1)) {
+    return BadRow("{} is not from 0 to 1, as task \"soft\" needs; \"regression\" takes any number",
+                  *label);
+  }
+  if (target.kind == Target::Kind::kNonNegativeLabel && *label < 0) {
+    return BadRow("{} is negative, which task \"tweedie\" cannot predict; \"regression\" can",
+                  *label);
+  }
+  return {};
+}
+
+Status CellValues::TargetValue(const Token& token, const Target& target, double* value) const {
+  using Kind = Target::Kind;
+  if (target.kind == Kind::kLabel) {
+    return token.text.empty() ? MissingLabel(token, target, value)
+                              : BinaryLabel(token, target, value);
+  }
+  if (target.kind == Kind::kSoftLabel || target.kind == Kind::kRealLabel ||
+      target.kind == Kind::kNonNegativeLabel) {
+    return NumericLabel(token, target, value);
+  }
+  double number = target.kind == Kind::kAmount ? 1 : 0;
+  if (!IsMissing(token)) PSCTL_TRY(Number(token, &number));
+  if (number < 0 && target.kind == Kind::kAmount) return BadRow("{} is negative", number);
+  if (target.kind == Kind::kClick) number = number > 0 ? 1 : 0;
+  *value = number;
   return {};
 }
 

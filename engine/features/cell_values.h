@@ -65,6 +65,7 @@ class CellValues {
   // Log by table lookup. REQUIRES: `number` came from a successful SmallNumber.
   float SmallLog(size_t number) const { return small_logs_[number]; }
 
+  // Parses a token as the target asks. A label that may be missing, and is, becomes NaN.
   Status TargetValue(const Token& token, const Target& target, double* value) const;
 
   // Returns the key of a bucket of numbers. `seed` is the hash of the source's id space.
@@ -106,6 +107,8 @@ class CellValues {
   bool IsListedAsMissing(std::string_view text) const;
   std::string_view WithoutFractionOfZeros(std::string_view id) const;
   Status ExplainNumber(std::string_view text) const;
+  Status BinaryLabel(const Token& token, const Target& target, double* label) const;
+  Status NumericLabel(const Token& token, const Target& target, double* label) const;
 
   const DataSpec& data_;
   std::vector<std::string> missing_;

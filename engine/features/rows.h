@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -52,9 +54,16 @@ struct Rows {
 
   float Target(size_t row, size_t target) const { return targets[row * target_width + target]; }
 
-  // Like Target, but in double precision, so that an accessor's input is not rounded to a float.
+  // Like Target, but in double precision. Returns nullopt for a label that the row lacks.
+  std::optional<double> FindTarget(size_t row, size_t target) const {
+    const double value =
+        exact_width > 0 ? exact_targets[row * exact_width + target] : Target(row, target);
+    return std::isnan(value) ? std::nullopt : std::optional(value);
+  }
+
+  // An accessor's input, which is not rounded to a float. A missing label is 0.
   double ExactTarget(size_t row, size_t target) const {
-    return exact_width > 0 ? exact_targets[row * exact_width + target] : Target(row, target);
+    return FindTarget(row, target).value_or(0);
   }
 
   // REQUIRES: the row was read with its texts.
@@ -68,7 +77,7 @@ struct Rows {
   size_t dense_width;
   size_t slot_count;
   size_t target_width;
-  // target_width if an accessor's inputs include a target that is not a label; otherwise 0.
+  // target_width if a head or an accessor reads a target that is not a binary label; otherwise 0.
   size_t exact_width;
   size_t text_width;
   bool weighted;
@@ -90,6 +99,9 @@ struct Rows {
 
  private:
   static bool NeedsExactTargets(const Job& job) {
+    for (const Head& head : job.heads) {
+      if (head.task != Head::Task::kBinary) return true;
+    }
     for (const TableSpec& table : job.tables) {
       for (const std::optional<size_t> target : table.input_targets) {
         if (target && job.targets[*target].kind != psctl::Target::Kind::kLabel) return true;
@@ -102,12 +114,37 @@ struct Rows {
   void AddTexts(const Rows& from, size_t row);
 };
 
-// Whether a head's label is positive in a row. A head that is conditional on another head (`given`)
-// is positive only if that head is positive too.
-inline bool IsPositive(const Job& job, size_t head, const Rows& rows, size_t row) {
+// Returns what a head's prediction is measured against, or nullopt if the row does not say. A head
+// that is conditional on another (`given`) has the label 0 wherever that head is negative, even if
+// its own cell is empty: logs often leave the purchase blank where there was no click.
+inline std::optional<double> LabelOf(const Job& job, size_t head, const Rows& rows, size_t row) {
   const Head& spec = job.heads[head];
-  return rows.Target(row, spec.target) != 0 &&
-         (!spec.given || IsPositive(job, *spec.given, rows, row));
+  if (spec.given) {
+    const std::optional<double> condition = LabelOf(job, *spec.given, rows, row);
+    if (condition != 1) return condition;
+  }
+  return rows.FindTarget(row, spec.target);
+}
+
+// Like LabelOf, but also nullopt where the head's `given` head is negative.
+inline std::optional<double> ConditionalLabelOf(const Job& job, size_t head, const Rows& rows,
+                                                size_t row) {
+  const Head& spec = job.heads[head];
+  if (spec.given && LabelOf(job, *spec.given, rows, row) != 1) return std::nullopt;
+  return rows.FindTarget(row, spec.target);
+}
+
+// Returns the label that a head is trained on. A numeric head learns nothing from the rows where
+// its `given` head is negative.
+inline std::optional<double> TrainingLabelOf(const Job& job, size_t head, const Rows& rows,
+                                             size_t row) {
+  return job.heads[head].IsNumeric() ? ConditionalLabelOf(job, head, rows, row)
+                                     : LabelOf(job, head, rows, row);
+}
+
+// Whether the head's own column has a value in the row.
+inline bool HasLabelCell(const Job& job, size_t head, const Rows& rows, size_t row) {
+  return !std::isnan(rows.Target(row, job.heads[head].target));
 }
 
 inline float ExampleWeight(const Job& job, const Rows& rows, size_t row) {

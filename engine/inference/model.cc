@@ -24,7 +24,7 @@ Result<Job> JobForReading(const Job& job, const proto::ModelManifest& manifest,
   if (job.data.IsTable()) PSCTL_TRY(Override("data.format=auto", "", &settings));
   if (reading.evaluates) {
     valid.insert(valid.end(), {"data.label", "data.positive", "data.weight", "data.max_bad_rows",
-                               "metrics.user", "metrics.slice_by"});
+                               "metrics.user", "metrics.top_k", "metrics.slice_by"});
     settings.Find("data")->items.remove_if([](const Value& item) { return item.key == "row_id"; });
     for (const std::string& assignment : manifest.evaluation_settings()) {
       PSCTL_TRY(Override(assignment, "", &settings));
@@ -46,9 +46,13 @@ Result<Job> JobForReading(const Job& job, const proto::ModelManifest& manifest,
       return item.key == key && item.type == Value::Type::kString && item.text.empty();
     });
   }
+  if (Value* metrics = settings.Find("metrics"); metrics->Find("user") == nullptr) {
+    metrics->items.remove_if([](const Value& item) { return item.key == "top_k"; });
+  }
   PSCTL_ASSIGN(Job changed, ReadJob(std::move(settings), nullptr));
   changed.tables = job.tables;
   changed.dense = job.dense;
+  for (size_t i = 0; i < job.heads.size(); ++i) changed.heads[i].fit = job.heads[i].fit;
   changed.data.optional_columns = job.data.optional_columns;
   return changed;
 }
@@ -203,7 +207,7 @@ Result<Model::Scored> Model::Score(Scorer& scorer) const {
                        parts[i].rows.data());
     }
   }
-  PSCTL_ASSIGN(scored.probabilities, scorer.Score(scored.version->net));
+  PSCTL_ASSIGN(scored.predictions, scorer.Score(scored.version->net));
   return scored;
 }
 
@@ -222,7 +226,7 @@ Status ScoreFiles(const ReaderEnv& env, const Model& model,
       }
       auto scores = model.Score(*scorer);
       if (!scores.ok()) return scores.status().At(reader->Place() + ", or a row shortly before");
-      PSCTL_TRY(visit(scorer->batch(), scores->probabilities));
+      PSCTL_TRY(visit(scorer->batch(), scores->predictions));
     }
   }
   if (env.logger == nullptr) return {};

@@ -21,7 +21,7 @@ class Model {
   };
 
   struct Scored {
-    std::span<const double> probabilities;  // As from Scorer::Score.
+    std::span<const double> predictions;  // As from Scorer::Score.
     std::shared_ptr<const Version> version;
   };
 
@@ -78,7 +78,7 @@ class Model {
   const std::vector<ModelTable::Overlay>* overlays_ PSCTL_GUARDED_BY(mutex_) = nullptr;
 };
 
-// Scores the rows of the files, and passes them to `visit` with their probabilities, in input
+// Scores the rows of the files, and passes them to `visit` with their predictions, in input
 // order. Afterwards it logs the shares of unknown ids.
 Status ScoreFiles(const ReaderEnv& env, const Model& model,
                   const std::vector<std::string>& patterns, Purpose purpose,

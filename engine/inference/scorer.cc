@@ -1,7 +1,7 @@
 #include "engine/inference/scorer.h"
 
 #include "engine/base/cpu.h"
-#include "engine/metrics/metrics.h"
+#include "engine/model/loss.h"
 
 namespace psctl {
 
@@ -20,7 +20,7 @@ std::vector<TableStep>& Scorer::NumberKeys() {
 }
 
 Result<std::span<const double>> Scorer::Score(const DenseValues& net) {
-  probabilities_.clear();
+  predictions_.clear();
   outputs_ = logits_ = {};
   if (step_.batch.count == 0) return std::span<const double>();
   PSCTL_ASSIGN(outputs_, executor_.Forward(step_, net));
@@ -29,12 +29,14 @@ Result<std::span<const double>> Scorer::Score(const DenseValues& net) {
   logits_ = objective_.Logits(outputs_, Objective::Rate::kTrue);
   const std::vector<Head>& heads = job_.heads;
   for (size_t first = 0; first < logits_.size(); first += heads.size()) {
-    for (size_t i = 0; i < heads.size(); ++i) probabilities_.push_back(Sigmoid(logits_[first + i]));
     for (size_t i = 0; i < heads.size(); ++i) {
-      if (heads[i].given) probabilities_.push_back(Sigmoid(outputs_[first + i]));
+      predictions_.push_back(PredictionOf(job_, i, &logits_[first]));
+    }
+    for (size_t i = 0; i < heads.size(); ++i) {
+      if (heads[i].given) predictions_.push_back(ApplyLink(heads[i], outputs_[first + i]));
     }
   }
-  return std::span<const double>(probabilities_);
+  return std::span<const double>(predictions_);
 }
 
 }  // namespace psctl

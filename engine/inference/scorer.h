@@ -6,7 +6,7 @@
 
 namespace psctl {
 
-// Names a row's probabilities: each head, and then a name like "buy|click" for each head that is
+// Names a row's predictions: each head, and then a name like "buy|click" for each head that is
 // conditional on another.
 std::vector<std::string> OutputNames(const Job& job);
 
@@ -25,7 +25,7 @@ class Scorer {
   Rows& batch() { return step_.batch; }
   std::vector<TableStep>& NumberKeys();
 
-  // Returns probabilities[rows][outputs], valid until the next call.
+  // Returns predictions[rows][outputs], valid until the next call.
   Result<std::span<const double>> Score(const DenseValues& net);
 
   // The net's outputs in the last call of Score, as [rows][heads].
@@ -46,7 +46,7 @@ class Scorer {
   std::span<const float> outputs_;
   std::span<const float> logits_;
   IdCounts id_counts_;
-  std::vector<double> probabilities_;
+  std::vector<double> predictions_;
 };
 
 }  // namespace psctl

@@ -36,10 +36,23 @@ std::optional<bool> DistinctCounter::Contains(uint64_t value) const {
   return room_ > 0 && sample_.Find(hash) != KeyNumbering::kAbsent;
 }
 
+Status EmptyLabelColumn(const Job& job, size_t head, uint64_t rows) {
+  return BadData("column {}: the label is missing in all of {} rows; check the column and its name",
+                 Quote(job.targets[job.heads[head].target].column), rows);
+}
+
+void DataProfile::Labels::Merge(const Labels& other) {
+  cells += other.cells;
+  rows += other.rows;
+  sum += other.sum;
+  min = std::min(min, other.min);
+  max = std::max(max, other.max);
+}
+
 DataProfile::DataProfile(const Job& job, Detail detail)
     : job_(job),
       detail_(detail),
-      positives_(job.heads.size()),
+      labels_(job.heads.size()),
       keys_(job.tables.size(), DistinctCounter(kTableSample)) {
   const DistinctCounter counter(kFeatureSample);
   for (const DenseFeature& feature : job.dense) {
@@ -61,7 +74,7 @@ void DataProfile::Add(const Pass& pass, size_t max_rows) {
 Result<DataProfile> DataProfile::OfAll(Group& group) const {
   std::string own;
   Pack(&own, rows_);
-  for (const uint64_t positives : positives_) Pack(&own, positives);
+  for (const Labels& labels : labels_) Pack(&own, labels);
   for (const Feature& feature : features_) Pack(&own, feature.rows);
   PSCTL_ASSIGN(const Group::Messages messages, group.AllGather(own));
   DataProfile all(job_, Detail::kCoverage);
@@ -74,7 +87,11 @@ Result<DataProfile> DataProfile::OfAll(Group& group) const {
       return status;
     };
     PSCTL_TRY(add(&all.rows_));
-    for (uint64_t& positives : all.positives_) PSCTL_TRY(add(&positives));
+    for (Labels& labels : all.labels_) {
+      Labels more;
+      PSCTL_TRY(Unpack(&rest, &more));
+      labels.Merge(more);
+    }
     for (Feature& feature : all.features_) PSCTL_TRY(add(&feature.rows));
   }
   return all;
@@ -82,8 +99,11 @@ Result<DataProfile> DataProfile::OfAll(Group& group) const {
 
 void DataProfile::AddRow(const Rows& rows, size_t row) {
   ++rows_;
-  for (size_t head = 0; head < positives_.size(); ++head) {
-    positives_[head] += IsPositive(job_, head, rows, row) ? 1 : 0;
+  for (size_t head = 0; head < labels_.size(); ++head) {
+    labels_[head].cells += HasLabelCell(job_, head, rows, row) ? 1 : 0;
+    if (const std::optional<double> label = TrainingLabelOf(job_, head, rows, row)) {
+      labels_[head].Merge({0, 1, *label, *label, *label});
+    }
   }
   const bool distinct = detail_ == Detail::kDistinct;
   Feature* feature = features_.data();
@@ -126,6 +146,13 @@ Status DataProfile::CheckNotEmpty() const {
       rows_, Quote(features_[0].name));
 }
 
+Status DataProfile::CheckHasLabels() const {
+  for (size_t head = 0; job_.train.check_labels && head < labels_.size(); ++head) {
+    if (labels_[head].cells == 0) return EmptyLabelColumn(job_, head, rows_);
+  }
+  return {};
+}
+
 std::vector<std::string> DataProfile::Warnings() const {
   constexpr size_t kMaxNamed = 8;
   constexpr uint64_t kMinRowsToCheckLabels = 100;
@@ -140,12 +167,19 @@ std::vector<std::string> DataProfile::Warnings() const {
         fmt::format("no value in {} rows for {}{}", rows_, Join(empty, ", "),
                     count > kMaxNamed ? fmt::format(" and {} more", count - kMaxNamed) : ""));
   }
-  for (size_t head = 0; head < positives_.size(); ++head) {
-    if (rows_ < kMinRowsToCheckLabels || (positives_[head] > 0 && positives_[head] < rows_)) {
-      continue;
+  for (size_t head = 0; head < labels_.size(); ++head) {
+    const Labels& labels = labels_[head];
+    const Head& spec = job_.heads[head];
+    if (labels.cells == 0) {
+      warnings.push_back(
+          fmt::format("label {} is missing in all of {} rows", Quote(spec.name), rows_));
+    } else if (labels.rows >= kMinRowsToCheckLabels && labels.min == labels.max) {
+      const std::string value = spec.task != Head::Task::kBinary ? fmt::format("{}", labels.min)
+                                : labels.min > 0                 ? "positive"
+                                                                 : "negative";
+      warnings.push_back(
+          fmt::format("label {} is {} in all of {} rows", Quote(spec.name), value, labels.rows));
     }
-    warnings.push_back(fmt::format("label {} is {} in all of {} rows", Quote(job_.heads[head].name),
-                                   positives_[head] > 0 ? "positive" : "negative", rows_));
   }
   return warnings;
 }

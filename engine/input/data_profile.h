@@ -32,6 +32,9 @@ class DistinctCounter {
   KeyNumbering sample_;
 };
 
+// Returns the kBadData error for a head whose column has no value in any of `rows` rows.
+Status EmptyLabelColumn(const Job& job, size_t head, uint64_t rows);
+
 // Statistics about a set of rows, for each feature.
 class DataProfile {
  public:
@@ -46,6 +49,18 @@ class DataProfile {
 
     // The range of a dense feature before transformation, with Detail::kDistinct. If there are no
     // values, min > max.
+    double min = HUGE_VAL;
+    double max = -HUGE_VAL;
+  };
+
+  // One head's labels.
+  struct Labels {
+    void Merge(const Labels& other);
+    double mean() const { return rows > 0 ? sum / static_cast<double>(rows) : 0; }
+
+    uint64_t cells = 0;  // The rows in which the head's own column has a value.
+    uint64_t rows = 0;   // The rows that the head is trained on.
+    double sum = 0;
     double min = HUGE_VAL;
     double max = -HUGE_VAL;
   };
@@ -65,7 +80,7 @@ class DataProfile {
 
   uint64_t rows() const { return rows_; }
   uint64_t skipped() const { return skipped_; }
-  uint64_t positives(size_t head) const { return positives_[head]; }
+  const Labels& labels(size_t head) const { return labels_[head]; }
 
   // The dense features, then the slots, except for slots that hold the bins of a dense feature.
   const std::vector<Feature>& features() const { return features_; }
@@ -73,6 +88,10 @@ class DataProfile {
 
   // Fails with kBadData if there are no rows, or if no feature has a value in any row.
   Status CheckNotEmpty() const;
+
+  // Fails with kBadData if a head's column has no value in any row, unless train.check_labels is
+  // off.
+  Status CheckHasLabels() const;
 
   // Returns warnings about features that never have a value, and labels that never vary.
   std::vector<std::string> Warnings() const;
@@ -84,7 +103,7 @@ class DataProfile {
   const Detail detail_;
   uint64_t rows_ = 0;
   uint64_t skipped_ = 0;
-  std::vector<uint64_t> positives_;
+  std::vector<Labels> labels_;
   std::vector<Feature> features_;
   std::vector<DistinctCounter> keys_;
 };

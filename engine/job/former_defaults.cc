@@ -31,6 +31,12 @@ bool SetIfAbsent(Value* table, std::string_view key, const Value& value) {
   return true;
 }
 
+// Release 1 had no `task`, and every head was binary.
+void DropBinaryTask(Value* table) {
+  table->items.remove_if(
+      [](const Value& item) { return item.key == "task" && item.text == "binary"; });
+}
+
 // Whether a resolved [[features]] entry has a column that `stored` fed to its net untransformed.
 bool WasUntransformed(const Value& feature, const Job& stored) {
   if (feature.Find("transform") == nullptr) return false;
@@ -53,6 +59,10 @@ void AddImpliedSettings(Value* stored) {
 }
 
 void DropImpliedSettings(Value* settings) {
+  DropBinaryTask(settings->Find("data"));
+  if (Value* heads = settings->Find("heads")) {
+    for (Value& head : heads->items) DropBinaryTask(&head);
+  }
   for (const FormerDefault& former : FormerDefaults()) {
     if (!HasFormerDefault(*settings, former)) continue;
     settings->Find(former.section)->items.remove_if([&](const Value& item) {

@@ -9,7 +9,7 @@ namespace psctl {
 // Gives a stored job the settings that its release lacked, with the values that it implied.
 void AddImpliedSettings(Value* stored);
 
-// Removes the settings that AddImpliedSettings would add from a model's settings, so that a run
+// Removes from a model's settings those that an earlier release only implied, so that a run
 // begun by an earlier release publishes deltas that still match its base.
 void DropImpliedSettings(Value* settings);
 

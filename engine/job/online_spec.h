@@ -26,7 +26,7 @@ struct OnlineSpec {
 };
 
 struct GateSpec {
-  bool HasBounds() const { return min_rows || min_auc || min_copc || max_copc; }
+  bool HasBounds() const { return min_rows || min_auc || min_copc || max_copc || max_rmse; }
 
   bool uses_history = false;  // publish.gate. `accept_after_passes` and `accept` need it.
   uint64_t accept_after_passes = 0;
@@ -36,6 +36,7 @@ struct GateSpec {
   std::optional<double> min_auc;
   std::optional<double> min_copc;
   std::optional<double> max_copc;
+  std::optional<double> max_rmse;
   uint64_t recovery_passes = 0;
 };
 

@@ -100,7 +100,30 @@ void ReadFiles(Section& section, DataSpec* data) {
   data->max_bad_rows = section.Integer("max_bad_rows", 0, 0, INT64_MAX);
 }
 
-size_t ReadLabel(Section& section, Job* job) {
+// Returns the kind of label that the task needs.
+Target::Kind ReadTask(Section& section, Head* head) {
+  using Task = Head::Task;
+  head->task =
+      section.Choice<Task>("task", "binary", {Head::kTaskNames.begin(), Head::kTaskNames.end()});
+  if (head->task == Task::kHuber) {
+    head->delta = section.OptionalNumber("delta", 1e-19, 1e19);
+  } else {
+    section.Refuse("delta", "this needs task = \"huber\"");
+  }
+  if (head->task == Task::kTweedie) {
+    head->power = section.Number("power", 1.5, 1, 1.99);
+  } else {
+    section.Refuse("power", "this needs task = \"tweedie\"");
+  }
+  if (head->task == Task::kBinary) return Target::Kind::kLabel;
+  section.Refuse("positive", "this needs task = \"binary\"");
+  if (head->task == Task::kSoft) return Target::Kind::kSoftLabel;
+  return head->task == Task::kTweedie ? Target::Kind::kNonNegativeLabel : Target::Kind::kRealLabel;
+}
+
+// Reads the settings that [data] has for a job without [[heads]]. The head is named after its
+// label.
+Head ReadLabel(Section& section, Job* job) {
   if (!section.Has("label") && job->data.format == Format::kAuto) {
     section.Fail("label",
                  "this setting is required, unless data.format is libsvm, libffm or vw, or the "
@@ -109,13 +132,16 @@ size_t ReadLabel(Section& section, Job* job) {
   const std::string column =
       section.String("label", job->data.HasValues() ? std::optional("label") : std::nullopt);
   CheckListed(section, "label", column, job->data);
-  return AddTarget({column, Target::Kind::kLabel, section.OptionalString("positive")}, job);
+  Head head;
+  head.name = column;
+  const Target::Kind kind = ReadTask(section, &head);
+  head.target = AddTarget({column, kind, section.OptionalString("positive")}, job);
+  return head;
 }
 
 Head ReadHead(Section& section, Job* job) {
-  Head head;
-  head.target = ReadLabel(section, job);
-  head.name = section.String("name", job->targets[head.target].column);
+  Head head = ReadLabel(section, job);
+  head.name = section.String("name", head.name);
   CheckName(section, "name", head.name);
   std::vector<std::string> earlier;
   for (const Head& other : job->heads) earlier.push_back(other.name);
@@ -128,7 +154,11 @@ Head ReadHead(Section& section, Job* job) {
   if (earlier.empty()) {
     section.Refuse("given", "this names an earlier head, and there is none");
   } else if (section.Has("given")) {
-    head.given = section.Choice<size_t>("given", std::nullopt, earlier);
+    const auto given = section.Choice<size_t>("given", std::nullopt, earlier);
+    if (job->heads[given].task != Head::Task::kBinary) {
+      section.Fail("given", fmt::format("head {} is not binary", Quote(earlier[given])));
+    }
+    head.given = given;
   }
   section.Allow("given");
   section.Finish();
@@ -155,14 +185,15 @@ void ReadDataAndHeads(Section& root, Job* job) {
     root.Fail("heads", fmt::format("at most {} are allowed", kMaxHeads));
   }
   if (heads.empty() || heads.size() > kMaxHeads) {
-    const size_t target = ReadLabel(section, job);
-    job->heads.push_back({job->targets[target].column, target, 1, {}, {}});
+    job->heads.push_back(ReadLabel(section, job));
   } else {
-    for (const char* key : {"label", "positive"}) {
+    for (const char* key : {"label", "positive", "task", "delta", "power"}) {
       section.Refuse(key, "each of [[heads]] has its own");
     }
     for (Section& head : heads) job->heads.push_back(ReadHead(head, job));
   }
+  // A row without the only label can teach nothing, so it is more likely a fault of the file.
+  for (const Head& head : job->heads) job->targets[head.target].may_be_missing = heads.size() > 1;
 
   data.weight = ReadAmount(section, "weight", job);
   if (!data.weight && data.format == Format::kVw) {
@@ -173,6 +204,10 @@ void ReadDataAndHeads(Section& root, Job* job) {
     data.row_id = AddText(section, "row_id", *column, job);
   }
   data.negative_sample_rate = section.Number("negative_sample_rate", 1, 1e-9, 1);
+  if (data.negative_sample_rate < 1 && job->heads[0].task != Head::Task::kBinary) {
+    section.Fail("negative_sample_rate",
+                 "the first head is not binary, so it has no negative rows");
+  }
   section.Finish();
 }
 

@@ -96,6 +96,9 @@ void ReadTraining(Section& root, const Value& document, const PluginLoader* plug
   train.Finish();
   ReadPublishingPhase(root, job);
   ReadMetrics(root.Table("metrics"), job);
+  if (RanksWithinUsers(job->train.stop_metric) && !job->metrics.user) {
+    root.Table("train").Fail("stop_metric", "this ranks each user's rows, so set metrics.user too");
+  }
   ReadDump(root.Table("dump"), job);
 }
 

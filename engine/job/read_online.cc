@@ -75,6 +75,10 @@ GateSpec ReadGate(Section& section, const Job& job) {
   }
 
   gate.min_rows = section.OptionalInteger("min_rows", 1, INT64_MAX);
+  if (job.heads[0].IsNumeric()) {
+    section.Refuse("min_auc", "the first head predicts a number; use publish.max_rmse");
+  }
+  gate.max_rmse = section.OptionalNumber("max_rmse", 0, 1e19);
   gate.min_auc = section.OptionalNumber("min_auc", 0, 1);
   gate.min_copc = section.OptionalNumber("min_copc", 0, kMaxPenalty);
   gate.max_copc = section.OptionalNumber("max_copc", gate.min_copc.value_or(0), kMaxPenalty);
@@ -82,7 +86,7 @@ GateSpec ReadGate(Section& section, const Job& job) {
     gate.recovery_passes = section.Integer(
         "recovery_passes", std::max<int64_t>(job.publish->every_passes, 1), 1, INT64_MAX);
   } else {
-    section.Refuse("recovery_passes", "set min_rows, min_auc, min_copc or max_copc too");
+    section.Refuse("recovery_passes", "set min_rows, min_auc, min_copc, max_copc or max_rmse too");
   }
   return gate;
 }
@@ -116,6 +120,7 @@ void ReadOnline(Section& root, Job* job) {
   Section train = root.Table("train");
   train.Refuse("pass_rows", "with [online], a pass is online.splits_per_pass folders");
   train.Refuse("passes_per_day", "with [online], days end at midnight");
+  train.Refuse("plateau", "with [online], the model must keep up with new logs");
   if (job->train.epochs > 1) train.Fail("epochs", "with [online], each row is trained on once");
 }
 

@@ -58,22 +58,53 @@ void ReadDevice(Section& section, TrainSpec* train) {
   }
 }
 
+// The first is the default.
+std::vector<StopMetric> StopMetricsOf(const Head& head) {
+  using enum StopMetric;
+  if (head.task == Head::Task::kBinary) return {kAuc, kLogloss, kNe, kRmse, kMae, kNdcg, kHitRate};
+  if (head.task == Head::Task::kSoft) return {kLogloss, kAuc, kNe, kRmse, kMae, kNdcg, kHitRate};
+  if (head.task == Head::Task::kRegression) return {kRmse, kMae, kLoss, kNdcg, kHitRate};
+  return {kLoss, kRmse, kMae, kNdcg, kHitRate};
+}
+
+void ReadStopMetric(Section& section, Job* job) {
+  const std::vector<StopMetric> metrics = StopMetricsOf(job->heads[0]);
+  job->train.stop_metric = metrics[0];
+  if (!job->train.patience && !job->train.plateau) {
+    return section.Refuse("stop_metric", "set train.patience or train.plateau too");
+  }
+  std::vector<std::string> names;
+  names.reserve(metrics.size());
+  for (const StopMetric metric : metrics) {
+    names.emplace_back(kStopMetricNames.at(static_cast<size_t>(metric)));
+  }
+  job->train.stop_metric = metrics[section.Choice<size_t>("stop_metric", names[0], names)];
+}
+
+void ReadPlateau(Section& section, TrainSpec* train) {
+  const std::optional<uint64_t> patience = section.OptionalInteger("plateau", 1, kMaxCount);
+  if (!patience) return section.Refuse("plateau_factor", "set train.plateau too");
+  train->plateau = {*patience, section.Number("plateau_factor", 0.1, 1e-3, 0.99)};
+  if (train->patience.value_or(UINT64_MAX) <= *patience) {
+    section.Fail("plateau",
+                 "this must be below train.patience, or training ends before rates fall");
+  }
+}
+
 void ReadEvaluation(Section& section, Job* job) {
   TrainSpec& train = job->train;
   if (!job->Evaluates()) {
-    for (const char* key : {"patience", "eval_every_passes"}) section.Refuse(key, kNoEval);
+    for (const char* key : {"patience", "plateau", "eval_every_passes"}) {
+      section.Refuse(key, kNoEval);
+    }
   }
-  if (const std::optional<int64_t> patience = section.OptionalInteger("patience", 1, kMaxCount)) {
-    train.early_stopping = {
-        static_cast<uint64_t>(*patience),
-        section.Choice<EarlyStopping::Metric>("stop_metric", "auc", {"auc", "logloss"})};
-  } else {
-    section.Refuse("stop_metric", "set train.patience too");
-  }
+  train.patience = section.OptionalInteger("patience", 1, kMaxCount);
+  ReadPlateau(section, &train);
+  ReadStopMetric(section, job);
   train.eval_every_passes = section.OptionalInteger("eval_every_passes", 1, kMaxCount);
   // With data.validation, the default is to evaluate only at the end of an epoch, because finding
   // the held-out rows means reading the training files again.
-  if (train.early_stopping && !train.eval_every_passes && !job->data.validation) {
+  if (train.patience && !train.eval_every_passes && !job->data.validation) {
     train.eval_every_passes = 1;
   }
 }
@@ -141,6 +172,9 @@ void ReadPhaseChoices(Section& train, Job* job) {
 void ReadMetrics(Section section, Job* job) {
   if (const std::optional<std::string> column = section.OptionalString("user")) {
     job->metrics.user = AddText(section, "user", *column, job);
+    job->metrics.top_k = section.Integer("top_k", MetricsSpec::kDefaultTopK, 1, kMaxCount);
+  } else {
+    section.Refuse("top_k", "set metrics.user too");
   }
   job->metrics.slices = ReadTexts(section, "slice_by", job);
   job->metrics.tensorboard = section.Boolean("tensorboard", true);

@@ -231,6 +231,9 @@ std::vector<std::string> EvaluationSettings(const Job& job) {
     if (value == nullptr || (value->type == Value::Type::kArray && value->items.empty())) continue;
     assignments.push_back(fmt::format("{}.{}={}", section, key, FormatValue(*value)));
   }
+  if (job.metrics.top_k != MetricsSpec::kDefaultTopK) {
+    assignments.push_back(fmt::format("metrics.top_k={}", job.metrics.top_k));
+  }
   return assignments;
 }
 

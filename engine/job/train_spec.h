@@ -1,6 +1,7 @@
 // The settings of [train], [metrics] and [dump].
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -21,12 +22,20 @@ struct Schedule {
   double cooldown = 0;  // The share of each pass's steps, at its end, over which the rates fall.
 };
 
-struct EarlyStopping {
-  enum class Metric { kAuc, kLogloss };
-
+// Multiplies every learning rate by `factor` after `patience` evaluations without a new best.
+struct Plateau {
   uint64_t patience = 0;
-  Metric metric = Metric::kAuc;
+  double factor = 1;
 };
+
+// The metric of the first head by which evaluations are compared.
+enum class StopMetric { kAuc, kLogloss, kNe, kRmse, kMae, kLoss, kNdcg, kHitRate };
+inline constexpr std::array kStopMetricNames = {"auc", "logloss", "ne",   "rmse",
+                                                "mae", "loss",    "ndcg", "hit_rate"};
+
+inline bool RanksWithinUsers(StopMetric metric) {
+  return metric == StopMetric::kNdcg || metric == StopMetric::kHitRate;
+}
 
 struct TrainSpec {
   static constexpr int64_t kMaxPassRows = 1'000'000'000;
@@ -57,14 +66,19 @@ struct TrainSpec {
   std::optional<uint64_t> passes_per_day;
   std::optional<uint64_t> eval_every_passes;
   Schedule schedule;
-  std::optional<EarlyStopping> early_stopping;
+  std::optional<uint64_t> patience;  // For early stopping.
+  std::optional<Plateau> plateau;
+  StopMetric stop_metric = StopMetric::kAuc;
   std::optional<std::string> init_from;  // An absolute path.
   std::string init_from_place;           // Where train.init_from was set, for error messages.
 };
 
 // Columns are positions in Job::texts.
 struct MetricsSpec {
+  static constexpr int64_t kDefaultTopK = 10;
+
   std::optional<size_t> user;
+  size_t top_k = kDefaultTopK;  // How many of a user's rows count for NDCG and the hit rate.
   std::vector<size_t> slices;
   bool tensorboard = true;
   double stall_seconds = 0;

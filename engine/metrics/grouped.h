@@ -3,9 +3,8 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
-
-#include "engine/metrics/metrics.h"
 
 namespace psctl {
 
@@ -16,30 +15,44 @@ struct GroupAuc {
   std::optional<double> weighted;  // Each group counts by its total example weight.
 };
 
-// Collects examples by group, such as a user or a slice. It stores every example, at 24 bytes each.
+// How good the `top_k` best-scored examples of a group are, averaged over the groups whose labels
+// differ. Among equal scores, the lower label ranks first. Weights do not matter, except that an
+// example of weight 0 is left out.
+struct GroupRanking {
+  size_t top_k = 0;
+  uint64_t groups = 0;
+  // An example gains its label. In a group with negative labels, gains count from the lowest.
+  std::optional<double> ndcg;
+  // The share of groups whose highest label is among those examples.
+  std::optional<double> hit_rate;
+};
+
+// Collects examples by group, such as a user or a slice. It stores every example, at 32 bytes each.
 class GroupedExamples {
  public:
-  void Add(uint64_t group, float logit, bool positive, float weight) {
-    examples_.push_back({group, logit, weight, positive});
-  }
-
-  GroupAuc ComputeAuc();
-
-  void ForEachGroup(const std::function<void(uint64_t group, const Scores& scores)>& visit);
-
- private:
   struct Example {
     uint64_t group;
-    float logit;
-    float weight;
-    bool positive;
+    double score;
+    double label;
+    double weight;
   };
 
-  // Calls visit(begin, end) for each group, with its examples sorted by ascending logit.
-  template <typename Visit>
-  void Walk(Visit visit);
+  void Add(const Example& example) {
+    examples_.push_back(example);
+    sorted_ = false;
+  }
 
+  // REQUIRES: the labels are from 0 to 1.
+  GroupAuc ComputeAuc();
+
+  GroupRanking ComputeRanking(size_t top_k);
+
+  // Visits each group's examples, sorted by ascending score and then by descending label.
+  void ForEachGroup(const std::function<void(std::span<const Example>)>& visit);
+
+ private:
   std::vector<Example> examples_;
+  bool sorted_ = true;
 };
 
 }  // namespace psctl

@@ -25,17 +25,18 @@ void Metrics::Expect(float logit) const {
   if (page != nullptr) __builtin_prefetch(&(*page)[index % kPageBuckets]);
 }
 
-double Metrics::Add(float logit, bool positive, double weight) {
+double Metrics::Add(float logit, double label, double weight) {
   const size_t index = BucketOf(logit);
   Bucket& bucket = PageAt(index / kPageBuckets)[index % kPageBuckets];
-  (positive ? bucket.positives : bucket.negatives) += weight;
+  bucket.positives += weight * label;
+  bucket.negatives += weight * (1 - label);
 
   // This form of the sigmoid and the loss cannot overflow, and keeps tiny values accurate.
   const double odds = std::exp(-std::abs(double{logit}));
   const double predicted = (logit < 0 ? odds : 1) / (1 + odds);
-  const double loss = std::max(positive ? -logit : logit, 0.0F) + std::log1p(odds);
-  const double error = positive ? 1 - predicted : predicted;
-  sums_.Add({1, weight, positive ? weight : 0, weight * predicted, weight * loss, weight * error,
+  const double loss = (logit < 0 ? -label : 1 - label) * logit + std::log1p(odds);
+  const double error = std::abs(label - predicted);
+  sums_.Add({1, weight, weight * label, weight * predicted, weight * loss, weight * error,
              weight * error * error});
   return loss;
 }
@@ -160,8 +161,13 @@ Scores Metrics::Compute() const {
   scores.logloss = sums_.loss / sums_.weight;
   scores.mae = sums_.absolute_error / sums_.weight;
   scores.rmse = std::sqrt(sums_.squared_error / sums_.weight);
-  scores.actual_ctr = sums_.positives / sums_.weight;
-  scores.predicted_ctr = sums_.predicted / sums_.weight;
+  const double rate = sums_.positives / sums_.weight;
+  scores.actual_mean = rate;
+  if (rate > 0 && rate < 1) {
+    const double entropy = -rate * std::log(rate) - (1 - rate) * std::log1p(-rate);
+    scores.ne = sums_.loss / sums_.weight / entropy;
+  }
+  scores.predicted_mean = sums_.predicted / sums_.weight;
   if (sums_.predicted > 0) scores.copc = sums_.positives / sums_.predicted;
   scores.bucket_error = BucketError();
   return scores;

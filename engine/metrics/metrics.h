@@ -13,25 +13,41 @@ namespace psctl {
 
 double Sigmoid(double logit);
 
-// A score is nullopt where it is undefined: AUC with only one class, or any score with no examples.
-struct Scores {
-  uint64_t examples = 0;
-  std::optional<double> auc;
-  std::optional<double> logloss;
-  std::optional<double> mae;
-  std::optional<double> rmse;
-  std::optional<double> actual_ctr;
-  std::optional<double> predicted_ctr;
-  std::optional<double> copc;
-  std::optional<double> bucket_error;
+// A model's loss beside that of a constant prediction, on the same examples.
+struct Baseline {
+  double loss = 0;      // The constant's mean loss.
+  double variance = 0;  // Of the difference between the two losses of an example.
 };
 
-// Accumulates the sums from which scores are computed. Each worker keeps its own Metrics. Merge
+// A score is nullopt where it is undefined: AUC with only one class, or any score with no examples.
+struct Scores {
+  bool numeric = false;  // Whether the predictions are numbers, and not probabilities.
+  uint64_t examples = 0;
+  std::optional<double> mae;
+  std::optional<double> rmse;
+  std::optional<double> actual_mean;
+  std::optional<double> predicted_mean;
+  std::optional<double> copc;
+
+  // Only for probabilities.
+  std::optional<double> auc;
+  std::optional<double> logloss;
+  std::optional<double> ne;  // The log loss, over that of predicting the mean label.
+  std::optional<double> bucket_error;
+
+  // Only for numbers.
+  std::optional<double> loss;  // The mean of the task's own loss.
+  std::optional<double> r2;
+  std::optional<Baseline> baseline;
+};
+
+// Accumulates the sums from which probabilities are scored. Each worker keeps its own. Merge
 // them first and compute once, because averaging AUCs does not give the overall AUC.
 class Metrics {
  public:
-  // Adds an example and returns its unweighted log loss. REQUIRES: `logit` is finite.
-  double Add(float logit, bool positive, double weight = 1);
+  // Adds an example and returns its unweighted log loss. For the AUC, a label between 0 and 1 makes
+  // that share of the example positive, and the rest negative. REQUIRES: `logit` is finite.
+  double Add(float logit, double label, double weight = 1);
 
   // Prefetches the bucket for `logit`, so that a later Add does not stall on a cache miss.
   void Expect(float logit) const;

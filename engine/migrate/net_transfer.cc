@@ -95,7 +95,10 @@ NetTransfer::NetTransfer(const Net& from, const Net& to, const std::vector<size_
     before.earlier_heads.emplace_back(head);
   }
   for (size_t head = 0; head < to.job.heads.size(); ++head) {
-    now.earlier_heads.push_back(FindNamesake(from.job.heads, to.job.heads, head));
+    std::optional<size_t> earlier = FindNamesake(from.job.heads, to.job.heads, head);
+    // Under another link, the head's output would mean something else.
+    if (earlier && from.job.heads[*earlier].link() != to.job.heads[head].link()) earlier.reset();
+    now.earlier_heads.push_back(earlier);
   }
   std::map<std::string, size_t> earlier_nodes;
   for (const Node& node : from.graph.nodes) {

@@ -4,12 +4,40 @@
 #include <cmath>
 
 #include "engine/collective/collective.h"
+#include "engine/model/loss.h"
 
 namespace psctl {
 namespace {
 
 bool DescendsFromFirst(const Job& job, size_t head) {
   return head == 0 || (job.heads[head].given && DescendsFromFirst(job, *job.heads[head].given));
+}
+
+// The logit of sigmoid(a) * sigmoid(b), which is -ln(e^-a + e^-b + e^(-a-b)).
+float JointLogit(double a, double b) {
+  const double largest = std::fmax(std::fmax(-a, -b), -a - b);
+  return static_cast<float>(-largest - std::log(std::exp(-a - largest) + std::exp(-b - largest) +
+                                                std::exp(-a - b - largest)));
+}
+
+// The arrays are one row's, and `gradients` starts as zeros.
+void FindRowGradients(const Job& job, const Rows& batch, size_t row, const float* outputs,
+                      const float* logits, float* gradients) {
+  for (size_t head = job.heads.size(); head-- > 0;) {
+    const Head& spec = job.heads[head];
+    const double z = logits[head];
+    if (const std::optional<double> label = TrainingLabelOf(job, head, batch, row)) {
+      const double error =
+          spec.IsNumeric() ? NumericGradient(spec, z, *label) : 1 / (1 + std::exp(-z)) - *label;
+      gradients[head] += LossWeight(job, head, batch, row) * static_cast<float>(error);
+    }
+    if (!spec.given || spec.IsNumeric()) continue;
+    const double a = logits[*spec.given];
+    const double b = outputs[head];
+    const double both = std::exp(z - a - b);
+    gradients[*spec.given] += gradients[head] * static_cast<float>(std::exp(z - a) + both);
+    gradients[head] *= static_cast<float>(std::exp(z - b) + both);
+  }
 }
 
 // Adds the L2 gradient once for each occurrence of a key, so that the total does not depend on how
@@ -48,37 +76,38 @@ void Clip(const Phase& phase, Step* step, DenseValues* gradients) {
 
 }  // namespace
 
-Objective::Objective(const Job& job) : job_(job) {
-  for (size_t i = 0; i < job.heads.size(); ++i) {
-    const Head& head = job.heads[i];
-    heads_.push_back({head.target, head.given.value_or(HeadLoss::kNone), head.weight,
-                      !DescendsFromFirst(job, i)});
-  }
-}
-
-RowLoss Objective::loss() const {
-  // Keeping a share r of the negatives divides the odds by r.
-  const double rate = job_.data.negative_sample_rate;
-  return {heads_.data(), heads_.size(), job_.data.weight.value_or(HeadLoss::kNone), rate,
-          static_cast<float>(-std::log(rate))};
+float LossWeight(const Job& job, size_t head, const Rows& rows, size_t row) {
+  double weight = job.heads[head].weight * ExampleWeight(job, rows, row);
+  // For a head that is not conditional on the first, no shift of its output can correct for the
+  // sampling. Each negative row that was kept stands in for those that were dropped.
+  const double rate = job.data.negative_sample_rate;
+  if (rate < 1 && !DescendsFromFirst(job, head) && LabelOf(job, 0, rows, row) == 0) weight /= rate;
+  return static_cast<float>(weight);
 }
 
 std::span<const float> Objective::Logits(std::span<const float> outputs, Rate rate) {
-  const RowLoss rule = loss();
-  logits_.resize(outputs.size());
-  for (size_t first = 0; first < outputs.size(); first += heads_.size()) {
-    rule.Logits(&outputs[first], rate == Rate::kSampled ? rule.training_shift : 0, &logits_[first]);
+  // Keeping a share r of the negatives divides the odds by r.
+  const float shift =
+      rate == Rate::kSampled ? static_cast<float>(-std::log(job_.data.negative_sample_rate)) : 0;
+  const size_t heads = job_.heads.size();
+  logits_.assign(outputs.begin(), outputs.end());
+  for (size_t first = 0; first < outputs.size(); first += heads) {
+    float* logits = &logits_[first];
+    logits[0] += shift;
+    for (size_t head = 1; head < heads; ++head) {
+      const Head& spec = job_.heads[head];
+      if (!spec.given || spec.IsNumeric()) continue;
+      logits[head] = JointLogit(logits[*spec.given], logits[head]);
+    }
   }
   return logits_;
 }
 
 std::span<const float> Objective::Gradients(const Rows& batch, std::span<const float> outputs) {
-  const RowLoss rule = loss();
   Logits(outputs, Rate::kSampled);
-  gradients_.resize(outputs.size());
-  for (size_t row = 0, first = 0; row < batch.count; ++row, first += heads_.size()) {
-    rule.Gradients(&batch.targets[row * batch.target_width], &outputs[first], &logits_[first],
-                   &gradients_[first]);
+  gradients_.assign(outputs.size(), 0);
+  for (size_t row = 0, first = 0; row < batch.count; ++row, first += job_.heads.size()) {
+    FindRowGradients(job_, batch, row, &outputs[first], &logits_[first], &gradients_[first]);
   }
   return gradients_;
 }

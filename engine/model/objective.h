@@ -6,9 +6,12 @@
 
 #include "engine/batch/step.h"
 #include "engine/graph/net_shape.h"
-#include "engine/model/loss.h"
 
 namespace psctl {
+
+// Returns a row's weight in a head's loss. It includes the head's weight, and the correction for
+// negative sampling.
+float LossWeight(const Job& job, size_t head, const Rows& rows, size_t row);
 
 // For one thread at a time. Arrays are [rows][heads].
 class Objective {
@@ -19,14 +22,11 @@ class Objective {
   };
 
   // `job` must outlive this.
-  explicit Objective(const Job& job);
-
-  // The result points into this object, and must not outlive it.
-  RowLoss loss() const;
+  explicit Objective(const Job& job) : job_(job) {}
 
   // Returns the logit of each head's label, valid until the next call. For a head with `given`, the
   // net outputs a conditional logit, which is converted to the joint logit. With kSampled, the
-  // first head's logit is shifted for negative sampling.
+  // first head's logit is shifted for negative sampling. A numeric head's output is left as it is.
   std::span<const float> Logits(std::span<const float> outputs, Rate rate);
 
   // Returns the gradient of the objective, summed over the rows, with respect to `outputs`. This
@@ -35,7 +35,6 @@ class Objective {
 
  private:
   const Job& job_;
-  std::vector<HeadLoss> heads_;
   std::vector<float> logits_;
   std::vector<float> gradients_;
 };

@@ -12,6 +12,7 @@ namespace {
 // must also be large in absolute terms, because in a big pass even a small change is significant.
 constexpr double kFaultDeviations = 6;
 constexpr double kFaultOddsRatio = 1.5;
+constexpr double kFaultSpreads = 0.25;  // For the mean of a numeric label.
 constexpr double kLeastCoverageOfUsual = 0.5;
 constexpr double kLeastKnownOfUsual = 1.0 / 3;
 constexpr double kFaultExcessLoss = 0.05;
@@ -49,20 +50,40 @@ double LossOfConstant(double constant, double rate) {
   return -rate * std::log(constant) - (1 - rate) * std::log1p(-constant);
 }
 
-// Compares a model's log loss with that of always predicting the usual rate.
+// A label is expected to vary by its spread, even in a pass where it happens not to.
+Observation ObserveMean(const Moments& labels) {
+  return {labels.mean, std::max(labels.variance(), 1.0) / labels.weight,
+          Observation::WeightOf(static_cast<uint64_t>(labels.weight))};
+}
+
+Observation ObserveLabels(const Job& job, const PassProfile& profile, size_t head) {
+  return job.heads[head].IsNumeric() ? ObserveMean(profile.labels[head])
+                                     : Observation::OfShare(profile.Positives(head));
+}
+
+// Compares a model's loss with that of a constant: the usual rate, or a numeric label's center.
 struct LossComparison {
-  LossComparison(const Scores& scores, double usual_rate)
-      : loss(scores.logloss.value_or(0)),
-        constant_loss(LossOfConstant(usual_rate, scores.actual_ctr.value_or(0))),
-        unit(LossOfConstant(usual_rate, usual_rate)),
-        rows(static_cast<double>(scores.examples)) {}
+  // Returns nullopt if there is nothing to compare. A numeric head does not use `usual_rate`.
+  static std::optional<LossComparison> Of(const Scores& scores, double usual_rate) {
+    const auto rows = static_cast<double>(scores.examples);
+    if (scores.loss && scores.baseline) {
+      // With the larger loss as the unit, an outlier that inflates both cannot make a fault.
+      const double unit = std::max(*scores.loss, scores.baseline->loss);
+      if (unit <= 0) return std::nullopt;
+      return {{*scores.loss, scores.baseline->loss, unit, rows, scores.baseline->variance}};
+    }
+    if (!scores.logloss || usual_rate <= 0 || usual_rate >= 1) return std::nullopt;
+    return {{*scores.logloss, LossOfConstant(usual_rate, scores.actual_mean.value_or(0)),
+             LossOfConstant(usual_rate, usual_rate), rows, std::nullopt}};
+  }
 
   // The loss above the constant's, in units of the constant's usual loss. It is negative for a
   // useful model.
   double excess() const { return (loss - constant_loss) / unit; }
 
-  // A row's difference in loss is a log likelihood ratio, whose variance is about twice its mean.
   Observation Observe(double usual_excess) const {
+    if (variance) return {excess(), *variance / (unit * unit * rows)};
+    // A row's difference in loss is a log likelihood ratio, whose variance is about twice its mean.
     return {excess(), 2 * (std::abs(excess()) + std::abs(usual_excess)) / (unit * rows)};
   }
 
@@ -72,6 +93,10 @@ struct LossComparison {
   }
 
   std::string Describe(const Head& head) const {
+    if (head.IsNumeric()) {
+      return fmt::format("a loss of {:.4g} for {}, where a constant has {:.4g}", loss,
+                         Quote(head.name), constant_loss);
+    }
     return fmt::format("a log loss of {:.4f} for {}, where a constant has {:.4f}", loss,
                        Quote(head.name), constant_loss);
   }
@@ -80,15 +105,19 @@ struct LossComparison {
   double constant_loss;
   double unit;
   double rows;
+  std::optional<double> variance;  // As in Baseline, if it has been measured.
 };
 
 void CheckBound(const char* name, std::optional<double> value, std::optional<double> bound,
                 bool is_max, std::vector<std::string>* faults) {
   if (!bound || (value && (is_max ? *value <= *bound : *value >= *bound))) return;
-  faults->push_back(fmt::format(
-      "{} {} publish.{}_{} = {}", name,
-      value ? fmt::format("{:.4f}, {}", *value, is_max ? "above" : "below") : "undefined, against",
-      is_max ? "max" : "min", name, *bound));
+  // An error is in the label's unit, and so may be of any size.
+  const char* form = std::string_view(name) == "rmse" ? "{:.6g}, {}" : "{:.4f}, {}";
+  faults->push_back(
+      fmt::format("{} {} publish.{}_{} = {}", name,
+                  value ? fmt::format(fmt::runtime(form), *value, is_max ? "above" : "below")
+                        : "undefined, against",
+                  is_max ? "max" : "min", name, *bound));
 }
 
 std::vector<std::string> CheckBounds(const GateSpec& gate, const Scores& scores) {
@@ -101,6 +130,7 @@ std::vector<std::string> CheckBounds(const GateSpec& gate, const Scores& scores)
   CheckBound("auc", scores.auc, gate.min_auc, false, &faults);
   CheckBound("copc", scores.copc, gate.min_copc, false, &faults);
   CheckBound("copc", scores.copc, gate.max_copc, true, &faults);
+  CheckBound("rmse", scores.rmse, gate.max_rmse, true, &faults);
   return faults;
 }
 
@@ -135,10 +165,36 @@ GateSeries* Gate::SeriesOf(const std::string& name) {
   return series;
 }
 
-Gate::Finding Gate::ScreenLabel(size_t head, PassProfile::Share share) {
-  const std::string& name = job_.heads[head].name;
+// A head that is migrated to another link starts new series.
+GateSeries* Gate::SeriesOf(const char* measure, const Head& head) {
+  if (!head.IsNumeric()) return SeriesOf(fmt::format("{} {}", measure, head.name));
+  return SeriesOf(fmt::format("{} {} of {}, {}", measure, head.name,
+                              job_.targets[head.target].column, head.link_name()));
+}
+
+Gate::Finding Gate::ScreenMean(const Head& head, const Moments& labels, bool labels_vary) {
+  const Observation observation = ObserveMean(labels);
+  Finding finding = {SeriesOf("label", head), observation};
+  const LabelScale scale = head.scale();
+  const double mean = scale.center + scale.spread * labels.mean;
+  const double usual = scale.center + scale.spread * finding.series->mean();
+  // A label that is mostly 0 has a spread far above its mean.
+  const bool is_far = std::abs(mean - usual) >= kFaultSpreads * scale.spread ||
+                      (head.link() == Head::Link::kLog &&
+                       std::max(mean, usual) >= kFaultOddsRatio * std::min(mean, usual));
+  if (!is_far || std::abs(Deviation(*finding.series, observation)) < kFaultDeviations) {
+    return finding;
+  }
+  finding.fault = fmt::format("a mean for label {} that is {} the usual {:.6g}", Quote(head.name),
+                              mean > usual ? "far above" : "far below", usual);
+  finding.may_last = labels_vary;
+  return finding;
+}
+
+Gate::Finding Gate::ScreenRate(const Head& head, PassProfile::Share share) {
+  const std::string& name = head.name;
   const Observation observation = Observation::OfShare(share);
-  Finding finding = {SeriesOf("label " + name), observation};
+  Finding finding = {SeriesOf("label", head), observation};
   const double rate = Ratio(share);
   const double usual = UsualShare(*finding.series);
   const double deviation = Deviation(*finding.series, observation);
@@ -171,6 +227,23 @@ std::optional<Gate::Finding> Gate::ScreenShare(const std::string& series, PassPr
         fmt::format("{:.0f}% of {}, where {:.0f}% is usual", 100 * Ratio(share), what, 100 * usual);
   }
   return finding;
+}
+
+void Gate::ScreenLabels(const PassProfile& profile, std::vector<Finding>* findings) {
+  for (size_t i = 0; i < job_.heads.size(); ++i) {
+    const Head& head = job_.heads[i];
+    if (profile.labels[i].weight > 0) {
+      // R^2 is undefined if every label is the same.
+      findings->push_back(
+          head.IsNumeric() ? ScreenMean(head, profile.labels[i], profile.scores[i].r2.has_value())
+                           : ScreenRate(head, profile.Positives(i)));
+    }
+    if (!job_.targets[head.target].may_be_missing) continue;
+    std::optional<Finding> finding =
+        ScreenShare("labelled " + head.name, profile.labelled[i], kLeastCoverageOfUsual,
+                    "rows with label " + Quote(head.name));
+    if (finding) findings->push_back(std::move(*finding));
+  }
 }
 
 void Gate::ScreenFeatures(const PassProfile& profile, std::vector<Finding>* findings) {
@@ -207,15 +280,16 @@ void Gate::ScreenScores(const PassProfile& profile, std::vector<Finding>* findin
   bool caught_up = true;
   for (size_t head = 0; head < job_.heads.size(); ++head) {
     const Scores& scores = profile.scores[head];
-    if (!scores.actual_ctr) continue;
-    const std::string& name = job_.heads[head].name;
-    GateSeries* rate = SeriesOf("rate " + name);
+    if (!scores.actual_mean) continue;
+    const Head& spec = job_.heads[head];
+    GateSeries* rate = SeriesOf("rate", spec);
     findings->push_back(
-        {rate, Observation{*scores.actual_ctr, 0, Observation::WeightOf(scores.examples)}});
-    if (rate->mean() <= 0 || rate->mean() >= 1) continue;
+        {rate, Observation{*scores.actual_mean, 0, Observation::WeightOf(scores.examples)}});
+    const std::optional<LossComparison> compared = LossComparison::Of(scores, rate->mean());
+    if (!compared) continue;
 
-    GateSeries* loss = SeriesOf("loss " + name);
-    const LossComparison comparison(scores, rate->mean());
+    GateSeries* loss = SeriesOf("loss", spec);
+    const LossComparison& comparison = *compared;
     Finding finding = {loss, comparison.Observe(loss->mean())};
     const double deviation = Deviation(*loss, *finding.observation);
     caught_up =
@@ -224,19 +298,19 @@ void Gate::ScreenScores(const PassProfile& profile, std::vector<Finding>* findin
                           loss->mean() + kCaughtUpErrors * std::sqrt(finding.observation->noise));
     if (!history_->model_is_sound()) continue;
     const double rate_deviation =
-        Deviation(*SeriesOf("label " + name), Observation::OfShare(profile.positives[head]));
+        Deviation(*SeriesOf("label", spec), ObserveLabels(job_, profile, head));
     // Early in training, the variance of the loss mostly reflects progress, and must not hide a
     // fault.
     const double least = comparison.IsClearlyWorse() ? kFaultDeviations / 2 : kFaultDeviations;
     if (deviation >= least && comparison.excess() >= kFaultExcessLoss &&
         std::abs(rate_deviation) < kRateExplainsLossDeviations) {
-      finding.fault = comparison.Describe(job_.heads[head]);
+      finding.fault = comparison.Describe(spec);
     }
     findings->push_back(std::move(finding));
   }
   if (caught_up) history_->clear_catch_up_passes();
 
-  if (!spec_.min_auc || !history_->model_is_sound()) return;
+  if (!spec_.min_auc || !history_->model_is_sound() || profile.scores[0].examples == 0) return;
   std::vector<std::string> faults;
   CheckBound("auc", profile.scores[0].auc, spec_.min_auc, false, &faults);
   findings->push_back({SeriesOf("min_auc"), std::nullopt, Join(faults, "")});
@@ -244,9 +318,7 @@ void Gate::ScreenScores(const PassProfile& profile, std::vector<Finding>* findin
 
 Gate::Screening Gate::Screen(const PassProfile& profile, bool accepted) {
   std::vector<Finding> findings;
-  for (size_t head = 0; head < job_.heads.size(); ++head) {
-    findings.push_back(ScreenLabel(head, profile.positives[head]));
-  }
+  ScreenLabels(profile, &findings);
   ScreenFeatures(profile, &findings);
   ScreenScores(profile, &findings);
 
@@ -279,16 +351,18 @@ std::vector<std::string> Gate::CheckModel(const Scores& trained,
   std::vector<std::string> faults = CheckBounds(spec_, trained);
   if (rescored.empty()) return faults;
   for (size_t head = 0; head < rescored.size(); ++head) {
-    const double usual_rate = SeriesOf("rate " + job_.heads[head].name)->mean();
-    if (!rescored[head].logloss || usual_rate <= 0 || usual_rate >= 1) continue;
-    const LossComparison comparison(rescored[head], usual_rate);
+    const Head& spec = job_.heads[head];
+    const double usual_rate = SeriesOf("rate", spec)->mean();
+    const std::optional<LossComparison> seen = LossComparison::Of(rescored[head], usual_rate);
+    if (!seen) continue;
     // A broken model may still fit the rows that it has just been trained on. The damage then shows
     // only in the training scores, which are computed before each row is learnt.
-    const LossComparison unseen(trained, usual_rate);
-    if (comparison.IsClearlyWorse()) {
-      faults.push_back(comparison.Describe(job_.heads[head]) + ", once it was trained");
-    } else if (head == 0 && unseen.IsClearlyWorse() && unseen.excess() >= kRuinedExcessLoss) {
-      faults.push_back(unseen.Describe(job_.heads[head]) + ", while it was trained");
+    const std::optional<LossComparison> unseen =
+        head == 0 ? LossComparison::Of(trained, usual_rate) : std::nullopt;
+    if (seen->IsClearlyWorse()) {
+      faults.push_back(seen->Describe(spec) + ", once it was trained");
+    } else if (unseen && unseen->IsClearlyWorse() && unseen->excess() >= kRuinedExcessLoss) {
+      faults.push_back(unseen->Describe(spec) + ", while it was trained");
     }
   }
   if (const uint64_t left = history_->catch_up_passes(); left > 0) {

@@ -47,7 +47,10 @@ class Gate {
   };
 
   GateSeries* SeriesOf(const std::string& name);
-  Finding ScreenLabel(size_t head, PassProfile::Share share);
+  GateSeries* SeriesOf(const char* measure, const Head& head);
+  Finding ScreenRate(const Head& head, PassProfile::Share share);
+  Finding ScreenMean(const Head& head, const Moments& labels, bool labels_vary);
+  void ScreenLabels(const PassProfile& profile, std::vector<Finding>* findings);
   std::optional<Finding> ScreenShare(const std::string& series, PassProfile::Share share,
                                      double least_of_usual, const std::string& what);
   void ScreenFeatures(const PassProfile& profile, std::vector<Finding>* findings);

@@ -1,6 +1,7 @@
 #include "engine/publish/pass_profile.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/base/packing.h"
 
@@ -13,16 +14,23 @@ void Count(bool counts, PassProfile::Share* share) {
 }
 
 void MergeProfile(const PassProfile& from, PassProfile* to) {
-  for (const auto shares : {&PassProfile::positives, &PassProfile::varying, &PassProfile::covered,
+  for (const auto shares : {&PassProfile::labelled, &PassProfile::varying, &PassProfile::covered,
                             &PassProfile::known}) {
     for (size_t i = 0; i < (from.*shares).size(); ++i) {
       (to->*shares).at(i).part += (from.*shares)[i].part;
       (to->*shares).at(i).whole += (from.*shares)[i].whole;
     }
   }
+  for (size_t i = 0; i < from.labels.size(); ++i) to->labels.at(i).Merge(from.labels[i]);
   for (size_t i = 0; i < from.has_several_new_ids.size(); ++i) {
     to->has_several_new_ids.at(i) |= from.has_several_new_ids[i];
   }
+}
+
+double Standardize(const Head& head, double label) {
+  constexpr double kMostSpreads = 20;
+  const LabelScale scale = head.scale();
+  return std::clamp((label - scale.center) / scale.spread, -kMostSpreads, kMostSpreads);
 }
 
 // A blank number is read as 0, but a flag such as "weekend" may legitimately be 0 for hours. So the
@@ -60,18 +68,29 @@ void CountIds(const Job& job, const Step& step, PassProfile* profile) {
 
 }  // namespace
 
+PassProfile::Share PassProfile::Positives(size_t head) const {
+  const Moments& own = labels[head];
+  return {static_cast<uint64_t>(std::llround(own.mean * own.weight)),
+          static_cast<uint64_t>(own.weight)};
+}
+
 PassProfiler::PassProfiler(const Job& job, const Pass& pass) : job_(job), profile_(Zeros()) {
   for (size_t number = 0; number < pass.size(); ++number) {
     const Pass::Place place = pass.ByNumber(number);
     for (size_t head = 0; head < job.heads.size(); ++head) {
-      Count(IsPositive(job, head, place.rows, place.row), &profile_.positives[head]);
+      Count(HasLabelCell(job, head, place.rows, place.row), &profile_.labelled[head]);
+      const Head& spec = job.heads[head];
+      if (const std::optional<double> label = TrainingLabelOf(job, head, place.rows, place.row)) {
+        profile_.labels[head].Add(spec.IsNumeric() ? Standardize(spec, *label) : *label);
+      }
     }
   }
 }
 
 PassProfile PassProfiler::Zeros() const {
   PassProfile zeros;
-  zeros.positives.resize(job_.heads.size());
+  zeros.labels.resize(job_.heads.size());
+  zeros.labelled.resize(job_.heads.size());
   zeros.varying.resize(job_.dense.size());
   zeros.covered.resize(job_.slots.size());
   zeros.known.resize(job_.slots.size());
@@ -91,14 +110,14 @@ Result<PassProfile> PassProfiler::Finish(Group& group) {
   std::string own;
   {
     const MutexLock lock(mutex_);
-    Pack(&own, profile_.positives, profile_.varying, profile_.covered, profile_.known,
-         profile_.has_several_new_ids);
+    Pack(&own, profile_.labels, profile_.labelled, profile_.varying, profile_.covered,
+         profile_.known, profile_.has_several_new_ids);
   }
   PSCTL_ASSIGN(const Group::Messages messages, group.Gather(std::move(own)));
   PassProfile all = Zeros();
   for (std::string_view rest : messages) {
     PassProfile one;
-    PSCTL_TRY(Unpack(&rest, &one.positives, &one.varying, &one.covered, &one.known,
+    PSCTL_TRY(Unpack(&rest, &one.labels, &one.labelled, &one.varying, &one.covered, &one.known,
                      &one.has_several_new_ids));
     MergeProfile(one, &all);
   }

@@ -7,6 +7,7 @@
 #include "engine/collective/group.h"
 #include "engine/input/pass.h"
 #include "engine/metrics/metrics.h"
+#include "engine/metrics/moments.h"
 
 namespace psctl {
 
@@ -19,12 +20,19 @@ struct PassProfile {
     uint64_t whole = 0;
   };
 
-  std::vector<Share> positives;  // For each head: positive rows.
-  std::vector<Share> varying;    // For each dense feature: rows that differ from the row before.
-  std::vector<Share> covered;    // For each slot: rows with an id.
-  std::vector<Share> known;  // For each slot: ids, counting repeats, whose row is not all zeros.
+  // Returns the share of positive rows for a head that is not numeric. A soft label counts in part.
+  Share Positives(size_t head) const;
+
+  // For each head: the labels that it is trained on. A numeric label is counted in spreads from its
+  // center, and within limits, so that one outlier cannot move the mean far.
+  std::vector<Moments> labels;
+  std::vector<Share> labelled;  // For each head: rows with a value in its column.
+  std::vector<Share> varying;   // For each dense feature: rows that differ from the row before.
+  std::vector<Share> covered;   // For each slot: rows with an id.
+  std::vector<Share> known;     // For each slot: ids, counting repeats, whose row is not all zeros.
   std::vector<uint8_t> has_several_new_ids;  // For each slot.
-  std::vector<Scores> scores;                // For each head, by the served net.
+  std::vector<Scores>
+      scores;  // For each head, by the served net, on the rows that it is trained on.
 };
 
 // Collects the counts of a PassProfile, which is everything except its scores.

@@ -46,6 +46,7 @@ Result<std::vector<Report>> EvaluateModel(const ReaderEnv& env, const Model& mod
     PSCTL_TRY(ScorePass(model, pass, *scorer, &collector));
   }
   if (data_profile.rows() == 0) return data_profile.CheckNotEmpty().At(patterns[0]);
+  PSCTL_TRY(data_profile.CheckHasLabels().At(patterns[0]));
 
   Report common;
   common.event = Report::Event::kEval;

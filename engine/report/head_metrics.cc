@@ -1,6 +1,6 @@
 #include "engine/report/head_metrics.h"
 
-#include "engine/model/objective.h"
+#include "engine/model/loss.h"
 
 namespace psctl {
 
@@ -9,15 +9,15 @@ double Measure(const Job& job, const Rows& batch, std::span<const float> outputs
   constexpr size_t kRowsAhead = 8;
   double loss = 0;
   for (size_t row = 0, i = 0; row < batch.count; ++row) {
-    const float weight = ExampleWeight(job, batch, row);
     for (size_t head = 0; head < job.heads.size(); ++head, ++i) {
       const size_t later = i + kRowsAhead * job.heads.size();
       if (later < logits.size()) (*metrics)[head].all.Expect(logits[later]);
-      const bool positive = IsPositive(job, head, batch, row);
-      loss += (*metrics)[head].all.Add(logits[i], positive, weight);
-      const std::optional<size_t> given = job.heads[head].given;
-      if (given && IsPositive(job, *given, batch, row)) {
-        (*metrics)[head].conditional.Add(outputs[i], positive, weight);
+      loss += (*metrics)[head].all.AddRow(job, head, batch, row, &logits[i - head]);
+      const Head& spec = job.heads[head];
+      if (!spec.given) continue;
+      if (const std::optional<double> label = ConditionalLabelOf(job, head, batch, row)) {
+        const double score = spec.IsNumeric() ? ApplyLink(spec, outputs[i]) : outputs[i];
+        (*metrics)[head].conditional.Add(spec, score, *label, ExampleWeight(job, batch, row));
       }
     }
   }

@@ -5,16 +5,17 @@
 
 #include "engine/collective/group.h"
 #include "engine/features/rows.h"
-#include "engine/metrics/metrics.h"
+#include "engine/model/task_metrics.h"
 
 namespace psctl {
 
 struct HeadMetrics {
-  Metrics all;
-  Metrics conditional;  // For a conditional head: only the rows where its `given` head is positive.
+  TaskMetrics all;
+  TaskMetrics conditional;  // For a head with `given`: only the rows where that head is positive.
 };
 
-// Adds each example to the metrics of each head. Returns the mean log loss.
+// Adds each example to the metrics of each head whose label it has. Returns the mean log loss, in
+// which a numeric head and a missing label count as 0.
 double Measure(const Job& job, const Rows& batch, std::span<const float> outputs,
                std::span<const float> logits, std::vector<HeadMetrics>* metrics);
 

@@ -7,7 +7,7 @@
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/checkpoint/stored_files.h"
-#include "engine/model/objective.h"
+#include "engine/model/loss.h"
 
 namespace psctl {
 namespace {
@@ -39,6 +39,7 @@ MetricsCollector::MetricsCollector(FileSystem& files, const Job& job, Group& gro
       group_(group),
       dump_path_(std::move(dump_path)),
       needs_rows_(!dump_path_.empty() || job.metrics.user || !job.metrics.slices.empty()),
+      digits_(PredictionDigits(job)),
       row_number_(rows_before),
       metrics_(job.heads.size()),
       users_(job.heads.size()),
@@ -80,8 +81,10 @@ Status MetricsCollector::GatherIds() {
 Status MetricsCollector::AddToGroups(const Rows& rows, size_t row, const float* logits) {
   const auto add = [&](uint64_t group, std::vector<GroupedExamples>* heads) {
     for (size_t head = 0; head < heads->size(); ++head) {
-      (*heads)[head].Add(group, logits[head], IsPositive(job_, head, rows, row),
-                         ExampleWeight(job_, rows, row));
+      const std::optional<double> label = LabelOf(job_, head, rows, row);
+      if (!label) continue;
+      (*heads)[head].Add(
+          {group, ScoreOf(job_, head, logits), *label, ExampleWeight(job_, rows, row)});
     }
   };
   if (job_.metrics.user) {
@@ -106,8 +109,9 @@ void MetricsCollector::Dump(const Rows& rows, size_t row, const float* logits) {
   if (Hash(id) % job_.dump.one_in != 0) return;
   dump_text_ += CsvCell(id);
   for (size_t head = 0; head < job_.heads.size(); ++head) {
-    dump_text_ +=
-        fmt::format(",{:d},{:.9g}", IsPositive(job_, head, rows, row), Sigmoid(logits[head]));
+    const std::optional<double> label = LabelOf(job_, head, rows, row);
+    dump_text_ += fmt::format(",{},{:.{}g}", label ? fmt::format("{}", *label) : "",
+                              PredictionOf(job_, head, logits), digits_);
   }
   for (const size_t field : job_.dump.fields) dump_text_ += "," + CsvCell(rows.Text(row, field));
   dump_text_ += '\n';
@@ -184,20 +188,27 @@ Result<std::vector<Report>> MetricsCollector::Finish(const Report& common) {
   std::vector<Report> reports(job_.heads.size(), common);
   for (size_t head = 0; head < reports.size(); ++head) {
     Report& report = reports[head];
-    report.head = job_.heads[head].name;
-    report.scores = metrics_[head].all.Compute();
+    const Head& spec = job_.heads[head];
+    report.head = spec.name;
+    report.scores = metrics_[head].all.Compute(spec);
     report.ids = ids_;
     for (size_t slot = 0; report.event != Report::Event::kTrain && slot < ids_.size(); ++slot) {
       if (ids_[slot].ids == 0 || !ReportsUnknownIds(job_.slots[slot])) continue;
       report.unknown_shares.emplace_back(job_.slots[slot].name, ids_[slot].share());
     }
     if (job_.data.max_bad_rows > 0) report.skipped = skipped_;
-    if (job_.heads[head].given) report.conditional = metrics_[head].conditional.Compute();
-    if (job_.metrics.user) report.users = users_[head].ComputeAuc();
+    if (spec.given) report.conditional = metrics_[head].conditional.Compute(spec);
+    if (job_.metrics.user) {
+      if (!spec.IsNumeric()) report.users = users_[head].ComputeAuc();
+      report.ranking = users_[head].ComputeRanking(job_.metrics.top_k);
+    }
     for (size_t i = 0; i < slicings_.size(); ++i) {
-      std::vector<Scores> by_number(slicings_[i].numbers.size());
-      slicings_[i].heads[head].ForEachGroup(
-          [&](uint64_t number, const Scores& scores) { by_number[number] = scores; });
+      std::vector<Scores> by_number(slicings_[i].numbers.size(), TaskMetrics().Compute(spec));
+      slicings_[i].heads[head].ForEachGroup([&](std::span<const GroupedExamples::Example> slice) {
+        TaskMetrics metrics;
+        for (const auto& each : slice) metrics.Add(spec, each.score, each.label, each.weight);
+        by_number[slice[0].group] = metrics.Compute(spec);
+      });
       Report::Slices& slices = report.slices.emplace_back();
       slices.column = job_.texts[job_.metrics.slices[i]];
       for (const auto& [value, number] : slicings_[i].numbers) {

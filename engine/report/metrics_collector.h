@@ -17,8 +17,8 @@ namespace psctl {
 
 // Collects the metrics of one phase, over a training pass or over all passes of an evaluation.
 // Workers accumulate the plain metrics themselves. Whatever needs a row's text columns is done here
-// afterwards, in input order: per-user AUC, slices, and the dump of predictions. Every trainer has
-// a collector and makes the same calls, and trainer 0's receives the rows and sums of all.
+// afterwards, in input order: per-user metrics, slices, and the dump of predictions. Every trainer
+// has a collector and makes the same calls, and trainer 0's receives the rows and sums of all.
 class MetricsCollector {
  public:
   // Fails if `values` distinct values are too many for the column job.metrics.slices[slicing].
@@ -61,6 +61,7 @@ class MetricsCollector {
   Group& group_;
   const std::string dump_path_;
   const bool needs_rows_;
+  const int digits_;
   uint64_t row_number_;  // Of the last row that End has seen.
   uint64_t skipped_ = 0;
   std::vector<HeadMetrics> metrics_;

@@ -26,9 +26,10 @@ Scalars ScalarsOf(const Json& line, uint64_t pass) {
       examples.is_number() && seconds.is_number() && seconds > 0) {
     scalars.by_tag[prefix + "examples_per_second"] = examples.get<double>() / seconds.get<double>();
   }
-  if (const Json::json_pointer auc("/conditional/auc");
-      line.contains(auc) && line[auc].is_number()) {
-    scalars.by_tag[prefix + "conditional_auc"] = line[auc];
+  for (const char* name : {"auc", "rmse"}) {
+    const Json::json_pointer path(fmt::format("/conditional/{}", name));
+    if (!line.contains(path) || !line[path].is_number()) continue;
+    scalars.by_tag[prefix + "conditional_" + name] = line[path];
   }
   return scalars;
 }
@@ -41,13 +42,24 @@ std::string AsLine(const Json& line) {
 Json OrNull(std::optional<double> value) { return value ? Json(*value) : Json(); }
 
 Json ToJson(const Scores& scores) {
+  if (scores.numeric) {
+    return {{"examples", scores.examples},
+            {"loss", OrNull(scores.loss)},
+            {"mae", OrNull(scores.mae)},
+            {"rmse", OrNull(scores.rmse)},
+            {"r2", OrNull(scores.r2)},
+            {"actual_mean", OrNull(scores.actual_mean)},
+            {"predicted_mean", OrNull(scores.predicted_mean)},
+            {"copc", OrNull(scores.copc)}};
+  }
   return {{"examples", scores.examples},
           {"auc", OrNull(scores.auc)},
           {"logloss", OrNull(scores.logloss)},
+          {"ne", OrNull(scores.ne)},
           {"mae", OrNull(scores.mae)},
           {"rmse", OrNull(scores.rmse)},
-          {"actual_ctr", OrNull(scores.actual_ctr)},
-          {"predicted_ctr", OrNull(scores.predicted_ctr)},
+          {"actual_ctr", OrNull(scores.actual_mean)},
+          {"predicted_ctr", OrNull(scores.predicted_mean)},
           {"copc", OrNull(scores.copc)},
           {"bucket_error", OrNull(scores.bucket_error)}};
 }
@@ -68,6 +80,13 @@ Json ToJson(const Report& report) {
     line["uauc"] = OrNull(report.users->mean);
     line["wuauc"] = OrNull(report.users->weighted);
   }
+  if (report.ranking) {
+    line["ranked_users"] = report.ranking->groups;
+    line["top_k"] = report.ranking->top_k;
+    line["ndcg"] = OrNull(report.ranking->ndcg);
+    line["hit_rate"] = OrNull(report.ranking->hit_rate);
+  }
+  if (report.plateau_scale) line["plateau_scale"] = *report.plateau_scale;
   for (const Report::Slices& slices : report.slices) {
     // emplace_back avoids the linear search that inserting by key would do.
     Json::object_t values;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/report/report.h"
+
 namespace psctl {
 namespace {
 
@@ -39,15 +41,14 @@ void ProgressBar::Begin(size_t phase, uint64_t pass, size_t rows, double from, d
   rows_done_ = 0;
   pass_from_ = from;
   pass_to_ = std::max(from, to);
-  metrics_ = Metrics();
+  metrics_ = TaskMetrics();
 }
 
 void ProgressBar::Add(const Rows& batch, std::span<const float> logits) {
   if (!logger_.interactive()) return;
   const MutexLock lock(mutex_);
   for (size_t row = 0; row < batch.count; ++row) {
-    metrics_.Add(logits[row * job_.heads.size()], IsPositive(job_, 0, batch, row),
-                 ExampleWeight(job_, batch, row));
+    metrics_.AddRow(job_, 0, batch, row, &logits[row * job_.heads.size()]);
   }
   rows_done_ += batch.count;
   rows_trained_ += static_cast<double>(batch.count * job_.cluster.trainers) /
@@ -66,12 +67,14 @@ std::string ProgressBar::Draw(double now) const {
   const double seconds = std::max(now - start_time_, 1e-6);
   const double gained = fraction - *start_fraction_;
   const auto filled = static_cast<size_t>(fraction * kBarCells);
-  const std::optional<double> auc = metrics_.Compute().auc;
-  return fmt::format("[{}{}] {:3.0f}%  {} rows/s  ETA {}  auc {}  pass {} {}",
-                     std::string(filled, '#'), std::string(kBarCells - filled, '.'), 100 * fraction,
-                     FormatRate(rows_trained_ / seconds),
-                     gained > 0 ? FormatDuration(seconds * (1 - fraction) / gained) : "?",
-                     auc ? fmt::format("{:.4f}", *auc) : "?", pass_, job_.phases[phase_].name);
+  const Scores scores = metrics_.Compute(job_.heads[0]);
+  const std::string name = scores.numeric ? "rmse" : "auc";
+  const std::optional<double> value = scores.numeric ? scores.rmse : scores.auc;
+  return fmt::format(
+      "[{}{}] {:3.0f}%  {} rows/s  ETA {}  {}  pass {} {}", std::string(filled, '#'),
+      std::string(kBarCells - filled, '.'), 100 * fraction, FormatRate(rows_trained_ / seconds),
+      gained > 0 ? FormatDuration(seconds * (1 - fraction) / gained) : "?",
+      value ? FormatMetric(name, value) : name + " ?", pass_, job_.phases[phase_].name);
 }
 
 }  // namespace psctl

@@ -7,12 +7,12 @@
 #include "engine/base/logger.h"
 #include "engine/base/mutex.h"
 #include "engine/features/rows.h"
-#include "engine/metrics/metrics.h"
+#include "engine/model/task_metrics.h"
 
 namespace psctl {
 
-// The status line of a run: how far it is, its rate, the time left, and the AUC of the pass so
-// far. It does nothing unless the logger is interactive. Thread-safe.
+// The status line of a run: how far it is, its rate, the time left, and the AUC or RMSE of the pass
+// so far. It does nothing unless the logger is interactive. Thread-safe.
 class ProgressBar {
  public:
   // The references must outlive the bar.
@@ -48,7 +48,7 @@ class ProgressBar {
   size_t rows_done_ PSCTL_GUARDED_BY(mutex_) = 0;
   double pass_from_ PSCTL_GUARDED_BY(mutex_) = 0;
   double pass_to_ PSCTL_GUARDED_BY(mutex_) = 0;
-  Metrics metrics_ PSCTL_GUARDED_BY(mutex_);
+  TaskMetrics metrics_ PSCTL_GUARDED_BY(mutex_);
 };
 
 }  // namespace psctl

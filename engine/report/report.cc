@@ -10,17 +10,37 @@ const char* Report::event_name() const {
   return event == Event::kTrain ? "train" : event == Event::kEval ? "eval" : "validation";
 }
 
+std::string FormatMetric(std::string_view name, std::optional<double> value) {
+  if (!value) return fmt::format("{} undefined", name);
+  const bool has_unit = name == "rmse" || name == "mae" || name == "loss";
+  if (has_unit) return fmt::format("{} {:.6g}", name, *value);
+  return fmt::format("{} {:.{}f}", name, *value, name == "copc" ? 3 : 4);
+}
+
 std::string FormatScores(const Report& report) {
-  const auto number = [](std::optional<double> value, int digits) {
-    return value ? fmt::format("{:.{}f}", *value, digits) : "undefined";
-  };
   const Scores& scores = report.scores;
-  std::string text =
-      fmt::format("auc {}  logloss {}  copc {}  examples {}", number(scores.auc, 4),
-                  number(scores.logloss, 4), number(scores.copc, 3), scores.examples);
+  std::string text;
+  const auto add = [&text](std::string_view name, std::optional<double> value) {
+    text += (text.empty() ? "" : "  ") + FormatMetric(name, value);
+  };
+  if (scores.numeric) {
+    add("rmse", scores.rmse);
+    add("mae", scores.mae);
+    add("r2", scores.r2);
+    add("loss", scores.loss);
+  } else {
+    add("auc", scores.auc);
+    add("logloss", scores.logloss);
+    add("copc", scores.copc);
+  }
+  text += fmt::format("  examples {}", scores.examples);
   if (report.users) {
-    text += fmt::format("  uauc {}  wuauc {}", number(report.users->mean, 4),
-                        number(report.users->weighted, 4));
+    add("uauc", report.users->mean);
+    add("wuauc", report.users->weighted);
+  }
+  if (report.ranking) {
+    add(fmt::format("ndcg@{}", report.ranking->top_k), report.ranking->ndcg);
+    add(fmt::format("hit_rate@{}", report.ranking->top_k), report.ranking->hit_rate);
   }
   if (report.skipped.value_or(0) > 0) text += fmt::format("  skipped {}", *report.skipped);
   return text;

@@ -32,10 +32,12 @@ struct Report {
   Scores scores;
   double seconds = 0;
 
-  // The next four fields are set only if the job asks for them.
+  // The next six fields are set only if the job asks for them.
   std::optional<uint64_t> skipped;
   std::optional<Scores> conditional;  // Over the rows where the head's `given` head is positive.
-  std::optional<GroupAuc> users;
+  std::optional<GroupAuc> users;      // Not for a numeric head.
+  std::optional<GroupRanking> ranking;
+  std::optional<double> plateau_scale;  // What train.plateau multiplied the pass's rates by.
   std::vector<Slices> slices;
 
   // The counts of ids and unknown ids, by slot. Training counts only a sample of the ids.
@@ -63,6 +65,10 @@ struct Scalars {
 
 // Formats scores for people, like "auc 0.7512  logloss 0.4671  copc 1.003  examples 4949".
 std::string FormatScores(const Report& report);
+
+// Formats the value of a metric. One in the label's unit may be of any size, so it gets significant
+// digits and not decimal places.
+std::string FormatMetric(std::string_view name, std::optional<double> value);
 
 // "pass 12", or "pass 12 (20141021/1100)".
 std::string NameOfPass(uint64_t pass, const std::string& time_split);

@@ -166,7 +166,7 @@ Result<Answer> Infer(const HttpRequest& request, const std::string& model_name,
   const std::string& version = scored.version->name;
   return Answer{FormatAnswer(fmt::format(R"("model_name":{},"model_version":"{}"{})",
                                          JsonString(model_name), version, id),
-                             outputs, workspace.outputs, scored.probabilities),
+                             outputs, workspace.outputs, scored.predictions),
                 version, inputs.rows};
 }
 

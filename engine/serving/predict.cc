@@ -1,5 +1,6 @@
 // POST /predict.
 #include "engine/base/text.h"
+#include "engine/model/loss.h"
 #include "engine/serving/protocols.h"
 
 namespace psctl {
@@ -30,7 +31,8 @@ Status ReadRows(simdjson::dom::array rows, Workspace& workspace) {
   return {};
 }
 
-std::string FormatScores(std::span<const double> scores, const std::vector<std::string>& outputs) {
+std::string FormatScores(std::span<const double> scores, const std::vector<std::string>& outputs,
+                         int digits) {
   std::vector<std::string> starts;
   starts.reserve(outputs.size());
   for (const std::string& name : outputs) {
@@ -40,8 +42,8 @@ std::string FormatScores(std::span<const double> scores, const std::vector<std::
   std::string text;
   for (size_t i = 0; i < scores.size(); ++i) {
     const size_t output = i % outputs.size();
-    fmt::format_to(std::back_inserter(text), "{}{}{:.9g}{}", i > 0 ? "," : "", starts[output],
-                   scores[i], output > 0 && output + 1 == outputs.size() ? "}" : "");
+    fmt::format_to(std::back_inserter(text), "{}{}{:.{}g}{}", i > 0 ? "," : "", starts[output],
+                   scores[i], digits, output > 0 && output + 1 == outputs.size() ? "}" : "");
   }
   return text;
 }
@@ -58,9 +60,10 @@ Result<Answer> Predict(const HttpRequest& request, Workspace& workspace) {
   Answer answer;
   answer.version = scored.version->name;
   answer.rows = rows.size();
-  answer.response.body =
-      fmt::format(R"({{"scores":[{}],"version":"{}"}})",
-                  FormatScores(scored.probabilities, workspace.outputs), answer.version);
+  answer.response.body = fmt::format(
+      R"({{"scores":[{}],"version":"{}"}})",
+      FormatScores(scored.predictions, workspace.outputs, PredictionDigits(workspace.model.job())),
+      answer.version);
   return answer;
 }
 

@@ -31,7 +31,7 @@ Result<Model::Scored> Workspace::Score() {
     return scored;
   }
   std::shared_ptr<const Model::Version> version;
-  probabilities_.clear();
+  predictions_.clear();
   for (size_t row = 0; row < batch.count;) {
     slice.Clear();
     while (row < batch.count && slice.count < Scorer::kBatchRows &&
@@ -41,15 +41,14 @@ Result<Model::Scored> Workspace::Score() {
     PSCTL_ASSIGN(const Model::Scored scored, model.Score(*scorer_));
     if (version != nullptr && version != scored.version) {
       // A delta went live between two slices, so start again.
-      probabilities_.clear();
+      predictions_.clear();
       row = 0;
     } else {
-      probabilities_.insert(probabilities_.end(), scored.probabilities.begin(),
-                            scored.probabilities.end());
+      predictions_.insert(predictions_.end(), scored.predictions.begin(), scored.predictions.end());
     }
     version = scored.version;
   }
-  return Model::Scored{probabilities_, version};
+  return Model::Scored{predictions_, version};
 }
 
 bool Workspace::IsLarge() const {

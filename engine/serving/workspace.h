@@ -55,7 +55,7 @@ class Workspace {
 
  private:
   const std::unique_ptr<Scorer> scorer_;
-  std::vector<double> probabilities_;
+  std::vector<double> predictions_;
 };
 
 }  // namespace psctl

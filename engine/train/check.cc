@@ -88,6 +88,7 @@ Result<DataScan> Read(const ReaderEnv& env, const Job& job, const RowsToScan& ro
     scan.row_bytes += static_cast<double>(pass.bytes());
   } while (pass.size() > 0);
   PSCTL_TRY(scan.data_profile.CheckNotEmpty().At(rows.place));
+  if (scan.complete) PSCTL_TRY(scan.data_profile.CheckHasLabels().At(rows.place));
   return scan;
 }
 
@@ -101,8 +102,13 @@ Json DescribeRows(const Job& job, const DataScan& scan, size_t files) {
                {"skipped", scan.data_profile.skipped()},
                {"complete", scan.complete}};
   for (size_t head = 0; head < job.heads.size(); ++head) {
-    rows["label_rates"][job.heads[head].name] =
-        Share(scan.data_profile.positives(head), scan.data_profile.rows());
+    const Head& spec = job.heads[head];
+    const DataProfile::Labels& labels = scan.data_profile.labels(head);
+    rows[spec.task == Head::Task::kBinary ? "label_rates" : "label_means"][spec.name] =
+        labels.mean();
+    if (labels.cells < scan.data_profile.rows()) {
+      rows["missing_labels"][spec.name] = scan.data_profile.rows() - labels.cells;
+    }
   }
   return rows;
 }
@@ -204,9 +210,15 @@ std::string AsText(const Json& report) {
         fmt::format("{}: {}{} rows, files {}", name, part["complete"] == true ? "" : "the first ",
                     part["rows"].dump(), part["files"].dump());
     if (part["skipped"] > 0) text += ", skipped " + part["skipped"].dump();
-    for (const auto& [head, rate] : part["label_rates"].items()) {
-      text += fmt::format(", {} {:.2f}% positive", Printable(head), 100 * rate.get<double>());
-    }
+    const auto add = [&](const char* key, auto describe) {
+      if (!part.contains(key)) return;
+      for (const auto& [head, value] : part[key].items()) {
+        text += fmt::format(", {} {}", Printable(head), describe(value.template get<double>()));
+      }
+    };
+    add("label_rates", [](double rate) { return fmt::format("{:.2f}% positive", 100 * rate); });
+    add("label_means", [](double mean) { return fmt::format("{:.6g} on average", mean); });
+    add("missing_labels", [](double count) { return fmt::format("missing in {:.0f}", count); });
     text += '\n';
   }
   if (report.contains("init_from")) {

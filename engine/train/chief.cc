@@ -158,12 +158,24 @@ Status Chief::ReportPhase(const Pass& pass, size_t phase, const std::vector<psct
 }
 
 Status Chief::TrackBest(const std::vector<psctl::Report>& evaluation, proto::Manifest* manifest) {
-  if (const std::optional<EarlyStopping>& rule = job_.train.early_stopping) {
+  if (job_.train.patience) {
     PSCTL_ASSIGN(found_best_,
-                 RecordEvaluation(*rule, evaluation[0], manifest->mutable_early_stopping()));
+                 RecordEvaluation(job_, evaluation[0], manifest->mutable_early_stopping()));
   } else {
     found_best_ = RecordEpoch(job_, plan_, evaluation[0], manifest->mutable_best_epoch());
   }
+  return {};
+}
+
+Status Chief::TrackPlateau(const std::vector<psctl::Report>& evaluation,
+                           proto::Manifest* manifest) {
+  proto::Plateau* record = manifest->mutable_plateau();
+  PSCTL_ASSIGN(const bool falls, RecordPlateau(job_, plan_, evaluation[0], record));
+  if (!falls) return {};
+  environment_.logger.Info(
+      fmt::format("{} has not improved since pass {}, so the learning rates fall to {:.3g} of "
+                  "their settings",
+                  record->best().metric(), record->best().best_pass(), record->scale()));
   return {};
 }
 

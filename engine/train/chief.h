@@ -70,6 +70,9 @@ class Chief {
   // the best so far, the next SaveIfDue saves.
   Status TrackBest(const std::vector<psctl::Report>& evaluation, proto::Manifest* manifest);
 
+  // Records an evaluation for train.plateau, and lowers the learning rates if that is due.
+  Status TrackPlateau(const std::vector<psctl::Report>& evaluation, proto::Manifest* manifest);
+
   // Tells the accessors that a day has ended, and stages that day's base version.
   Status EndDay(const proto::Manifest& manifest);
 

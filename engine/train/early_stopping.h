@@ -1,4 +1,5 @@
-// Early stopping's record, which lives in the manifest so that it survives a resume.
+// The records of early stopping and of train.plateau. They live in the manifest, so that they
+// survive a resume.
 #pragma once
 
 #include "engine/checkpoint/manifest.pb.h"
@@ -13,8 +14,7 @@ Result<proto::EarlyStopping> ResumeRecord(const Job& job, const Plan& plan,
                                           const proto::EarlyStopping& saved);
 
 // Records an evaluation of the first head. Returns whether it is the best so far.
-Result<bool> RecordEvaluation(const EarlyStopping& rule, const Report& report,
-                              proto::EarlyStopping* record);
+Result<bool> RecordEvaluation(const Job& job, const Report& report, proto::EarlyStopping* record);
 
 // For a job without early stopping: records the evaluation at the end of an epoch. Returns whether
 // it is the best so far.
@@ -26,5 +26,16 @@ bool HadBetterEpoch(const Job& job, const Plan& plan, const Report& report,
                     const proto::EarlyStopping& best);
 
 bool IsOutOfPatience(const Job& job, const proto::Manifest& manifest);
+
+// Records an evaluation for train.plateau. Returns whether the learning rates fall now. If the
+// metric or the files have changed, the search for the best starts again, at the current rates.
+Result<bool> RecordPlateau(const Job& job, const Plan& plan, const Report& report,
+                           proto::Plateau* record);
+
+// The multiplier of the learning rates that plateaus have led to.
+double PlateauScale(const Job& job, const proto::Manifest& manifest);
+
+// Returns the value of train.stop_metric in a report of the first head.
+std::optional<double> StopValue(const Job& job, const Report& report);
 
 }  // namespace psctl

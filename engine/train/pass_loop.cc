@@ -137,9 +137,15 @@ Status PassLoop::TakeFits() {
 
 Status PassLoop::Fit(const TimeSplitWatcher::Check& check) {
   environment_.status.Begin(Activity::kReading);
-  TrainingInput sample(environment_, job_, plan_, check, Purpose::kProfiling);
-  if (manifest_.passes() > 0 || job_.online) PSCTL_TRY(sample.Resume(manifest_));
-  PSCTL_TRY(FitNumbers(sample, &job_));
+  const auto fit_on_next_rows = [&](Status (*fit)(TrainingInput&, Job*)) -> Status {
+    TrainingInput sample(environment_, job_, plan_, check, Purpose::kProfiling);
+    if (manifest_.passes() > 0 || job_.online) PSCTL_TRY(sample.Resume(manifest_));
+    return fit(sample, &job_);
+  };
+  if (std::ranges::any_of(job_.dense, &DenseFeature::NeedsFit)) {
+    PSCTL_TRY(fit_on_next_rows(FitNumbers));
+  }
+  if (std::ranges::any_of(job_.heads, &Head::NeedsFit)) PSCTL_TRY(fit_on_next_rows(FitLabels));
   *manifest_.mutable_fits() = StoreFits(job_);
   return {};
 }
@@ -225,27 +231,34 @@ Result<bool> PassLoop::AtBoundary(Result<bool> has_next) {
   environment_.status.Begin(Activity::kSaving);
   const bool ends_epoch = passes > 0 && !last && has_next.ok() && EndsEpoch();
   if (last || ends_epoch) PSCTL_TRY(CheckLabelsTeach(job_, manifest_));
-  const std::optional<EarlyStopping>& rule = job_.train.early_stopping;
+  const bool stops_early = job_.train.patience.has_value();
   const std::optional<uint64_t> every = job_.train.eval_every_passes;
-  const bool evaluate = passes > 0 && job_.Evaluates() &&
-                        (last || IsMultiple(passes, every) || (ends_epoch && !(rule && every)));
+  const bool evaluate =
+      passes > 0 && job_.Evaluates() &&
+      (last || IsMultiple(passes, every) || (ends_epoch && !(stops_early && every)));
+  const bool may_choose_best =
+      evaluate &&
+      (stops_early ? manifest_.early_stopping().evaluated_pass() != passes : ends_epoch);
+  // The last evaluation does not count, since a longer run might not have had it. If the run is
+  // resumed and it turns out to be due, it is repeated then.
+  const bool may_lower_rates = evaluate && !last && job_.train.plateau &&
+                               manifest_.plateau().best().evaluated_pass() != passes;
 
-  // An evaluation that can choose the best model runs before the save, so that the checkpoint
-  // records it. Any other runs after the save, so that a bad evaluation file loses no training.
-  if (evaluate && ends_epoch && !rule) {
-    if (const Status status = Evaluate(); !status.ok()) return KeepAndFail(status);
-    PSCTL_TRY(OnChief(&Chief::TrackBest, evaluation_, &manifest_));
-  }
-  if (evaluate && rule && manifest_.early_stopping().evaluated_pass() != passes) {
-    PSCTL_TRY(Evaluate());
-    PSCTL_TRY(OnChief(&Chief::TrackBest, evaluation_, &manifest_));
-    PSCTL_TRY(ShareManifest());
+  // An evaluation that decides something runs before the save, so that the checkpoint records it.
+  // Any other runs after the save, so that a bad evaluation file loses no training.
+  if (may_choose_best || may_lower_rates) {
+    if (const Status status = Evaluate(); !status.ok()) {
+      return stops_early ? status : KeepAndFail(status);
+    }
+    if (may_choose_best) PSCTL_TRY(OnChief(&Chief::TrackBest, evaluation_, &manifest_));
+    if (may_lower_rates) PSCTL_TRY(OnChief(&Chief::TrackPlateau, evaluation_, &manifest_));
+    if (stops_early || may_lower_rates) PSCTL_TRY(ShareManifest());
     last = last || IsOutOfPatience(job_, manifest_);
   }
   if (!last && !has_next.ok()) return KeepAndFail(has_next.status());
 
   PSCTL_TRY(AwaitChief(&Chief::SaveIfDue, manifest_, last));
-  if (evaluate && !ends_epoch && !rule) PSCTL_TRY(Evaluate());
+  if (evaluate && !ends_epoch && !stops_early && !may_lower_rates) PSCTL_TRY(Evaluate());
   return last;
 }
 
@@ -309,7 +322,7 @@ Status PassLoop::TrainPass(const Pass& read) {
   if (job_.train.calibrate && pass.total() > 0 && manifest_.examples() == 0 &&
       manifest_.origin().checkpoint().empty()) {
     // Starting from even odds, a net would spend thousands of steps learning that clicks are rare.
-    PSCTL_TRY(AwaitChief(&Chief::ShiftBiases, plan_.shapes, labels.BaseLogits()));
+    PSCTL_TRY(AwaitChief(&Chief::ShiftBiases, plan_.shapes, labels.BaseOutputs()));
   }
   after.set_examples(manifest_.examples() + pass.total());
   after.set_steps(manifest_.steps() + job_.phases.size() * runner_->CountSteps(pass));
@@ -364,7 +377,9 @@ TrainSummary PassLoop::Summarize() {
         IsOutOfPatience(job_, manifest_) ? "more train.patience lets it go on, and " : ""));
   }
   chief_->WarnOfData();
-  for (const Report& report : evaluation_) {
+  for (size_t i = 0; i < evaluation_.size(); ++i) {
+    const Report& report = evaluation_[i];
+    if (job_.heads[i % job_.heads.size()].task != Head::Task::kBinary) continue;
     // Equal scores give an AUC of exactly a half, which chance alone rarely comes so close to.
     if (report.scores.examples < 1000 || std::abs(report.scores.auc.value_or(0) - 0.5) > 5e-4) {
       continue;
@@ -385,14 +400,14 @@ TrainSummary PassLoop::Summarize() {
     logger.Warning("no day ended, because there were fewer passes than train.passes_per_day");
   }
   if (const proto::EarlyStopping& best = manifest_.best_epoch();
-      !job_.train.early_stopping && !evaluation_.empty() &&
+      !job_.train.patience && !evaluation_.empty() &&
       HadBetterEpoch(job_, plan_, evaluation_[0], best)) {
-    logger.Warning(
-        fmt::format("the run ends worse than an earlier epoch: auc {:.4f}, against {:.4f} at {}, "
-                    "which is kept; "
-                    "export that, or lower train.epochs, or set train.patience",
-                    evaluation_[0].scores.auc.value_or(0), best.best_value(),
-                    run_->CheckpointPath(best.best_pass())));
+    logger.Warning(fmt::format(
+        "the run ends worse than an earlier epoch: {}, against {} at {}, which is kept; "
+        "export that, or lower train.epochs, or set train.patience",
+        FormatMetric(best.metric(), StopValue(job_, evaluation_[0])),
+        FormatMetric(best.metric(), best.best_value()).substr(best.metric().size() + 1),
+        run_->CheckpointPath(best.best_pass())));
   }
   TrainSummary summary = {manifest_.passes(),
                           manifest_.examples(),

@@ -76,7 +76,7 @@ class PassLoop {
   TrainSummary Summarize();
 
   const Environment& environment_;
-  Job job_;  // A copy, because Start adds the fits of the dense features.
+  Job job_;  // A copy, because Start adds the fits of the dense features and the labels.
   const Plan& plan_;
   const TrainOptions& options_;
   RunDirectory* const run_;

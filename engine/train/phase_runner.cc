@@ -2,6 +2,7 @@
 
 #include "engine/checkpoint/stored_features.h"
 #include "engine/input/pass_reader.h"
+#include "engine/train/early_stopping.h"
 #include "engine/train/pass_feed.h"
 
 namespace psctl {
@@ -56,15 +57,16 @@ Result<std::vector<Report>> PhaseRunner::Train(const Pass& pass, size_t phase,
   report.pass = done.passes() + 1;
   report.epoch = pass.end().epoch + 1;
   if (job_.online) report.time_split = TimeSplitName(pass.end().period.begin);
+  if (job_.train.plateau) report.plateau_scale = PlateauScale(job_, done);
   MetricsCollector collector(
       environment_.files, job_, *groups_.main,
       job_.dump.train ? DumpPath(run_, "train-" + report.phase, report.pass) : "", done.examples());
   bar_.Begin(phase, report.pass, pass.size(), from, to);
   // Every phase takes the same number of steps.
-  PSCTL_TRY(
-      Run({PhaseRun::Kind::kTrain, phase, pass, done.steps() + phase * CountSteps(pass),
-           done.steps() / job_.phases.size(), done.origin().steps(), done.days(), CountSteps(pass)},
-          &collector));
+  PSCTL_TRY(Run({PhaseRun::Kind::kTrain, phase, pass, done.steps() + phase * CountSteps(pass),
+                 done.steps() / job_.phases.size(), done.origin().steps(), done.days(),
+                 CountSteps(pass), PlateauScale(job_, done)},
+                &collector));
   return Finish(&collector, report, started);
 }
 
@@ -81,7 +83,12 @@ Result<PassProfile> PhaseRunner::Profile(const Pass& pass, size_t rows) {
   PSCTL_TRY(worker_pool_.Run(phase_run, &metrics));
   PSCTL_TRY(GatherMetrics(*groups_.main, &metrics));
   PSCTL_ASSIGN(PassProfile profile, profiler.Finish(*groups_.main));
-  for (const HeadMetrics& head : metrics) profile.scores.push_back(head.all.Compute());
+  for (size_t i = 0; i < metrics.size(); ++i) {
+    const Head& head = job_.heads[i];
+    const bool is_conditional = head.given && head.IsNumeric();
+    profile.scores.push_back(
+        (is_conditional ? metrics[i].conditional : metrics[i].all).Compute(head));
+  }
   return profile;
 }
 
@@ -125,7 +132,7 @@ Result<std::vector<Report>> PhaseRunner::Evaluate(const proto::Manifest& done,
     PSCTL_ASSIGN(const Pass* pass, feed.Wait());
     if (pass->total() == 0) break;
     feed.Start(kEvalPass);
-    if (own.rows() == 0) own.Add(*pass);
+    if (own.rows() == 0 || !own.CheckHasLabels().ok()) own.Add(*pass);
     PSCTL_TRY(Run({PhaseRun::Kind::kEvaluate, job_.served_phase, *pass}, &collector));
   }
   PSCTL_ASSIGN(const DataProfile data_profile, own.OfAll(*groups_.main));
@@ -133,6 +140,7 @@ Result<std::vector<Report>> PhaseRunner::Evaluate(const proto::Manifest& done,
     return BadData("data.validation: that share of the training rows is not even one row");
   }
   if (data_profile.rows() == 0) return BadData("{}: the files hold no rows", job_.data.eval.place);
+  PSCTL_TRY(data_profile.CheckHasLabels().At(rows.setting));
   Report report;
   report.event = rows.event;
   report.phase = job_.phases[job_.served_phase].name;

@@ -241,8 +241,10 @@ class Recovery {
     // The best pass of the old model is no longer a candidate for export.
     saved.clear_early_stopping();
     saved.clear_best_epoch();
+    // The new parts of the model need the full learning rates.
+    saved.clear_plateau();
     PSCTL_ASSIGN(proto::Manifest manifest, CarryOver(saved));
-    if (job_.train.early_stopping) {
+    if (job_.train.patience) {
       manifest.mutable_early_stopping()->set_evaluated_pass(saved.passes());
     }
     // Rescale the step count, so that each phase keeps its place in its schedule even if the number

@@ -23,6 +23,16 @@ std::string DescribeLargestNumber(const Job& job, const Rows& batch) {
                      Quote(feature->column), *largest);
 }
 
+// A numeric head is judged by its outputs and not by its loss, which one outlier can make huge.
+double MeanNumericOutput(const Job& job, std::span<const float> outputs) {
+  double sum = 0;
+  for (size_t head = 0; head < job.heads.size(); ++head) {
+    if (!job.heads[head].IsNumeric()) continue;
+    for (size_t i = head; i < outputs.size(); i += job.heads.size()) sum += std::abs(outputs[i]);
+  }
+  return outputs.empty() ? 0 : sum / static_cast<double>(outputs.size());
+}
+
 Status Divergence(const Job& job, const Phase& phase, const Rows& batch,
                   const std::string& symptom) {
   return Diverged("phase \"{}\" diverged: {}; lower the learning rate{}", phase.name, symptom,
@@ -57,7 +67,8 @@ Result<bool> Worker::Begin(const PhaseRun& phase_run, const NextTurn& next, Step
   step->earlier_steps = phase_run.earlier_steps;
   step->day = phase_run.day;
   step->number = phase_run.steps_before + turn->step;
-  step->rate_scale = RateScale(job_.train.schedule, phase_run.phase_steps_before + turn->step);
+  step->rate_scale = phase_run.rate_scale *
+                     RateScale(job_.train.schedule, phase_run.phase_steps_before + turn->step);
   if (phase_run.steps > 0) {
     step->rate_scale *= CooldownScale(job_.train.schedule, turn->step, phase_run.steps);
   }
@@ -91,6 +102,10 @@ Status Worker::Compute(const PhaseRun& phase_run, Step* step, std::vector<HeadMe
   if (training && loss > kMaxLoss) {
     return Divergence(job_, phase, step->batch,
                       fmt::format("the log loss of step {} is {:.3g}", step->number, loss));
+  }
+  if (training && MeanNumericOutput(job_, outputs) > kMaxLoss) {
+    return Divergence(job_, phase, step->batch,
+                      fmt::format("the predictions of step {} are far out of range", step->number));
   }
   if (phase_run.observer && !logits.empty()) PSCTL_TRY(phase_run.observer(*step, logits));
   if (!training) return {};

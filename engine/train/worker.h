@@ -35,6 +35,7 @@ struct PhaseRun {
   uint64_t earlier_steps = 0;       // As in Step.
   uint32_t day = 0;                 // As in Step.
   uint64_t steps = 0;               // The steps in this phase run, if it trains.
+  double rate_scale = 1;            // Multiplies the learning rates, besides their schedule.
   size_t stride = 1;                // Runs only every stride-th step. Not for training.
   Observer observer = nullptr;
 };
@@ -43,7 +44,7 @@ struct PhaseRun {
 class Worker {
  public:
   // A batch's mean log loss is below 1 for any useful model. Past this, training has diverged, even
-  // if every number is still finite.
+  // if every number is still finite. The same holds for the mean size of a numeric head's output.
   static constexpr double kMaxLoss = 1e4;
 
   // `job` must outlive the worker. Without `device` it computes on the CPU. It needs `peers` only

@@ -226,7 +226,7 @@ TEST(GroupedExamples, WorkedExample) {
   const std::vector<std::tuple<uint64_t, float, bool>> examples = {
       {1, 0.95, true},  {2, 0.62, true},  {1, 0.35, false},
       {3, 0.15, false}, {2, 0.75, false}, {1, 0.65, false}};
-  for (const auto& [user, score, label] : examples) users.Add(user, score, label, 1);
+  for (const auto& [user, score, label] : examples) users.Add({user, score, label ? 1.0 : 0.0, 1});
   const GroupAuc auc = users.ComputeAuc();
   EXPECT_EQ(auc.groups, 2U);
   ExpectClose(std::vector{*auc.mean, *auc.weighted}, {0.5, 0.6});

@@ -184,7 +184,7 @@ class Model:
         return inputs
 
     def score(self, rows: Sequence[Row]) -> Any:
-        """Probabilities as [rows][outputs]."""
+        """Predictions as [rows][outputs]."""
         return np.stack(self.session.run(self.spec["outputs"], self.inputs(rows)), axis=1)
 
 

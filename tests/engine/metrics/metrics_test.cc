@@ -14,8 +14,8 @@ TEST(Metrics, WorkedExample) {
   for (const double p : {0.35, 0.65, 0.75, 0.15}) metrics.Add(Logit(p), false);
   const Scores scores = metrics.Compute();
   EXPECT_EQ(scores.examples, 6U);
-  ExpectClose(std::vector{*scores.auc, *scores.mae, *scores.rmse, *scores.actual_ctr,
-                          *scores.predicted_ctr, *scores.copc, *scores.logloss},
+  ExpectClose(std::vector{*scores.auc, *scores.mae, *scores.rmse, *scores.actual_mean,
+                          *scores.predicted_mean, *scores.copc, *scores.logloss},
               {0.75, 0.38833333, 0.46132057, 0.33333333, 0.57833333, 0.57636888,
                -std::log(0.95 * 0.62 * 0.65 * 0.35 * 0.25 * 0.85) / 6});
   EXPECT_FALSE(scores.bucket_error) << "six rows cannot show a calibration error";

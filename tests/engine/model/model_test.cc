@@ -237,15 +237,13 @@ TEST(Objective, GradientsMatchFiniteDifferences) {
       Must(ParseRows(job, "a,b,c,d,position,x\n1,1,1,0,1,\n1,0,1,1,2,\n0,1,0,1,3,\n"));
   Objective objective(job);
   std::vector<float> outputs = {0.5, -1, 2, 0.25, -3, 1, 0, 1, 2, 2, -2, -1};
-  const auto weight = [&](size_t row, size_t head) {
-    return objective.loss().Weight(&batch.targets[row * batch.target_width], head);
-  };
+  const auto weight = [&](size_t row, size_t head) { return LossWeight(job, head, batch, row); };
   const auto loss = [&] {
     const std::span<const float> logits = objective.Logits(outputs, Objective::Rate::kSampled);
     double sum = 0;
     for (size_t i = 0; i < logits.size(); ++i) {
       sum += weight(i / 4, i % 4) *
-             std::log1p(std::exp(IsPositive(job, i % 4, batch, i / 4) ? -logits[i] : logits[i]));
+             std::log1p(std::exp(LabelOf(job, i % 4, batch, i / 4) == 1 ? -logits[i] : logits[i]));
     }
     return sum;
   };
