@@ -42,7 +42,10 @@ const Value& Job::ResolvedModel(size_t phase) const {
               ->Find("model");
 }
 
-bool Job::NeedsFits() const { return std::ranges::any_of(dense, &DenseFeature::NeedsFit); }
+bool Job::NeedsFits() const {
+  return std::ranges::any_of(dense, &DenseFeature::NeedsFit) ||
+         std::ranges::any_of(heads, &Head::NeedsFit);
+}
 
 bool Job::HasKeyWeights() const {
   // A cross takes its weights from sparse features.

@@ -39,6 +39,9 @@ std::optional<PluginChoice> ReadPlugin(Section& section, PluginKind kind, std::s
 
 std::optional<size_t> TargetOfInput(const std::string& name, Job* job) {
   if (name == "show") return job->data.show;
+  if (name == "click" && job->heads[0].IsNumeric()) {
+    return AddTarget({job->targets[job->heads[0].target].column, Target::Kind::kClick, {}}, job);
+  }
   if (name == "click") return job->heads[0].target;
   for (const Head& head : job->heads) {
     if (job->targets[head.target].column == name) return head.target;
