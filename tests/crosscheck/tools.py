@@ -5,12 +5,10 @@ import json
 import math
 import os
 import random
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +25,7 @@ Result = tuple[str, float, float]  # A case, its largest difference, and its tol
 PASSES = 6
 PASS_ROWS = 400
 SCALARS = ["auc", "logloss", "mae", "rmse", "actual_ctr", "predicted_ctr", "copc", "bucket_error"]
-SCALARS += ["uauc", "wuauc"]
+SCALARS += ["ne", "uauc", "wuauc", "ndcg", "hit_rate"]
 JOB = f"""
 data = {{ label = "clicked", train = ["train.csv"], eval = ["test.csv"], weight = "weight" }}
 features = [
@@ -51,7 +49,7 @@ class Psctl:
     binary: Path
     directory: Path
 
-    def run(self, *arguments: str, fails: bool = False) -> subprocess.CompletedProcess[bytes]:
+    def run(self, *arguments: str) -> subprocess.CompletedProcess[bytes]:
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         done = subprocess.run(
             [self.binary, *arguments],
@@ -59,7 +57,7 @@ class Psctl:
             env={**os.environ, "PATH": path},
             capture_output=True,
         )
-        if (done.returncode > 0) != fails or done.returncode < 0:
+        if done.returncode != 0:
             sys.exit(f"psctl {arguments} exited with {done.returncode}: {done.stderr.decode()}")
         return done
 
@@ -149,12 +147,7 @@ def check_tensorboard(psctl: Psctl) -> Iterator[Result]:
 
 def check_parquet(psctl: Psctl) -> Iterator[Result]:
     files = ["data.train=train.parquet", "data.eval=test.parquet"]
-    message = psctl.run("train", "job.toml", *(f"--set={s}" for s in files), fails=True).stderr
-    recipe = re.search(r"Parquet.*(data\.command = \[.*\])", message.decode())
-    if not recipe:
-        sys.exit(f"no recipe for Parquet in: {message.decode()}")
-    command = tomllib.loads(recipe[1])["data"]["command"]
-    runs = psctl.train("csv"), psctl.train("parquet", *files, f"data.command={json.dumps(command)}")
+    runs = psctl.train("csv"), psctl.train("parquet", *files)
     dumps = [max((run / "dumps").iterdir()).read_bytes() for run in runs]
     predictions = [psctl.predict(run, "test.csv") for run in runs]
     for name, (a, b) in {"evaluation dumps": dumps, "predictions": predictions}.items():
