@@ -40,6 +40,19 @@ features = [
 phases = [{name = "join"}]
 dump = {eval = true}
 """
+EVERY_TASK = """
+data = {train = "train.csv", eval = "test.csv"}
+heads = [
+  {label = "clicked"},
+  {name = "mean", label = "price", task = "regression"},
+  {name = "robust", label = "position", task = "huber"},
+  {name = "spend", label = "price", task = "tweedie", given = "clicked"},
+  {label = "converted", task = "soft", given = "clicked"},
+]
+features = [{columns = ["user", "ad", "site"], kind = "sparse"}]
+phases = [{model.type = "deepfm"}]
+dump = {eval = true}
+"""
 
 Rows = list[dict[str, str]]
 
@@ -52,7 +65,8 @@ def run(*command: str | Path) -> str:
 
 
 def numbers(text: str, rows: int) -> Any:
-    return np.loadtxt(text.splitlines()[-rows:], delimiter=",", ndmin=2)
+    """An empty cell, such as a missing label, is NaN."""
+    return np.genfromtxt(text.splitlines()[-rows:], delimiter=",", ndmin=2).reshape(rows, -1)
 
 
 @contextmanager
@@ -123,7 +137,7 @@ async def by_kserve(address: str, rows: Rows, binary: bool) -> Any:
 
 
 def check(job: Path, settings: list[str]) -> dict[str, float]:
-    """The largest difference of each way of scoring from `psctl predict`."""
+    """The largest difference of each way of scoring from `psctl predict`, relative above 1."""
     folder = job.parent
     test, run_folder, model = folder / "test.csv", folder / "run", folder / "model"
     rows = list(csv.DictReader(io.StringIO(test.read_text())))
@@ -146,7 +160,11 @@ def check(job: Path, settings: list[str]) -> dict[str, float]:
             if importlib.util.find_spec("kserve"):
                 scores[f"kserve {name}"] = asyncio.run(by_kserve(address, rows, binary))
     assert all(got.shape == expected.shape for name, got in scores.items() if name != "trainer")
-    return {name: abs(got - expected[:, : got.shape[1]]).max() for name, got in scores.items()}
+    unit = np.maximum(abs(expected), 1)
+    return {
+        name: (abs(got - expected[:, : got.shape[1]]) / unit[:, : got.shape[1]]).max()
+        for name, got in scores.items()
+    }
 
 
 def main() -> int:
@@ -168,6 +186,12 @@ def main() -> int:
         jobs.append(
             ("composed", folder / "two.toml", [f"phases.join.model.layers={layers.strip()}"])
         )
+        tasks = folder / "tasks"
+        tasks.mkdir()
+        shutil.copy(folder / "train.csv", tasks)
+        (tasks / "test.csv").write_text((folder / "test.csv").read_text().removesuffix(ODD_ROWS))
+        (tasks / "tasks.toml").write_text(EVERY_TASK)
+        jobs.append(("deepfm", tasks / "tasks.toml", []))
         raw = folder / "raw"
         raw.mkdir()
         for name in "train.csv", "test.csv":

@@ -53,7 +53,7 @@ def read_list(cell: str) -> list[str] | None:
 class Model:
     def __init__(self, folder: Path) -> None:
         self.spec: Spec = json.loads((folder / "model.json").read_text(encoding="utf-8"))
-        if self.spec["psctl_model"] not in (1, 2, 3):
+        if self.spec["psctl_model"] not in (1, 2, 3, 4):
             raise ValueError(f"{folder}: unknown format version {self.spec['psctl_model']}")
         self.canonical = self.spec["spelling"] == "canonical"
         nans = ["nan", "NaN", "NAN", "-nan"] if self.canonical else []
@@ -285,14 +285,15 @@ class Model:
         logits = self.logits_by_nodes(row)
         if self.spec["psctl_model"] < 3:
             np.testing.assert_allclose(self.logits_by_type(row), logits, atol=1e-9)
-        probabilities: dict[str, float] = {}
+        predictions: dict[str, float] = {}
         conditional = []
-        for head, p in zip(self.spec["heads"], sigmoid(logits), strict=True):
+        for head, z in zip(self.spec["heads"], logits, strict=True):
+            p = apply_link(head, z)
             if head["given"] is not None:
                 conditional.append(p)
-                p *= probabilities[head["given"]]
-            probabilities[head["name"]] = p
-        return [*probabilities.values(), *conditional]
+                p *= predictions[head["given"]]
+            predictions[head["name"]] = p
+        return [*predictions.values(), *conditional]
 
 
 def relu(x: Array) -> Array:
@@ -301,6 +302,14 @@ def relu(x: Array) -> Array:
 
 def sigmoid(x: Array) -> Array:
     return np.exp(-np.logaddexp(0.0, -x))  # This form cannot overflow.
+
+
+def apply_link(head: Spec, z: float) -> float:
+    if "link" not in head:
+        return float(sigmoid(np.array(z)))
+    if head["link"] == "identity":
+        return float(head["center"] + head["slope"] * z)
+    return float(head["center"] * math.exp(min(max(head["slope"] * z, -30), 30)))
 
 
 def sum_of_pairs(slots: list[Array]) -> float:
