@@ -159,6 +159,7 @@ case ${1:-} in
     prepare_peers
     build/peers/bin/python tests/crosscheck/models.py build
     build/peers/bin/python -B tests/crosscheck/blocks.py build
+    build/peers/bin/python -B tests/crosscheck/heads.py build
     build/peers/bin/python tests/crosscheck/tools.py build
     build/peers/bin/python tests/crosscheck/client.py build
     ;;

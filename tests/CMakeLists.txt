@@ -76,8 +76,8 @@ target_compile_options(dump_ops PRIVATE -O0)
 
 # `./setup.sh quick` leaves these out. Each waits for deadlines, or trains for many seconds.
 set(slow_suites Bundled Chaos ClientLibrary ComposedNet Cuda/Gpu DefaultGate DiskFault DiskFault/OneFailure
-    Faulty Following GateOnRealLogs Install Learning Manual Online Online/Memory OnlineFault
-    PeakMemory PluginKit Presets Publishing Ranks RealData RealData/RealSet Resume Separate
+    Faulty Following GateOnRealLogs Heads Install Learning Manual Online Online/Memory OnlineFault
+    PeakMemory Plateaus PluginKit Presets Publishing Ranks RealData RealData/RealSet Resume Separate
     ServingLoad TableFormats Training WarmStart)
 list(TRANSFORM slow_suites APPEND ".*")
 list(JOIN slow_suites ":" slow_tests)

@@ -92,7 +92,7 @@ struct DenseValues {
   void Add(const DenseValues& other);
 
   AlignedFloats weights;
-  std::vector<double> norm_stats;  // The data_norm statistics.
+  std::vector<double> norm_stats;  // The norms' running statistics.
 };
 
 }  // namespace psctl

@@ -121,12 +121,16 @@ Json DescribeHead(const Job& job, const Head& head) {
 }
 
 // Returns the lowest format version whose scorers handle this model correctly. Before version 3,
-// scorers relied on the net's type, and knew only the six types below. Before version 4,
-// every head predicted a probability.
-int VersionOf(const Job& job, const Phase& phase) {
+// scorers relied on the net's type, and knew only the six types below, with plain ReLU layers.
+// Before version 4, every head predicted a probability, and no feature was a sequence.
+int VersionOf(const Job& job, size_t phase) {
   constexpr std::array kKnownTypes = {"lr", "fm", "dnn", "wide_deep", "deepfm", "dcn_v2"};
-  if (std::ranges::any_of(job.heads, &Head::IsNumeric)) return 4;
-  if (std::ranges::count(kKnownTypes, phase.model.type) == 0) return 3;
+  const Value& model = job.ResolvedModel(phase);
+  if (std::ranges::any_of(job.heads, &Head::IsNumeric) || !job.sequences.empty()) return 4;
+  if (std::ranges::count(kKnownTypes, job.phases[phase].model.type) == 0 ||
+      model.Find("norm") != nullptr || model.Find("activation") != nullptr) {
+    return 3;
+  }
   const auto is_fitted = [](const DenseFeature& feature) { return !feature.fits.empty(); };
   const auto is_time = [](const Slot& slot) { return slot.sources[0].time_part.has_value(); };
   const bool needs_2 = job.data.canonical || std::ranges::any_of(job.dense, is_fitted) ||
@@ -136,8 +140,7 @@ int VersionOf(const Job& job, const Phase& phase) {
 
 Json Describe(const ModelSource& source, ExportFormat format, const std::vector<uint64_t>& rows) {
   const Job& job = source.job;
-  const Phase& phase = job.phases[source.phase];
-  Json model = {{"psctl_model", VersionOf(job, phase)},
+  Json model = {{"psctl_model", VersionOf(job, source.phase)},
                 {"format", ExportFormatNames()[static_cast<size_t>(format)]},
                 {"passes", source.manifest.passes()},
                 {"examples", source.manifest.examples()},
@@ -150,6 +153,7 @@ Json Describe(const ModelSource& source, ExportFormat format, const std::vector<
                 {"value_separator", job.data.HasValues() ? Json(":") : Json()},
                 {"tables", Json::array()},
                 {"slots", Json::array()},
+                {"sequences", Json::array()},
                 {"dense", Json::array()}};
   for (size_t i = 0; i < job.tables.size(); ++i) {
     model["tables"].push_back({{"name", job.tables[i].name},
@@ -158,6 +162,13 @@ Json Describe(const ModelSource& source, ExportFormat format, const std::vector<
                                {"dim", job.tables[i].dim}});
   }
   for (const Slot& slot : job.slots) model["slots"].push_back(DescribeSlot(job, slot));
+  for (const Sequence& sequence : job.sequences) {
+    std::vector<size_t> slots;
+    AppendRange(sequence.first_slot, sequence.first_slot + sequence.lists, &slots);
+    model["sequences"].push_back({{"slots", slots},
+                                  {"max_length", sequence.max_length},
+                                  {"newest_first", sequence.newest_first}});
+  }
   for (const DenseFeature& feature : job.dense) {
     model["dense"].push_back(DescribeDense(job.data, feature));
   }

@@ -295,17 +295,17 @@ class RowBuilder::Builder {
     return BadRow("it has {} numbers, but the feature's width is {}", count, feature.width);
   }
 
+  bool IsDropped(const Token& token, const IdSource& source) const {
+    if (!source.HoldsIds()) return false;
+    // Vowpal Wabbit drops a feature of weight 0, so it must not count as a show.
+    if (job_.data.format == DataSpec::Format::kVw) return token.value == 0 && job_.data.canonical;
+    // Paddle's files fill an empty slot with this id.
+    return job_.data.IsPaddle() && token.text == "0";
+  }
+
   Status AddKey(Token token, const IdSource& source, uint64_t seed) {
-    double weight = 1;
-    if (source.HoldsIds()) {
-      weight = token.value.value_or(1);
-      // Vowpal Wabbit drops a feature of weight 0, so it must not count as a show.
-      if (weight == 0 && job_.data.format == DataSpec::Format::kVw && job_.data.canonical) {
-        return {};
-      }
-      // Paddle's files fill an empty slot with this id.
-      if (job_.data.IsPaddle() && token.text == "0") return {};
-    }
+    if (IsDropped(token, source)) return {};
+    double weight = source.HoldsIds() ? token.value.value_or(1) : 1;
     const size_t cut = source.weight_separator.empty() ? std::string_view::npos
                                                        : token.text.rfind(source.weight_separator);
     if (cut != std::string_view::npos) {
@@ -327,8 +327,7 @@ class RowBuilder::Builder {
 
   Status AddItem(const Token& token, const IdSource& source, size_t slot) {
     uint64_t& key = rows_.keys.emplace_back(plan_.gap_keys_[slot]);
-    const bool is_padding = source.HoldsIds() && job_.data.IsPaddle() && token.text == "0";
-    if (is_padding || values_.IsMissing(token)) return {};
+    if (IsDropped(token, source) || values_.IsMissing(token)) return {};
     if (source.buckets != IdSource::Buckets::kNone) PSCTL_TRY(CheckDecimalMark(token));
     return values_.Key(token, source, plan_.seeds_[slot][0], &key);
   }

@@ -9,6 +9,7 @@
 #include "engine/base/text.h"
 #include "engine/init/histories.h"
 #include "engine/init/job_draft.h"
+#include "engine/init/label_guess.h"
 #include "engine/init/odd_numbers.h"
 #include "engine/init/table_columns.h"
 #include "engine/job/readers.h"
@@ -72,46 +73,9 @@ Result<GivenData> ReadGivenData(const InitOptions& options) {
   return given;
 }
 
-// Returns each row's label. If the column has two values that are not standard labels, the rarer
-// value is taken as positive.
-Result<std::vector<uint8_t>> ReadLabels(const SampledColumn& column, const CellValues& values,
-                                        JobDraft::Label* label) {
-  const auto is_label = [&](std::string_view text) {
-    double value = 0;
-    return values.TargetValue({text, {}}, {column.name, Target::Kind::kLabel, {}}, &value).ok();
-  };
-  if (!label->positive && !std::ranges::all_of(column.values, is_label)) {
-    if (column.values.size() != 2) {
-      return BadData(
-          "column {} has {} distinct values, such as {}, and a label has two; save a count as 0 or "
-          "1, or name the one positive value with --set data.positive=VALUE",
-          Quote(column.name), column.values.size(),
-          Quote(*std::ranges::find_if_not(column.values, is_label)));
-    }
-    label->positive = column.values[column.counts[0] < column.counts[1] ? 0 : 1];
-  }
-  std::vector<double> meanings(column.values.size());
-  for (size_t i = 0; i < meanings.size(); ++i) {
-    PSCTL_TRY(values.TargetValue({column.values[i], {}},
-                                 {column.name, Target::Kind::kLabel, label->positive},
-                                 &meanings[i]));
-  }
-  std::vector<uint8_t> labels;
-  labels.reserve(column.codes.size());
-  for (const uint32_t code : column.codes) {
-    labels.push_back(code != SampledColumn::kNoValue && meanings[code] != 0 ? 1 : 0);
-  }
-  const size_t positives = std::ranges::count(labels, 1);
-  if (positives == 0 || positives == labels.size()) {
-    return BadData(
-        "label {} is {} in all of {} sampled rows, so a model could learn nothing from it",
-        Quote(column.name), positives > 0 ? "positive" : "negative", labels.size());
-  }
-  label->rate = static_cast<double>(positives) / static_cast<double>(labels.size());
-  return labels;
-}
-
-double LabelChanges(SampledLabels labels, double rate) {
+double LabelChanges(SampledLabels labels) {
+  const double rate =
+      static_cast<double>(std::ranges::count(labels, 1)) / static_cast<double>(labels.size());
   double changes = 0;
   for (size_t row = 1; row < labels.size(); ++row) {
     changes += labels[row] != labels[row - 1] ? 1 : 0;
@@ -212,6 +176,13 @@ Status TellOfChoices(const JobDraft& draft, const TableColumns& table, Logger& l
                     position + 1));
   }
   for (const JobDraft::Label& label : draft.labels) {
+    if (label.task != Head::Task::kBinary) {
+      logger.Info(
+          fmt::format("label {} is a quantity, so its task is \"{}\"; for a click, name its "
+                      "positive value with "
+                      "--set data.positive=VALUE",
+                      Quote(label.column), Head::kTaskNames.at(static_cast<size_t>(label.task))));
+    }
     if (!label.positive) continue;
     logger.Info(
         fmt::format("label {}: {} counts as positive; --set data.positive=VALUE changes that",
@@ -261,10 +232,9 @@ Result<std::string> DraftJob(const ReaderEnv& env, const InitOptions& options) {
   quiet.logger = nullptr;
   PSCTL_ASSIGN(TableSample sample, TableSample::Read(quiet, data, files, table.names));
   const double rows_per_sampled_row = sample.rows_in_input() / static_cast<double>(sample.size());
-  size_t unlabelled = 0;
-  for (const std::string& label : table.labels) {
-    unlabelled += sample.DropRowsWithout(table.PositionOf(label));
-  }
+  // With several heads, a row may lack some labels.
+  const size_t unlabelled =
+      table.labels.size() == 1 ? sample.DropRowsWithout(table.PositionOf(table.labels[0])) : 0;
   if (sample.size() == 0) return BadData("{}: the files hold no labelled rows", options.files[0]);
   draft.rows = sample.rows_in_input();
   draft.rows_are_counted = sample.saw_all();
@@ -274,14 +244,13 @@ Result<std::string> DraftJob(const ReaderEnv& env, const InitOptions& options) {
   std::vector<std::vector<uint8_t>> labels;
   for (const std::string& name : table.labels) {
     JobDraft::Label& label = draft.labels.emplace_back(JobDraft::Label{name, given.positive});
-    const SampledColumn column = sample.Column(table.PositionOf(name), values);
+    SampledColumn column = sample.Column(table.PositionOf(name), values);
+    // The rows that were dropped show that a label with one value has blanks for the other.
     if (column.values.size() == 1 && unlabelled > 0) {
-      return BadData(
-          "label {} is {} or has no value; if those rows are negative, save them with a 0",
-          Quote(name), Quote(column.values[0]));
+      column.codes.push_back(SampledColumn::kNoValue);
     }
-    PSCTL_ASSIGN(labels.emplace_back(), ReadLabels(column, values, &label));
-    draft.label_changes = std::min(draft.label_changes, LabelChanges(labels.back(), label.rate));
+    PSCTL_ASSIGN(labels.emplace_back(), GuessLabel(column, values, &label));
+    draft.label_changes = std::min(draft.label_changes, LabelChanges(labels.back()));
   }
   const std::vector<SampledLabels> heads(labels.begin(), labels.end());
   if (data.IsTable()) {

@@ -113,6 +113,10 @@ std::string FormatFeatures(const JobDraft& draft) {
 }
 
 std::string FormatLabel(const JobDraft::Label& label) {
+  if (label.task != Head::Task::kBinary) {
+    return fmt::format("label = {}\ntask = \"{}\"\n", TomlString(label.column),
+                       Head::kTaskNames.at(static_cast<size_t>(label.task)));
+  }
   std::string text =
       fmt::format("label = {}  # {:.3g}% positive\n", TomlString(label.column), 100 * label.rate);
   if (label.positive) text += "positive = " + TomlString(*label.positive) + "\n";
@@ -144,7 +148,8 @@ std::string FormatModel(const JobDraft& draft) {
   const char* hidden = draft.rows < kRowsForWideLayers ? "[64, 32]" : "[256, 128]";
   if (!draft.histories.empty()) {
     return fmt::format(
-        "\n[tables.ids]\ndim = {}\nl2 = {}\n\n[[phases]]\nmodel = {{ type = \"din\", hidden = {} }}\n",
+        "\n[tables.ids]\ndim = {}\nl2 = {}\n\n[[phases]]\nmodel = {{ type = \"din\", hidden = {} "
+        "}}\n",
         draft.rows < kManyRows ? 8 : 32, draft.rows < kManyRows ? 0.1 : 0.01, hidden);
   }
   const auto count = [&draft](ColumnGuess::Kind kind) {
@@ -182,8 +187,9 @@ std::string FormatTraining(const JobDraft& draft) {
     const bool is_large = draft.rows >= 1e7;
     text += fmt::format(
         "epochs = {}  # At most. The run keeps the best, and ends once it stops getting better.\n"
-        "patience = {}\nstop_metric = \"logloss\"\n",
+        "patience = {}\n",
         is_large ? 3 : 50, is_large ? 1 : 2);
+    if (draft.labels[0].task == Head::Task::kBinary) text += "stop_metric = \"logloss\"\n";
   }
   if (draft.label_changes < 0.01) {
     text += fmt::format(

@@ -14,7 +14,8 @@ struct JobDraft {
   struct Label {
     std::string column;
     std::optional<std::string> positive;
-    double rate = 0;
+    Head::Task task = Head::Task::kBinary;
+    double rate = 0;  // The share of positives, as GuessLabel counts them.
   };
 
   struct Column {

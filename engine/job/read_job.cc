@@ -40,6 +40,19 @@ bool MayHaveIds(const Value& feature) {
   return ReadDenseShape(section, ReadColumns(section, "columns").size()).bins > 0;
 }
 
+// Returns a dim that has a part for each slot. Tables are read before the features, so this counts
+// the slots in a copy of the document.
+int64_t DimForFieldPairs(Value document, const Job& job) {
+  constexpr int64_t kMaxDefaultDim = 256;
+  Faults met_again_later;
+  Section root(&document, "", &met_again_later);
+  Job trial = job;
+  ReadTables(root.Table("tables"), {kDefaultDim, {}}, nullptr, &trial);
+  ReadFeatures(root, &trial);
+  return std::min(kDefaultFieldRank * std::max<int64_t>(std::ssize(trial.slots), 1),
+                  kMaxDefaultDim);
+}
+
 // Reads [tables], with defaults that suit the nets' blocks. A job with ids but no table gets a
 // table named "ids".
 void ReadTablesWithDefaults(Section& root, const Value& document, const PluginLoader* plugins,
@@ -51,6 +64,7 @@ void ReadTablesWithDefaults(Section& root, const Value& document, const PluginLo
   }
   const Block::Use use = UseOfRows(document);
   TableDefaults defaults = {use.reads_vectors ? kDefaultDim : 0, {}};
+  if (use.splits_vectors) defaults.dim = DimForFieldPairs(document, *job);
   // Each vector interacts with every other id of its example, so the usual learning rate
   // overshoots.
   if (use.pairs_vectors) defaults.vector_rate = kPairRate;

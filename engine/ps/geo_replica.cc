@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/model/net_graph.h"
 #include "engine/ps/geo_rows.h"
 #include "engine/ps/optimizer_states.h"
 #include "engine/table/dense_table.h"
@@ -105,7 +106,7 @@ class GeoReplica final : public Parameters {
     if (nets_[phase] == nullptr) {
       nets_[phase] =
           std::make_unique<DenseTable>(job_.phases[phase].optimizer, values.weights.size(),
-                                       values.norm_stats.size(), Partition());
+                                       TrainingGraph(job_, phase).shape.NormDecays(), Partition());
     }
     std::ranges::copy(values.weights, nets_[phase]->weights().begin());
     std::ranges::copy(values.norm_stats, nets_[phase]->norm_stats().begin());

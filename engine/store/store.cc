@@ -30,7 +30,7 @@ Store::Store(const Job& job, const std::vector<NetShape>& shapes, Partition part
   }
   for (size_t phase = 0; phase < job.phases.size(); ++phase) {
     nets_.emplace_back(job.phases[phase].optimizer, shapes[phase].weight_count,
-                       shapes[phase].norm_stats_size, HeldOfNet(job, phase, partition));
+                       shapes[phase].NormDecays(), HeldOfNet(job, phase, partition));
   }
 }
 

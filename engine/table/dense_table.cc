@@ -15,13 +15,14 @@ PSCTL_VECTORIZED void Scale(const float* from, size_t count, float factor, float
 }  // namespace
 
 DenseTable::DenseTable(std::shared_ptr<const Optimizer> optimizer, size_t weight_count,
-                       size_t norm_stats_size, Partition partition)
+                       std::vector<double> norm_decays, Partition partition)
     : optimizer_(std::move(optimizer)),
       total_(weight_count),
       begin_(partition.WeightsBegin(weight_count)),
       block_state_(optimizer_->StateWidth(kBlockWeights)),
       weights_(partition.WeightsEnd(weight_count) - begin_),
-      norm_stats_(partition.NormStatsSize(norm_stats_size)) {
+      norm_decays_(std::move(norm_decays)),
+      norm_stats_(partition.NormStatsSize(norm_decays_.size())) {
   const size_t rest = weights_.size() % kBlockWeights;
   states_.resize(weights_.size() / kBlockWeights * block_state_ +
                  (rest > 0 ? optimizer_->StateWidth(rest) : 0));
@@ -58,9 +59,8 @@ Status DenseTable::Update(size_t first, std::span<const float> sums, size_t exam
 }
 
 void DenseTable::UpdateNormStats(size_t first, std::span<const double> increments) {
-  constexpr double kDecay = 0.9999999;
   for (size_t i = 0; i < increments.size(); ++i) {
-    norm_stats_[first + i] = kDecay * norm_stats_[first + i] + increments[i];
+    norm_stats_[first + i] = norm_decays_[first + i] * norm_stats_[first + i] + increments[i];
   }
 }
 

@@ -10,13 +10,14 @@
 namespace psctl {
 
 // One server's share of a net's weights, with their optimizer state. One server also holds the
-// net's data_norm statistics. Weight positions count from the start of the whole net. Not
+// statistics of the net's norms. Weight positions count from the start of the whole net. Not
 // thread-safe.
 class DenseTable {
  public:
   // All values start as zeros, except for state that the optimizer initializes.
+  // `norm_decays` is from NetShape::NormDecays.
   DenseTable(std::shared_ptr<const Optimizer> optimizer, size_t weight_count,
-             size_t norm_stats_size, Partition partition);
+             std::vector<double> norm_decays, Partition partition);
 
   size_t total() const { return total_; }  // The number of weights in the whole net.
   size_t begin() const { return begin_; }
@@ -40,14 +41,14 @@ class DenseTable {
   // The optimizer's state for all blocks of this share, in order.
   std::span<float> states() { return states_; }
 
-  // The data_norm statistics. Empty unless this server owns them.
+  // The norms' statistics. Empty unless this server owns them.
   std::span<double> norm_stats() { return norm_stats_; }
 
   // Takes one step along the mean gradient. `sums` add up the gradients of `examples` examples.
   // REQUIRES: HoldsBlocks(first, sums.size()), and examples > 0
   Status Update(size_t first, std::span<const float> sums, size_t examples, const psctl_step& step);
 
-  // Decays the statistics a little, and adds a step's increments to them.
+  // Decays the statistics, and adds a step's increments to them.
   // REQUIRES: the range is within norm_stats().
   void UpdateNormStats(size_t first, std::span<const double> increments);
 
@@ -58,6 +59,7 @@ class DenseTable {
   const size_t block_state_;  // The number of state floats for a full block.
   std::vector<float> weights_;
   std::vector<float> states_;
+  const std::vector<double> norm_decays_;
   std::vector<double> norm_stats_;
 };
 

@@ -13,6 +13,7 @@ import http.client
 import importlib.util
 import io
 import json
+import random
 import shutil
 import socket
 import subprocess
@@ -29,7 +30,7 @@ import tritonclient.http as triton
 
 ROOT = Path(__file__).resolve().parents[2]
 PSCTL = ROOT / sys.argv[1] / "psctl"
-TYPES = ("lr", "fm", "dnn", "wide_deep", "deepfm", "dcn_v2", "dlrm")
+TYPES = ("lr", "fm", "dnn", "wide_deep", "deepfm", "dcn_v2", "dlrm", "ffm", "autoint", "finalmlp", "mmoe", "ple")
 ODD_ROWS = "0,0,,,,,,\n0,0,new,ad1:2.5,site1.0,food:-1|food|new:0,-3,NA\n"
 ONE_PHASE = """
 data = {label = "clicked", train = "train.csv", eval = "test.csv"}
@@ -52,6 +53,27 @@ heads = [
 features = [{columns = ["user", "ad", "site"], kind = "sparse"}]
 phases = [{model.type = "deepfm"}]
 dump = {eval = true}
+"""
+
+HISTORIES = """
+data = {label = "y", train = "train.csv", eval = "test.csv"}
+tables = {items.dim = 6, shops.dim = 3}
+phases = [{name = "join", data_norm = true}]
+dump = {eval = true}
+train.epochs = 3
+
+[[features]]
+columns = "item"
+kind = "sparse"
+table = "items"
+
+[[features]]
+columns = ["shops", "items"]
+kind = "sequence"
+separator = "|"
+target = ["", "item"]
+table = "shops"
+max_length = 300
 """
 
 Rows = list[dict[str, str]]
@@ -167,6 +189,27 @@ def check(job: Path, settings: list[str]) -> dict[str, float]:
     }
 
 
+def write_histories(path: Path, lengths: list[int]) -> None:
+    rng = random.Random(len(lengths))
+    lines = ["y,item,items,shops"]
+    for length in lengths:
+        item, items = rng.choice("abcdef"), rng.choices([*"abcdef", ""], k=length)
+        shops = rng.choices([*"xyz", ""], k=length if rng.random() < 0.9 else 0)
+        lines.append(f"{int(item in items[-2:])},{item},{'|'.join(items)},{'|'.join(shops)}")
+    path.write_text("\n".join(lines) + "\n")
+
+
+def history_jobs(folder: Path) -> Iterator[tuple[str, Path, list[str]]]:
+    folder.mkdir()
+    write_histories(folder / "train.csv", [*range(10)] * 300 + [400] * 10)
+    # ONNX Runtime gets 512 rows at a time, so its last batch has no items at all.
+    write_histories(folder / "test.csv", [1000, 400, *[*range(10)] * 51, 0, 0])
+    job = folder / "histories.toml"
+    job.write_text(HISTORIES)
+    yield "din", job, ["phases.join.model={type='din', norm='batch', activation='dice'}"]
+    yield "bst", job, ["phases.join.model.type=bst", "features.1.order=newest_first"]
+
+
 def main() -> int:
     worst: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as temporary:
@@ -178,7 +221,7 @@ def main() -> int:
         jobs = []
         shutil.copy(ROOT / "tests/crosscheck/every_feature.toml", folder / "two.toml")
         for kind in TYPES:
-            towers = [] if kind in ("lr", "fm") else ["heads.buy.hidden=[4]"]
+            towers = [] if kind in ("lr", "fm", "ffm") else ["heads.buy.hidden=[4]"]
             rank = ["phases.join.model.cross_rank=3"] if kind == "dcn_v2" else []
             for job, settings in ("one.toml", []), ("two.toml", towers + rank):
                 jobs.append((kind, folder / job, [f"phases.join.model.type={kind}", *settings]))
@@ -186,6 +229,7 @@ def main() -> int:
         jobs.append(
             ("composed", folder / "two.toml", [f"phases.join.model.layers={layers.strip()}"])
         )
+        jobs += history_jobs(folder / "histories")
         tasks = folder / "tasks"
         tasks.mkdir()
         shutil.copy(folder / "train.csv", tasks)

@@ -14,7 +14,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,13 @@ from xxhash import xxh3_64_intdigest as xxh3
 Array: TypeAlias = NDArray[np.float64]
 Spec = dict[str, Any]
 BLANKS = " \t"
+
+
+class SlotRows(NamedTuple):
+    """The scalar and the vector of each of a slot's keys, without and with their factors."""
+
+    plain: Array
+    scaled: Array
 
 
 def read_fields(path: Path) -> list[list[str]]:
@@ -128,34 +135,44 @@ class Model:
             x = [np.interp(v, fit["knots"], fit["values"]) for v, fit in fits]
         return np.nan_to_num(np.array(x))
 
-    def source_keys(self, source: Spec, row: dict[str, str]) -> list[tuple[int, float]]:
+    def value_key(self, source: Spec, text: str, number: float | None) -> tuple[int, float] | None:
         buckets, space = source["buckets"], source["id_space"]
-        keys = []
+        # str(), since the page does not say whether padding is a JSON string or a number.
+        padding = self.spec["padding"]
+        if buckets is None and padding is not None and text == str(padding):
+            return None
+        text, weight = self.cut(text, source["weight_separator"])
+        if weight is None:
+            weight = number if buckets is None and number is not None else 1.0
+        else:
+            text = text.strip(BLANKS)
+        if (text in self.missing and number is None) or (self.spec["drops_zeros"] and not weight):
+            return None
+        if buckets is not None:
+            text = f"bucket {bucket(self.number(text) if number is None else number, buckets)}"
+        elif source["time"] is not None:
+            text = str(self.part_of_time(text, source["time"]))
+        else:
+            text = self.spelling(text)
+        key = int(text) % 2**64 if space is None else xxh3(text.encode(), xxh3(space.encode()))
+        return key, weight
+
+    def source_keys(self, source: Spec, row: dict[str, str]) -> list[tuple[int, float]]:
         zero: list[tuple[str, float | None]] = [("", 0.0)]
         absent_is_zero = source["fitted"] and self.spec["value_separator"] is not None
-        for text, number in self.values(source, row) or (zero if absent_is_zero else []):
-            # str(), since the page does not say whether padding is a JSON string or a number.
-            padding = self.spec["padding"]
-            if buckets is None and padding is not None and text == str(padding):
-                continue
-            text, weight = self.cut(text, source["weight_separator"])
-            if weight is None:
-                weight = number if buckets is None and number is not None else 1.0
-            else:
-                text = text.strip(BLANKS)
-            if (text in self.missing and number is None) or (
-                self.spec["drops_zeros"] and not weight
-            ):
-                continue
-            if buckets is not None:
-                text = f"bucket {bucket(self.number(text) if number is None else number, buckets)}"
-            elif source["time"] is not None:
-                text = str(self.part_of_time(text, source["time"]))
-            else:
-                text = self.spelling(text)
-            key = int(text) % 2**64 if space is None else xxh3(text.encode(), xxh3(space.encode()))
-            keys.append((key, weight))
-        return keys
+        values = self.values(source, row) or (zero if absent_is_zero else [])
+        return [key for value in values if (key := self.value_key(source, *value)) is not None]
+
+    def list_keys(self, sequence: Spec, slot: int, row: dict[str, str]) -> list[tuple[int, float]]:
+        sources = {i: self.spec["slots"][i]["sources"][0] for i in sequence["slots"]}
+        items: dict[int, dict[int, int]] = {}  # By place, and then by slot.
+        for i, source in sources.items():
+            for place, value in enumerate(self.values(source, row)):
+                if (key := self.value_key(source, *value)) is not None:
+                    items.setdefault(place, {})[i] = key[0]
+        places = sorted(items, reverse=sequence["newest_first"])[-sequence["max_length"] :]
+        gap = xxh3(b"", xxh3((sources[slot]["id_space"] or "").encode()))
+        return [(items[place].get(slot, gap), 1.0) for place in places]
 
     def slot_keys(self, slot: Spec, row: dict[str, str]) -> list[tuple[int, float]]:
         sources = [self.source_keys(source, row) for source in slot["sources"]]
@@ -169,14 +186,16 @@ class Model:
             keys.append((key, math.prod(weight for _, weight in parts)))
         return keys
 
-    def pool(self, row: dict[str, str]) -> tuple[Array, list[bool], list[Array]]:
+    def pool(self, row: dict[str, str]) -> tuple[Array, list[bool], list[SlotRows]]:
         """Returns x, which of its elements are counts or numbers, and each slot's ids' rows."""
         net = self.spec["net"]
         inputs: list[float] = []
         is_linear: list[bool] = []
-        slots: list[Array] = []
-        for slot in self.spec["slots"]:
-            table, keys = self.tables[slot["table"]], self.slot_keys(slot, row)
+        slots: list[SlotRows] = []
+        sequences = {i: each for each in self.spec.get("sequences", []) for i in each["slots"]}
+        for i, slot in enumerate(self.spec["slots"]):
+            table = self.tables[slot["table"]]
+            keys = self.list_keys(sequences[i], i, row) if i in sequences else self.slot_keys(slot, row)
             n, dim, stored = table["count_columns"], table["dim"], self.rows[slot["table"]]
             zeros = np.zeros(n + 1 + dim)
             rows = np.array([stored.get(key, zeros) for key, _ in keys]).reshape(-1, len(zeros))
@@ -190,58 +209,95 @@ class Model:
             scaled = f[:, None] * rows[:, n:]
             inputs.extend(scaled.sum(axis=0))
             is_linear += [False] * (1 + dim)
-            slots.append(scaled)
+            slots.append(SlotRows(rows[:, n:], scaled))
         for feature in self.spec["dense"]:
             inputs.extend(self.dense(feature, row))
             is_linear += [True] * feature["width"]
         return np.array(inputs), is_linear, slots
 
-    def apply(self, node: Spec, inputs: list[Array], slots: list[Array]) -> Array:
-        """Each value is a matrix with a row for each field."""
-        flat = [each.ravel() for each in inputs]
-        y: Any
+    def apply_to_rows(self, node: Spec, inputs: list[Array]) -> Any:
+        """For the ops that work row by row. Each value is [rows][fields][numbers]."""
+        flat = [each.reshape(len(each), math.prod(each.shape[1:])) for each in inputs]
+        a = flat[0] if flat else np.zeros((1, 0))
         match node["op"]:
-            case "data_norm":
+            case "data_norm" | "batch_norm":
                 mean, scale = (self.tensors[f"{node['name']}.{end}"] for end in ("mean", "scale"))
-                y = (flat[0] - mean) * scale
-            case "pair_sum":
-                y = sum_of_pairs([slots[slot] for slot in node["slots"]])
+                return (a - mean) * scale
+            case "layer_norm":
+                return (a - a.mean(1, keepdims=True)) / np.sqrt(a.var(1, keepdims=True) + 1e-5)
+            case "affine":
+                return a * self.tensors[node["gain"]] + self.tensors[node["bias"]]
+            case "leak":
+                return flat[1] + self.tensors[node["slope"]] * (a - flat[1])
             case "linear":
-                y = flat[0] @ self.tensors[node["weights"]] if inputs else 0.0
-                y = y + (self.tensors[node["bias"]] if "bias" in node else 0.0)
+                y = a @ self.tensors[node["weights"]] if inputs else 0.0
+                return y + (self.tensors[node["bias"]] if "bias" in node else 0.0)
             case "activation":
                 functions = {"relu": relu, "sigmoid": sigmoid, "tanh": np.tanh}
-                y = functions[node["function"]](flat[0])
+                return functions[node["function"]](a)
             case "add":
-                y = sum(flat)
+                return sum(flat)
             case "multiply":
-                y = flat[0] * flat[1]
+                return a * flat[1]
             case "concat":
-                y = np.concatenate(flat)
+                return np.concatenate(flat, 1)
             case "select":
-                y = flat[0][node["columns"]]
+                return a[:, node["columns"]]
             case "sum":
                 weights = self.tensors[node["weights"]].ravel() if "weights" in node else 1.0
-                y = (flat[0][node["columns"]] * weights).sum()
+                return (a[:, node["columns"]] * weights).sum(1, keepdims=True)
+            case "column_products":
+                return (a[:, node["left"]] * a[:, node["right"]]).sum(1, keepdims=True)
+        return self.apply_to_items(node, flat)
+
+    def apply_to_items(self, node: Spec, inputs: list[Array]) -> Any:
+        a = inputs[0]
+        match node["op"]:
+            case "positions":
+                vectors = self.tensors[node["weights"]]
+                return a + vectors[np.minimum(np.arange(len(a))[::-1], len(vectors) - 1)]
+            case "repeat":
+                return a.repeat(len(inputs[1]), 0)
+            case "softmax_pool":
+                return softmax(a.T) @ inputs[1]
+            case "attention":
+                heads = zip(*(np.split(each, node["heads"], 1) for each in inputs), strict=True)
+                sums = [softmax(q @ k.T / math.sqrt(q.shape[1])) @ v for q, k, v in heads]
+                return np.concatenate(sums, 1)
+            case "unstack":
+                return a.reshape(node["items"], -1)
+            case "stack":
+                return a.reshape(1, -1)
+        raise ValueError(f"unknown op {node['op']}")
+
+    def apply(self, node: Spec, inputs: list[Array], x: Array, slots: list[SlotRows]) -> Any:
+        match node["op"]:
+            case "pool":
+                return x[None, None]
+            case "pair_sum":
+                return np.full((1, 1, 1), sum_of_pairs([slots[i].scaled for i in node["slots"]]))
+            case "sequence":
+                lists = self.spec["sequences"][node["sequence"]]["slots"]
+                return np.concatenate([slots[i].plain[:, None, 1:] for i in lists], 2)
             case "dot":
-                return inputs[0] @ inputs[1].T
-            case unknown:
-                raise ValueError(f"unknown op {unknown}")
+                return inputs[0] @ inputs[1].transpose(0, 2, 1)
+        y = self.apply_to_rows(node, inputs)
         keeps_fields = node["op"] in ("data_norm", "activation", "add", "multiply")
-        return np.reshape(y, (len(inputs[0]) if keeps_fields else node.get("fields", 1), -1))
+        fields = inputs[0].shape[1] if keeps_fields else node.get("fields", 1)
+        return y.reshape(len(y), fields, y.shape[1] // fields)
 
     def logits_by_nodes(self, row: dict[str, str]) -> Array:
         x, _, slots = self.pool(row)
         values: list[Array] = []
         for node in self.spec["net"]["nodes"]:
-            inputs = [values[i] for i in node["inputs"]]
-            values.append(x[None] if node["op"] == "pool" else self.apply(node, inputs, slots))
+            values.append(self.apply(node, [values[i] for i in node["inputs"]], x, slots))
         return values[-1].ravel()
 
     def net_input(self, row: dict[str, str]) -> tuple[Array, float]:
         """Returns x and the linear and pair terms."""
         net = self.spec["net"]
-        x, is_linear, slots = self.pool(row)
+        x, is_linear, rows = self.pool(row)
+        slots = [each.scaled for each in rows]
         if net["data_norm"]:
             x = (x - self.tensors["data_norm.mean"][0]) * self.tensors["data_norm.scale"][0]
         if net["type"] in ("dnn", "dcn_v2"):
@@ -302,6 +358,11 @@ def relu(x: Array) -> Array:
 
 def sigmoid(x: Array) -> Array:
     return np.exp(-np.logaddexp(0.0, -x))  # This form cannot overflow.
+
+
+def softmax(x: Array) -> Array:
+    powers = np.exp(x - x.max(1, keepdims=True, initial=-math.inf))
+    return powers / powers.sum(1, keepdims=True)
 
 
 def apply_link(head: Spec, z: float) -> float:

@@ -9,6 +9,7 @@ The file has a header, and commas or tabs. psctl-text-model(5) explains the feat
 import ast
 import bisect
 import csv
+import itertools
 import json
 import math
 import re
@@ -23,6 +24,7 @@ import onnxruntime
 from xxhash import xxh3_64_intdigest as xxh3
 
 Row = Mapping[str, str]
+Keys = list[tuple[int, float]]  # With their weights.
 
 NANS = ("nan", "NaN", "NAN", "-nan")
 SCIENTIFIC = r"-?\d([.,]\d*[eE][+-]?|[eE][+-])\d+"
@@ -131,50 +133,72 @@ class Model:
             numbers[i] = np.interp(numbers[i], fit["knots"], fit["values"])
         return [0.0 if math.isnan(x) else x for x in numbers]
 
-    def keys(self, row: Row, source: Any) -> Iterator[tuple[int, float]]:
-        """The keys of one column, with their weights."""
+    def key(self, text: str, value: str, source: Any) -> tuple[int, float] | None:
+        """The key of one value with its weight, or None if the value is dropped."""
         buckets, mark = source["buckets"], source["weight_separator"]
+        weight = value if value and buckets is None else "1"
+        if mark and mark in text:
+            text, weight = (part.strip(" \t") for part in text.rsplit(mark, 1))
+        if (self.missing(text) and not value) or weight in NANS:
+            return None
+        if source["time"]:
+            text = self.time_part(value or text, source["time"])
+        elif buckets == "log":
+            x = self.number(value or text)
+            text = f"bucket {int(math.copysign(math.frexp((1 + abs(x)) ** 2)[1] - 1, x))}"
+        elif buckets is not None:
+            text = f"bucket {bisect.bisect_right(buckets, self.number(value or text))}"
+        elif text == self.spec["padding"] or (self.spec["drops_zeros"] and not float(weight)):
+            return None
+        else:
+            text = self.respell(text)
+        space = source["id_space"]
+        key = int(text) % 2**64 if space is None else xxh3(text.encode(), xxh3(space.encode()))
+        return key, self.number(weight)
+
+    def keys(self, row: Row, source: Any) -> Keys:
         values = list(self.values(row, source))
         if not values and source["fitted"] and self.spec["value_separator"]:
             values = [("", "0")]
-        for text, value in values:
-            weight = value if value and buckets is None else "1"
-            if mark and mark in text:
-                text, weight = (part.strip(" \t") for part in text.rsplit(mark, 1))
-            if (self.missing(text) and not value) or weight in NANS:
-                continue
-            if source["time"]:
-                text = self.time_part(value or text, source["time"])
-            elif buckets == "log":
-                x = self.number(value or text)
-                text = f"bucket {int(math.copysign(math.frexp((1 + abs(x)) ** 2)[1] - 1, x))}"
-            elif buckets is not None:
-                text = f"bucket {bisect.bisect_right(buckets, self.number(value or text))}"
-            elif text == self.spec["padding"] or (self.spec["drops_zeros"] and not float(weight)):
-                continue
-            else:
-                text = self.respell(text)
-            space = source["id_space"]
-            key = int(text) % 2**64 if space is None else xxh3(text.encode(), xxh3(space.encode()))
-            yield key, self.number(weight)
+        return [key for text, value in values if (key := self.key(text, value, source))]
 
-    def slot(self, row: Row, slot: Any) -> list[tuple[int, float]]:
+    def lists(self, row: Row, sequence: Any) -> dict[int, Keys]:
+        """The keys of a sequence's slots: aligned, oldest first, and cut to its length."""
+        sources = [self.spec["slots"][slot]["sources"][0] for slot in sequence["slots"]]
+        lists = [[self.key(*value, each) for value in self.values(row, each)] for each in sources]
+        places = [place for place in itertools.zip_longest(*lists) if any(place)]
+        places = (places[::-1] if sequence["newest_first"] else places)[-sequence["max_length"] :]
+        aligned = {}
+        for i, slot in enumerate(sequence["slots"]):
+            gap = xxh3(b"", xxh3((sources[i]["id_space"] or "").encode()))
+            aligned[slot] = [((place[i] or (gap, 1))[0], 1.0) for place in places]
+        return aligned
+
+    def slot(self, row: Row, slot: Any) -> Keys:
         if slot["cross_space"] is None:
-            return list(self.keys(row, slot["sources"][0]))
+            return self.keys(row, slot["sources"][0])
         crossed = [(xxh3(slot["cross_space"].encode()), 1.0)]
         for source in slot["sources"]:
             keys = [(key.to_bytes(8, "little"), weight) for key, weight in self.keys(row, source)]
             crossed = [(xxh3(key, seed), a * b) for seed, a in crossed for key, b in keys]
         return crossed
 
+    def slots(self, row: Row) -> list[Keys]:
+        lists: dict[int, Keys] = {}
+        for sequence in self.spec["sequences"]:
+            lists |= self.lists(row, sequence)
+        slots = enumerate(self.spec["slots"])
+        return [lists[i] if i in lists else self.slot(row, slot) for i, slot in slots]
+
     def inputs(self, rows: Sequence[Row]) -> dict[str, Any]:
         inputs: dict[str, Any] = {}
         if self.spec["dense"]:
             dense = [[x for f in self.spec["dense"] for x in self.dense(row, f)] for row in rows]
             inputs["dense.values"] = np.array(dense, np.float32)
+        keys = [self.slots(row) for row in rows]
         for name, row_of in self.row_of.items():
-            slots = [slot for slot in self.spec["slots"] if slot["table"] == name]
-            ids = [[self.slot(row, slot) for slot in slots] for row in rows]
+            slots = [i for i, slot in enumerate(self.spec["slots"]) if slot["table"] == name]
+            ids = [[row[slot] for slot in slots] for row in keys]
             shape = len(rows), len(slots), max(1, *(len(each) for row in ids for each in row))
             numbers = inputs[f"{name}.rows"] = np.zeros(shape, np.int64)
             weights = inputs[f"{name}.weights"] = np.zeros(shape, np.float32)

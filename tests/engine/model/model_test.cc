@@ -22,8 +22,8 @@ struct LoneNode {
   LoneNode(const Job& job, const Node& node, Step* step)
       : op(*node.op),
         context{job, job.phases[0], *device},
-        input{node.shape.width(), true},
-        output{node.shape.width(), true},
+        input{node.shape.width(), nullptr, true},
+        output{node.shape.width(), nullptr, true},
         call(context, std::vector(node.inputs.size(), &input), &output) {
     context.step = step;
     context.tables = step->tables;
@@ -117,7 +117,8 @@ TEST(Pooling, AWholeBatchMayLackASlot) {
 }
 
 TEST(DataNorm, WorkedExample) {
-  DenseTable table(MakeOptimizer("sgd"), 0, 6, {});
+  DenseTable table(MakeOptimizer("sgd"), 0, NetShape{{}, 0, {{"norm", 0, 2}}, 6, {}}.NormDecays(),
+                   {});
   table.UpdateNormStats(0, std::vector<double>{10, 10, 20, 0, 40, 2.5});
   const std::vector<float> x = {1, 0.5, 5, -1.5, 0, 2};
   std::vector<double> increments(6);

@@ -136,7 +136,7 @@ TEST(DenseTable, GivesTheSameWeightsOnAnyNumberOfServers) {
   const auto train = [&](size_t servers) {
     std::vector<float> all;
     for (size_t index = 0; index < servers; ++index) {
-      DenseTable share(MakeOptimizer("shared_adam"), kWeights, 0, {index, servers});
+      DenseTable share(MakeOptimizer("shared_adam"), kWeights, {}, {index, servers});
       EXPECT_EQ(share.begin(), all.size());
       const auto own = std::span(sums).subspan(share.begin(), share.end() - share.begin());
       for (uint64_t step = 1; step <= 3; ++step) {
