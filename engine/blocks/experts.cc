@@ -63,7 +63,11 @@ template <Block::Kind kKind, ExpertCounts kDefaults>
 Expansion ReadExperts(Section& section, BlockContext& context) {
   constexpr int64_t kMaxExperts = 64;
   constexpr int64_t kMaxLevels = 8;
-  ExpertsSpec spec = {ReadMlp(section, context, kKind),
+  // Levels add depth too, and a deep net's scores of rare clicks follow the noise of its last
+  // batches.
+  const auto hidden =
+      kDefaults.levels > 1 ? std::vector<int64_t>{32} : std::vector<int64_t>{64, 32};
+  ExpertsSpec spec = {ReadMlp(section, context, kKind, hidden),
                       {section.Integer("experts", kDefaults.shared, 1, kMaxExperts),
                        section.Integer("own_experts", kDefaults.own, 0, kMaxExperts),
                        section.Integer("levels", kDefaults.levels, 1, kMaxLevels)},

@@ -83,7 +83,8 @@ struct LinearSpec {
   size_t outputs = 0;
 
   // Decides the initial values. "hidden" is for a layer before a ReLU, "output" for a head's last
-  // layer, and "scale" for a single weight that starts at 1.
+  // layer, "residual" for weights that start at 0, and "scale" for a single weight that starts
+  // at 1.
   std::string role = "plain";
 
   // How the weights are divided among ranks: "none", "rows" or "columns".

@@ -36,21 +36,25 @@ Targets FindTargets(const GraphBuilder& graph, size_t sequence) {
   return targets;
 }
 
-// A transformer's encoder, with the norm after each residual sum (Vaswani et al. 2017).
+// A transformer's encoder, with a norm before each branch. The branches start at zero, so that the
+// items begin as the vectors that they share with the targets, and stay comparable to those.
 Operand AddEncoder(GraphBuilder& graph, const std::string& name, Operand x,
                    const HistorySpec& spec) {
   const size_t width = x.shape.width();
   x = graph.Apply("positions", {x}, {{"weights", name + ".positions"}});
+  const auto normalized = [&](const std::string& branch) {
+    return AddNorm(graph, branch + ".norm", x, Norm::kLayer);
+  };
+  const auto add_branch = [&](const std::string& branch, const Operand& units) {
+    const Operand change = graph.Linear(units, {branch + ".output.weights", "", width, "residual"});
+    x = graph.Add({x, graph.Dropout(change, spec.dropout, branch)});
+  };
   for (size_t i = 0; i < spec.transformer_layers; ++i) {
-    const auto add_branch = [&](const std::string& branch, const Operand& units) {
-      const Operand change = graph.Linear(units, LinearSpec::Named(branch + ".output", width));
-      x = AddNorm(graph, branch + ".norm",
-                  graph.Add({x, graph.Dropout(change, spec.dropout, branch)}), Norm::kLayer);
-    };
     const std::string attention = fmt::format("{}.{}.attention", name, i);
-    add_branch(attention, AddSelfAttention(graph, attention, x, spec.heads, width));
+    add_branch(attention,
+               AddSelfAttention(graph, attention, normalized(attention), spec.heads, width));
     const std::string mlp = fmt::format("{}.{}.mlp", name, i);
-    add_branch(mlp, AddMlp(graph, mlp, x, {{2 * width}}));
+    add_branch(mlp, AddMlp(graph, mlp, normalized(mlp), {{2 * width}}));
   }
   return x;
 }

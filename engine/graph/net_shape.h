@@ -16,6 +16,7 @@ struct Tensor {
   enum class Role {
     kWeights,
     kLinearWeights,
+    kResidualWeights,  // They end a branch that is added to its input, and start at zero.
     kBias,
     kHiddenBias,
     kOutputBias,
@@ -28,7 +29,9 @@ struct Tensor {
   // How a layer's weights, [inputs][outputs], are divided among ranks.
   enum class Split { kNone, kRows, kColumns };
 
-  bool IsPenalized() const { return role == Role::kWeights || role == Role::kLinearWeights; }
+  bool IsPenalized() const {
+    return role == Role::kWeights || role == Role::kLinearWeights || role == Role::kResidualWeights;
+  }
 
   size_t held_rows() const { return split == Split::kRows ? held : rows; }
   size_t held_columns() const { return split == Split::kColumns ? held : columns; }

@@ -8,6 +8,7 @@
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/init/histories.h"
+#include "engine/init/interactions.h"
 #include "engine/init/job_draft.h"
 #include "engine/init/label_guess.h"
 #include "engine/init/odd_numbers.h"
@@ -147,6 +148,10 @@ void GuessColumns(const TableColumns& table, const TableSample& sample, const Ce
     if (std::ranges::any_of(table.labels, is_it)) continue;
     SampledColumn column = sample.Column(i, values);
     ColumnGuess guess = GuessColumn(column, values, labels, sample.saw_all());
+    // Half of a quantity's rows count as positive, so many a good feature would look like a leak.
+    if (guess.kind != ColumnGuess::Kind::kLeftOut && draft->labels[0].task != Head::Task::kBinary) {
+      guess.reason.clear();
+    }
     if (guess.kind == ColumnGuess::Kind::kId) {
       const auto same =
           std::ranges::find_if(ids, [&](const auto& id) { return Repeats(column, id); });
@@ -259,7 +264,11 @@ Result<std::string> DraftJob(const ReaderEnv& env, const InitOptions& options) {
   }
   GuessColumns(table, sample, CellValues(data), heads, &draft);
   PSCTL_TRY(TellOfChoices(draft, table, *env.logger));
-  if (data.IsTable()) FindHistories(table, sample, CellValues(data), heads[0], &draft);
+  if (data.IsTable()) {
+    const CellValues cells(data);
+    FindHistories(table, sample, cells, heads[0], &draft);
+    draft.ids_interact = IdsInteract(table, sample, cells, heads[0], draft);
+  }
   return draft.Format();
 }
 

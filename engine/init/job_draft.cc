@@ -17,6 +17,9 @@ constexpr size_t kLineWidth = 100;
 // With fewer rows, most ids occur only once or twice, and a second epoch seldom helps.
 constexpr double kManyRows = 50'000;
 
+// A very large input rarely gains from more than one epoch.
+constexpr double kRowsForOneEpoch = 1e7;
+
 std::string TomlString(std::string_view text) { return FormatValue(Value::String(text)); }
 
 // Writes three or more names such as C1, C2, C3 as the range C{1..3}.
@@ -142,15 +145,38 @@ double ValidationShare(const JobDraft& draft) {
   return rarer >= 2000 ? 0.05 : rarer >= 500 ? 0.1 : rarer >= 50 ? 0.2 : 0;
 }
 
+// Whether to train for many epochs with weight decay. On click logs, that costs time and accuracy.
+bool SuitsManyEpochs(const JobDraft& draft) {
+  return draft.ids_interact && draft.histories.empty() && draft.rows >= kManyRows &&
+         draft.rows < kRowsForOneEpoch && ValidationShare(draft) > 0;
+}
+
+std::string FormatModelForManyEpochs(const JobDraft& draft) {
+  return fmt::format(R"(
+# Pairs of ids say much more than single ids do, so many epochs pay. See `man psctl-epochs`.
+[tables.ids]
+dim = 32
+weight_decay = {:.0e}
+accessor = {{ initial_range = 0.02 }}
+optimizer = {{ plugin = "adam", learning_rate = 0.03 }}
+scalar_optimizer = {{ learning_rate = 0.1, epsilon = 2 }}
+
+[[phases]]
+model = {{ type = "deepfm", hidden = [128, 64], norm = "batch", dropout = 0.2 }}
+)",
+                     6 / draft.rows);
+}
+
 std::string FormatModel(const JobDraft& draft) {
+  if (SuitsManyEpochs(draft)) return FormatModelForManyEpochs(draft);
   constexpr double kRowsForWideLayers = 1e6;
   constexpr ptrdiff_t kFewFeatures = 12;
   const char* hidden = draft.rows < kRowsForWideLayers ? "[64, 32]" : "[256, 128]";
   if (!draft.histories.empty()) {
     return fmt::format(
-        "\n[tables.ids]\ndim = {}\nl2 = {}\n\n[[phases]]\nmodel = {{ type = \"din\", hidden = {} "
+        "\n[tables.ids]\ndim = {}\nl2 = 0.01\n\n[[phases]]\nmodel = {{ type = \"din\", hidden = {} "
         "}}\n",
-        draft.rows < kManyRows ? 8 : 32, draft.rows < kManyRows ? 0.1 : 0.01, hidden);
+        draft.rows < kManyRows ? 8 : 32, hidden);
   }
   const auto count = [&draft](ColumnGuess::Kind kind) {
     return std::ranges::count(draft.columns, kind,
@@ -177,18 +203,25 @@ std::string FormatModel(const JobDraft& draft) {
 }
 
 std::string FormatTraining(const JobDraft& draft) {
-  constexpr double kStepsPerEpoch = 1000;
-  const auto batch = static_cast<size_t>(std::clamp(draft.rows / kStepsPerEpoch, 32.0, 1024.0));
+  const bool many_epochs = SuitsManyEpochs(draft);
+  const double steps_per_epoch = many_epochs ? 150 : 1000;
+  const auto batch = static_cast<size_t>(
+      std::clamp(draft.rows / steps_per_epoch, 32.0, many_epochs ? 4096.0 : 1024.0));
   std::string text = fmt::format("\n[train]\nbatch_size = {}\n", std::bit_floor(batch));
   if (ValidationShare(draft) == 0) {
     text += "epochs = 3  # There are too few rows to hold some out, and to see when to stop.\n";
   } else {
-    // A very large input rarely gains from more than one epoch.
-    const bool is_large = draft.rows >= 1e7;
+    const bool is_large = draft.rows >= kRowsForOneEpoch;
     text += fmt::format(
         "epochs = {}  # At most. The run keeps the best, and ends once it stops getting better.\n"
         "patience = {}\n",
-        is_large ? 3 : 50, is_large ? 1 : 2);
+        is_large ? 3 : 50,
+        is_large      ? 1
+        : many_epochs ? 4
+                      : 2);
+    if (many_epochs) {
+      text += "plateau = 2  # The rates fall after this many epochs without a new best.\n";
+    }
     if (draft.labels[0].task == Head::Task::kBinary) text += "stop_metric = \"logloss\"\n";
   }
   if (draft.label_changes < 0.01) {

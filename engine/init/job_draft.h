@@ -46,6 +46,8 @@ struct JobDraft {
   // How often the label changes from one row to the next, relative to shuffled rows. It is near 0
   // if the rows are sorted by label.
   double label_changes = 1;
+
+  bool ids_interact = false;  // As IdsInteract finds.
 };
 
 }  // namespace psctl

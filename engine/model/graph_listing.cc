@@ -43,10 +43,14 @@ std::string FormatNodes(const nlohmann::ordered_json& nodes, size_t indent) {
     for (const auto& number : numbers) texts.push_back(number.dump());
     return Join(texts, separator);
   };
+  size_t op_width = 12;
+  for (const auto& node : nodes) {
+    op_width = std::max(op_width, node["op"].get<std::string>().size());
+  }
   std::string text;
-  const auto add_line = [&](const auto&... cells) {
+  const auto add_line = [&](const auto& position, const auto& op, const auto&... cells) {
     text += std::string(indent, ' ');
-    text += fmt::format("{:>4}  {:12} {:10} {:>9} {:>10}  {}", cells...);
+    text += fmt::format("{:>4}  {:{}} {:10} {:>9} {:>10}  {}", position, op, op_width, cells...);
     text.erase(text.find_last_not_of(' ') + 1) += '\n';
   };
   add_line("node", "op", "inputs", "shape", "weights", "name");

@@ -7,7 +7,12 @@
 namespace psctl {
 namespace {
 
-enum class LayerRole { kPlain, kHidden, kOutput, kScale };
+enum class LayerRole { kPlain, kHidden, kOutput, kScale, kResidual };
+
+Tensor::Role RoleOfWeights(LayerRole role) {
+  if (role == LayerRole::kScale) return Tensor::Role::kScale;
+  return role == LayerRole::kResidual ? Tensor::Role::kResidualWeights : Tensor::Role::kWeights;
+}
 
 LinearShape DefineLinear(NodeDefinition& node) {
   Section& attributes = node.attributes();
@@ -16,8 +21,8 @@ LinearShape DefineLinear(NodeDefinition& node) {
                              ? node.SetOutputLikeAnotherNode().dim
                              : attributes.Integer("outputs", 1, 1, INT64_MAX);
   node.SetOutput({1, outputs});
-  const auto role =
-      attributes.Choice<LayerRole>("role", "plain", {"plain", "hidden", "output", "scale"});
+  const auto role = attributes.Choice<LayerRole>(
+      "role", "plain", {"plain", "hidden", "output", "scale", "residual"});
   // Only a graph for training has this attribute, so it gets no default.
   const auto split = attributes.Has("split") ? attributes.Choice<Tensor::Split>(
                                                    "split", {}, {"none", "rows", "columns"})
@@ -31,10 +36,8 @@ LinearShape DefineLinear(NodeDefinition& node) {
   layer.precision = layer.has_fixed_rows ? node.job().train.precision : Precision::kFp32;
   layer.weights.columns = outputs;
   if (inputs > 0) {
-    layer.weights =
-        node.AddTensor(attributes.String("weights", std::nullopt),
-                       role == LayerRole::kScale ? Tensor::Role::kScale : Tensor::Role::kWeights,
-                       inputs, outputs, split);
+    layer.weights = node.AddTensor(attributes.String("weights", std::nullopt), RoleOfWeights(role),
+                                   inputs, outputs, split);
   }
   if (inputs == 0 || attributes.Has("bias")) {
     const Tensor::Role bias = role == LayerRole::kHidden   ? Tensor::Role::kHiddenBias

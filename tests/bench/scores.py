@@ -78,7 +78,13 @@ def print_types(data: Path, scratch: Path) -> None:
         settings = ["tables={}", "train={}", f"phases=[{{model.type='{kind}'}}]"]
         aucs: list[float | str] = ["-"] * len(LABELS)
         if kind in TYPES:
-            census = score(config("census"), data / "census", *settings, "heads=[{label='high_income'}, {label='never_married'}]", seeds=1)
+            census = score(
+                config("census"),
+                data / "census",
+                *settings,
+                "heads=[{label='high_income'}, {label='never_married'}]",
+                seeds=1,
+            )
             aucs = [census["auc"], *(score(config(s), data / s, *settings)["auc"] for s in SETS)]
         print_row(f"`{kind}`", [*aucs, rank_next_items(scratch, *settings, "tables.ids.dim=32")])
     jobs = [score(config(name), data / name, seeds=JOB_SEEDS)["auc"] for name in LABELS]
@@ -104,8 +110,14 @@ def print_modes(data: Path) -> None:
 def print_two_phases(data: Path) -> None:
     for kind in ("lr", "dnn", "deepfm"):
         model = f"model={{type='{kind}'}}"
-        settings = "tables={}", "train={}", f"phases=[{{{JOIN}, {model}}}, {{name='update', {model}}}]"
-        print_row(f"`{kind}`", [score(config(name), data / name, *settings)["auc"] for name in SETS])
+        settings = (
+            "tables={}",
+            "train={}",
+            f"phases=[{{{JOIN}, {model}}}, {{name='update', {model}}}]",
+        )
+        print_row(
+            f"`{kind}`", [score(config(name), data / name, *settings)["auc"] for name in SETS]
+        )
 
 
 def main() -> None:

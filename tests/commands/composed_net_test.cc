@@ -176,20 +176,20 @@ TEST_F(ComposedNet, AValueThatDoublesAtEachLayerIsRefusedWithoutBeingAllocated) 
 
 TEST_F(ComposedNet, CheckAndInspectPrintTheGraph) {
   const std::string table = R"(
-node  op         inputs           shape    weights  name
+node  op           inputs         shape    weights  name
    0  pool                           22
-   1  select     0                   10             left
-   2  linear     1                    8         88  left.0
-   3  relu       2                    8             left
-   4  select     0                    6             right
-   5  linear     4                    8         56  right
-   6  concat     3 5              2 x 8             dot
-   7  dot        6 6              2 x 2             dot
-   8  select     7                    1             dot
-   9  concat     8 3 5               17             top
-  10  linear     9                   12        216  top.0
-  11  relu       10                  12             top
-  12  linear     11                   1         13  output
+   1  select       0                 10             left
+   2  linear       1                  8         88  left.0
+   3  relu         2                  8             left
+   4  select       0                  6             right
+   5  linear       4                  8         56  right
+   6  concat       3 5            2 x 8             dot
+   7  dot          6 6            2 x 2             dot
+   8  select       7                  1             dot
+   9  concat       8 3 5             17             top
+  10  linear       9                 12        216  top.0
+  11  relu         10                12             top
+  12  linear       11                 1         13  output
 )";
   const Outcome checked = Run({"check", "job.toml", "--set", Layers("train", kTowerLayers)});
   EXPECT_THAT(checked.out, HasSubstr("net train: composed, 373 weights" + table));
@@ -288,8 +288,8 @@ TEST_F(ComposedNet, AModelIsScoredByItsStoredGraph) {
   };
   edit("\"relu\"", "\"tanh\"");
   EXPECT_NE(Predict(model), before);
-  edit("op = \"dot\"", "op = \"attention\"");
-  ExpectFailure({"predict", model, "train.csv"}, 1, {"this psctl has no op \"attention\""});
+  edit("op = \"dot\"", "op = \"convolution\"");
+  ExpectFailure({"predict", model, "train.csv"}, 1, {"this psctl has no op \"convolution\""});
 }
 
 }  // namespace

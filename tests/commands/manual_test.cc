@@ -165,7 +165,8 @@ TEST_F(Manual, HasEveryJobSettingWithItsDefaultAndNoOther) {
 
 TEST_F(Manual, HasEveryBlockWithItsSettingsAndEveryOp) {
   const std::string page = ReadPage("man/psctl-layers.7.md");
-  std::map<std::string, std::string> rows = RowsOf(SectionOf(page, "The blocks"));
+  std::map<std::string, std::string> rows = RowsOf(SectionOf(page, "Their settings"));
+  rows.merge(RowsOf(SectionOf(page, "The blocks")));
   rows.merge(RowsOf(SectionOf(page, "Every layer")));
   Names names;
   for (const std::string& block : BlockNames(Block::Kind::kLayer)) {
@@ -173,7 +174,10 @@ TEST_F(Manual, HasEveryBlockWithItsSettingsAndEveryOp) {
     const std::string text = fmt::format(
         "data.label = 'y'\nfeatures = [{{columns = 'a', kind = 'sparse'}}]\n"
         "phases = [{{model.layers = [{{block = '{}', features = 'all'{}}}]}}]",
-        block, block == "project" ? ", width = 1" : block == "activation" ? ", activation = 'relu'" : "");
+        block,
+        block == "project"      ? ", width = 1"
+        : block == "activation" ? ", activation = 'relu'"
+                                : "");
     Faults faults;
     const Job job =
         Must(ReadJob(Must(ParseJobFile(text, "job.toml", "/", {}, "/")), &Plugins(), faults));

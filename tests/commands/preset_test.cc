@@ -1,6 +1,7 @@
 // Through the binary: the nets with sequences, attention, experts and norms, in every mode.
 #include "engine/base/random.h"
 #include "engine/base/text.h"
+#include "tests/support/click_log.h"
 #include "tests/support/ranks.h"
 
 namespace psctl::test {
@@ -79,7 +80,8 @@ TEST_F(Presets, ScoresAgreeForEmptyAndOverlongHistories) {
     const ModelServer server(dir_.path(), Export(type));
     ExpectClose(server.Post("/predict", RowsAsJson(test)).Scores(), scores, 0, 1e-6);
     ExpectClose(server
-                    .Post("/predict", R"({"rows": [{"item": "i1", "shop": "s1", "items": [], "shops": []}]})")
+                    .Post("/predict",
+                          R"({"rows": [{"item": "i1", "shop": "s1", "items": [], "shops": []}]})")
                     .Scores(),
                 {scores[0]}, 0, 1e-6);
     ExpectClose(server
@@ -104,8 +106,10 @@ TEST_F(Presets, WorkersRanksAndResumingChangeNothing) {
       return DumpedScores(run);
     };
     const std::vector<double> alone = train({});
-    ExpectClose(train({"train.workers=4", "train.batch_size=8", "cluster.servers=2"}), alone, 0, 1e-5);
-    ExpectClose(train({"train.mode=collective", "train.workers=2", "train.batch_size=16"}), alone, 0, 1e-5);
+    ExpectClose(train({"train.workers=4", "train.batch_size=8", "cluster.servers=2"}), alone, 0,
+                1e-5);
+    ExpectClose(train({"train.mode=collective", "train.workers=2", "train.batch_size=16"}), alone,
+                0, 1e-5);
     train({"train.max_passes=1"});
     --runs;
     EXPECT_EQ(train({}), alone);
@@ -114,11 +118,13 @@ TEST_F(Presets, WorkersRanksAndResumingChangeNothing) {
 
 // Stale statistics would leave the evaluation far behind what training saw.
 TEST_F(Presets, ABatchNormsStatisticsFollowTrainingInEveryMode) {
-  Open(30'000);
-  const Settings model = {"phases.0.model={type='din', norm='batch', activation='dice'}", "train.workers=2"};
+  Prepare(OnePhaseJob(), 20'000);
+  Write(dir_ / "test.csv", ClickLog(4000, 2));
+  Train("plain", {"data.eval=test.csv"});
   for (const std::string mode : {"sync", "async", "geo", "collective"}) {
-    Train(mode, model + Settings{"train.mode=" + mode, "train.epochs=2"});
-    EXPECT_LT(Evaluation(mode, "logloss"), 0.42) << mode;
+    Train(mode, {"phases.0.model={norm='batch', activation='dice'}", "data.eval=test.csv",
+                 "train.mode=" + mode});
+    EXPECT_LT(Evaluation(mode, "logloss"), Evaluation("plain", "logloss") + 0.015) << mode;
     EXPECT_NEAR(Evaluation(mode, "copc"), 1, 0.1) << mode;
   }
 }
@@ -127,7 +133,8 @@ TEST_F(Presets, AWarmStartKeepsTheScores) {
   Open(2000);
   Write(dir_ / "one.csv", "y,item,shop,items,shops,noise\n1,new,new,new,new,new\n");
   int runs = 0;
-  for (const std::string& model : NewModels() + Settings{"phases.0.model={type='din', norm='batch'}"}) {
+  for (const std::string& model :
+       NewModels() + Settings{"phases.0.model={type='din', norm='batch'}"}) {
     SCOPED_TRACE(model);
     const std::string old = fmt::format("old{}", ++runs);
     Train(old, {model});
@@ -136,7 +143,8 @@ TEST_F(Presets, AWarmStartKeepsTheScores) {
         "new" + old, {model, "train.init_from=" + old, "data.train=one.csv",
                       "train.warmup_steps=1000000000000", "features.1.max_length=80"}));
     EXPECT_THAT(outcome.err, HasSubstr("every layer"));
-    ExpectClose(DumpedScores("new" + old), DumpedScores(old), 0, model.ends_with("'batch'}") ? 0.01 : 1e-5);
+    ExpectClose(DumpedScores("new" + old), DumpedScores(old), 0,
+                model.ends_with("'batch'}") ? 0.01 : 1e-5);
   }
 }
 
@@ -145,16 +153,19 @@ TEST_F(Presets, AnAddedFeatureKeepsWhatAttentionHasLearnt) {
   Write(dir_ / "few.csv", HistoryLog(64, 3));
   const std::string model = "phases.0.model={type='din', norm='layer'}";
   Train("old", {model});
-  Train("new", {model, "train.init_from=old", "data.train=few.csv", "features.0.columns=['noise', 'shop', 'item']"});
+  Train("new", {model, "train.init_from=old", "data.train=few.csv",
+                "features.0.columns=['noise', 'shop', 'item']"});
   EXPECT_NEAR(Evaluation("new"), Evaluation("old"), 0.01);
 }
 
 TEST_F(Presets, EachHeadHasItsOwnMixOfExperts) {
   Open(10);
-  const std::string listing = Succeed({"check", "job.toml", "--set", "phases.0.model={type='ple'}", "--set",
+  const std::string listing =
+      Succeed({"check", "job.toml", "--set", "phases.0.model={type='ple'}", "--set",
                "data={train='train.csv'}", "--set", "dump={}", "--set",
                "heads=[{label='y'}, {name='b', label='noise', positive='n1'}]"});
-  for (const char* name : {"experts.0.shared_gate", "experts.1.gate.y", "experts.1.gate.b", "experts.1.own.b.0.1"}) {
+  for (const char* name :
+       {"experts.0.shared_gate", "experts.1.gate.y", "experts.1.gate.b", "experts.1.own.b.0.1"}) {
     EXPECT_THAT(listing, HasSubstr(name));
   }
   EXPECT_THAT(listing, Not(HasSubstr("experts.1.shared_gate")));
@@ -164,7 +175,8 @@ TEST_F(Presets, ANetThatLacksItsInputSaysSo) {
   Open(10);
   ExpectFailure(TrainCommand("run", {"features.1={columns='items', kind='sparse'}"}), 2,
                 {"model.type", "kind = \"sequence\""});
-  ExpectFailure(TrainCommand("run", {"phases.0.model={type='mmoe', levels=2}"}), 2, {"own_experts"});
+  ExpectFailure(TrainCommand("run", {"phases.0.model={type='mmoe', levels=2}"}), 2,
+                {"own_experts"});
 }
 
 TEST_F(Presets, InitProposesASequenceModel) {
@@ -184,7 +196,8 @@ TEST_F(Presets, InitKeepsAListOfOtherNumbersAList) {
   Random random(1);
   std::string text = "y,user_id,genres\n";
   for (int row = 0; row < 3000; ++row) {
-    text += fmt::format("{},{},{}|{}\n", random.Below(2), random.Below(500), random.Below(18), random.Below(18));
+    text += fmt::format("{},{},{}|{}\n", random.Below(2), random.Below(500), random.Below(18),
+                        random.Below(18));
   }
   Write(dir_ / "train.csv", text);
   EXPECT_THAT(Succeed({"init", "train.csv", "--label", "y"}), Not(HasSubstr("sequence")));

@@ -120,7 +120,9 @@ class Net:
         for own in (f"{name}.{i}" for i in itertools.count()):
             if f"{own}.weights" not in self.tensors:
                 break
-            x = self.activation(own, self.norm(f"{own}.norm", self.linear(own, x), norm), activation)
+            x = self.activation(
+                own, self.norm(f"{own}.norm", self.linear(own, x), norm), activation
+            )
         return x
 
     def self_attention(self, name: str, x: Tensor, heads: int) -> Tensor:
@@ -138,7 +140,9 @@ class Net:
         for i, prefix in enumerate(["", "buy."]):
             logit = self.tensors[f"{prefix}output.bias"]
             if units is not None:
-                logit = self.linear(f"{prefix}output", units[i] if isinstance(units, list) else units)
+                logit = self.linear(
+                    f"{prefix}output", units[i] if isinstance(units, list) else units
+                )
             if term is not None:
                 logit = logit + term * (self.tensors["buy.scale"] if i else 1)
             columns.append(logit)
@@ -149,8 +153,9 @@ def encoder(net: Net, name: str, x: Tensor, layers: int) -> Tensor:
     x = x + net.positions(name, len(x))
     for i in range(layers):
         for branch in (f"{name}.{i}.attention", f"{name}.{i}.mlp"):
-            units = net.mlp(branch, x) if branch.endswith("mlp") else net.self_attention(branch, x, 4)
-            x = net.norm(f"{branch}.norm", x + net.linear(f"{branch}.output", units), "layer")
+            y = net.norm(f"{branch}.norm", x, "layer")
+            y = net.mlp(branch, y) if branch.endswith("mlp") else net.self_attention(branch, y, 4)
+            x = x + net.linear(f"{branch}.output", y)
     return x
 
 
@@ -160,7 +165,9 @@ def history(net: Net, layers: int) -> Tensor:
     for items, target in zip(net.lists, targets, strict=True):
         if layers and len(items):
             items = encoder(net, "attention.0.encoder", items, layers)
-        evidence = torch.cat([items, target.expand(len(items), -1), items[:, : 2 * DIM] * target], 1)
+        evidence = torch.cat(
+            [items, target.expand(len(items), -1), items[:, : 2 * DIM] * target], 1
+        )
         units = net.linear("attention.0.score.0", evidence)
         units = (units + net.positions("attention.0.score", len(items))).relu()
         summaries.append((net.linear("attention.0.score.1", units).softmax(0) * items).sum(0))
@@ -271,7 +278,9 @@ def main() -> int:
         write_rows(path)
         rows = list(csv.DictReader(path.read_text().splitlines()))
         for settings, model in cases():
-            dump = json.loads(subprocess.check_output([dump_step, job, f"phases.0.model={{{settings}}}"]))
+            dump = json.loads(
+                subprocess.check_output([dump_step, job, f"phases.0.model={{{settings}}}"])
+            )
             differences = {name: difference(a, b) for name, a, b in compare(rows, dump, model)}
             wrong = [name for name, value in differences.items() if value > RELATIVE]
             verdict = f"DISAGREES in {', '.join(wrong)}" if wrong else "ok"

@@ -30,7 +30,20 @@ import tritonclient.http as triton
 
 ROOT = Path(__file__).resolve().parents[2]
 PSCTL = ROOT / sys.argv[1] / "psctl"
-TYPES = ("lr", "fm", "dnn", "wide_deep", "deepfm", "dcn_v2", "dlrm", "ffm", "autoint", "finalmlp", "mmoe", "ple")
+TYPES = (
+    "lr",
+    "fm",
+    "dnn",
+    "wide_deep",
+    "deepfm",
+    "dcn_v2",
+    "dlrm",
+    "ffm",
+    "autoint",
+    "finalmlp",
+    "mmoe",
+    "ple",
+)
 ODD_ROWS = "0,0,,,,,,\n0,0,new,ad1:2.5,site1.0,food:-1|food|new:0,-3,NA\n"
 ONE_PHASE = """
 data = {label = "clicked", train = "train.csv", eval = "test.csv"}

@@ -195,7 +195,11 @@ class Model:
         sequences = {i: each for each in self.spec.get("sequences", []) for i in each["slots"]}
         for i, slot in enumerate(self.spec["slots"]):
             table = self.tables[slot["table"]]
-            keys = self.list_keys(sequences[i], i, row) if i in sequences else self.slot_keys(slot, row)
+            keys = (
+                self.list_keys(sequences[i], i, row)
+                if i in sequences
+                else self.slot_keys(slot, row)
+            )
             n, dim, stored = table["count_columns"], table["dim"], self.rows[slot["table"]]
             zeros = np.zeros(n + 1 + dim)
             rows = np.array([stored.get(key, zeros) for key, _ in keys]).reshape(-1, len(zeros))

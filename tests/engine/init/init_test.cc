@@ -67,6 +67,49 @@ TEST_F(Init, TellsEachKindOfColumnByItsValues) {
   EXPECT_GT(Fields(Succeed({"eval", "run", "later.csv", "--json"})).Number("auc"), 0.72);
 }
 
+// Users either have their own favourite items, or all like the same.
+std::string LogOfHabits(bool own_favourites) {
+  Random random(1);
+  std::string text = "y,user,item\n";
+  for (int row = 0; row < 50'000; ++row) {
+    const uint64_t user = random.Below(100);
+    const uint64_t item = random.Below(50);
+    const bool is_liked = Mix(item + (own_favourites ? 50 * user : 0)) % 3 == 0;
+    text += fmt::format("{:d},u{},i{}\n", random.Uniform() < (is_liked ? 0.9 : 0.1), user, item);
+  }
+  return text;
+}
+
+TEST_F(Init, PlansManyEpochsOnlyWhereIdsInteract) {
+  Write(dir_ / "log.csv", LogOfHabits(false));
+  Draft("log.csv", "y");
+  EXPECT_EQ(Must(ParseJob(Read(dir_ / "job.toml"))).tables[0].weight_decay, 0);
+  Write(dir_ / "log.csv", LogOfHabits(true));
+  Draft("log.csv", "y");
+  EXPECT_GT(Must(ParseJob(Read(dir_ / "job.toml"))).tables[0].weight_decay, 0);
+  Train("run");
+  EXPECT_GT(Reports("run", "validation").back().Number("auc"), 0.83);
+}
+
+TEST_F(Init, GivesAQuantityItsTask) {
+  Random random(1);
+  std::string text = "share,stars,seconds,stray,buy,ad\n";
+  for (int row = 0; row < 3000; ++row) {
+    text += fmt::format("{},{},{:.0f},{},{},a{}\n", random.Uniform(), 1 + random.Below(5),
+                        std::exp(12 * random.Uniform() - 4), row == 7 ? 9 : random.Below(2),
+                        row % 3 == 0 ? std::to_string(random.Below(2)) : "", random.Below(9));
+  }
+  Write(dir_ / "log.csv", text);
+  Draft("log.csv", "share", {"--label", "stars", "--label", "seconds", "--label", "buy"});
+  Words tasks;
+  for (const Head& head : Must(ParseJob(Read(dir_ / "job.toml"))).heads) {
+    tasks.emplace_back(head.task_name());
+  }
+  EXPECT_EQ(tasks, (Words{"soft", "regression", "tweedie", "binary"}));
+  Train("run", {"train.epochs=1"});
+  ExpectFailure({"init", "log.csv", "--label", "stray"}, 1, {"3 distinct values", "data.positive"});
+}
+
 // `cell` writes x, of which the label is a noisy function.
 std::string LogWithMeasure(const std::function<std::string(double x, int row)>& cell,
                            char delimiter = ',') {
