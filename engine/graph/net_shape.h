@@ -22,7 +22,7 @@ struct Tensor {
     kOutputBias,
     kScale,      // A head's factor for the linear and pair terms.
     kGain,       // A norm's factor for each column.
-    kLeak,       // The slope of PReLU or Dice below zero.
+    kLeak,       // A slope of the op `leak`.
     kPositions,  // A vector for each place in a sequence.
   };
 

@@ -155,7 +155,7 @@ def encoder(net: Net, name: str, x: Tensor, layers: int) -> Tensor:
         for branch in (f"{name}.{i}.attention", f"{name}.{i}.mlp"):
             y = net.norm(f"{branch}.norm", x, "layer")
             y = net.mlp(branch, y) if branch.endswith("mlp") else net.self_attention(branch, y, 4)
-            x = x + net.linear(f"{branch}.output", y)
+            x = x + net.tensors[f"{branch}.slope"] * net.linear(f"{branch}.output", y)
     return x
 
 
