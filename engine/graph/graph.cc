@@ -5,7 +5,8 @@ namespace psctl {
 double Graph::WorkerBytes(size_t batch_size) const {
   double row_floats = 0;
   for (const Node& node : nodes) {
-    const size_t rows = node.shape.items ? node.shape.items->length : 1;
+    const std::optional<ItemAxis>& items = node.shape.items;
+    const size_t rows = items && !items->sequence ? items->length : 1;
     row_floats += static_cast<double>(rows) * static_cast<double>(node.shape.width());
   }
   // Outputs and weights each have gradients. Weights also wait in a buffer in each direction.

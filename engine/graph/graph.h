@@ -33,8 +33,8 @@ struct Node {
 
 // It is immutable, refers to no job, and may be shared among threads.
 struct Graph {
-  // The bytes that a worker needs to train this net, with batches of that size whose sequences are
-  // all as long as they may be.
+  // The bytes that a worker needs to train this net, with batches of that size. A sequence counts
+  // as one item, since its real lengths are unknown and may be far below its limit.
   double WorkerBytes(size_t batch_size) const;
 
   // For each node, how many inputs of other nodes it is.

@@ -131,7 +131,7 @@ NetTransfer::NetTransfer(const Net& from, const Net& to, const std::vector<size_
   const auto changes = [&](std::string_view op) {
     return CountUnweightedSums(from.graph, op) != CountUnweightedSums(to.graph, op);
   };
-  if (changes("sum") || changes("pair_sum")) {
+  if (changes("sum") || changes("pair_sum") || changes("column_products")) {
     description_ += "; a linear or pair term is added or dropped, so the scores change";
   }
 }

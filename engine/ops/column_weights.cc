@@ -1,5 +1,5 @@
 // The ops that have weights for each column: `affine`, which follows a norm, and `leak`, which
-// makes PReLU and Dice of a gate.
+// blends two values, as PReLU and Dice do.
 #include "engine/graph/op.h"
 #include "engine/ops/column_sums.h"
 

@@ -17,10 +17,9 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from models import Comparison, Json, difference, tensor
+from models import Comparison, Json, agree, tensor
 from torch import Tensor
 
-RELATIVE = 1e-4  # Of a tensor's largest magnitude.
 ROWS = 23
 DIM = 6
 MAX_LENGTH = 270  # Past the 256 positions that have vectors of their own.
@@ -281,11 +280,7 @@ def main() -> int:
             dump = json.loads(
                 subprocess.check_output([dump_step, job, f"phases.0.model={{{settings}}}"])
             )
-            differences = {name: difference(a, b) for name, a, b in compare(rows, dump, model)}
-            wrong = [name for name, value in differences.items() if value > RELATIVE]
-            verdict = f"DISAGREES in {', '.join(wrong)}" if wrong else "ok"
-            print(f"{settings[:64]:64} {max(differences.values()):.1e} {verdict}")
-            failed |= bool(wrong)
+            failed |= not agree(settings, compare(rows, dump, model))
     return int(failed)
 
 

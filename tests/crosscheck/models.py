@@ -10,7 +10,7 @@ import random
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -314,6 +314,15 @@ def difference(expected: torch.Tensor, found: torch.Tensor) -> float:
     return float((expected - found).abs().max() / (expected.abs().max() + ABSOLUTE / RELATIVE))
 
 
+def agree(title: str, comparisons: Iterable[Comparison]) -> bool:
+    """Prints a line with the largest difference, and what disagrees."""
+    differences = {name: difference(a, b) for name, a, b in comparisons}
+    wrong = [name for name, value in differences.items() if value > RELATIVE]
+    verdict = f"DISAGREES in {', '.join(wrong)}" if wrong else "ok"
+    print(f"{title[:64]:64} {max(differences.values()):.1e} {verdict}")
+    return not wrong
+
+
 def main() -> int:
     torch.set_num_threads(1)
     dump_step = Path(sys.argv[1]).resolve() / "tests" / "dump_step"
@@ -324,12 +333,7 @@ def main() -> int:
         for title, case in cases():
             job.write_text(job_text(case))
             dump = json.loads(subprocess.check_output([dump_step, job]))
-            comparisons = [*compare_batch(rows, dump), *compare(case, dump)]
-            differences = {name: difference(a, b) for name, a, b in comparisons}
-            wrong = [name for name, value in differences.items() if value > RELATIVE]
-            verdict = f"DISAGREES in {', '.join(wrong)}" if wrong else "ok"
-            print(f"{title:40} {max(differences.values()):.1e} {verdict}")
-            failed |= bool(wrong)
+            failed |= not agree(title, [*compare_batch(rows, dump), *compare(case, dump)])
     return int(failed)
 
 
