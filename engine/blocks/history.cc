@@ -46,11 +46,13 @@ Operand AddEncoder(GraphBuilder& graph, const std::string& name, Operand x,
     return AddNorm(graph, branch + ".norm", x, Norm::kLayer);
   };
   const auto add_branch = [&](const std::string& branch, const Operand& units) {
-    const Operand change = graph.Linear(units, {branch + ".output.weights", "", width, "residual"});
+    LinearSpec output = {branch + ".output.weights", "", 0, "residual"};
+    output.columns_of = x;
+    const Operand change = graph.Linear(units, output);
     const Operand changed = graph.Add({x, graph.Dropout(change, spec.dropout, branch)});
     // A norm's output is far larger than a vector, so only a learnt share of the change gets
     // through.
-    x = graph.Apply("leak", {changed, x}, {{"slope", branch + ".slope"}});
+    x = graph.Apply("leak", {changed, x}, {{"slope", branch + ".slope"}, {"role", "residual"}});
   };
   for (size_t i = 0; i < spec.transformer_layers; ++i) {
     const std::string attention = fmt::format("{}.{}.attention", name, i);

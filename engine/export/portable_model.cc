@@ -165,9 +165,11 @@ Json Describe(const ModelSource& source, ExportFormat format, const std::vector<
   for (const Sequence& sequence : job.sequences) {
     std::vector<size_t> slots;
     AppendRange(sequence.first_slot, sequence.first_slot + sequence.lists, &slots);
-    model["sequences"].push_back({{"slots", slots},
-                                  {"max_length", sequence.max_length},
-                                  {"newest_first", sequence.newest_first}});
+    model["sequences"].push_back(
+        {{"slots", slots},
+         {"max_length", sequence.max_length},
+         {"newest_first", sequence.newest_first},
+         {"padding", sequence.padding ? Json(*sequence.padding) : Json()}});
   }
   for (const DenseFeature& feature : job.dense) {
     model["dense"].push_back(DescribeDense(job.data, feature));

@@ -267,6 +267,7 @@ Status CellValues::NumericLabel(const Token& token, const Target& target, double
     return BadRow("{} is negative, which task \"tweedie\" cannot predict; \"regression\" can",
                   *label);
   }
+  *label = std::min(*label, target.max.value_or(*label));
   return {};
 }
 

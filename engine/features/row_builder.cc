@@ -325,9 +325,11 @@ class RowBuilder::Builder {
     return Take(source.separator, [&](const Token& token) { return AddKey(token, source, seed); });
   }
 
-  Status AddItem(const Token& token, const IdSource& source, size_t slot) {
+  Status AddItem(const Token& token, const Sequence& sequence, size_t slot) {
+    const IdSource& source = job_.slots[slot].sources[0];
     uint64_t& key = rows_.keys.emplace_back(plan_.gap_keys_[slot]);
     if (IsDropped(token, source) || values_.IsMissing(token)) return {};
+    if (sequence.padding && values_.WithoutZeroFraction(token.text) == *sequence.padding) return {};
     if (source.buckets != IdSource::Buckets::kNone) PSCTL_TRY(CheckDecimalMark(token));
     return values_.Key(token, source, plan_.seeds_[slot][0], &key);
   }
@@ -341,10 +343,12 @@ class RowBuilder::Builder {
       // The whole history would silently become one id.
       const size_t at = token.text == cell ? cell.find_first_of("|^,; \t") : kNowhere;
       if (at != kNowhere) {
-        return BadData("{} looks like a list; give the feature a separator, such as {}",
-                       Quote(cell), Quote(cell.substr(at, 1)));
+        return BadData(
+            "{} looks like a list; write it as one, in brackets, or give the feature a "
+            "separator, such as {}",
+            Quote(cell), Quote(cell.substr(at, 1)));
       }
-      return AddItem(token, source, slot);
+      return AddItem(token, sequence, slot);
     }));
     rows_.offsets.push_back(static_cast<uint32_t>(rows_.keys.size()));
     if (slot + 1 < sequence.first_slot + sequence.lists) return {};

@@ -36,6 +36,10 @@ class Op : public Computation {
   // given the labels of the net's input.
   virtual ColumnLabels LabelColumns(std::span<const ColumnLabels> /*inputs*/) const { return {}; }
 
+  // The same for what the op combines without weights that a warm start could match. If a new net
+  // lacks one of an earlier net's mixtures, its scores differ.
+  virtual ColumnLabels LabelMixtures(std::span<const ColumnLabels> /*inputs*/) const { return {}; }
+
   // The same for the rows of its weights.
   virtual ColumnLabels LabelWeightRows(std::span<const ColumnLabels> inputs) const {
     return inputs.empty() ? ColumnLabels() : inputs[0];

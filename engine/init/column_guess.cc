@@ -130,7 +130,21 @@ bool SharesItems(const ItemsOfValues& cut, char separator) {
          distinct.size() <= cut.size();
 }
 
-ColumnGuess ListGuess(const SampledColumn& column, const ItemsOfValues& cut, std::string separator) {
+// Whether all items could be seconds or milliseconds of this century, and each list is in order.
+bool AreUnixTimes(const ItemsOfValues& cut) {
+  const auto is_time = [](const std::string& item) {
+    return item.empty() ||
+           ((item.size() == 10 || item.size() == 13) && item[0] == '1' && ParseUnsigned(item));
+  };
+  return std::ranges::any_of(cut, [](const auto& list) { return list.size() > 2; }) &&
+         std::ranges::all_of(cut, [&](const std::vector<std::string>& list) {
+           return std::ranges::all_of(list, is_time) &&
+                  (std::ranges::is_sorted(list) || std::ranges::is_sorted(list, std::greater()));
+         });
+}
+
+ColumnGuess ListGuess(const SampledColumn& column, const ItemsOfValues& cut,
+                      std::string separator) {
   constexpr double kLongList = 4;
   size_t items = 0;
   bool all_numbers = true;
@@ -145,13 +159,16 @@ ColumnGuess ListGuess(const SampledColumn& column, const ItemsOfValues& cut, std
   }
   if (!all_numbers || !any_fraction) {
     const auto is_time = [](const std::string& item) { return ParseIsoTime(item).has_value(); };
-    if (std::ranges::any_of(cut[0], is_time)) return LeftOut("it is a list of times");
+    if (std::ranges::any_of(cut[0], is_time) || AreUnixTimes(cut)) {
+      return LeftOut("it is a list of times");
+    }
     return {.kind = Kind::kList,
             .separator = std::move(separator),
             .is_long = ShareOf(items, column.filled) > kLongList};
   }
   if (std::ranges::any_of(cut, [&](const auto& list) { return list.size() != cut[0].size(); })) {
-    return LeftOut("it is a list of measures whose length varies");
+    return LeftOut(
+        "it is a list of measures whose length varies; a sequence can take it, with buckets");
   }
   if (cut[0].size() == 1) return {.kind = Kind::kMeasure};
   return {.kind = Kind::kVector, .separator = std::move(separator), .width = cut[0].size()};

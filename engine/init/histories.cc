@@ -1,6 +1,7 @@
 #include "engine/init/histories.h"
 
 #include <cmath>
+#include <functional>
 #include <unordered_map>
 
 #include "engine/base/text.h"
@@ -11,26 +12,58 @@ namespace {
 
 // What a sample shows of one column of lists.
 struct ListProfile {
+  // Of a row, with its padding.
+  std::span<const std::string> Items(size_t row) const {
+    return codes[row] == SampledColumn::kNoValue ? std::span<const std::string>() : cut[codes[row]];
+  }
+
+  size_t CountItems(size_t row) const {
+    return Items(row).size() - std::ranges::count(Items(row), padding);
+  }
+
   const JobDraft::Column* column = nullptr;
-  std::vector<uint32_t> lengths = {};                  // For each row.
+  std::vector<uint32_t> codes;
+  ItemsOfValues cut;
+  std::optional<std::string> padding = std::nullopt;
   std::unordered_map<std::string, double> shares = {};  // Of each id, among all items.
   std::string target = {};
   double least_overlap = 0;  // What an id column must pass to become the target.
 };
 
+// Returns the id that fills the lists up to one length, if there is one. It stands only in a run at
+// one end, and repeats there in some lists.
+std::optional<std::string> FindPadding(const ItemsOfValues& cut) {
+  const size_t length = cut[0].size();
+  if (length < 3 ||
+      std::ranges::any_of(cut, [&](const auto& list) { return list.size() != length; })) {
+    return std::nullopt;
+  }
+  for (const std::string padding : {"0", "-1", "<pad>", "[PAD]", "PAD"}) {
+    const auto is_padding = [&](const std::string& item) { return item == padding; };
+    bool repeats = false;
+    const auto has_it_at_an_end = [&](const std::vector<std::string>& list) {
+      repeats |= std::ranges::count(list, padding) > 1;
+      return std::ranges::is_partitioned(list, is_padding) ||
+             std::ranges::is_partitioned(list, std::not_fn(is_padding));
+    };
+    if (std::ranges::all_of(cut, has_it_at_an_end) && repeats) return padding;
+  }
+  return std::nullopt;
+}
+
 ListProfile ProfileList(const JobDraft::Column& list, const SampledColumn& column,
                         const CellValues& values) {
-  ListProfile profile = {&list};
-  const ItemsOfValues cut = CutIntoItems(column, list.guess.separator);
-  for (const uint32_t code : column.codes) {
-    profile.lengths.push_back(code == SampledColumn::kNoValue ? 0 : cut[code].size());
+  ListProfile profile = {&list, column.codes, CutIntoItems(column, list.guess.separator)};
+  for (std::vector<std::string>& items : profile.cut) {
+    for (std::string& item : items) item.resize(values.WithoutZeroFraction(item).size());
   }
+  profile.padding = FindPadding(profile.cut);
   double total = 0;
-  for (size_t i = 0; i < cut.size(); ++i) {
-    for (const std::string& item : cut[i]) {
-      if (values.IsMissing(item)) continue;
-      profile.shares[std::string(values.WithoutZeroFraction(item))] += column.counts[i];
-      total += column.counts[i];
+  for (size_t i = 0; i < profile.cut.size(); ++i) {
+    for (const std::string& item : profile.cut[i]) {
+      if (values.IsMissing(item) || item == profile.padding) continue;
+      profile.shares[item] += static_cast<double>(column.counts[i]);
+      total += static_cast<double>(column.counts[i]);
     }
   }
   bool has_small_numbers = false;
@@ -49,7 +82,9 @@ std::vector<double> SharesOfPositives(const SampledColumn& column, SampledLabels
   std::vector<double> shares(column.values.size());
   const double each = 1 / static_cast<double>(std::ranges::count(labels, 1));
   for (size_t row = 0; row < labels.size(); ++row) {
-    if (column.codes[row] != SampledColumn::kNoValue) shares[column.codes[row]] += each * labels[row];
+    if (column.codes[row] != SampledColumn::kNoValue) {
+      shares[column.codes[row]] += each * labels[row];
+    }
   }
   return shares;
 }
@@ -71,8 +106,31 @@ void OfferTarget(const SampledColumn& ids, const CellValues& values, SampledLabe
   }
 }
 
-bool AreParallel(const ListProfile& a, const ListProfile& b) {
-  return a.column->guess.separator == b.column->guess.separator && a.lengths == b.lengths;
+// Padded lists are all equally long, so `other` must also have padding wherever `list` has. It may
+// have more, since the same id may be a real one there.
+bool AreParallel(const ListProfile& list, const ListProfile& other) {
+  if (list.column->guess.separator != other.column->guess.separator) return false;
+  for (size_t row = 0; row < list.codes.size(); ++row) {
+    const auto matches = [&](const std::string& item, const std::string& beside) {
+      return item != list.padding || beside == item;
+    };
+    if (!std::ranges::equal(list.Items(row), other.Items(row), matches)) return false;
+  }
+  return true;
+}
+
+// Whether the history has the row's target in nearly all positive rows, and in few others.
+bool HoldsLabel(const ListProfile& list, const SampledColumn& target, const CellValues& values,
+                SampledLabels labels) {
+  std::array<double, 2> rows = {};
+  std::array<double, 2> found = {};
+  for (size_t row = 0; row < labels.size(); ++row) {
+    if (target.codes[row] == SampledColumn::kNoValue) continue;
+    const std::string_view id = values.WithoutZeroFraction(target.values[target.codes[row]]);
+    ++rows.at(labels[row]);
+    found.at(labels[row]) += std::ranges::count(list.Items(row), id) > 0 ? 1 : 0;
+  }
+  return found[1] > 0.95 * rows[1] && found[0] < 0.5 * rows[0];
 }
 
 }  // namespace
@@ -98,12 +156,20 @@ void FindHistories(const TableColumns& table, const TableSample& sample, const C
     return std::ranges::count(taken, column.name) > 0;
   };
   for (const ListProfile& list : lists) {
-    if (is_taken(*list.column) || (list.target.empty() && !NamesHistory(list.column->name))) continue;
+    if (is_taken(*list.column) || (list.target.empty() && !NamesHistory(list.column->name))) {
+      continue;
+    }
     JobDraft::History& history = draft->histories.emplace_back();
     history.separator = list.column->guess.separator;
-    history.longest = std::ranges::max(list.lengths);
+    history.padding = list.padding;
+    for (size_t row = 0; row < labels.size(); ++row) {
+      history.longest = std::max(history.longest, list.CountItems(row));
+    }
     for (const ListProfile& other : lists) {
-      if (!AreParallel(list, other)) continue;
+      if (is_taken(*other.column) || !AreParallel(list, other)) continue;
+      history.holds_label |=
+          !other.target.empty() &&
+          HoldsLabel(other, sample.Column(table.PositionOf(other.target), values), values, labels);
       history.columns.push_back(taken.emplace_back(other.column->name));
       history.targets.push_back(other.target);
     }

@@ -30,13 +30,13 @@ Value ListOf(const Names& texts) {
 struct GivenData {
   Value settings;
   DataSpec spec;
-  std::optional<std::string> positive;
+  JobDraft::Label label;  // Without its column.
 };
 
 Result<GivenData> ReadGivenData(const InitOptions& options) {
-  const Names valid = {"data.format",  "data.columns",     "data.header",   "data.missing",
-                       "data.decimal", "data.delimiter",   "data.encoding", "data.positive",
-                       "data.command", "data.max_bad_rows"};
+  const Names valid = {"data.format",  "data.columns",      "data.header",   "data.missing",
+                       "data.decimal", "data.delimiter",    "data.encoding", "data.positive",
+                       "data.command", "data.max_bad_rows", "data.task"};
   Value document;
   document.Set("data", Value()).origin.place = "--set";
   for (const std::string& assignment : options.overrides) {
@@ -57,7 +57,10 @@ Result<GivenData> ReadGivenData(const InitOptions& options) {
   ReadDataAndHeads(root, &job);
   PSCTL_TRY(faults.status());
 
-  GivenData given = {{}, job.data, job.targets[0].positive};
+  GivenData given = {
+      {},
+      job.data,
+      {"", job.targets[0].positive, job.heads[0].task, std::ranges::count(given_keys, "task") > 0}};
   Names paths;
   const std::string folder = options.job_directory == "/" ? "/" : options.job_directory + "/";
   for (const std::string& file : options.files) {
@@ -69,7 +72,7 @@ Result<GivenData> ReadGivenData(const InitOptions& options) {
   }
   given.settings.Set("train", ListOf(paths));
   for (const std::string& key : given_keys) {
-    if (key != "positive") given.settings.Set(key, *data.Find(key));
+    if (key != "positive" && key != "task") given.settings.Set(key, *data.Find(key));
   }
   return given;
 }
@@ -181,7 +184,13 @@ Status TellOfChoices(const JobDraft& draft, const TableColumns& table, Logger& l
                     position + 1));
   }
   for (const JobDraft::Label& label : draft.labels) {
-    if (label.task != Head::Task::kBinary) {
+    if (label.max) {
+      logger.Warning(
+          fmt::format("the few values of label {} above {:.6g} outweigh all others, so the job "
+                      "lowers them to that",
+                      Quote(label.column), *label.max));
+    }
+    if (label.task != Head::Task::kBinary && !label.is_task_given) {
       logger.Info(
           fmt::format("label {} is a quantity, so its task is \"{}\"; for a click, name its "
                       "positive value with "
@@ -248,7 +257,8 @@ Result<std::string> DraftJob(const ReaderEnv& env, const InitOptions& options) {
   const CellValues values(data);
   std::vector<std::vector<uint8_t>> labels;
   for (const std::string& name : table.labels) {
-    JobDraft::Label& label = draft.labels.emplace_back(JobDraft::Label{name, given.positive});
+    JobDraft::Label& label = draft.labels.emplace_back(given.label);
+    label.column = name;
     SampledColumn column = sample.Column(table.PositionOf(name), values);
     // The rows that were dropped show that a label with one value has blanks for the other.
     if (column.values.size() == 1 && unlabelled > 0) {
@@ -267,6 +277,13 @@ Result<std::string> DraftJob(const ReaderEnv& env, const InitOptions& options) {
   if (data.IsTable()) {
     const CellValues cells(data);
     FindHistories(table, sample, cells, heads[0], &draft);
+    for (const JobDraft::History& history : draft.histories) {
+      if (!history.holds_label) continue;
+      env.logger->Warning(fmt::format(
+          "{} may give the label away: a positive row's own item is almost always in it; a history "
+          "must end before its row",
+          Quote(history.columns[0])));
+    }
     draft.ids_interact = IdsInteract(table, sample, cells, heads[0], draft);
   }
   return draft.Format();

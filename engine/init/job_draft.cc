@@ -88,6 +88,7 @@ std::string FormatHistory(const JobDraft::History& history) {
   if (std::ranges::count(history.targets, "") < std::ssize(history.targets)) {
     text += ListSetting("target", history.targets);
   }
+  if (history.padding) text += "padding = " + TomlString(*history.padding) + "\n";
   return text + fmt::format("max_length = {}\n", std::clamp<size_t>(history.longest, 50, 256));
 }
 
@@ -117,8 +118,13 @@ std::string FormatFeatures(const JobDraft& draft) {
 
 std::string FormatLabel(const JobDraft::Label& label) {
   if (label.task != Head::Task::kBinary) {
-    return fmt::format("label = {}\ntask = \"{}\"\n", TomlString(label.column),
-                       Head::kTaskNames.at(static_cast<size_t>(label.task)));
+    const std::string max =
+        label.max
+            ? fmt::format("max_label = {:.6g}  # A few higher labels would outweigh all others.\n",
+                          *label.max)
+            : "";
+    return fmt::format("label = {}\ntask = \"{}\"\n{}", TomlString(label.column),
+                       Head::kTaskNames.at(static_cast<size_t>(label.task)), max);
   }
   std::string text =
       fmt::format("label = {}  # {:.3g}% positive\n", TomlString(label.column), 100 * label.rate);

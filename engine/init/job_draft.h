@@ -15,7 +15,9 @@ struct JobDraft {
     std::string column;
     std::optional<std::string> positive;
     Head::Task task = Head::Task::kBinary;
-    double rate = 0;  // The share of positives, as GuessLabel counts them.
+    bool is_task_given = false;
+    std::optional<double> max = std::nullopt;  // For max_label.
+    double rate = 0;                           // The share of positives, as GuessLabel counts them.
   };
 
   struct Column {
@@ -28,7 +30,9 @@ struct JobDraft {
     std::vector<std::string> columns;
     std::vector<std::string> targets;  // For each column: an id column, or "".
     std::string separator;
+    std::optional<std::string> padding;
     size_t longest = 0;
+    bool holds_label = false;  // Whether a list seems to have its target only in positive rows.
   };
 
   // Returns the job as TOML with comments. The net's size, the batch size and the epochs are chosen

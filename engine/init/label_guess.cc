@@ -20,25 +20,35 @@ Result<std::vector<double>> ReadAsLabels(const SampledColumn& column, const Cell
   return meanings;
 }
 
-// Chooses the task, and turns the numbers into 1 above their median and 0 below.
-Head::Task GuessNumericTask(const SampledColumn& column, std::vector<double>* numbers) {
-  const std::vector<uint32_t> order = AscendingOrder(*numbers);
-  const double lowest = (*numbers)[order.front()];
-  const double highest = (*numbers)[order.back()];
-  double mean = 0;
-  double median = lowest;
-  size_t below = 0;
-  for (const uint32_t i : order) {
-    mean +=
-        (*numbers)[i] * static_cast<double>(column.counts[i]) / static_cast<double>(column.filled);
-    if (2 * below < column.filled) median = (*numbers)[i];
-    below += column.counts[i];
-  }
-  for (double& number : *numbers) number = number > median || number == highest ? 1 : 0;
-  if (lowest >= 0 && highest <= 1) return Head::Task::kSoft;
+// `sorted` has each row's label.
+Head::Task GuessNumericTask(const std::vector<double>& sorted) {
+  if (sorted.front() >= 0 && sorted.back() <= 1) return Head::Task::kSoft;
   // A long tail pulls the mean above the median. A bounded label with many zeros has no such tail.
-  const bool is_skewed = lowest >= 0 && mean > 1.25 * median && highest > 10 * mean;
+  const double mean = LabelScale::OfMoments(sorted).center;
+  const bool is_skewed =
+      sorted.front() >= 0 && mean > 1.25 * sorted[sorted.size() / 2] && sorted.back() > 10 * mean;
   return is_skewed ? Head::Task::kTweedie : Head::Task::kRegression;
+}
+
+// Fills in the label's task and bound, and turns the numbers into 1 above their median and 0 below.
+void DescribeQuantity(const SampledColumn& column, std::vector<double>* numbers,
+                      JobDraft::Label* label) {
+  std::vector<double> sorted;
+  for (const uint32_t i : AscendingOrder(*numbers)) {
+    sorted.insert(sorted.end(), column.counts[i], (*numbers)[i]);
+  }
+  const double median = sorted[(sorted.size() - 1) / 2];
+  const double highest = sorted.back();
+  for (double& number : *numbers) number = number > median || number == highest ? 1 : 0;
+  const std::optional<double> bound = FindOutlierBound(sorted);
+  const bool is_share = sorted.front() >= 0 && highest <= 1;
+  for (double& number : sorted) number = std::min(number, bound.value_or(number));
+  if (!label->is_task_given) label->task = GuessNumericTask(sorted);
+  // A share with a few labels above 1 is not one.
+  if (!label->is_task_given && label->task == Head::Task::kSoft && !is_share) {
+    label->task = Head::Task::kRegression;
+  }
+  if (label->task != Head::Task::kSoft) label->max = bound;
 }
 
 // Whether the numbers may be a click with a few stray values, which only the user can tell.
@@ -53,22 +63,24 @@ bool IsAlmostBinary(const SampledColumn& column, std::span<const double> numbers
 // Returns 1 for each of the column's values that is positive, and otherwise 0.
 Result<std::vector<double>> GuessMeanings(const SampledColumn& column, const CellValues& values,
                                           JobDraft::Label* label) {
+  const bool may_be_binary = label->task == Head::Task::kBinary;
   auto binary = ReadAsLabels(column, values, Target::Kind::kLabel, label->positive);
-  if (binary.ok() || label->positive) return binary;
-  if (column.values.size() == 2) {
+  if (may_be_binary && (binary.ok() || label->positive)) return binary;
+  if (may_be_binary && column.values.size() == 2) {
     label->positive = column.values[column.counts[0] < column.counts[1] ? 0 : 1];
     return ReadAsLabels(column, values, Target::Kind::kLabel, label->positive);
   }
   auto numbers = ReadAsLabels(column, values, Target::Kind::kRealLabel);
-  if (!numbers.ok() || HintOfName(column.name) == NameHint::kId ||
-      IsAlmostBinary(column, *numbers)) {
+  if (may_be_binary &&
+      (label->is_task_given || !numbers.ok() || HintOfName(column.name) == NameHint::kId ||
+       IsAlmostBinary(column, *numbers))) {
     return BadData(
-        "column {} has {} distinct values, such as {}, and a label has two or is a quantity; save "
-        "a "
-        "count as 0 or 1, or name the one positive value with --set data.positive=VALUE",
+        "column {} has {} distinct values, such as {}, and a label has two or is a quantity; name "
+        "the one positive value with --set data.positive=VALUE, or for a count add --set "
+        "data.task=tweedie",
         Quote(column.name), column.values.size(), Quote(column.values.back()));
   }
-  label->task = GuessNumericTask(column, &*numbers);
+  if (numbers.ok()) DescribeQuantity(column, &*numbers, label);
   return numbers;
 }
 

@@ -36,6 +36,17 @@ std::optional<bool> DistinctCounter::Contains(uint64_t value) const {
   return room_ > 0 && sample_.Find(hash) != KeyNumbering::kAbsent;
 }
 
+bool DistinctCounter::IsApartFrom(const DistinctCounter& other) const {
+  constexpr size_t kLeastEvidence = 10;
+  size_t absent = 0;
+  for (const uint64_t hash : sample_.keys()) {
+    if (std::countr_zero(hash) < other.level_) continue;
+    if (other.room_ == 0 || other.sample_.Find(hash) != KeyNumbering::kAbsent) return false;
+    ++absent;
+  }
+  return absent >= kLeastEvidence;
+}
+
 Status EmptyLabelColumn(const Job& job, size_t head, uint64_t rows) {
   return BadData("column {}: the label is missing in all of {} rows; check the column and its name",
                  Quote(job.targets[job.heads[head].target].column), rows);
@@ -179,7 +190,26 @@ std::vector<std::string> DataProfile::Warnings() const {
                                                                  : "negative";
       warnings.push_back(
           fmt::format("label {} is {} in all of {} rows", Quote(spec.name), value, labels.rows));
+    } else if (spec.given && spec.task == Head::Task::kBinary) {
+      const Labels& given = labels_[*spec.given];
+      const double negatives = static_cast<double>(labels.rows) - labels.sum;
+      if (labels.sum < kMinRowsToCheckLabels ||
+          negatives > static_cast<double>(given.rows) - given.sum) {
+        continue;
+      }
+      warnings.push_back(fmt::format(
+          "label {} is never negative where {} is positive; if a blank means 0 there, save it as 0",
+          Quote(spec.name), Quote(job_.heads[*spec.given].name)));
     }
+  }
+  for (size_t slot = 0; slot < job_.slots.size() && detail_ == Detail::kDistinct; ++slot) {
+    const std::optional<size_t> target = job_.slots[slot].target;
+    const auto ids_of = [this](size_t index) -> const DistinctCounter& {
+      return features_[job_.dense.size() + index].distinct;
+    };
+    if (!target || !ids_of(slot).IsApartFrom(ids_of(*target))) continue;
+    warnings.push_back(fmt::format("list {} shares no ids with its target {}",
+                                   Quote(job_.slots[slot].name), Quote(job_.slots[*target].name)));
   }
   return warnings;
 }

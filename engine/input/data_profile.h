@@ -21,6 +21,9 @@ class DistinctCounter {
   // Whether the value has been added. Returns nullopt if the value is outside the sample.
   std::optional<bool> Contains(uint64_t value) const;
 
+  // Whether the samples show that the two have values, but none in common.
+  bool IsApartFrom(const DistinctCounter& other) const;
+
   uint64_t one_in() const { return uint64_t{1} << level_; }  // One in this many values is sampled.
   uint64_t count() const { return uint64_t{sample_.size()} << level_; }
   bool exact() const { return level_ == 0; }

@@ -68,7 +68,7 @@ size_t AddTarget(Target target, Job* job) {
   for (size_t i = 0; i < job->targets.size(); ++i) {
     const Target& known = job->targets[i];
     if (known.column == target.column && known.kind == target.kind &&
-        known.positive == target.positive) {
+        known.positive == target.positive && known.max == target.max) {
       return i;
     }
   }

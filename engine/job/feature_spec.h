@@ -75,7 +75,8 @@ struct Sequence {
   size_t first_slot = 0;
   size_t lists = 0;
   size_t max_length = 0;
-  bool newest_first = false;  // The order in the data.
+  bool newest_first = false;                          // The order in the data.
+  std::optional<std::string> padding = std::nullopt;  // An id that stands for no item.
 };
 
 }  // namespace psctl

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/job/readers.h"
+
 namespace psctl {
 namespace {
 
@@ -86,6 +88,15 @@ Result<Job> KeepFormerDefaults(const Job& job, const Job& stored, Continuation c
   for (Value& feature : document.Find("features")->items) {
     if (!WasUntransformed(*resolved++, stored)) continue;
     changed |= SetIfAbsent(&feature, "transform", Value::String("none"));
+  }
+  // With pairs of fields, the default dim follows the number of slots, but the rows keep theirs.
+  for (const TableSpec& table : stored.tables) {
+    const auto same = std::ranges::find(job.tables, table.name, &TableSpec::name);
+    if (same == job.tables.end() || table.dim == 0 || !UseOfRows(document).splits_vectors) continue;
+    SetIfAbsent(&document, "tables", Value());
+    SetIfAbsent(document.Find("tables"), table.name, Value());
+    changed |= SetIfAbsent(document.Find("tables")->Find(table.name), "dim",
+                           Value::Integer(static_cast<int64_t>(table.dim)));
   }
   if (!changed) return job;
   return ReadJob(std::move(document), &plugins);

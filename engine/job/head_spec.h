@@ -24,8 +24,9 @@ struct Target {
 
   std::string column;
   Kind kind = Kind::kLabel;
-  std::optional<std::string> positive;  // The text of a positive label, if it is not a number.
-  bool may_be_missing = false;          // Whether a label without a value is NaN, and no error.
+  std::optional<std::string> positive;       // The text of a positive label, if it is not a number.
+  std::optional<double> max = std::nullopt;  // A higher numeric label is lowered to this.
+  bool may_be_missing = false;  // Whether a label without a value is NaN, and no error.
 };
 
 // One prediction that every net makes. man/psctl-heads.7.md has the formulas.

@@ -37,4 +37,21 @@ bool LabelScale::IsSound() const {
   return std::isfinite(center) && std::isfinite(spread) && spread > 0;
 }
 
+std::optional<double> FindOutlierBound(std::vector<double> sample) {
+  // Only the labels above the median count, since most labels may be 0.
+  constexpr size_t kLabelsPerOutlier = 500;
+  if (sample.empty()) return std::nullopt;
+  std::ranges::sort(sample);
+  const double median = sample[sample.size() / 2];
+  const auto above = static_cast<size_t>(sample.end() - std::ranges::upper_bound(sample, median));
+  const double bound = sample[sample.size() - 1 - above / kLabelsPerOutlier];
+  double excess = 0;
+  double rest = 0;
+  for (const double label : sample) {
+    excess += std::max(label - bound, 0.0);
+    rest += std::abs(std::min(label, bound) - median);
+  }
+  return excess > rest ? std::optional(bound) : std::nullopt;
+}
+
 }  // namespace psctl

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 namespace psctl {
@@ -20,5 +21,9 @@ struct LabelScale {
   double center = 0;
   double spread = 1;
 };
+
+// Returns a bound if the few labels above it outweigh all the others, as the times of a stuck
+// player do. They would then decide the mean that a head predicts.
+std::optional<double> FindOutlierBound(std::vector<double> sample);
 
 }  // namespace psctl

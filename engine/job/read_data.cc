@@ -135,7 +135,11 @@ Head ReadLabel(Section& section, Job* job) {
   Head head;
   head.name = column;
   const Target::Kind kind = ReadTask(section, &head);
-  head.target = AddTarget({column, kind, section.OptionalString("positive")}, job);
+  if (!head.IsNumeric()) section.Refuse("max_label", "this needs a numeric task");
+  const double least = head.task == Head::Task::kTweedie ? 1e-19 : -1e19;
+  head.target = AddTarget({column, kind, section.OptionalString("positive"),
+                           section.OptionalNumber("max_label", least, 1e19)},
+                          job);
   return head;
 }
 
@@ -187,7 +191,7 @@ void ReadDataAndHeads(Section& root, Job* job) {
   if (heads.empty() || heads.size() > kMaxHeads) {
     job->heads.push_back(ReadLabel(section, job));
   } else {
-    for (const char* key : {"label", "positive", "task", "delta", "power"}) {
+    for (const char* key : {"label", "positive", "task", "delta", "power", "max_label"}) {
       section.Refuse(key, "each of [[heads]] has its own");
     }
     for (Section& head : heads) job->heads.push_back(ReadHead(head, job));

@@ -162,6 +162,9 @@ void ReadSequence(Section& section, const Names& columns, Job* job) {
   sequence.max_length = section.Integer("max_length", 50, 1, Sequence::kMaxLength);
   sequence.newest_first =
       section.Choice<size_t>("order", "oldest_first", {"oldest_first", "newest_first"}) == 1;
+  sequence.padding = section.HasInteger("padding")
+                         ? std::to_string(section.Integer("padding", 0, INT64_MIN, INT64_MAX))
+                         : section.OptionalString("padding");
   const Names targets = section.Strings("target", {});
   if (!targets.empty() && targets.size() != columns.size()) {
     section.Fail("target", fmt::format("expected a name for each of the {} columns, not {}; write "
@@ -214,6 +217,15 @@ void LinkToTargets(Section& section, const Sequence& sequence, Job* job) {
     list.sources[0].buckets = found->sources[0].buckets;
     list.sources[0].boundaries = found->sources[0].boundaries;
   }
+  const auto lists = std::span(job->slots).subspan(sequence.first_slot, sequence.lists);
+  const auto has_target = [](const Slot& list) { return list.target.has_value(); };
+  if (targets.empty() && !lists.empty() && std::ranges::none_of(lists, has_target) &&
+      std::ranges::any_of(job->slots, CanBeTarget)) {
+    job->warnings.push_back(fmt::format(
+        "sequence {} has no target, so no net can compare its items with the row's own; name the "
+        "feature that has the same ids in `target`, or write \"\" for each list",
+        Quote(lists[0].name)));
+  }
 }
 
 void ReadCross(Section& section, const Names& columns, Job* job) {
@@ -258,7 +270,7 @@ void RefuseOtherKinds(Section& section, Kind kind) {
   if (kind == Kind::kSequence) {
     refuse({"weight_separator"}, "the items of a sequence have no weights");
   } else {
-    refuse({"target", "max_length", "order"}, "this applies only to sequences");
+    refuse({"target", "max_length", "order", "padding"}, "this applies only to sequences");
   }
   if (kind == Kind::kCross) {
     refuse({"separator", "hash", "buckets", "weight_separator"},

@@ -68,6 +68,11 @@ class ModelReader {
   void ReadType() {
     section_.Allow("layers");
     const std::vector<std::string> types = BlockNames(Block::Kind::kModelType);
+    const std::string named = section_.OptionalString("type").value_or("");
+    if (FindBlock(Block::Kind::kLayer, named) != nullptr) {
+      section_.Fail("type", fmt::format("{} is a block for model.layers; the types are {}",
+                                        Quote(named), Join(types, ", ")));
+    }
     model_.type = types[section_.Choice<size_t>("type", kDefaultType, types)];
     const std::vector<size_t> all = AllPositions(features_.size());
     Expansion expand = ReadBlock(*FindBlock(Block::Kind::kModelType, model_.type), section_, all);

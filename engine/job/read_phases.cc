@@ -108,6 +108,14 @@ void ReadPhases(Section& root, const PluginLoader* plugins, Job* job) {
     return;
   }
   for (Section& section : sections) job->phases.push_back(ReadPhase(section, plugins, *job));
+  for (const Phase& phase : job->phases) {
+    const std::string& type = phase.model.type;
+    if (job->heads.size() == 1 || (type != "lr" && type != "fm" && type != "ffm")) continue;
+    job->warnings.push_back(fmt::format(
+        "all heads of {} rank rows by one score, so unrelated labels spoil each other; use a type "
+        "with hidden layers, such as mmoe",
+        type));
+  }
   for (size_t table = 0; table < job->tables.size(); ++table) AssignCounts(table, job);
   WarnOfUnusedInputs(job);
 }

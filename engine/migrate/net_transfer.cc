@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "engine/base/text.h"
 #include "engine/graph/op.h"
@@ -61,6 +62,7 @@ struct NetTransfer::LabelledNet {
     for (const size_t input : node.inputs) inputs.push_back(labels[input].columns);
     if (node.type->reads_tables) inputs = {input_labels};
     NodeLabels added = {node.op->LabelColumns(inputs), node.op->LabelWeightRows(inputs)};
+    for (const ColumnLabel& mixture : node.op->LabelMixtures(inputs)) mixtures.insert(mixture.id);
     added.follows_inputs = node.columns_of || !added.columns.empty();
     if (added.columns.empty()) {
       const std::string key = KeyOf(node);
@@ -76,6 +78,7 @@ struct NetTransfer::LabelledNet {
   const ColumnLabels& input_labels;
   std::vector<std::optional<size_t>> earlier_heads = {};  // For each head.
   std::vector<NodeLabels> labels = {};
+  std::unordered_set<uint64_t> mixtures = {};
 };
 
 NetTransfer::NetTransfer(const Net& from, const Net& to, const std::vector<size_t>& shared_counts) {
@@ -133,6 +136,9 @@ NetTransfer::NetTransfer(const Net& from, const Net& to, const std::vector<size_
   };
   if (changes("sum") || changes("pair_sum") || changes("column_products")) {
     description_ += "; a linear or pair term is added or dropped, so the scores change";
+  } else if (std::ranges::any_of(before.mixtures,
+                                 [&](uint64_t id) { return !now.mixtures.contains(id); })) {
+    description_ += "; a layer norm or pairs of fields have other inputs, so the scores change";
   }
 }
 

@@ -53,6 +53,14 @@ class ColumnProductsOp final : public Op {
     return onnx.Sum(onnx.Mul(left, onnx.Gather(inputs[0], right_)), {1}, true);
   }
 
+  ColumnLabels LabelMixtures(std::span<const ColumnLabels> inputs) const override {
+    ColumnLabels pairs;
+    for (size_t i = 0; i < left_.size(); ++i) {
+      pairs.push_back({Mix(inputs[0][left_[i]].id) + Mix(inputs[0][right_[i]].id)});
+    }
+    return pairs;
+  }
+
  private:
   struct State {
     State(const ColumnProductsOp& op, Device& device)

@@ -60,7 +60,9 @@ class AffineOp final : public Op {
 class LeakOp final : public Op {
  public:
   explicit LeakOp(NodeDefinition& node)
-      : slope_(AddRowOfWeights(node, "slope", Tensor::Role::kLeak)) {
+      : slope_(AddRowOfWeights(node, "slope", Tensor::Role::kLeak)),
+        is_residual_(node.attributes().Choice<size_t>("role", "plain", {"plain", "residual"}) ==
+                     1) {
     if (node.inputs()[1].width() != slope_.columns) node.Fail("the inputs must be equally wide");
     node.SetOutput(node.inputs()[0]);
   }
@@ -94,11 +96,13 @@ class LeakOp final : public Op {
   }
 
   ColumnLabels LabelColumns(std::span<const ColumnLabels> inputs) const override {
-    return Relabelled("leak", inputs[1]);
+    return is_residual_ ? inputs[1] : Relabelled("leak", inputs[1]);
   }
 
  private:
   const Tensor slope_;
+  const bool
+      is_residual_;  // Whether the inputs start equal, so that adding the op changes nothing.
 };
 
 }  // namespace

@@ -37,6 +37,12 @@ class LayerNormOp final : public Op {
     return Relabelled("layer_norm", inputs[0]);
   }
 
+  ColumnLabels LabelMixtures(std::span<const ColumnLabels> inputs) const override {
+    ColumnLabel all;
+    for (const ColumnLabel& column : inputs[0]) all.id += Mix(column.id + 1);
+    return {all};
+  }
+
  private:
   static DeviceArray<float>& Scales(OpCall& call) {
     return call.State<DeviceArray<float>>(call.device());

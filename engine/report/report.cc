@@ -28,6 +28,7 @@ std::string FormatScores(const Report& report) {
     add("mae", scores.mae);
     add("r2", scores.r2);
     add("loss", scores.loss);
+    if (scores.copc) add("copc", scores.copc);
   } else {
     add("auc", scores.auc);
     add("logloss", scores.logloss);

@@ -129,7 +129,9 @@ Json DescribeFeatures(const Job& job, const DataProfile& data_profile, const IdC
     const size_t slot = features.size() - job.dense.size();
     features.push_back(
         {{"name", feature.name},
-         {"kind", feature.dense ? "dense" : "sparse"},
+         {"kind", feature.dense              ? "dense"
+                  : job.slots[slot].sequence ? "list"
+                                             : "sparse"},
          {"coverage", Share(feature.rows, data_profile.rows())},
          {"distinct", feature.distinct.count()},
          {"exact", feature.distinct.exact()},

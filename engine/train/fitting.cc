@@ -98,7 +98,7 @@ Result<LabelSamples> ReadLabels(TrainingInput& input, const Job& job) {
 
 }  // namespace
 
-Status FitLabels(TrainingInput& input, Job* job) {
+Status FitLabels(TrainingInput& input, Logger& logger, Job* job) {
   PSCTL_ASSIGN(LabelSamples samples, ReadLabels(input, *job));
   for (size_t i = 0; i < job->heads.size(); ++i) {
     Head& head = job->heads[i];
@@ -111,6 +111,13 @@ Status FitLabels(TrainingInput& input, Job* job) {
           head.given ? ", with its given head positive" : "",
           job->data.weight ? ", and a weight above 0" : "",
           Quote(job->targets[head.target].column));
+    }
+    if (const auto bound = FindOutlierBound(sample); bound && head.task != Head::Task::kHuber) {
+      logger.Warning(
+          fmt::format("the few labels of head {} above {:.6g} outweigh all others, and reach "
+                      "{:.6g}; if they are "
+                      "mistakes, set max_label",
+                      Quote(head.name), *bound, std::ranges::max(sample)));
     }
     LabelScale scale = head.task == Head::Task::kHuber ? LabelScale::OfBulk(std::move(sample))
                                                        : LabelScale::OfMoments(sample);

@@ -11,7 +11,7 @@ Status FitNumbers(TrainingInput& input, Job* job);
 
 // Fits the label scale of each head that needs one, on the next rows of `input`. An online job
 // reads further passes only while a label has not varied. Fails with kBadData if there are rows,
-// but none has the head's label. REQUIRES: as for FitNumbers.
-Status FitLabels(TrainingInput& input, Job* job);
+// but none has the head's label. It warns of outliers. REQUIRES: as for FitNumbers.
+Status FitLabels(TrainingInput& input, Logger& logger, Job* job);
 
 }  // namespace psctl

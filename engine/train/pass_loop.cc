@@ -137,7 +137,7 @@ Status PassLoop::TakeFits() {
 
 Status PassLoop::Fit(const TimeSplitWatcher::Check& check) {
   environment_.status.Begin(Activity::kReading);
-  const auto fit_on_next_rows = [&](Status (*fit)(TrainingInput&, Job*)) -> Status {
+  const auto fit_on_next_rows = [&](const auto& fit) -> Status {
     TrainingInput sample(environment_, job_, plan_, check, Purpose::kProfiling);
     if (manifest_.passes() > 0 || job_.online) PSCTL_TRY(sample.Resume(manifest_));
     return fit(sample, &job_);
@@ -145,7 +145,11 @@ Status PassLoop::Fit(const TimeSplitWatcher::Check& check) {
   if (std::ranges::any_of(job_.dense, &DenseFeature::NeedsFit)) {
     PSCTL_TRY(fit_on_next_rows(FitNumbers));
   }
-  if (std::ranges::any_of(job_.heads, &Head::NeedsFit)) PSCTL_TRY(fit_on_next_rows(FitLabels));
+  if (std::ranges::any_of(job_.heads, &Head::NeedsFit)) {
+    PSCTL_TRY(fit_on_next_rows([this](TrainingInput& input, Job* job) {
+      return FitLabels(input, environment_.logger, job);
+    }));
+  }
   *manifest_.mutable_fits() = StoreFits(job_);
   return {};
 }

@@ -82,7 +82,7 @@ def print_types(data: Path, scratch: Path) -> None:
                 config("census"),
                 data / "census",
                 *settings,
-                "heads=[{label='high_income'}, {label='never_married'}]",
+                "heads=[{label='high_income'}]",
                 seeds=1,
             )
             aucs = [census["auc"], *(score(config(s), data / s, *settings)["auc"] for s in SETS)]

@@ -226,7 +226,8 @@ TEST_F(Case, UnscaledDense) {
 TEST_F(Case, LrRareClicks) {
   Open("lr-rare-clicks");
   for (const std::string& type : BlockNames(Block::Kind::kModelType)) {
-    Train(type, SequenceFor(type, 0) + Settings{"phases.train.model.type=" + type, "data.eval=['eval.csv.gz']"});
+    Train(type, SequenceFor(type, 0) +
+                    Settings{"phases.train.model.type=" + type, "data.eval=['eval.csv.gz']"});
     EXPECT_GT(Evaluation(type, "copc"), 0.8) << type;
     EXPECT_LT(Evaluation(type, "copc"), 1.25) << type;
   }

@@ -52,7 +52,8 @@ TEST_F(Learning, EveryModelTypeLearnsAndIsServedAsTrained) {
   }
   for (const std::string& type : BlockNames(Block::Kind::kModelType)) {
     const std::string model = fmt::format(".model={{type='{}'}}", type);
-    Train(type, SequenceFor(type, 2) + Settings{"phases.join" + model, "phases.update" + model, "data.eval=test.csv"});
+    Train(type, SequenceFor(type, 2) +
+                    Settings{"phases.join" + model, "phases.update" + model, "data.eval=test.csv"});
     const double auc = Reports(type, "eval").at(0).Number("auc");
     EXPECT_GT(auc, 0.72) << type;
     EXPECT_NEAR(ExactAuc(Predict(Export(type), "test.csv"), labels), auc, 1e-4) << type;

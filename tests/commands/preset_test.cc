@@ -158,6 +158,38 @@ TEST_F(Presets, AnAddedFeatureKeepsWhatAttentionHasLearnt) {
   EXPECT_NEAR(Evaluation("new"), Evaluation("old"), 0.01);
 }
 
+TEST_F(Presets, AWarmStartKeepsTheScoresOrSaysThatItCannot) {
+  Open(2000);
+  Write(dir_ / "one.csv", "y,item,shop,items,shops,noise\n1,new,new,new,new,new\n");
+  for (const std::string type : {"din", "bst", "ffm"}) Train(type, {"phases.0.model.type=" + type});
+  int runs = 0;
+  const auto keeps = [&](const std::string& from, const std::string& type,
+                         const Settings& changes) {
+    const std::string run = fmt::format("run{}", ++runs);
+    const Outcome outcome = Run(TrainCommand(
+        run, changes + Settings{"phases.0.model.type=" + type, "train.init_from=" + from,
+                                "data.train=one.csv", "train.warmup_steps=1000000000000"}));
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    if (outcome.err.find("so the scores change") != std::string::npos) return false;
+    ExpectClose(DumpedScores(run), DumpedScores(from), 0, 1e-5);
+    return true;
+  };
+  EXPECT_TRUE(keeps("din", "bst", {}));
+  EXPECT_FALSE(keeps("bst", "din", {}));
+  EXPECT_TRUE(
+      keeps("bst", "bst",
+            {"features.1.columns=['shops', 'items']", "features.1.target=['shop', 'item']"}));
+  EXPECT_FALSE(keeps("ffm", "ffm", {"features.0.columns=['shop', 'item']"}));
+  EXPECT_FALSE(keeps("ffm", "ffm", {"features.0.columns=['noise', 'item', 'shop']"}));
+}
+
+TEST_F(Presets, CheckFindsSwappedTargets) {
+  Open(2000);
+  EXPECT_THAT(Run({"check", "job.toml"}).err, Not(HasSubstr("shares no ids")));
+  EXPECT_THAT(Run({"check", "job.toml", "--set", "features.1.target=['shop', 'item']"}).err,
+              HasSubstr("list \"items\" shares no ids with its target \"shop\""));
+}
+
 TEST_F(Presets, EachHeadHasItsOwnMixOfExperts) {
   Open(10);
   const std::string listing =
@@ -169,6 +201,22 @@ TEST_F(Presets, EachHeadHasItsOwnMixOfExperts) {
     EXPECT_THAT(listing, HasSubstr(name));
   }
   EXPECT_THAT(listing, Not(HasSubstr("experts.1.shared_gate")));
+}
+
+TEST_F(Presets, HeadsThatCannotLearnGetAWarning) {
+  std::string text = "y,like,item\n";
+  for (int row = 0; row < 900; ++row) {
+    text += fmt::format("{},{},i{}\n", row % 2, row % 4 == 1 ? "1" : "", row % 7);
+  }
+  Write(dir_ / "train.csv", text);
+  Write(dir_ / "job.toml", R"(
+    data.train = "train.csv"
+    heads = [{label = "y"}, {label = "like", given = "y"}]
+    features = [{columns = "item", kind = "sparse"}]
+    phases = [{model.type = "lr"}])");
+  const std::string said = Run(TrainCommand("run")).err;
+  EXPECT_THAT(said, HasSubstr("label \"like\" is never negative where \"y\" is positive"));
+  EXPECT_THAT(said, HasSubstr("all heads of lr rank rows by one score"));
 }
 
 TEST_F(Presets, ANetThatLacksItsInputSaysSo) {
@@ -190,6 +238,24 @@ TEST_F(Presets, InitProposesASequenceModel) {
   EXPECT_EQ(job.slots[job.slots[first + 1].target.value_or(first)].name, "shop");
   Train("run");
   EXPECT_GT(Fields(Succeed({"eval", "run", "test.csv", "--json"})).Number("auc"), 0.85);
+}
+
+TEST_F(Presets, InitFindsPaddingTimesAndAHistoryThatHoldsTheLabel) {
+  Random random(1);
+  std::string text = "y,item,a,b\n";
+  for (int row = 0; row < 3000; ++row) {
+    const uint64_t y = random.Below(2);
+    const uint64_t item = 1 + random.Below(200);
+    const uint64_t time = 1'700'000'000 + random.Below(1'000'000);
+    text += fmt::format("{},{},\"[{}, {}, 0, 0]\",{}|{}|{}\n", y, item,
+                        y != 0 ? item : 1 + random.Below(200), random.Below(200), time, time + 5,
+                        time + 9);
+  }
+  Write(dir_ / "train.csv", text);
+  const Outcome outcome = Run({"init", "train.csv", "--label", "y"});
+  EXPECT_EQ(Must(ParseJob(outcome.out)).sequences.at(0).padding, "0");
+  EXPECT_THAT(outcome.err, HasSubstr("left out \"b\": it is a list of times"));
+  EXPECT_THAT(outcome.err, HasSubstr("\"a\" may give the label away"));
 }
 
 TEST_F(Presets, InitKeepsAListOfOtherNumbersAList) {

@@ -168,7 +168,8 @@ class Model:
         items: dict[int, dict[int, int]] = {}  # By place, and then by slot.
         for i, source in sources.items():
             for place, value in enumerate(self.values(source, row)):
-                if (key := self.value_key(source, *value)) is not None:
+                whole = re.sub(rf"(?<=[0-9]){re.escape(self.spec['decimal'])}0+$", "", value[0])
+                if whole != sequence["padding"] and (key := self.value_key(source, *value)):
                     items.setdefault(place, {})[i] = key[0]
         places = sorted(items, reverse=sequence["newest_first"])[-sequence["max_length"] :]
         gap = xxh3(b"", xxh3((sources[slot]["id_space"] or "").encode()))

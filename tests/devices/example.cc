@@ -56,7 +56,9 @@ Result<const CudaModule*> FindCuda() {
   return PsctlCudaModule();
 }
 
-bool HasHiddenLayers(const std::string& type) { return type != "lr" && type != "fm" && type != "ffm"; }
+bool HasHiddenLayers(const std::string& type) {
+  return type != "lr" && type != "fm" && type != "ffm";
+}
 
 Job PlainJob(const std::string& type, size_t slots, size_t dim,
              const std::vector<std::string>& overrides) {

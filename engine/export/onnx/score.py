@@ -77,9 +77,12 @@ class Model:
             return time.timestamp()
         return float({"true": "1", "false": "0"}.get(text.lower(), text.replace(",", ".")))
 
+    def whole(self, text: str) -> str:
+        return re.sub(rf"^([+-]?[0-9]+)[{self.spec['decimal']}]0+$", r"\1", text)
+
     def respell(self, text: str) -> str:
         """The one spelling that an id has, whichever program wrote it."""
-        text = re.sub(rf"^([+-]?[0-9]+)[{self.spec['decimal']}]0+$", r"\1", written := text)
+        text = self.whole(written := text)
         if not self.canonical:
             return text
         if time := iso_time(text):
@@ -165,7 +168,12 @@ class Model:
     def lists(self, row: Row, sequence: Any) -> dict[int, Keys]:
         """The keys of a sequence's slots: aligned, oldest first, and cut to its length."""
         sources = [self.spec["slots"][slot]["sources"][0] for slot in sequence["slots"]]
-        lists = [[self.key(*value, each) for value in self.values(row, each)] for each in sources]
+
+        def key(text: str, value: str, source: Any) -> tuple[int, float] | None:
+            is_padding = self.whole(text) == sequence["padding"]
+            return None if is_padding else self.key(text, value, source)
+
+        lists = [[key(*value, each) for value in self.values(row, each)] for each in sources]
         places = [place for place in itertools.zip_longest(*lists) if any(place)]
         places = (places[::-1] if sequence["newest_first"] else places)[-sequence["max_length"] :]
         aligned = {}

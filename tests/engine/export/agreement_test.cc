@@ -44,13 +44,16 @@ TEST_P(Agreement, HoldsForOnePhaseAndForTwoWithEveryKindOfFeature) {
   Write(dir_ / "train.csv", ClickLog(3000, 1, true));
   Write(dir_ / "job.toml", OnePhaseJob());
   const std::string model = fmt::format("model={{type='{}'}}", GetParam());
-  Train("one", SequenceFor(GetParam(), 2) + Settings{"phases.train." + model, "data.eval=test.csv", "dump.eval=true"});
+  Train("one", SequenceFor(GetParam(), 2) +
+                   Settings{"phases.train." + model, "data.eval=test.csv", "dump.eval=true"});
   ExpectClose(ExpectAgreement("one", "test.csv", test), DumpedScores("one"), 0, 1e-6);
 
   Write(dir_ / "job.toml", Read(PSCTL_SOURCE_DIR "/tests/crosscheck/every_feature.toml"));
   Settings settings = {"phases.join." + model};
   if (GetParam() == "dcn_v2") settings.emplace_back("phases.join.model.cross_rank=3");
-  if (GetParam() != "lr" && GetParam() != "fm" && GetParam() != "ffm") settings.emplace_back("heads.buy.hidden=[4]");
+  if (GetParam() != "lr" && GetParam() != "fm" && GetParam() != "ffm") {
+    settings.emplace_back("heads.buy.hidden=[4]");
+  }
   Train("two", settings);
   const std::vector<double> scores = ExpectAgreement("two", "test.csv", test);
   const std::string dump = Read(dir_ / "two/dumps/eval.pass-00000006.csv");

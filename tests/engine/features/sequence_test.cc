@@ -30,11 +30,13 @@ void ExpectLists(const Settings& settings, const std::string& cells, std::string
   SCOPED_TRACE(cells);
   const Job job = Must(ParseJob(kTwoLists, settings));
   // The rows around it show that its neighbours' keys stay as they are.
-  const Rows rows = Must(ParseRows(job, "y,item,items,shops\n0,p,q,r\n1,t," + cells + "\n0,p,q,r\n"));
+  const Rows rows =
+      Must(ParseRows(job, "y,item,items,shops\n0,p,q,r\n1,t," + cells + "\n0,p,q,r\n"));
   KeyList expected = {KeyOf("item", "q"), KeyOf("shops", "r"), KeyOf("item", "p")};
   const KeyList neighbour = expected;
-  AppendAll(LetterKeys("item", items) + LetterKeys("shops", shops) + LetterKeys("item", "t") + neighbour,
-            &expected);
+  AppendAll(
+      LetterKeys("item", items) + LetterKeys("shops", shops) + LetterKeys("item", "t") + neighbour,
+      &expected);
   EXPECT_EQ(rows.keys, expected);
   EXPECT_EQ(rows.Keys(1, 0).size(), items.size());
   EXPECT_EQ(rows.Keys(1, 1).size(), shops.size());
@@ -51,13 +53,15 @@ TEST(Sequences, ListsStayAlignedWhereOneHasAGap) {
 }
 
 TEST(Sequences, PaddingAndATrailingSeparatorAreDropped) {
-  ExpectLists({"data.missing=['0']"}, "0|0|a|b,0|0|x|y", "ab", "xy");
+  ExpectLists({"features.0.padding=0"}, "0|0|a|b,0|0|x|y", "ab", "xy");
+  ExpectLists({"features.0.padding='0'"}, "a|b|0.0,x|0|0", "ab", "x ");
   ExpectLists({}, "a|b|,x|y", "ab", "xy");
 }
 
 TEST(Sequences, TheNewestItemsAreKept) {
   ExpectLists({"features.0.max_length=2"}, "a|b|c||,x|y|z||", "bc", "yz");
-  ExpectLists({"features.0.max_length=2", "features.0.order=newest_first"}, "|a|b|c,|x||z", "ba", " x");
+  ExpectLists({"features.0.max_length=2", "features.0.order=newest_first"}, "|a|b|c,|x||z", "ba",
+              " x");
   std::string endless;
   for (int i = 0; i < 100'000; ++i) endless += "a|";
   ExpectLists({"features.0.max_length=3"}, endless + "b,", "aab", "   ");
@@ -75,7 +79,9 @@ TEST(Sequences, RandomListsGiveWhatAPlainRuleGives) {
       for (const size_t list : {0, 1}) {
         cells.at(list).emplace_back(ids.at(list) == ' ' ? 0 : 1, ids.at(list));
         std::string& own = kept.at(list);
-        if (ids[0] != ' ' || ids[1] != ' ') own.insert(newest_first ? 0 : own.size(), 1, ids.at(list));
+        if (ids[0] != ' ' || ids[1] != ' ') {
+          own.insert(newest_first ? 0 : own.size(), 1, ids.at(list));
+        }
       }
     }
     const size_t dropped = kept[0].size() - std::min(max_length, kept[0].size());
@@ -102,13 +108,21 @@ TEST(Sequences, SettingsAreChecked) {
     return ParseJob(kTwoLists, {setting}).status().message();
   };
   EXPECT_THAT(fault("features.0.target=item"), HasSubstr("a name for each of the 2 columns"));
-  EXPECT_THAT(fault("features.0.target=['itme', '']"), HasSubstr("no sparse feature is named \"itme\""));
+  EXPECT_THAT(fault("features.0.target=['itme', '']"),
+              HasSubstr("no sparse feature is named \"itme\""));
   EXPECT_THAT(fault("features.0.weight_separator=':'"), HasSubstr("have no weights"));
   EXPECT_THAT(fault("features.1.max_length=3"), HasSubstr("applies only to sequences"));
 }
 
+TEST(Sequences, AForgottenTargetGetsAWarning) {
+  EXPECT_THAT(Join(Must(ParseJob(kTwoLists, {"features.0.target=[]"})).warnings, ""),
+              HasSubstr("has no target"));
+  EXPECT_TRUE(Must(ParseJob(kTwoLists, {"features.0.target=['', '']"})).warnings.empty());
+}
+
 TEST(Sequences, AListInAnotherFeaturesIdSpaceHasItAsItsTarget) {
-  const Job job = Must(ParseJob(kTwoLists, {"features.0={columns='items', kind='sequence', id_space='item'}"}));
+  const Job job =
+      Must(ParseJob(kTwoLists, {"features.0={columns='items', kind='sequence', id_space='item'}"}));
   EXPECT_EQ(job.slots[0].target, 1U);
 }
 

@@ -203,7 +203,8 @@ TEST_F(RawNumbers, EveryTypeIsCalibratedAtOneClickInAThousand) {
   }
   Write(dir_ / "train.csv", rows);
   for (const std::string& type : BlockNames(Block::Kind::kModelType)) {
-    Train(type, SequenceFor(type, 0) + Settings{"phases.train.model.type=" + type, "train.mode=sync"});
+    Train(type,
+          SequenceFor(type, 0) + Settings{"phases.train.model.type=" + type, "train.mode=sync"});
     EXPECT_NEAR(Fields(Succeed({"eval", type, "train.csv", "--json"})).Number("copc"), 1, 0.2)
         << type;
   }

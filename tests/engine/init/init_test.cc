@@ -108,6 +108,33 @@ TEST_F(Init, GivesAQuantityItsTask) {
   EXPECT_EQ(tasks, (Words{"soft", "regression", "tweedie", "binary"}));
   Train("run", {"train.epochs=1"});
   ExpectFailure({"init", "log.csv", "--label", "stray"}, 1, {"3 distinct values", "data.positive"});
+  EXPECT_THAT(Succeed({"init", "log.csv", "--label", "stray", "--set", "data.task=tweedie"}),
+              HasSubstr("task = \"tweedie\""));
+}
+
+TEST_F(Init, BoundsALabelThatAFewOutliersWouldDecide) {
+  const auto log = [](uint64_t seed, bool has_outliers) {
+    Random random(seed);
+    std::string text = "seconds,video\n";
+    for (int row = 0; row < 10'000; ++row) {
+      const uint64_t video = random.Below(10);
+      const uint64_t seconds = random.Below(2) * random.Below(1 + 20 * video);
+      text += fmt::format("{},v{}\n", has_outliers && row % 4000 == 7 ? 2'592'000 : seconds, video);
+    }
+    return text;
+  };
+  Write(dir_ / "clean.csv", log(2, false));
+  EXPECT_THAT(Succeed({"init", "clean.csv", "--label", "seconds"}), Not(HasSubstr("max_label")));
+  Write(dir_ / "log.csv", log(1, true));
+  Draft("log.csv", "seconds");
+  Train("run");
+  const Fields scores(Succeed({"eval", "run", "clean.csv", "--json"}));
+  EXPECT_GT(scores.Number("r2"), 0.1);
+  EXPECT_NEAR(scores.Number("copc"), 1, 0.1);
+  EXPECT_THAT(Run(TrainCommand("raw", {"data={train='log.csv', label='seconds', task='tweedie'}",
+                                       "train={}"}))
+                  .err,
+              HasSubstr("if they are mistakes, set max_label"));
 }
 
 // `cell` writes x, of which the label is a noisy function.
