@@ -3,12 +3,19 @@
 #include <cmath>
 #include <functional>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "engine/base/text.h"
 #include "engine/init/name_hints.h"
 
 namespace psctl {
 namespace {
+
+// An id with fewer values is more likely a trait of users, such as their city.
+constexpr size_t kFewestUsers = 1000;
+
+// Many users have the same history if it is shorter.
+constexpr size_t kTellingLength = 3;
 
 // What a sample shows of one column of lists.
 struct ListProfile {
@@ -112,11 +119,38 @@ bool AreParallel(const ListProfile& list, const ListProfile& other) {
   if (list.column->guess.separator != other.column->guess.separator) return false;
   for (size_t row = 0; row < list.codes.size(); ++row) {
     const auto matches = [&](const std::string& item, const std::string& beside) {
-      return item != list.padding || beside == item;
+      return item != list.padding || beside == item || beside.empty();
     };
     if (!std::ranges::equal(list.Items(row), other.Items(row), matches)) return false;
   }
   return true;
+}
+
+// Whether many rows share their history with another, and then nearly always their id too.
+bool Identifies(const ListProfile& list, const SampledColumn& ids) {
+  std::vector<std::optional<uint32_t>> last_ids(list.cut.size());
+  size_t repeats = 0;
+  size_t same = 0;
+  for (size_t row = 0; row < ids.codes.size(); ++row) {
+    if (list.CountItems(row) < kTellingLength) continue;
+    const std::optional<uint32_t> last = std::exchange(last_ids[list.codes[row]], ids.codes[row]);
+    repeats += last ? 1 : 0;
+    same += last == ids.codes[row] ? 1 : 0;
+  }
+  return 10 * repeats > ids.codes.size() && 10 * same > 9 * repeats;
+}
+
+// Whether positive rows recur with the same history and target, as they do in a file that has each
+// with several draws of negatives.
+bool RepeatsPositives(const ListProfile& list, const SampledColumn& target, SampledLabels labels) {
+  std::unordered_set<uint64_t> seen;
+  size_t rows = 0;
+  for (size_t row = 0; row < labels.size(); ++row) {
+    if (labels[row] == 0 || list.CountItems(row) < kTellingLength) continue;
+    seen.insert(uint64_t{list.codes[row]} << 32 | target.codes[row]);
+    ++rows;
+  }
+  return 20 * (rows - seen.size()) > rows;
 }
 
 // Whether the history has the row's target in nearly all positive rows, and in few others.
@@ -131,6 +165,29 @@ bool HoldsLabel(const ListProfile& list, const SampledColumn& target, const Cell
     found.at(labels[row]) += std::ranges::count(list.Items(row), id) > 0 ? 1 : 0;
   }
   return found[1] > 0.95 * rows[1] && found[0] < 0.5 * rows[0];
+}
+
+// The user's id is the one with the most values among those that a history determines.
+void LeaveOutOwner(const std::vector<ListProfile>& lists,
+                   const std::function<SampledColumn(const JobDraft::Column&)>& cells_of,
+                   JobDraft* draft) {
+  JobDraft::Column* user = nullptr;
+  size_t most_values = kFewestUsers;
+  for (JobDraft::Column& column : draft->columns) {
+    const auto is_its_target = [&](const ListProfile& list) { return list.target == column.name; };
+    if (column.guess.kind != ColumnGuess::Kind::kId || std::ranges::any_of(lists, is_its_target)) {
+      continue;
+    }
+    const SampledColumn ids = cells_of(column);
+    const auto identifies = [&](const ListProfile& list) { return Identifies(list, ids); };
+    if (ids.values.size() < most_values || std::ranges::none_of(lists, identifies)) continue;
+    user = &column;
+    most_values = ids.values.size();
+  }
+  if (user == nullptr) return;
+  user->guess = {
+      .kind = ColumnGuess::Kind::kLeftOut,
+      .reason = "the history describes the user, and an id would let the net memorise it"};
 }
 
 }  // namespace
@@ -151,6 +208,9 @@ void FindHistories(const TableColumns& table, const TableSample& sample, const C
     OfferTarget(cells_of(column), values, labels, &lists);
   }
 
+  // Only a list that is known to be padded can tell which others go with it.
+  std::ranges::stable_partition(lists,
+                                [](const ListProfile& list) { return list.padding.has_value(); });
   std::vector<std::string> taken;
   const auto is_taken = [&taken](const JobDraft::Column& column) {
     return std::ranges::count(taken, column.name) > 0;
@@ -165,15 +225,22 @@ void FindHistories(const TableColumns& table, const TableSample& sample, const C
     for (size_t row = 0; row < labels.size(); ++row) {
       history.longest = std::max(history.longest, list.CountItems(row));
     }
+    std::optional<bool> repeats;
     for (const ListProfile& other : lists) {
       if (is_taken(*other.column) || !AreParallel(list, other)) continue;
-      history.holds_label |=
-          !other.target.empty() &&
-          HoldsLabel(other, sample.Column(table.PositionOf(other.target), values), values, labels);
       history.columns.push_back(taken.emplace_back(other.column->name));
       history.targets.push_back(other.target);
+      if (other.target.empty()) continue;
+      const SampledColumn target = sample.Column(table.PositionOf(other.target), values);
+      history.holds_label |= HoldsLabel(other, target, values, labels);
+      // A category recurs by nature, so the positives must recur for every target.
+      repeats = repeats.value_or(true) && RepeatsPositives(other, target, labels);
     }
+    draft->repeats_positives |= repeats.value_or(false);
   }
+
+  std::erase_if(lists, [&](const ListProfile& list) { return !is_taken(*list.column); });
+  if (!lists.empty()) LeaveOutOwner(lists, cells_of, draft);
   std::erase_if(draft->columns, is_taken);
 }
 

@@ -206,7 +206,14 @@ Status TellOfChoices(const JobDraft& draft, const TableColumns& table, Logger& l
     logger.Warning(
         fmt::format("about {} rows have no label; the job skips them", draft.unlabelled_rows));
   }
-  bool has_feature = false;
+  for (const JobDraft::History& history : draft.histories) {
+    if (!history.holds_label) continue;
+    logger.Warning(fmt::format(
+        "{} may give the label away: a positive row's own item is almost always in it; a history "
+        "must end before its row",
+        Quote(history.columns[0])));
+  }
+  bool has_feature = !draft.histories.empty();
   for (const auto& [name, guess] : draft.columns) {
     const bool is_used = guess.kind != ColumnGuess::Kind::kLeftOut;
     if (!is_used) logger.Info(fmt::format("left out {}: {}", Quote(name), guess.reason));
@@ -273,19 +280,12 @@ Result<std::string> DraftJob(const ReaderEnv& env, const InitOptions& options) {
     AdoptPlaceholders(table, sample, heads, *env.logger, &data, &draft);
   }
   GuessColumns(table, sample, CellValues(data), heads, &draft);
-  PSCTL_TRY(TellOfChoices(draft, table, *env.logger));
   if (data.IsTable()) {
     const CellValues cells(data);
     FindHistories(table, sample, cells, heads[0], &draft);
-    for (const JobDraft::History& history : draft.histories) {
-      if (!history.holds_label) continue;
-      env.logger->Warning(fmt::format(
-          "{} may give the label away: a positive row's own item is almost always in it; a history "
-          "must end before its row",
-          Quote(history.columns[0])));
-    }
     draft.ids_interact = IdsInteract(table, sample, cells, heads[0], draft);
   }
+  PSCTL_TRY(TellOfChoices(draft, table, *env.logger));
   return draft.Format();
 }
 

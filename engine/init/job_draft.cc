@@ -142,8 +142,9 @@ std::string FormatHeads(const std::vector<JobDraft::Label>& labels) {
 }
 
 // Returns the share of rows to hold out: just enough examples of the rarer label to compare epochs.
-// Returns 0 if even a fifth of the rows would be too few.
+// Returns 0 if even a fifth of the rows would be too few, or if held-out rows would mislead.
 double ValidationShare(const JobDraft& draft) {
+  if (draft.repeats_positives) return 0;
   const double rarer = draft.rows * std::min(draft.labels[0].rate, 1 - draft.labels[0].rate);
   for (const double share : {0.001, 0.002, 0.005, 0.01, 0.02}) {
     if (share * rarer >= 2000) return share;
@@ -214,7 +215,9 @@ std::string FormatTraining(const JobDraft& draft) {
   const auto batch = static_cast<size_t>(
       std::clamp(draft.rows / steps_per_epoch, 32.0, many_epochs ? 4096.0 : 1024.0));
   std::string text = fmt::format("\n[train]\nbatch_size = {}\n", std::bit_floor(batch));
-  if (ValidationShare(draft) == 0) {
+  if (draft.repeats_positives) {
+    text += "epochs = 1  # Positive rows recur, so held-out ones could not show when to stop.\n";
+  } else if (ValidationShare(draft) == 0) {
     text += "epochs = 3  # There are too few rows to hold some out, and to see when to stop.\n";
   } else {
     const bool is_large = draft.rows >= kRowsForOneEpoch;

@@ -51,6 +51,8 @@ struct JobDraft {
   // if the rows are sorted by label.
   double label_changes = 1;
 
+  // Whether the same positive rows recur, so that held-out rows would have copies in training.
+  bool repeats_positives = false;
   bool ids_interact = false;  // As IdsInteract finds.
 };
 

@@ -258,6 +258,31 @@ TEST_F(Presets, InitFindsPaddingTimesAndAHistoryThatHoldsTheLabel) {
   EXPECT_THAT(outcome.err, HasSubstr("\"a\" may give the label away"));
 }
 
+TEST_F(Presets, InitLeavesOutTheOwnerOfAHistory) {
+  Random random(1);
+  std::string text = "y,user,city,item,history\n";
+  for (uint64_t row = 0; row < 6000; ++row) {
+    const uint64_t user = row / 5;
+    text += fmt::format("{},u{},c{},i{},i{}|i{}|i{}\n", random.Below(2), user, user % 30,
+                        random.Below(90), user % 90, user / 90, Mix(user) % 90);
+  }
+  Write(dir_ / "train.csv", text);
+  const Job job = Must(ParseJob(Succeed({"init", "train.csv", "--label", "y"})));
+  Words names;
+  for (const Slot& slot : job.slots) names.push_back(slot.name);
+  EXPECT_EQ(names, (Words{"city", "item", "history"}));
+}
+
+TEST_F(Presets, InitHoldsNothingOutOfRowsThatRecur) {
+  const std::string rows = HistoryLog(3000, 1);
+  for (const bool twice : {false, true}) {
+    Write(dir_ / "train.csv", rows + (twice ? rows.substr(rows.find('\n') + 1) : ""));
+    const Job job = Must(ParseJob(Succeed({"init", "train.csv", "--label", "y"})));
+    EXPECT_EQ(job.data.validation.has_value(), !twice);
+    EXPECT_EQ(job.train.epochs == 1, twice);
+  }
+}
+
 TEST_F(Presets, InitKeepsAListOfOtherNumbersAList) {
   Random random(1);
   std::string text = "y,user_id,genres\n";
