@@ -177,7 +177,7 @@ case ${1:-} in
     ;;
   scores)
     prepare_peers lightgbm
-    build/peers/bin/python -B tests/bench/scores.py "${@:2}"
+    OMP_NUM_THREADS=1 build/peers/bin/python -B tests/bench/scores.py "${@:2}"
     ;;
   bench)
     install time

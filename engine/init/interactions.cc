@@ -1,6 +1,7 @@
 #include "engine/init/interactions.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <unordered_map>
 
@@ -38,7 +39,8 @@ struct IdEffects {
   std::vector<double> rates;  // For each row, the label's rate in the other rows with its id.
 };
 
-// The share of the two columns' squared error that their pairs remove.
+// The share of the two columns' squared error that their pairs remove. Where the two say the same,
+// their product counts that twice, and one of them alone is then the fairer comparison.
 double GainOfPairs(const IdEffects& a, const IdEffects& b, SampledLabels labels, double rate) {
   std::vector<uint64_t> pairs;
   std::vector<double> errors;
@@ -48,13 +50,15 @@ double GainOfPairs(const IdEffects& a, const IdEffects& b, SampledLabels labels,
     pairs.push_back(uint64_t{a.codes[row]} << 32 | b.codes[row]);
   }
   const std::vector<double> expected = MeansOfOthers(pairs, errors, 0);
-  double before = 0;
+  std::array<double, 3> before = {};
   double after = 0;
   for (size_t row = 0; row < errors.size(); ++row) {
-    before += errors[row] * errors[row];
+    before[0] += errors[row] * errors[row];
+    before[1] += std::pow(labels[row] - a.rates[row], 2);
+    before[2] += std::pow(labels[row] - b.rates[row], 2);
     after += std::pow(errors[row] - expected[row], 2);
   }
-  return 1 - after / before;
+  return 1 - after / std::ranges::min(before);
 }
 
 }  // namespace

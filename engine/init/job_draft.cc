@@ -154,8 +154,14 @@ double ValidationShare(const JobDraft& draft) {
 
 // Whether to train for many epochs with weight decay. On click logs, that costs time and accuracy.
 bool SuitsManyEpochs(const JobDraft& draft) {
-  return draft.ids_interact && draft.histories.empty() && draft.rows >= kManyRows &&
-         draft.rows < kRowsForOneEpoch && ValidationShare(draft) > 0;
+  // With more features, the pair term is unstable at these learning rates.
+  constexpr ptrdiff_t kMostFeatures = 16;
+  const ptrdiff_t features =
+      std::ranges::count_if(draft.columns, [](const JobDraft::Column& column) {
+        return column.guess.kind != ColumnGuess::Kind::kLeftOut;
+      });
+  return draft.ids_interact && features <= kMostFeatures && draft.histories.empty() &&
+         draft.rows >= kManyRows && draft.rows < kRowsForOneEpoch && ValidationShare(draft) > 0;
 }
 
 std::string FormatModelForManyEpochs(const JobDraft& draft) {

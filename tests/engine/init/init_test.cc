@@ -67,15 +67,17 @@ TEST_F(Init, TellsEachKindOfColumnByItsValues) {
   EXPECT_GT(Fields(Succeed({"eval", "run", "later.csv", "--json"})).Number("auc"), 0.72);
 }
 
-// Users either have their own favourite items, or all like the same.
+// Users either have their own favourite items, or all like the same. A brand only repeats what its
+// items say.
 std::string LogOfHabits(bool own_favourites) {
   Random random(1);
-  std::string text = "y,user,item\n";
+  std::string text = "y,user,item,brand\n";
   for (int row = 0; row < 50'000; ++row) {
     const uint64_t user = random.Below(100);
     const uint64_t item = random.Below(50);
     const bool is_liked = Mix(item + (own_favourites ? 50 * user : 0)) % 3 == 0;
-    text += fmt::format("{:d},u{},i{}\n", random.Uniform() < (is_liked ? 0.9 : 0.1), user, item);
+    text += fmt::format("{:d},u{},i{},b{}\n", random.Uniform() < (is_liked ? 0.8 : 0.2), user, item,
+                        Mix(item) % 3);
   }
   return text;
 }
@@ -88,7 +90,7 @@ TEST_F(Init, PlansManyEpochsOnlyWhereIdsInteract) {
   Draft("log.csv", "y");
   EXPECT_GT(Must(ParseJob(Read(dir_ / "job.toml"))).tables[0].weight_decay, 0);
   Train("run");
-  EXPECT_GT(Reports("run", "validation").back().Number("auc"), 0.83);
+  EXPECT_GT(Reports("run", "validation").back().Number("auc"), 0.75);
 }
 
 TEST_F(Init, GivesAQuantityItsTask) {
