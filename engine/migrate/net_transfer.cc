@@ -122,6 +122,12 @@ NetTransfer::NetTransfer(const Net& from, const Net& to, const std::vector<size_
         TakeNode(from.graph.nodes[found->second], before.labels[found->second], node, labels)) {
       continue;
     }
+    // A node that passes an input's labels on starts by changing nothing, so they still hold.
+    const auto passes_on = [&](size_t input) {
+      return std::ranges::equal(now.labels[input].columns, labels.columns, {}, &ColumnLabel::id,
+                                &ColumnLabel::id);
+    };
+    if (std::ranges::any_of(node.inputs, passes_on)) continue;
     // This layer is reinitialized, so relabel its outputs: they no longer match the earlier
     // layer's.
     for (ColumnLabel& label : labels.columns) label.id = Hash("new", label.id);

@@ -197,7 +197,7 @@ TEST_F(Presets, EachHeadHasItsOwnMixOfExperts) {
                "data={train='train.csv'}", "--set", "dump={}", "--set",
                "heads=[{label='y'}, {name='b', label='noise', positive='n1'}]"});
   for (const char* name :
-       {"experts.0.shared_gate", "experts.1.gate.y", "experts.1.gate.b", "experts.1.own.b.0.1"}) {
+       {"experts.0.shared_gate", "experts.1.gate.y", "experts.1.gate.b", "experts.1.own.b.0.0"}) {
     EXPECT_THAT(listing, HasSubstr(name));
   }
   EXPECT_THAT(listing, Not(HasSubstr("experts.1.shared_gate")));
