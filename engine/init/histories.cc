@@ -209,8 +209,8 @@ void FindHistories(const TableColumns& table, const TableSample& sample, const C
   }
 
   // Only a list that is known to be padded can tell which others go with it.
-  std::ranges::stable_partition(lists,
-                                [](const ListProfile& list) { return list.padding.has_value(); });
+  std::stable_partition(lists.begin(), lists.end(),
+                        [](const ListProfile& list) { return list.padding.has_value(); });
   std::vector<std::string> taken;
   const auto is_taken = [&taken](const JobDraft::Column& column) {
     return std::ranges::count(taken, column.name) > 0;
