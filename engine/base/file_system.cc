@@ -18,6 +18,8 @@ Result<size_t> InputFile::ReadAt(uint64_t /*offset*/, char* /*to*/, size_t /*siz
   return IoError("a pipe can only be read from start to end");
 }
 
+Result<std::unique_ptr<MappedFile>> InputFile::Map() { return IoError("a pipe cannot be mapped"); }
+
 Status InputFile::Skip(uint64_t bytes) {
   std::string dropped(kChunkBytes, '\0');
   while (bytes > 0) {

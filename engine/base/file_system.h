@@ -24,6 +24,15 @@ struct FileInfo {
   uint32_t permissions = 0;
 };
 
+// A file's contents as read-only memory. They stay valid even if the file is removed.
+class MappedFile {
+ public:
+  virtual ~MappedFile() = default;
+
+  // Aligned to 8 bytes.
+  virtual std::string_view bytes() const = 0;
+};
+
 // Reads a file from its start. Not thread-safe.
 class InputFile {
  public:
@@ -39,6 +48,10 @@ class InputFile {
   // Like Read, but starts at `offset` and leaves the read position unchanged. The default
   // implementation fails, as a pipe would.
   virtual Result<size_t> ReadAt(uint64_t offset, char* to, size_t size);
+
+  // Maps the whole file, for reads at random places. The result may outlive this object. The
+  // default implementation fails, as a pipe would.
+  virtual Result<std::unique_ptr<MappedFile>> Map();
 
   // Returns the current state of the open file, even if it has been renamed or deleted. The default
   // implementation reports a stream.
@@ -69,6 +82,21 @@ class LockedFile : public InputFile, public OutputFile {
   virtual Result<bool> IsAtItsPath() = 0;
 };
 
+// A file without a name, whose space is freed when this object is destroyed or the process ends.
+// Thread-safe.
+class ScratchFile {
+ public:
+  virtual ~ScratchFile() = default;
+
+  virtual Status Write(uint64_t offset, std::string_view bytes) = 0;
+
+  // Fails unless it can read all `size` bytes.
+  virtual Status Read(uint64_t offset, char* to, size_t size) = 0;
+
+  // Starts to fetch a range that will be read soon. The disk works on many such ranges at once.
+  virtual void WillRead(uint64_t offset, size_t size) = 0;
+};
+
 // Implementations are thread-safe.
 class FileSystem {
  public:
@@ -91,6 +119,8 @@ class FileSystem {
   // Creates the file if it is missing.
   virtual Result<std::unique_ptr<OutputFile>> OpenOutput(const std::string& path, Mode mode) = 0;
 
+  virtual Result<std::unique_ptr<ScratchFile>> OpenScratch(const std::string& directory) = 0;
+
   // Follows symbolic links. Reports kMissing only if the system says that the path does not exist;
   // any other error is a failure. Likewise, the other methods fail with kNotFound only if a path
   // does not exist.
@@ -110,6 +140,9 @@ class FileSystem {
 
   // Atomically replaces `to`, which may be missing, a file or an empty directory.
   virtual Status Rename(const std::string& from, const std::string& to) = 0;
+
+  // Gives the file `from` the further name `to`, as a hard link. Some file systems have none.
+  virtual Status Link(const std::string& from, const std::string& to) = 0;
 
   // Makes the names in a directory survive a power cut.
   virtual Status SyncDirectory(const std::string& path) = 0;

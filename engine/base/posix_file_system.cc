@@ -1,6 +1,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -35,8 +36,31 @@ Status SystemError(const std::string& path, const char* action) {
           fmt::format("{}: cannot {}: {}", path, action, std::generic_category().message(error))};
 }
 
-class PosixFile final : public LockedFile {
+class PosixMapping final : public MappedFile {
  public:
+  PosixMapping(void* memory, size_t size) : memory_(memory), size_(size) {}
+  PosixMapping(const PosixMapping&) = delete;
+  PosixMapping& operator=(const PosixMapping&) = delete;
+  ~PosixMapping() override { munmap(memory_, size_); }
+
+  std::string_view bytes() const override { return {static_cast<const char*>(memory_), size_}; }
+
+ private:
+  void* const memory_;
+  const size_t size_;
+};
+
+class PosixFile final : public LockedFile, public ScratchFile {
+ public:
+  static Result<std::unique_ptr<PosixFile>> OpenUnnamed(const std::string& directory) {
+    std::string path = directory + "/psctl-XXXXXX";
+    const int descriptor = mkostemp(path.data(), O_CLOEXEC);
+    if (descriptor < 0) return SystemError(directory, "create a file");
+    auto file = std::make_unique<PosixFile>(descriptor, "a temporary file in " + directory);
+    if (unlink(path.c_str()) != 0) return SystemError(path, "remove");
+    return file;
+  }
+
   static Result<std::unique_ptr<PosixFile>> Open(const std::string& path, int flags) {
     const int descriptor = open(path.c_str(), flags | O_CLOEXEC, 0666);
     if (descriptor < 0) return SystemError(path, (flags & O_CREAT) != 0 ? "create" : "open");
@@ -69,6 +93,37 @@ class PosixFile final : public LockedFile {
       if (count > 0) total += count;
     }
     return total;
+  }
+
+  Status Read(uint64_t offset, char* to, size_t size) override {
+    PSCTL_ASSIGN(const size_t read, ReadAt(offset, to, size));
+    return read == size ? Status() : IoError("{}: it has been cut short", path_);
+  }
+
+  void WillRead(uint64_t offset, size_t size) override {
+    posix_fadvise(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(size),
+                  POSIX_FADV_WILLNEED);
+  }
+
+  Status Write(uint64_t offset, std::string_view bytes) override {
+    for (size_t total = 0; total < bytes.size();) {
+      const ssize_t count = pwrite(descriptor_, bytes.data() + total, bytes.size() - total,
+                                   static_cast<off_t>(offset + total));
+      if (count < 0 && errno != EINTR) return SystemError(path_, "write");
+      if (count > 0) total += count;
+    }
+    return {};
+  }
+
+  // Without this, the system would read the neighbours of each range too.
+  void ExpectRandomReads() const { posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM); }
+
+  Result<std::unique_ptr<MappedFile>> Map() override {
+    PSCTL_ASSIGN(const FileInfo info, Stat());
+    void* memory = mmap(nullptr, info.bytes, PROT_READ, MAP_SHARED, descriptor_, 0);
+    if (memory == MAP_FAILED) return SystemError(path_, "map");
+    madvise(memory, info.bytes, MADV_RANDOM);
+    return std::unique_ptr<MappedFile>(std::make_unique<PosixMapping>(memory, info.bytes));
   }
 
   Status Skip(uint64_t bytes) override {
@@ -157,6 +212,12 @@ class PosixFileSystem final : public FileSystem {
     return file;
   }
 
+  Result<std::unique_ptr<ScratchFile>> OpenScratch(const std::string& directory) override {
+    PSCTL_ASSIGN(auto file, PosixFile::OpenUnnamed(directory));
+    file->ExpectRandomReads();
+    return std::unique_ptr<ScratchFile>(std::move(file));
+  }
+
   Result<FileInfo> Stat(const std::string& path) override {
     struct stat info = {};
     if (stat(path.c_str(), &info) == 0) return Describe(info);
@@ -201,6 +262,10 @@ class PosixFileSystem final : public FileSystem {
     return std::rename(from.c_str(), to.c_str()) == 0 ? Status() : SystemError(to, "replace");
   }
 
+  Status Link(const std::string& from, const std::string& to) override {
+    return link(from.c_str(), to.c_str()) == 0 ? Status() : SystemError(from, "make a hard link");
+  }
+
   Status SyncDirectory(const std::string& path) override {
     PSCTL_ASSIGN(auto directory, PosixFile::Open(path, O_RDONLY | O_DIRECTORY));
     return directory->Sync();
@@ -217,11 +282,7 @@ class PosixFileSystem final : public FileSystem {
 
 Result<std::unique_ptr<InputFile>> CopyToTemporaryFile(std::string_view start, InputFile& from) {
   const char* folder = std::getenv("TMPDIR");
-  std::string path = fmt::format("{}/psctl-XXXXXX", folder != nullptr ? folder : P_tmpdir);
-  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
-  if (descriptor < 0) return SystemError(path, "create");
-  auto file = std::make_unique<PosixFile>(descriptor, path);
-  if (unlink(path.c_str()) != 0) return SystemError(path, "remove");
+  PSCTL_ASSIGN(auto file, PosixFile::OpenUnnamed(folder != nullptr ? folder : P_tmpdir));
   PSCTL_TRY(file->Append(start));
   for (std::string piece(1 << 20, '\0');;) {
     PSCTL_ASSIGN(const size_t read, from.Read(piece.data(), piece.size()));

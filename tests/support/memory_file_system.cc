@@ -1,5 +1,6 @@
 #include "tests/support/memory_file_system.h"
 
+#include "engine/base/bytes.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 
@@ -34,7 +35,23 @@ struct MemoryFileSystem::Node {
   bool held_open = false;
 };
 
-class MemoryFileSystem::File final : public LockedFile {
+namespace {
+
+struct CopiedFile final : MappedFile {
+  explicit CopiedFile(const std::string& contents)
+      : words(contents.size() / sizeof(uint64_t) + 1), size(contents.size()) {
+    contents.copy(reinterpret_cast<char*>(words.data()), size);
+  }
+
+  std::string_view bytes() const override { return AsBytes(words).substr(0, size); }
+
+  std::vector<uint64_t> words;
+  size_t size;
+};
+
+}  // namespace
+
+class MemoryFileSystem::File final : public LockedFile, public ScratchFile {
  public:
   File(MemoryFileSystem& disk, std::shared_ptr<Node> node, std::string path)
       : disk_(disk), node_(std::move(node)), path_(std::move(path)) {}
@@ -51,6 +68,28 @@ class MemoryFileSystem::File final : public LockedFile {
     const std::lock_guard lock(disk_.mutex_);
     PSCTL_TRY(disk_.Operate(path_));
     return node_->now.data.copy(to, size, std::min<size_t>(offset, node_->now.data.size()));
+  }
+
+  Status Read(uint64_t offset, char* to, size_t size) override {
+    PSCTL_ASSIGN(const size_t read, ReadAt(offset, to, size));
+    return read == size ? Status() : IoError("{}: it has been cut short", path_);
+  }
+
+  void WillRead(uint64_t /*offset*/, size_t /*size*/) override {}
+
+  Status Write(uint64_t offset, std::string_view bytes) override {
+    const std::lock_guard lock(disk_.mutex_);
+    PSCTL_TRY(disk_.Change(path_, Needs::kRoom));
+    std::string& data = node_->now.data;
+    data.resize(std::max<size_t>(data.size(), offset + bytes.size()));
+    bytes.copy(&data[offset], bytes.size());
+    return {};
+  }
+
+  Result<std::unique_ptr<MappedFile>> Map() override {
+    const std::lock_guard lock(disk_.mutex_);
+    PSCTL_TRY(disk_.Operate(path_));
+    return std::unique_ptr<MappedFile>(std::make_unique<CopiedFile>(node_->now.data));
   }
 
   Status Skip(uint64_t bytes) override {
@@ -246,8 +285,27 @@ Status MemoryFileSystem::Rename(const std::string& from, const std::string& to) 
   return {};
 }
 
+Status MemoryFileSystem::Link(const std::string& from, const std::string& to) {
+  const std::lock_guard lock(mutex_);
+  if (Find(from) == nullptr) return NotFound("{}: no such file", from);
+  PSCTL_TRY(Change(to, Needs::kRoom));
+  Find(DirName(to))->now.entries[BaseName(to)] = Find(from);
+  return {};
+}
+
+Result<std::unique_ptr<ScratchFile>> MemoryFileSystem::OpenScratch(const std::string& directory) {
+  const std::lock_guard lock(mutex_);
+  PSCTL_TRY(Examine(directory).status());
+  return std::unique_ptr<ScratchFile>(
+      std::make_unique<File>(*this, std::make_shared<Node>(Node{false, {}, {}}), directory));
+}
+
 Status MemoryFileSystem::SyncDirectory(const std::string& path) {
-  return File(*this, Find(path), path).Sync();
+  const std::lock_guard lock(mutex_);
+  PSCTL_TRY(Change(path, Needs::kNoRoom));
+  const std::shared_ptr<Node> node = Find(path);
+  node->synced = node->now;
+  return {};
 }
 
 Result<std::unique_ptr<LockedFile>> MemoryFileSystem::Lock(const std::string& path) {

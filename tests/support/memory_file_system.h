@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -55,6 +56,8 @@ class MemoryFileSystem final : public FileSystem {
   Status MakeDirectory(const std::string& path) override;
   Status Remove(const std::string& path) override;
   Status Rename(const std::string& from, const std::string& to) override;
+  Status Link(const std::string& from, const std::string& to) override;
+  Result<std::unique_ptr<ScratchFile>> OpenScratch(const std::string& directory) override;
   Status SyncDirectory(const std::string& path) override;
   Result<std::unique_ptr<LockedFile>> Lock(const std::string& path) override;
 
@@ -75,7 +78,7 @@ class MemoryFileSystem final : public FileSystem {
   size_t operations_left_ = SIZE_MAX;
   size_t capacity_ = SIZE_MAX;
   bool only_full_ = false;
-  bool failed_ = false;
+  std::atomic<bool> failed_ = false;
 };
 
 }  // namespace psctl::test

@@ -58,6 +58,13 @@ class InterceptedDisk final : public FileSystem {
     PSCTL_TRY(hook_("rename", from));
     return Disk().Rename(from, to);
   }
+  Status Link(const std::string& from, const std::string& to) override {
+    PSCTL_TRY(hook_("link", from));
+    return Disk().Link(from, to);
+  }
+  Result<std::unique_ptr<ScratchFile>> OpenScratch(const std::string& directory) override {
+    return Disk().OpenScratch(directory);
+  }
   Status SyncDirectory(const std::string& path) override { return Disk().SyncDirectory(path); }
   Result<std::unique_ptr<LockedFile>> Lock(const std::string& path) override {
     return Disk().Lock(path);
