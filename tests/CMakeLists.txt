@@ -30,6 +30,8 @@ add_executable(make_sample support/make_sample.cc)
 target_link_libraries(make_sample PRIVATE click_log)
 
 add_executable(clicklog bench/clicklog.cc)
+add_executable(long_tail bench/long_tail.cc)
+target_link_libraries(long_tail PRIVATE psctl_base)
 add_executable(bench_products bench/products.cc)
 target_link_libraries(bench_products PRIVATE psctl_device)
 add_executable(bench_table bench/table.cc)
@@ -53,7 +55,8 @@ if(PSCTL_SANITIZE MATCHES fuzzer)
 endif()
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS commands/*_test.cc engine/*_test.cc)
-add_executable(psctl_tests ${tests} support/cluster.cc support/command_line.cc support/files.cc
+add_executable(psctl_tests ${tests} support/checkpoint_contents.cc support/cluster.cc
+               support/command_line.cc support/files.cc
                support/jobs.cc support/logs.cc support/main.cc support/memory_file_system.cc
                support/page.cc support/ranks.cc support/serving.cc)
 target_link_libraries(psctl_tests PRIVATE click_log psctl_client psctl_serving psctl_train
@@ -78,7 +81,7 @@ target_compile_options(dump_ops PRIVATE -O0)
 set(slow_suites Bundled Chaos ClientLibrary ComposedNet Cuda/Gpu DefaultGate DiskFault DiskFault/OneFailure
     Faulty Following GateOnRealLogs Heads Install Learning Manual Online Online/Memory OnlineFault
     PeakMemory Plateaus PluginKit Presets Publishing Ranks RealData RealData/RealSet Resume Separate
-    ServingLoad TableFormats Training WarmStart)
+    ServingLoad SharedLayers SharedLayerFault Stopping TableFormats TablesOnDisk Training WarmStart)
 list(TRANSFORM slow_suites APPEND ".*")
 list(JOIN slow_suites ":" slow_tests)
 gtest_discover_tests(psctl_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

@@ -48,6 +48,14 @@ class PSCTL_LOCKABLE Mutex {
 class PSCTL_SCOPED_LOCK MutexLock {
  public:
   explicit MutexLock(Mutex& mutex) PSCTL_ACQUIRES(mutex) : lock_(mutex.mutex_) {}
+
+  // Holds `queue` while it waits for `mutex`. If all threads lock like this, one that lets go and
+  // locks again at once cannot overtake one that is waiting.
+  MutexLock(Mutex& mutex, Mutex& queue) PSCTL_ACQUIRES(mutex) {
+    const std::lock_guard turn(queue.mutex_);
+    lock_ = std::unique_lock(mutex.mutex_);
+  }
+
   MutexLock(const MutexLock&) = delete;
   MutexLock& operator=(const MutexLock&) = delete;
   ~MutexLock() PSCTL_RELEASES() {}

@@ -17,6 +17,9 @@ class Parameters {
   // Starts to fetch the rows of a step's keys. REQUIRES: Step::NumberKeys has been called.
   virtual Status Request(Step* step) = 0;
 
+  // Says that a later step will request these keys of a table on disk. It does not wait.
+  virtual void Prefetch(size_t table, std::span<const uint64_t> keys) = 0;
+
   // Blocks until the rows of all requested steps have arrived. If `dense` is not null, it receives
   // the current values of the phase's net, or is left unchanged while train.push_every delays
   // pushes. REQUIRES: `dense` already has the net's sizes.

@@ -39,8 +39,13 @@ Status MatchInputs(const proto::StoredPosition& stored, int dropped,
 
 // Names are used in paths and sizes as offsets, so they are validated even if the checksum is good.
 bool IsSound(const proto::Manifest& manifest) {
-  const auto sound_table = [](const proto::StoredTable& table) {
+  const auto sound_table = [&manifest](const proto::StoredTable& table) {
+    const auto is_complete = [&table](const proto::StoredTable::Layer& layer) {
+      return layer.parts_size() == table.parts_size();
+    };
     return IsPlainName(table.name()) && table.parts_size() > 0 &&
+           table.earlier_size() == manifest.tables(0).earlier_size() &&
+           std::all_of(table.earlier().begin(), table.earlier().end(), is_complete) &&
            StoredLayout(table).Validate().ok();
   };
   const auto sound_net = [](const proto::StoredNet& net) { return IsPlainName(net.phase()); };
@@ -56,21 +61,36 @@ Result<Checkpoint> Checkpoint::Open(FileSystem& files, const std::string& direct
   const std::string path = JoinPath(directory, kManifestName);
   PSCTL_TRY(ReadMessageFile(files, path, kManifestFile, &checkpoint.manifest));
   if (!IsSound(checkpoint.manifest)) return Corruption("{}: damaged: it makes no sense", path);
+  // In format version 1, a table had one layer, and its files did not state their keys.
+  for (proto::StoredTable& table : *checkpoint.manifest.mutable_tables()) {
+    for (proto::StoredFile& part : *table.mutable_parts()) {
+      if (table.earlier().empty()) part.set_keys(part.rows());
+    }
+  }
   return checkpoint;
 }
 
-Status Checkpoint::Verify(FileSystem& files) const {
+std::vector<ListedFile> Checkpoint::ListFiles() const {
+  std::vector<ListedFile> listed;
   for (const proto::StoredTable& table : manifest.tables()) {
-    for (int i = 0; i < table.parts_size(); ++i) {
-      PSCTL_TRY(VerifyFile(files, JoinPath(directory, TableFileName(table.name(), i)), kTableFile,
-                           table.parts(i)));
+    for (int layer = 0; layer < CountLayers(table); ++layer) {
+      for (int i = 0; i < table.parts_size(); ++i) {
+        listed.push_back({JoinPath(directory, LayerFileName(table, layer, i)), kTableFile,
+                          LayerParts(table, layer)[i]});
+      }
     }
   }
   for (const proto::StoredNet& net : manifest.nets()) {
     for (int i = 0; i < net.parts_size(); ++i) {
-      PSCTL_TRY(VerifyFile(files, JoinPath(directory, NetFileName(net.phase(), i)), kNetFile,
-                           net.parts(i)));
+      listed.push_back({JoinPath(directory, NetFileName(net.phase(), i)), kNetFile, net.parts(i)});
     }
+  }
+  return listed;
+}
+
+Status Checkpoint::Verify(FileSystem& files) const {
+  for (const auto& [path, type, stored] : ListFiles()) {
+    PSCTL_TRY(VerifyFile(files, path, type, stored));
   }
   return {};
 }
@@ -197,6 +217,14 @@ void StoreSkippedPeriods(const std::vector<Period>& periods, proto::Manifest* ma
   }
 }
 
-uint64_t CountKeys(const proto::StoredTable& table) { return SumOf(table.parts()).rows(); }
+uint64_t CountKeys(const proto::StoredTable& table) { return SumOf(table.parts()).keys(); }
+
+uint64_t CountBytes(const proto::StoredTable& table) {
+  uint64_t bytes = 0;
+  for (int layer = 0; layer < CountLayers(table); ++layer) {
+    bytes += SumOf(LayerParts(table, layer)).bytes();
+  }
+  return bytes;
+}
 
 }  // namespace psctl

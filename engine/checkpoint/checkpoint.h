@@ -12,7 +12,7 @@
 
 namespace psctl {
 
-inline constexpr FileType kManifestFile = {"PSCTLCKP", 1, "checkpoint manifest"};
+inline constexpr FileType kManifestFile = {"PSCTLCKP", 2, "checkpoint manifest"};
 
 // A checkpoint whose manifest has been read.
 struct Checkpoint {
@@ -20,6 +20,9 @@ struct Checkpoint {
 
   // Distinguishes this checkpoint from others of the same name.
   uint64_t Fingerprint() const { return Hash(manifest.SerializeAsString()); }
+
+  // The files that the manifest lists.
+  std::vector<ListedFile> ListFiles() const;
 
   // Reads every file that the manifest lists, and verifies its checksums.
   Status Verify(FileSystem& files) const;
@@ -60,5 +63,6 @@ std::vector<Period> SkippedPeriods(const proto::Manifest& manifest);
 void StoreSkippedPeriods(const std::vector<Period>& periods, proto::Manifest* manifest);
 
 uint64_t CountKeys(const proto::StoredTable& table);
+uint64_t CountBytes(const proto::StoredTable& table);  // In all layers.
 
 }  // namespace psctl

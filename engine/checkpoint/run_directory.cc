@@ -59,9 +59,7 @@ std::string RunDirectory::metrics_path() const { return JoinPath(path_, kMetrics
 
 std::string RunDirectory::events_path() const { return JoinPath(path_, kEventsName); }
 
-std::string RunDirectory::CheckpointPath(uint64_t passes) const {
-  return CheckpointOf(path_, passes);
-}
+std::string RunDirectory::CheckpointPath(CheckpointId id) const { return CheckpointOf(path_, id); }
 
 Status RunDirectory::CheckHeld() const {
   PSCTL_ASSIGN(const bool held, lock_->IsAtItsPath());
@@ -82,10 +80,10 @@ Status RunDirectory::RemoveLeftovers() {
   PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(folder));
   Status first_failure;
   for (const std::string& name : names) {
-    const std::optional<uint64_t> passes = PassesOf(name);
-    if (!passes || !name.ends_with(kUnfinished)) continue;
+    const std::optional<CheckpointId> id = CheckpointId::Parse(name);
+    if (!id || !name.ends_with(kUnfinished)) continue;
     const std::string path = JoinPath(folder, name);
-    const auto begun = begun_.find(*passes);
+    const auto begun = begun_.find(*id);
     if (begun != begun_.end() && begun->second == path) continue;
     const Status removed = RemoveMatching(*files_, path, IsCheckpointFile);
     if (first_failure.ok()) first_failure = removed;
@@ -99,14 +97,14 @@ Status RunDirectory::Retire(const std::string& checkpoint) {
   return RenameDurably(*files_, checkpoint, UniqueUnfinishedPath(checkpoint));
 }
 
-// If only the untrained checkpoint exists, any metrics are from passes that were never saved, and
+// If no checkpoint has a whole pass, any metrics are from passes that were never saved, and
 // do not count. If no checkpoint exists, the metrics are all that remains of a run, and do count.
 Result<bool> RunDirectory::HasTrainedState() const {
   PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(CheckpointsFolder(path_)));
   bool has_untrained = false;
   for (const std::string& name : names) {
     if (!IsCheckpointName(name)) continue;
-    if (PassesOf(name) > 0U) return true;
+    if (CheckpointId::Parse(name).value_or(CheckpointId()).passes > 0) return true;
     has_untrained = true;
   }
   PSCTL_ASSIGN(const FileInfo metrics, files_->Stat(metrics_path()));
@@ -127,8 +125,8 @@ Result<std::optional<std::string>> RunDirectory::StartOver() {
     PSCTL_TRY(files_->Remove(metrics_path()));
     PSCTL_TRY(files_->SyncDirectory(path_));
   }
-  PSCTL_ASSIGN(const bool has_untrained, Exists(*files_, CheckpointPath(0)));
-  if (has_untrained) PSCTL_TRY(Retire(CheckpointPath(0)));
+  PSCTL_ASSIGN(const auto untrained, ListCheckpoints(*files_, path_));
+  for (const CheckpointName& checkpoint : untrained) PSCTL_TRY(Retire(checkpoint.path));
   return attempt;
 }
 
@@ -139,51 +137,57 @@ Result<std::optional<std::string>> RunDirectory::BringBack(uint64_t attempt) {
   return set_aside;
 }
 
-Result<std::string> RunDirectory::BeginCheckpoint(uint64_t passes) {
+Result<std::string> RunDirectory::BeginCheckpoint(CheckpointId id) {
   PSCTL_TRY(CheckHeld());
-  std::string unfinished = UniqueUnfinishedPath(CheckpointPath(passes));
+  std::string unfinished = UniqueUnfinishedPath(CheckpointPath(id));
   PSCTL_TRY(files_->MakeDirectory(unfinished));
-  begun_[passes] = unfinished;
+  begun_[id] = unfinished;
   return unfinished;
 }
 
 Status RunDirectory::FinishCheckpoint(const proto::Manifest& manifest) {
-  const std::string path = CheckpointPath(manifest.passes());
-  const auto begun = begun_.extract(manifest.passes());
+  const std::string path = CheckpointPath(CheckpointId::Of(manifest));
+  const auto begun = begun_.extract(CheckpointId::Of(manifest));
   if (begun.empty()) return Failed("{}: this checkpoint was not begun here", path);
   const std::string& unfinished = begun.mapped();
   PSCTL_TRY(CheckHeld());
   PSCTL_TRY(
       WriteMessageFile(*files_, JoinPath(unfinished, kManifestName), kManifestFile, manifest));
+  PSCTL_ASSIGN(const bool taken, Exists(*files_, path));
+  if (taken) PSCTL_TRY(SetAside(path, Aside::kDamaged).status());
   return CommitDirectory(*files_, unfinished, path);
 }
 
 Status RunDirectory::Commit(proto::Manifest manifest, const WriteParts& write_parts) {
-  PSCTL_ASSIGN(const std::string unfinished, BeginCheckpoint(manifest.passes()));
+  PSCTL_ASSIGN(const std::string unfinished, BeginCheckpoint(CheckpointId::Of(manifest)));
   Status status = write_parts(unfinished, &manifest);
   if (status.ok()) status = FinishCheckpoint(manifest);
   if (status.ok()) return status;
-  Abandon(manifest.passes());
+  Abandon(CheckpointId::Of(manifest));
   PSCTL_TRY(CheckHeld());  // A removed directory would explain the failure better.
   return status;
 }
 
-void RunDirectory::Abandon(uint64_t passes) {
-  begun_.erase(passes);
+void RunDirectory::Abandon(CheckpointId id) {
+  begun_.erase(id);
   static_cast<void>(RemoveLeftovers());
 }
 
 Status RunDirectory::Amend(const proto::Manifest& manifest) {
   PSCTL_TRY(CheckHeld());
-  const std::string path = JoinPath(CheckpointPath(manifest.passes()), kManifestName);
+  const std::string path = JoinPath(CheckpointPath(CheckpointId::Of(manifest)), kManifestName);
   PSCTL_TRY(WriteMessageFile(*files_, UnfinishedPath(path), kManifestFile, manifest));
   return CommitFile(*files_, path);
 }
 
 Status RunDirectory::Prune(size_t keep, const std::set<uint64_t>& spared) {
-  PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(*files_, path_));
+  PSCTL_ASSIGN(auto checkpoints, ListCheckpoints(*files_, path_));
   for (size_t i = 0; i + 1 < checkpoints.size(); ++i) {
-    const uint64_t passes = checkpoints[i].passes;
+    if (checkpoints[i].id.is_cut()) PSCTL_TRY(Retire(checkpoints[i].path));
+  }
+  std::erase_if(checkpoints, [](const CheckpointName& each) { return each.id.is_cut(); });
+  for (size_t i = 0; i + 1 < checkpoints.size(); ++i) {
+    const uint64_t passes = checkpoints[i].id.passes;
     if (spared.contains(passes)) continue;
     if (passes == 0 || i + keep < checkpoints.size()) PSCTL_TRY(Retire(checkpoints[i].path));
   }

@@ -22,7 +22,7 @@ class RunDirectory {
   const std::string& path() const { return path_; }
   std::string metrics_path() const;
   std::string events_path() const;  // A directory.
-  std::string CheckpointPath(uint64_t passes) const;
+  std::string CheckpointPath(CheckpointId id) const;
 
   // Fails with kFailed if the directory has been removed or replaced since it was opened, because
   // the path may then belong to another run. Every method that changes something checks this first.
@@ -46,19 +46,21 @@ class RunDirectory {
   // The first half of Commit, for callers that write the parts between two calls. Returns the
   // directory for the parts. Its name is never reused, so a server that was paused and replaced
   // cannot write into a later attempt at the same checkpoint.
-  Result<std::string> BeginCheckpoint(uint64_t passes);
-  // The second half of Commit: writes the manifest, and moves the checkpoint into place.
+  Result<std::string> BeginCheckpoint(CheckpointId id);
+  // The second half of Commit: writes the manifest, and moves the checkpoint into place. One that
+  // is there already is taken to be damaged, and is set aside.
   Status FinishCheckpoint(const proto::Manifest& manifest);
 
   // Removes a checkpoint that was begun but not finished, which frees its disk space.
-  void Abandon(uint64_t passes);
+  void Abandon(CheckpointId id);
 
   // Atomically replaces the manifest of an existing checkpoint.
   Status Amend(const proto::Manifest& manifest);
 
   // Retires all checkpoints except the newest `keep` and those of the `spared` passes. The
-  // untrained checkpoint is retired as soon as there is another, unless it is spared.
-  // RemoveLeftovers then deletes the files.
+  // untrained checkpoint is retired as soon as a pass has one, unless it is spared. A cut does not
+  // count, and is retired as soon as there is a newer checkpoint. RemoveLeftovers then deletes the
+  // files.
   Status Prune(size_t keep, const std::set<uint64_t>& spared = {});
 
   // Deletes the files of checkpoints that were retired or never finished. On NFS and FUSE, that
@@ -78,8 +80,7 @@ class RunDirectory {
   FileSystem* files_;
   std::string path_;
   std::unique_ptr<LockedFile> lock_;
-  // The directories of unfinished checkpoints, by pass count.
-  std::map<uint64_t, std::string> begun_;
+  std::map<CheckpointId, std::string> begun_;  // The directories of unfinished checkpoints.
 };
 
 }  // namespace psctl

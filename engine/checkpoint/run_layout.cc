@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::string_view kExportsName = "exports";
 constexpr std::string_view kPrefix = "pass-";
+constexpr std::string_view kStepInfix = "-step-";
 
 Result<bool> IsFolderOfRun(FileSystem& files, const std::string& path, std::string_view name) {
   PSCTL_ASSIGN(const std::string real, RealPathIfPresent(files, path));
@@ -19,18 +20,26 @@ Result<bool> IsFolderOfRun(FileSystem& files, const std::string& path, std::stri
 
 }  // namespace
 
-std::optional<uint64_t> PassesOf(std::string_view name) {
+std::optional<CheckpointId> CheckpointId::Parse(std::string_view name) {
   if (!name.starts_with(kPrefix)) return std::nullopt;
-  return ParseUnsigned(name.substr(0, name.find('.')).substr(kPrefix.size()));
+  const std::string_view numbers = name.substr(0, name.find('.')).substr(kPrefix.size());
+  const size_t infix = numbers.find(kStepInfix);
+  const std::optional<uint64_t> passes = ParseUnsigned(numbers.substr(0, infix));
+  if (!passes) return std::nullopt;
+  if (infix == kNowhere) return CheckpointId{*passes};
+  const std::optional<uint64_t> steps = ParseUnsigned(numbers.substr(infix + kStepInfix.size()));
+  return steps > 0U ? std::optional(CheckpointId{*passes, *steps}) : std::nullopt;
 }
 
 bool IsCheckpointName(std::string_view name) {
-  return PassesOf(name) && (name.find('.') == kNowhere || name.ends_with(kDamagedSuffix) ||
-                            name.ends_with(kRewoundSuffix));
+  return CheckpointId::Parse(name) &&
+         (name.find('.') == kNowhere || name.ends_with(kDamagedSuffix) ||
+          name.ends_with(kRewoundSuffix));
 }
 
-std::string CheckpointOf(const std::string& run, uint64_t passes) {
-  return JoinPath(run, fmt::format("{}/{}{:08}", kCheckpointsName, kPrefix, passes));
+std::string CheckpointOf(const std::string& run, CheckpointId id) {
+  const std::string step = id.is_cut() ? fmt::format("{}{:08}", kStepInfix, id.steps) : "";
+  return JoinPath(run, fmt::format("{}/{}{:08}{}", kCheckpointsName, kPrefix, id.passes, step));
 }
 
 bool IsCheckpointFile(std::string_view name) {
@@ -45,7 +54,7 @@ bool IsDumpFile(std::string_view name) {
   if (name.ends_with(kUnfinished)) name.remove_suffix(kUnfinished.size());
   const std::vector<std::string_view> parts = Split(name, '.');
   return parts.size() == 3 && (parts[0] == "eval" || parts[0].starts_with("train-")) &&
-         PassesOf(parts[1]) && parts[2] == "csv";
+         CheckpointId::Parse(parts[1]) && parts[2] == "csv";
 }
 
 std::string DumpPath(const std::string& run, const std::string& kind, uint64_t pass) {
@@ -83,12 +92,12 @@ Result<std::vector<CheckpointName>> ListCheckpoints(FileSystem& files, const std
   std::vector<CheckpointName> checkpoints;
   PSCTL_ASSIGN(const std::vector<std::string> names, ListIfPresent(files, folder));
   for (const std::string& name : names) {
-    if (PassesOf(name) && name.find('.') == std::string::npos) {
-      checkpoints.push_back({*PassesOf(name), JoinPath(folder, name)});
+    if (CheckpointId::Parse(name) && name.find('.') == std::string::npos) {
+      checkpoints.push_back({*CheckpointId::Parse(name), JoinPath(folder, name)});
     }
   }
   std::sort(checkpoints.begin(), checkpoints.end(),
-            [](const CheckpointName& a, const CheckpointName& b) { return a.passes < b.passes; });
+            [](const CheckpointName& a, const CheckpointName& b) { return a.id < b.id; });
   return checkpoints;
 }
 
@@ -103,20 +112,23 @@ Status WithCheckpoint(FileSystem& files, const std::string& path, Pick pick,
   if (!is_run) {
     PSCTL_ASSIGN(const bool present, Exists(files, path));
     PSCTL_ASSIGN(const bool has_manifest, Exists(files, JoinPath(path, kManifestName)));
-    if (!present || (!has_manifest && !PassesOf(BaseName(path)))) {
+    if (!present || (!has_manifest && !CheckpointId::Parse(BaseName(path)))) {
       return NotA(files, path, "a psctl run or checkpoint");
     }
     return open_and_use(path);
   }
   for (int tries = 1;; ++tries) {
-    PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, path));
+    PSCTL_ASSIGN(auto checkpoints, ListCheckpoints(files, path));
+    if (pick == Pick::kBest) {
+      std::erase_if(checkpoints, [](const CheckpointName& each) { return each.id.is_cut(); });
+    }
     if (checkpoints.empty()) return NotFound("{}: this run has no checkpoint yet", path);
     std::string chosen = checkpoints.back().path;
     if (pick == Pick::kBest) {
       auto newest = Checkpoint::Open(files, chosen);
       if (newest.status().code() != Status::Code::kCorruption) PSCTL_TRY(newest.status());
       const uint64_t best = newest.ok() ? newest->manifest.early_stopping().best_pass() : 0;
-      if (best > 0) chosen = CheckpointOf(path, best);
+      if (best > 0) chosen = CheckpointOf(path, {best});
     }
     Status status = open_and_use(chosen);
     if (status.ok()) return status;

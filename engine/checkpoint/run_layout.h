@@ -1,6 +1,7 @@
 // The layout of a run directory. These functions only read, so they are safe while the run trains.
 #pragma once
 
+#include <compare>
 #include <functional>
 #include <string>
 #include <vector>
@@ -23,8 +24,22 @@ inline constexpr std::string_view kDumpsName = "dumps";
 inline constexpr std::string_view kEventFilePrefix = "events.out.tfevents.";
 inline constexpr std::string_view kEventFileSuffix = ".psctl";
 
-// Parses the number in "pass-00000012", which may have a suffix such as ".damaged".
-std::optional<uint64_t> PassesOf(std::string_view name);
+// Where in training a checkpoint is. Its name is "pass-00000012", or for a cut inside the next
+// pass, "pass-00000012-step-00000345".
+struct CheckpointId {
+  static CheckpointId Of(const proto::Manifest& manifest) {
+    return {manifest.passes(), manifest.cut().steps()};
+  }
+  // The name may have a suffix such as ".damaged".
+  static std::optional<CheckpointId> Parse(std::string_view name);
+
+  bool is_cut() const { return steps > 0; }
+  bool is_trained() const { return passes > 0 || steps > 0; }
+  auto operator<=>(const CheckpointId&) const = default;
+
+  uint64_t passes = 0;
+  uint64_t steps = 0;
+};
 
 // The suffixes of checkpoints that are kept but never loaded.
 inline constexpr std::string_view kDamagedSuffix = ".damaged";
@@ -39,7 +54,7 @@ bool IsCheckpointFile(std::string_view name);
 bool IsEventFile(std::string_view name);
 bool IsDumpFile(std::string_view name);
 
-std::string CheckpointOf(const std::string& run, uint64_t passes);
+std::string CheckpointOf(const std::string& run, CheckpointId id);
 
 Result<bool> IsRunDirectory(FileSystem& files, const std::string& path);
 
@@ -60,7 +75,7 @@ Status NotA(FileSystem& files, const std::string& path, std::string_view wanted)
 Result<bool> IsExportsFolder(FileSystem& files, const std::string& path);
 
 struct CheckpointName {
-  uint64_t passes;
+  CheckpointId id;
   std::string path;
 };
 
@@ -70,7 +85,7 @@ Result<std::vector<CheckpointName>> ListCheckpoints(FileSystem& files, const std
 // Which checkpoint to use when a path names a whole run.
 enum class Pick {
   kNewest,
-  kBest,  // The one that early stopping chose, or else the newest.
+  kBest,  // The one that early stopping chose, or else that of the newest whole pass.
 };
 
 // Calls `use` on the checkpoint at `path` or, if `path` is a run, on the one that `pick` selects.

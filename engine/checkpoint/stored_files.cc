@@ -16,8 +16,9 @@ std::string NetFileName(const std::string& name, uint64_t number) {
 
 bool IsPartFileName(std::string_view name) {
   const std::vector<std::string_view> parts = Split(name, '.');
-  return (name.starts_with("table-") || name.starts_with("net-")) && parts.size() == 2 &&
-         IsPlainName(parts[0]) && ParseUnsigned(parts[1]);
+  const bool is_layer = name.starts_with("table-") && parts.size() == 3 && ParseUnsigned(parts[2]);
+  return (name.starts_with("table-") || name.starts_with("net-")) &&
+         (parts.size() == 2 || is_layer) && IsPlainName(parts[0]) && ParseUnsigned(parts[1]);
 }
 
 FileDigest SealOf(const proto::StoredFile& file) { return {file.bytes(), file.digest()}; }
@@ -28,6 +29,7 @@ proto::StoredFile SumOf(const google::protobuf::RepeatedPtrField<proto::StoredFi
     sum.set_bytes(sum.bytes() + part.bytes());
     sum.set_rows(sum.rows() + part.rows());
     sum.set_deletions(sum.deletions() + part.deletions());
+    sum.set_keys(sum.keys() + part.keys());
   }
   return sum;
 }
@@ -51,15 +53,23 @@ Status VerifyFile(FileSystem& files, const std::string& path, FileType type,
 Status WriteMessageFile(FileSystem& files, const std::string& path, FileType type,
                         const google::protobuf::MessageLite& message) {
   PSCTL_ASSIGN(RecordWriter writer, RecordWriter::Create(files, path, type));
-  PSCTL_TRY(writer.Add(0, message.SerializeAsString()));
+  const std::string bytes = message.SerializeAsString();
+  for (size_t first = 0; first <= bytes.size(); first += kMaxRecordBytes) {
+    PSCTL_TRY(writer.Add(0, std::string_view(bytes).substr(first, kMaxRecordBytes)));
+  }
   return writer.Finish().status();
 }
 
 Status ReadMessageFile(FileSystem& files, const std::string& path, FileType type,
                        google::protobuf::MessageLite* message) {
   PSCTL_ASSIGN(RecordReader reader, RecordReader::Open(files, path, type));
-  PSCTL_ASSIGN(const std::string_view record, reader.Read());
-  if (!reader.done() || !message->ParseFromArray(record.data(), static_cast<int>(record.size()))) {
+  std::string bytes;
+  for (bool more = true; more;) {
+    PSCTL_ASSIGN(const std::string_view record, reader.Read());
+    bytes += record;
+    more = record.size() == kMaxRecordBytes;
+  }
+  if (!reader.done() || !message->ParseFromString(bytes)) {
     return reader.Damaged("it cannot be parsed");
   }
   return {};

@@ -18,12 +18,20 @@ inline constexpr std::string_view kDescriptionName = "model.json";  // Of an ONN
 std::string TableFileName(const std::string& name, uint64_t number);
 std::string NetFileName(const std::string& name, uint64_t number);
 
-// Whether one of the two functions above could have made `name`.
+// Whether one of the two functions above could have made `name`, which may also end in the number
+// of a layer.
 bool IsPartFileName(std::string_view name);
 
 FileDigest SealOf(const proto::StoredFile& file);
 
-// The bytes, rows and deletions of all parts together.
+// A file, and what its manifest says of it.
+struct ListedFile {
+  std::string path;
+  FileType type;
+  proto::StoredFile stored;
+};
+
+// The bytes, rows, deletions and keys of all parts together.
 proto::StoredFile SumOf(const google::protobuf::RepeatedPtrField<proto::StoredFile>& parts);
 
 // Finishes a file, and returns its entry for the manifest.
@@ -33,7 +41,8 @@ Result<proto::StoredFile> Seal(RecordWriter& writer, uint64_t rows = 0);
 Status VerifyFile(FileSystem& files, const std::string& path, FileType type,
                   const proto::StoredFile& file);
 
-// Write and read a file whose only record is a protobuf message. Writing also syncs the file.
+// Write and read a file that holds one protobuf message. It ends with the first record that is not
+// of the largest size. Writing also syncs the file.
 Status WriteMessageFile(FileSystem& files, const std::string& path, FileType type,
                         const google::protobuf::MessageLite& message);
 Status ReadMessageFile(FileSystem& files, const std::string& path, FileType type,

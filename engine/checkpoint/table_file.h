@@ -1,61 +1,69 @@
-// A sparse table in a checkpoint: a file from each server, with records of whole rows, each tagged
-// with its shard.
+// A sparse table in a checkpoint. It is a stack of layers, each with a file from every server. The
+// oldest has all rows, and each later one has what changed. A checkpoint writes only its newest
+// layer, and shares the others with earlier checkpoints.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "engine/checkpoint/stored_files.h"
-#include "engine/table/sharding.h"
+#include "engine/checkpoint/table_part.h"
 #include "engine/table/sparse_table.h"
 
 namespace psctl {
 
-inline constexpr FileType kTableFile = {"PSCTLROW", 1, "checkpoint table"};
+using StoredParts = google::protobuf::RepeatedPtrField<proto::StoredFile>;
 
-// Writes the shards that `partition` owns. Fails with kDiverged if a value is not finite.
-Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path, SparseTable& table,
-                                    Partition partition = {});
+// Layers count from 0, the oldest. REQUIRES: layer < CountLayers(table)
+inline int CountLayers(const proto::StoredTable& table) { return table.earlier_size() + 1; }
+const StoredParts& LayerParts(const proto::StoredTable& table, int layer);
+std::string LayerFileName(const proto::StoredTable& table, int layer, size_t server);
 
-// Reads a stored table shard by shard, regardless of how many servers saved it. It needs no plugin.
+// Writes a whole table as one layer's only part, and returns when that is done. Fails with
+// kDiverged if a value is not finite.
+Result<proto::StoredFile> SaveTable(FileSystem& files, const std::string& path, SparseTable& table);
+
+// Reads a stored table shard by shard, regardless of how many servers saved it. It needs no plugin,
+// and opens a file only when it needs a shard of it.
 class TableReader {
  public:
+  // Reads the layers from `first_layer` on. `files` must outlive the reader.
+  TableReader(FileSystem& files, std::string directory, proto::StoredTable stored,
+              int first_layer = 0);
+
+  // Opens all files at once, so that it does no harm if a trainer then removes them.
   static Result<TableReader> Open(FileSystem& files, const std::string& directory,
                                   const proto::StoredTable& stored);
 
-  // Calls `visit` on each block of a shard's rows. REQUIRES: shards are read in ascending order.
+  // Returns a shard with its layers folded into one. REQUIRES: shards are read in ascending order.
+  Result<StoredShard> ReadShard(size_t shard);
+  // The same, for a caller that wants only the rows. It calls `visit` once.
   Status ReadShard(size_t shard, const std::function<Status(const psctl_rows&)>& visit);
 
-  // Calls `visit` on the rows of every shard that `partition` owns, and then calls Finish. `visit`
-  // runs on the caller's thread, while another thread reads ahead.
-  Status ReadShare(Partition partition, const std::function<Status(const psctl_rows&)>& visit);
+  // Calls `visit` on every shard that `partition` owns, and then calls Finish. `visit` runs on the
+  // caller's thread, while another thread reads ahead.
+  using Visitor = std::function<Status(size_t number, StoredShard& shard)>;
+  Status ReadShare(Partition partition, const Visitor& visit);
 
-  // Checks the files against the manifest, without reading the rows that were not asked for.
+  // Checks the files that were opened against the manifest, without reading the rows that were not
+  // asked for.
   Status Finish();
 
  private:
-  struct Block {
-    psctl_rows rows = {};  // Points into the vectors below.
-    std::vector<uint64_t> record;
-    std::vector<void*> heads;
-    std::vector<void*> tails;
-  };
+  Result<RecordReader*> Part(int layer, size_t server);
 
-  TableReader() = default;
-
-  // Reads the shard's next block. Returns false if it has no more.
-  Result<bool> ReadBlock(size_t shard, Block* block);
-
+  FileSystem* files_;
+  std::string directory_;
+  proto::StoredTable stored_;
+  int first_layer_;
   RowLayout layout_;
-  std::vector<RecordReader> parts_;
-  Block block_;
+  std::vector<std::optional<RecordReader>> parts_;  // By layer, and then by server.
 };
 
-// Adds a block of stored rows to a table, upgrading them if their layout is older.
+// Adds stored rows to a table, upgrading them if their layout is older.
 // REQUIRES: CheckTable has accepted the stored table.
 Status RestoreRows(const proto::StoredTable& stored, const psctl_rows& rows, SparseTable* table);
 
-// Restores the shards that `partition` owns.
+// Restores the shards that `partition` owns. REQUIRES: the table is empty.
 Status LoadTable(FileSystem& files, const std::string& directory, const proto::StoredTable& stored,
                  Partition partition, SparseTable* table);
 

@@ -7,6 +7,7 @@
 #include "engine/base/packing.h"
 #include "engine/base/text.h"
 #include "engine/ps/row_traffic.h"
+#include "engine/store/poll_write.h"
 #include "engine/table/sharding.h"
 
 namespace psctl {
@@ -337,7 +338,9 @@ Status Client::Save() {
   PSCTL_TRY(Settle(channel_->Drain()));
   request.set_op(Request::SAVE);
   request.set_checkpoint(begun.checkpoint());
-  auto replies = channel_->AskAll(request);
+  PSCTL_TRY(Settle(channel_->AskAll(request).status()));
+  auto replies = PollUntilWritten(begun.checkpoint(),
+                                  [this](Request& poll) { return channel_->AskAll(poll); });
   PSCTL_TRY(Settle(replies.status()));
   std::string parts;
   for (const proto::Reply& reply : *replies) Pack(&parts, reply.SerializeAsString());

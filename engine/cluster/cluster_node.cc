@@ -186,7 +186,7 @@ Status Serve(Transport& transport, Logger& logger, const Server::Options& option
     // An updater's job never ends by itself, so a stop is a normal exit. Its clients may wait for
     // the server to come back.
     if (stop && options.job.is_updater) return {};
-    if (stop && !server->membership().outcome()) {
+    if (stop && !server->membership().outcome() && server->membership().RequestStop()) {
       return Stopped("server {} was stopped", server->index());
     }
   }

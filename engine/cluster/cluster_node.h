@@ -71,7 +71,8 @@ class ClusterNode {
 };
 
 // Runs one server on its own, until its job ends or `stop` is set, and returns how the job ended.
-// A stop does not end the job: the trainers wait for the server to come back.
+// On a stop, it first lets the chief save. That does not end the job: the trainers wait for the
+// server to come back.
 Status Serve(Transport& transport, Logger& logger, const Server::Options& options,
              const Address& address, const std::optional<Address>& monitor,
              const std::atomic<bool>& stop);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/base/bytes.h"
 #include "engine/base/random.h"
 
 namespace psctl {
@@ -26,6 +27,19 @@ Pass Pass::WithoutRows() const {
   empty.end_ = end_;
   empty.progress_ = progress_;
   return empty;
+}
+
+uint64_t Pass::Fingerprint() const {
+  uint64_t hash = size_;
+  for (size_t first = 0; first < size_; first += kChunkRows) {
+    const Rows& rows = chunks_[first / kChunkRows];
+    for (const std::string_view bytes :
+         {AsBytes(rows.dense), AsBytes(rows.targets), AsBytes(rows.keys), AsBytes(rows.offsets),
+          AsBytes(rows.key_weights)}) {
+      hash = Hash(bytes, hash);
+    }
+  }
+  return hash;
 }
 
 size_t Pass::bytes() const {

@@ -75,6 +75,9 @@ class Pass {
     return positions_.empty() ? number : positions_[number];
   }
 
+  // A hash of the parsed rows, in storage order.
+  uint64_t Fingerprint() const;
+
   // The memory used by the parsed rows.
   size_t bytes() const;
 

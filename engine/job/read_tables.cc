@@ -79,6 +79,26 @@ void ReadAccessor(Section& section, const PluginLoader& plugins, TableSpec* tabl
   }
 }
 
+void ReadCache(Section& settings, TableSpec* table) {
+  if (const auto mib = settings.OptionalInteger("cache_mib", 1, kMaxCount)) {
+    table->cache_bytes = static_cast<uint64_t>(*mib) << 20;
+  }
+  table->cache_directory = settings.OptionalPath("cache_directory");
+  if (table->cache_directory && !table->cache_bytes) {
+    settings.Fail("cache_directory", "this is only for a table on disk; set cache_mib too");
+  }
+  if (table->cache_bytes && table->max_bytes) {
+    settings.Fail("max_memory_mib",
+                  "this drops rows to save memory, and cache_mib moves them to disk instead; set "
+                  "only one of the two");
+  }
+  if (table->cache_bytes && table->weight_decay > 0) {
+    settings.Fail("weight_decay",
+                  "this changes every row all the time, so it needs the whole table in memory; "
+                  "remove cache_mib, or use l2");
+  }
+}
+
 void SetDefaultOptimizers(Section& table, const TableDefaults& defaults) {
   if (defaults.damps_scalars && !table.Has("scalar_optimizer")) {
     // AdaGrad divides each gradient by the root of a sum of squares that includes that gradient.
@@ -150,6 +170,7 @@ void ReadTables(Section section, TableDefaults defaults, const PluginLoader* plu
     if (const auto mib = settings.OptionalInteger("max_memory_mib", 1, kMaxCount)) {
       table.max_bytes = static_cast<uint64_t>(*mib) << 20;
     }
+    ReadCache(settings, &table);
     if (!job->is_updater) ReadTablePlacement(settings, job->train, &table);
     if (plugins != nullptr) {
       if (!settings.Has("optimizer")) SetDefaultOptimizers(settings, defaults);

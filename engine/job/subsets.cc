@@ -67,8 +67,8 @@ Value ModelSettings(const Job& job) {
   }
   PutInOrder(settings.Find("tables"), {});
   for (Value& table : settings.Find("tables")->items) {
-    Drop(&table, {"l2", "weight_decay", "max_memory_mib", "placement", "accessor", "optimizer",
-                  "scalar_optimizer"});
+    Drop(&table, {"l2", "weight_decay", "max_memory_mib", "cache_mib", "cache_directory",
+                  "placement", "accessor", "optimizer", "scalar_optimizer"});
     PutInOrder(&table, {});
   }
   for (Value& phase : settings.Find("phases")->items) {
@@ -160,6 +160,7 @@ Value SharedSettings(const Job& job, Peer peer) {
       return item.key == "train" || item.key == "eval" || item.key.starts_with("command");
     });
   }
+  for (Value& table : settings.Find("tables")->items) Drop(&table, {"cache_directory"});
   Normalize(&settings);
   return settings;
 }
@@ -194,7 +195,9 @@ std::map<std::string, std::string> TrainingSettings(const Job& job) {
         "allow_label_leak", "check_labels"});
   Drop(settings.Find("online"), {"start_day", "end_day", "done_marker", "poll_seconds",
                                  "missing_after_seconds", "grace_seconds", "replay"});
-  for (Value& table : settings.Find("tables")->items) Drop(&table, {"placement"});
+  for (Value& table : settings.Find("tables")->items) {
+    Drop(&table, {"placement", "cache_mib", "cache_directory"});
+  }
   for (Value& phase : settings.Find("phases")->items) DropFromModel(&phase, {"split"});
   Normalize(&settings);
   std::map<std::string, std::string> flat;

@@ -20,6 +20,9 @@ struct TableSpec {
   float l2 = 0;                       // The penalty on a row, each time its id occurs.
   double weight_decay = 0;            // The penalty on every row, for each example.
   std::optional<uint64_t> max_bytes;  // The memory limit, for all servers together.
+  // If set, the table is on disk, and this is the size of its cache, for all servers together.
+  std::optional<uint64_t> cache_bytes;
+  std::optional<std::string> cache_directory;  // Where on disk. By default, the run directory.
   Placement placement = Placement::kSplit;
 
   // The rest is set only if the job was read with plugins.

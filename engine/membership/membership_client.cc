@@ -159,6 +159,19 @@ Status MembershipClient::AwaitEnd() {
   return outcome_.value_or(lost_);
 }
 
+void MembershipClient::AnnounceStop() {
+  const MutexLock lock(mutex_);
+  if (!std::exchange(is_stopping_, true)) dialer_->Wake();
+}
+
+std::string MembershipClient::StoppingPeer() const {
+  const MutexLock lock(mutex_);
+  for (const Remote& remote : remotes_) {
+    if (!remote.stopping.empty()) return remote.stopping;
+  }
+  return "";
+}
+
 Status MembershipClient::Check() const {
   if (!may_fail_) return {};
   const MutexLock lock(mutex_);
@@ -184,8 +197,18 @@ void MembershipClient::SetOutcome(const Status& outcome, bool tell) {
 }
 
 void MembershipClient::Advance(double seconds) {
-  for (Remote& remote : remotes_) MaintainLink(remote, seconds);
-  const auto admitted = [](const Remote& remote) { return remote.admitted; };
+  Call beat = MakeCall(Call::BEAT);
+  beat.set_stopping(is_stopping_);
+  if (admission_ && lost_.ok()) beat.set_generation(admission_->generation());
+  const bool has_news = beat.SerializeAsString() != last_beat_;
+  if (has_news) last_beat_ = beat.SerializeAsString();
+  for (Remote& remote : remotes_) {
+    if (has_news) remote.beat_seconds += remote.beat_interval;
+    MaintainLink(remote, seconds, beat);
+  }
+  const auto admitted = [](const Remote& remote) {
+    return remote.admitted && remote.stopping.empty();
+  };
   if (wants_to_join_ && !joined_ && std::all_of(remotes_.begin(), remotes_.end(), admitted)) {
     joined_ = true;
     outbox_.push_back(MakeCall(Call::JOIN));
@@ -197,7 +220,7 @@ void MembershipClient::Advance(double seconds) {
   }
 }
 
-void MembershipClient::MaintainLink(Remote& remote, double seconds) {
+void MembershipClient::MaintainLink(Remote& remote, double seconds, const Call& beat) {
   const Deadline deadline = options_.deadline;
   remote.silent_seconds += seconds;
   remote.link_seconds += seconds;
@@ -219,7 +242,7 @@ void MembershipClient::MaintainLink(Remote& remote, double seconds) {
     remote.link->Send(MakeCall(Call::END, *outcome_), 0);
   } else if (remote.beat_seconds >= remote.beat_interval) {
     remote.beat_seconds = 0;
-    remote.link->Send(MakeCall(Call::BEAT), 0);
+    remote.link->Send(beat, 0);
   }
   if (remote.silent_seconds > deadline.seconds) {
     SetOutcome(Failed("{} has not answered within the deadline of {} s: {}", remote.Name(),
@@ -288,6 +311,7 @@ void MembershipClient::HandleNotice(Remote& remote, const Notice& notice) {
   }
   remote.admitted = true;
   remote.fault = {};
+  remote.stopping = notice.stopping();
   remote.untried.clear();
   remote.last_good = remote.dialled;
   newest_generation_ = std::max(newest_generation_, notice.newest_generation());
@@ -315,6 +339,7 @@ void MembershipClient::HandleNotice(Remote& remote, const Notice& notice) {
 void MembershipClient::DropLink(Remote& remote, const Status& reason) {
   std::exchange(remote.link, nullptr)->Close(reason);
   remote.fault = reason;
+  remote.stopping.clear();
   remote.link_seconds = 0;
   if (std::exchange(remote.admitted, false)) Abandon(reason.At("lost " + remote.Name()), false);
   // Do not report this failure to the servers: a misconfigured process must not end the job for the

@@ -74,6 +74,12 @@ class MembershipClient {
   // Waits for the job's outcome. Returns kUnavailable if the generation is lost first.
   Status AwaitEnd();
 
+  // These three are thread-safe. A process that wants to stop says so, and waits until the chief
+  // has saved and has left the generation. No member joins the next before that process is gone.
+  void AnnounceStop();
+  std::string StoppingPeer() const;  // Like "server 2", or empty.
+  Status Check() const;              // Fails once the generation has ended.
+
  private:
   struct Remote final : Receiver {
     Remote(MembershipClient& owner, size_t number) : membership(owner), index(number) {}
@@ -100,13 +106,14 @@ class MembershipClient {
     double link_seconds = 0;    // Since the last lookup, dial or notice.
     double beat_seconds = 0;    // Since the last heartbeat was sent.
     Status fault;
+    std::string stopping;  // As in the last notice.
   };
 
   MembershipClient(Transport& transport, Options options)
       : transport_(transport), options_(std::move(options)) {}
 
   void Advance(double seconds) PSCTL_REQUIRES(mutex_);
-  void MaintainLink(Remote& remote, double seconds) PSCTL_REQUIRES(mutex_);
+  void MaintainLink(Remote& remote, double seconds, const proto::Call& beat) PSCTL_REQUIRES(mutex_);
   void StartLookup(Remote& remote) PSCTL_REQUIRES(mutex_);
   void Dial(Remote& remote) PSCTL_REQUIRES(mutex_);
   void HandleNotice(Remote& remote, const proto::Notice& notice) PSCTL_REQUIRES(mutex_);
@@ -119,8 +126,6 @@ class MembershipClient {
 
   // Resolves the server's address into `untried`. Runs on the thread `remote.lookup`.
   void LookUp(Remote& remote);
-
-  Status Check() const;
 
   Transport& transport_;
   const Options options_;
@@ -140,6 +145,8 @@ class MembershipClient {
   std::string absent_ PSCTL_GUARDED_BY(mutex_);
   std::optional<Status> outcome_ PSCTL_GUARDED_BY(mutex_);
   bool tells_outcome_ PSCTL_GUARDED_BY(mutex_) = false;
+  bool is_stopping_ PSCTL_GUARDED_BY(mutex_) = false;
+  std::string last_beat_ PSCTL_GUARDED_BY(mutex_);
   bool quitting_ PSCTL_GUARDED_BY(mutex_) = false;
 
   std::unique_ptr<Dialer> dialer_;

@@ -52,6 +52,20 @@ bool MembershipServer::IsClosed() const {
   return stats_.members == 0 || closing_seconds_ > kClosingSeconds;
 }
 
+bool MembershipServer::RequestStop() {
+  const MutexLock lock(mutex_);
+  is_stopping_ = true;
+  return trainers_.empty() || trainers_[0] == nullptr || !members_[trainers_[0]].in_generation;
+}
+
+std::string MembershipServer::Stopping() const {
+  if (is_stopping_) return fmt::format("server {}", partition_.index);
+  for (const auto& [link, member] : members_) {
+    if (member.stopping && member.rank) return fmt::format("trainer {}", *member.rank);
+  }
+  return "";
+}
+
 void MembershipServer::Tell(Link* link, Notice::Kind kind, const Status& status) {
   Notice notice;
   notice.set_kind(kind);
@@ -60,6 +74,7 @@ void MembershipServer::Tell(Link* link, Notice::Kind kind, const Status& status)
   notice.set_generation(generation_);
   notice.set_newest_generation(std::max(generation_, fence_.newest()));
   notice.set_deadline_seconds(deadline_.seconds);
+  notice.set_stopping(stopping_);
   link->Send(notice, 0);
 }
 
@@ -147,6 +162,8 @@ void MembershipServer::Handle(Link* link, Member& member, const Call& call) {
   if (member.rank) silent_seconds_[*member.rank] = 0;
   switch (call.kind()) {
     case Call::BEAT:
+      member.in_generation = call.generation() != 0;
+      member.stopping = call.stopping();
       return Tell(link, Notice::BEAT, {Status::Code::kOk, Absent(0)});
     case Call::END:
       if (!member.rank) return;
@@ -269,6 +286,12 @@ void MembershipServer::OnTick() {
   }
   for (Link* link : lapsed) {
     Remove(link, Unavailable("no heartbeat for {:.3g} s", deadline_.link_timeout()));
+  }
+  if (const std::string stopping = Stopping(); stopping != stopping_) {
+    stopping_ = stopping;
+    for (const auto& [link, member] : members_) {
+      if (member.admitted) Tell(link, Notice::BEAT, {Status::Code::kOk, Absent(0)});
+    }
   }
   if (outcome_) {
     closing_seconds_ += kTickSeconds;

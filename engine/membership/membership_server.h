@@ -32,6 +32,10 @@ class MembershipServer final : public Receiver {
   // learn the outcome.
   bool AwaitClosing();
 
+  // Tells the trainers that this server wants to stop. Returns whether it may, which is once the
+  // chief is in no generation, and so has nothing more to save.
+  bool RequestStop();
+
   Status OnFrame(Link* link, const Frame& frame) override;
   void OnClose(Link* link, const Status& reason) override;
   void OnTick() override;
@@ -46,7 +50,9 @@ class MembershipServer final : public Receiver {
     uint64_t process = 0;
     double silent_seconds = 0;
     uint64_t attempt = 0;
-    bool waiting = false;  // Whether the member's JOIN is still unanswered.
+    bool waiting = false;        // Whether the member's JOIN is still unanswered.
+    bool in_generation = false;  // This and the next are as of its last BEAT.
+    bool stopping = false;
   };
 
   Status Admit(Link* link, const proto::Call& hello, std::string_view settings)
@@ -63,6 +69,8 @@ class MembershipServer final : public Receiver {
   void SetOutcome(const Status& outcome) PSCTL_REQUIRES(mutex_);
   void Refuse(const Status& reason) PSCTL_REQUIRES(mutex_);
   void Tell(Link* link, proto::Notice::Kind kind, const Status& status = {}) PSCTL_REQUIRES(mutex_);
+
+  std::string Stopping() const PSCTL_REQUIRES(mutex_);  // As in Notice.
 
   // Names the trainers that have no link and have been silent for `seconds`, like "trainers 1 and
   // 2".
@@ -90,6 +98,8 @@ class MembershipServer final : public Receiver {
   uint64_t newest_reported_ PSCTL_GUARDED_BY(mutex_) = 0;
   Link* preparer_ PSCTL_GUARDED_BY(mutex_) = nullptr;
   std::optional<Status> outcome_ PSCTL_GUARDED_BY(mutex_);
+  bool is_stopping_ PSCTL_GUARDED_BY(mutex_) = false;
+  std::string stopping_ PSCTL_GUARDED_BY(mutex_);  // What the members have been told.
   double closing_seconds_ PSCTL_GUARDED_BY(mutex_) = 0;
   // Of a peer that had the secret, since one was last admitted.
   std::string last_refusal_ PSCTL_GUARDED_BY(mutex_);

@@ -100,7 +100,9 @@ Status TableImport::Read(const ReaderEnv& env, Partition partition, SparseTable*
 
 Status TableImport::Take(std::string_view line, size_t shard, SparseTable* table) {
   PSCTL_ASSIGN(const psctl_rows rows, row_.Parse(line));
-  if (table->Contains(rows.keys[0])) return BadRow("key {} has come before", rows.keys[0]);
+  PSCTL_TRY(table->VisitKeys({rows.keys, 1}, SparseTable::Access::kRead, [](const psctl_rows& old) {
+    return old.heads[0] == nullptr ? Status() : BadRow("key {} has come before", old.keys[0]);
+  }));
   PSCTL_TRY(converter_.Add(rows, table));
   ++summary_.keys;
   if (rows.tails[0] != nullptr) ++summary_.vectors;

@@ -55,16 +55,16 @@ std::optional<RowScale> RowScale::For(const Job& job, float scale) {
 }
 
 Status RowScale::Apply(SparseTable* table) const {
-  constexpr size_t kBlockRows = 256;
   const std::optional<StateFields> fields = StateFields::Of(table->accessor());
   if (!changes_rows() || !fields) return {};
   std::vector<float> fresh(fields->width());
   fields->Init(fresh.data());
-  return table->ForEachBlock(kBlockRows, [&](size_t /*shard*/, const psctl_rows& rows) {
+  TableSweep sweep = table->BeginRewrite([&](const psctl_rows& rows, uint8_t* /*keep*/) {
     for (size_t i = 0; i < rows.count; ++i) fields->Write(rows, i, fresh.data());
     PSCTL_TRY(MultiplyField(table->layout().Find("weight"), scalar, rows));
     return MultiplyField(table->layout().Find("vector"), vector, rows);
   });
+  return sweep.Complete();
 }
 
 }  // namespace psctl

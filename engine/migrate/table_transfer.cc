@@ -55,9 +55,10 @@ Status TableTransfer::Load(FileSystem& files, const std::string& directory, Part
                            SparseTable* table) const {
   if (!converter_) return LoadTable(files, directory, stored_, partition, table);
   RowConverter converter = *converter_;
-  PSCTL_ASSIGN(TableReader reader, TableReader::Open(files, directory, stored_));
-  return reader.ReadShare(partition,
-                          [&](const psctl_rows& rows) { return converter.Add(rows, table); });
+  return TableReader(files, directory, stored_)
+      .ReadShare(partition, [&](size_t /*number*/, StoredShard& shard) {
+        return converter.Add(shard.rows(), table);
+      });
 }
 
 std::string TableTransfer::Describe() const {

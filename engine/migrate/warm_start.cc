@@ -172,7 +172,8 @@ Result<DenseValues> WarmStart::EarlierValues(FileSystem& files, size_t before) c
 proto::Origin WarmStart::origin() const {
   proto::Origin origin;
   origin.set_checkpoint(source_.directory);
-  origin.set_steps(source_.manifest.origin().steps() + source_.manifest.steps());
+  origin.set_steps(source_.manifest.origin().steps() + source_.manifest.steps() +
+                   source_.manifest.cut().steps());
   return origin;
 }
 

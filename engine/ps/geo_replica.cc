@@ -26,6 +26,10 @@ class GeoReplica final : public Parameters {
     return {};
   }
 
+  void Prefetch(size_t table, std::span<const uint64_t> keys) override {
+    channel_.QueuePrefetch(table, keys);
+  }
+
   Status Await(size_t phase, DenseValues* dense) override {
     if (batches_ == job_.train.push_every) {
       Send();

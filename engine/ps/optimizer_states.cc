@@ -56,7 +56,8 @@ Result<std::string_view> AnswerForRows(const proto::Request& request, std::strin
   if (!arrays.complete() || floats * sizeof(float) > kMaxBodyBytes) return Malformed();
   AtLeast(floats, buffer);
   size_t done = 0;
-  table->VisitKeys(keys, [&](const psctl_rows& rows) {
+  const auto access = pushes ? SparseTable::Access::kWrite : SparseTable::Access::kRead;
+  PSCTL_TRY(table->VisitKeys(keys, access, [&](const psctl_rows& rows) {
     for (size_t i = 0; i < rows.count; ++i, done += fields->width()) {
       float* state = buffer->data() + done;
       fields->Read(rows, i, state);
@@ -64,7 +65,8 @@ Result<std::string_view> AnswerForRows(const proto::Request& request, std::strin
       BlendState(given.subspan(done, fields->width()), share, state);
       fields->Write(rows, i, state);
     }
-  });
+    return Status();
+  }));
   return AsBytes(std::span(*buffer).first(pushes ? 0 : floats));
 }
 

@@ -41,6 +41,19 @@ void PullRows(Channel& channel, size_t table, std::span<const uint64_t> keys,
   PullByKey(channel, proto::Request::PULL_ROWS, table, keys, routing, rows);
 }
 
+void PrefetchRows(Channel& channel, size_t table, std::span<const uint64_t> keys,
+                  std::span<const uint32_t> routing) {
+  proto::Request request;
+  request.set_op(proto::Request::PREFETCH_ROWS);
+  request.set_target(static_cast<uint32_t>(table));
+  ForEachFrame(channel.servers(), keys.size(), routing, sizeof(uint64_t),
+               [&](size_t server, const KeySubset& part) {
+                 request.set_count(part.count);
+                 part.Gather(keys,
+                             channel.Send(server, request, part.count * sizeof(uint64_t), {}));
+               });
+}
+
 void PullRowStates(Channel& channel, size_t table, std::span<const uint64_t> keys,
                    std::span<const uint32_t> routing, std::span<float> states) {
   PullByKey(channel, proto::Request::PULL_ROW_STATES, table, keys, routing, states);

@@ -16,6 +16,10 @@ namespace psctl {
 void PullRows(Channel& channel, size_t table, std::span<const uint64_t> keys,
               std::span<const uint32_t> routing, std::span<float> rows);
 
+// Tells the servers that these keys will be pulled soon.
+void PrefetchRows(Channel& channel, size_t table, std::span<const uint64_t> keys,
+                  std::span<const uint32_t> routing);
+
 // Pull and push the rows' optimizer states, in the layout of StateFields.
 // REQUIRES: a state has at least one float.
 void PullRowStates(Channel& channel, size_t table, std::span<const uint64_t> keys,

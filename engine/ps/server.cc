@@ -30,7 +30,7 @@ Server::Generation::Generation(const Options& options, const Request& reset,
     : number(reset.generation()),
       setup(reset.setup()),
       shapes(std::move(nets)),
-      store(options.job, shapes, options.partition),
+      store(options.files, options.run, options.job, shapes, options.partition),
       joined(setup.workers()),
       limiter(setup.workers(), setup.max_staleness()),
       relay(setup.trainers()),
@@ -128,6 +128,8 @@ Status Server::Handle(Link* link, Peer& peer, std::string_view body) {
       return Join(peer);
     case Request::PULL_ROWS:
       return PullRows(body);
+    case Request::PREFETCH_ROWS:
+      return PrefetchRows(body);
     case Request::PUSH_ROWS:
       return PushRows(peer, body);
     case Request::DECAY_ROWS:
@@ -214,6 +216,14 @@ Status Server::PullRows(std::string_view body) {
   AtLeast(floats, &pulled_);
   reply_body_ = AsBytes(std::span(pulled_).first(floats));
   return now_->store.table(request_.target()).Pull(keys, pulled_.data());
+}
+
+Status Server::PrefetchRows(std::string_view body) {
+  ArrayReader arrays(body);
+  const auto keys = arrays.Take<uint64_t>(request_.count());
+  if (request_.target() >= job().tables.size() || !arrays.complete()) return Malformed();
+  now_->store.table(request_.target()).Prefetch(keys);
+  return {};
 }
 
 Status Server::PushRows(const Peer& peer, std::string_view body) {

@@ -79,6 +79,7 @@ class Server final : public Receiver {
   Status Reset();
   Status Join(Peer& peer);
   Status PullRows(std::string_view body);
+  Status PrefetchRows(std::string_view body);
   Status PushRows(const Peer& peer, std::string_view body);
   Status DecayRows();
   Status HandleWeights(const Peer& peer, std::string_view body);

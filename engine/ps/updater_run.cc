@@ -67,7 +67,7 @@ Status DescribeUpdater(FileSystem& files, const Job& job, const std::string& run
   PSCTL_ASSIGN(const Checkpoint checkpoint, Checkpoint::Open(files, checkpoints.back().path));
   PSCTL_TRY(CheckFits(checkpoint, job).At(checkpoint.directory));
   reply->set_checkpoint(BaseName(checkpoint.directory));
-  reply->set_checkpoint_number(checkpoints.back().passes);
+  reply->set_checkpoint_number(checkpoints.back().id.passes);
   reply->set_fingerprint(checkpoint.Fingerprint());
   *reply->mutable_saved_setup()->mutable_parameters() = checkpoint.manifest.nets(0).tensors();
   return {};
@@ -94,7 +94,7 @@ Result<std::unique_ptr<UpdaterRun>> UpdaterRun::Open(FileSystem& files, const Jo
 }
 
 Status UpdaterRun::BeginSave(proto::Reply* reply) {
-  PSCTL_ASSIGN(const std::string directory, run_.BeginCheckpoint(++last_number_));
+  PSCTL_ASSIGN(const std::string directory, run_.BeginCheckpoint({++last_number_}));
   reply->set_checkpoint(BaseName(directory));
   reply->set_checkpoint_number(last_number_);
   return {};

@@ -29,7 +29,7 @@ class UpdaterRun {
   Status EndSave(uint64_t number, const NetShape& shape, uint64_t steps, std::string_view replies);
 
   // Removes the files of that save, unless it has been completed.
-  void AbandonSave(uint64_t number) { run_.Abandon(number); }
+  void AbandonSave(uint64_t number) { run_.Abandon({number}); }
 
  private:
   UpdaterRun(const Job& job, RunDirectory run) : job_(job), run_(std::move(run)) {}

@@ -1,5 +1,6 @@
 #include "engine/ps/worker_channel.h"
 
+#include "engine/ps/row_traffic.h"
 #include "engine/store/store.h"
 
 namespace psctl {
@@ -27,6 +28,11 @@ void WorkerChannel::QueueDecay(size_t phase, const Step& step, double share) {
   request.set_op(Request::DECAY_ROWS);
   request.set_rate_scale(share * step.rate_scale);
   channel_->SendToAll(request);
+}
+
+void WorkerChannel::QueuePrefetch(size_t table, std::span<const uint64_t> keys) {
+  RouteKeys(channel_->servers(), keys, &routing_);
+  PrefetchRows(*channel_, table, keys, routing_);
 }
 
 void WorkerChannel::TellLimiter(Request::Op op) {

@@ -29,10 +29,13 @@ class WorkerChannel {
   // Drains. Other workers then do not wait for this one until the next phase run.
   Status EndPhaseRun();
 
+  void QueuePrefetch(size_t table, std::span<const uint64_t> keys);
+
  private:
   WorkerChannel() = default;
   void TellLimiter(proto::Request::Op op);
 
+  std::vector<uint32_t> routing_;
   std::unique_ptr<Channel> channel_;
   std::vector<bool> sends_decay_;  // By phase.
   bool paced_ = false;

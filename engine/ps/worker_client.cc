@@ -22,6 +22,10 @@ class WorkerClient final : public Parameters {
     return channel_->Flush();
   }
 
+  void Prefetch(size_t table, std::span<const uint64_t> keys) override {
+    channel_.QueuePrefetch(table, keys);
+  }
+
   Status Await(size_t phase, DenseValues* dense) override {
     if (dense != nullptr && held_ == 0) {
       proto::Request request;

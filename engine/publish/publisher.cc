@@ -7,17 +7,23 @@
 namespace psctl {
 namespace {
 
-// Making a delta reads every version since the base, and so does starting a prediction server.
-// Beyond these limits, the next version is a base.
+// A prediction server that starts reads every version since the base. Beyond these limits, the next
+// version is a base.
 constexpr size_t kMaxDeltas = 1000;
 constexpr uint64_t kMaxBytesPerBaseByte = 4;
 constexpr uint64_t kFreeDeltaBytes = uint64_t{1} << 30;
 
-bool IsTooLong(const Chain& chain) {
-  uint64_t bytes = 0;
-  for (size_t i = 1; i < chain.models.size(); ++i) bytes += ModelBytes(chain.models[i].manifest);
-  return chain.models.size() > kMaxDeltas ||
-         bytes > kFreeDeltaBytes + kMaxBytesPerBaseByte * ModelBytes(chain.models[0].manifest);
+// Whether a row belongs in a version, and what is pulled from it, depend on these settings. If they
+// change, rows that training has not touched may have to be published too.
+uint64_t HashAccessors(const Job& job) {
+  uint64_t hash = 0;
+  for (const TableSpec& table : job.tables) {
+    Value settings = *job.resolved.Find("tables")->Find(table.name)->Find("accessor");
+    settings.items.remove_if([](const Value& item) { return item.key == "plugin"; });
+    settings.items.sort([](const Value& a, const Value& b) { return a.key < b.key; });
+    hash = Hash(FormatValue(settings), hash + table.accessor->choice().plugin->layout_version());
+  }
+  return hash | 1;
 }
 
 }  // namespace
@@ -36,6 +42,7 @@ Publication Describe(const proto::ModelManifest& version) {
 }
 
 Status Publisher::Begin(const proto::Publishing* saved) {
+  const MutexLock lock(mutex_);
   if (saved != nullptr) record_ = *saved;
   PSCTL_ASSIGN(const auto released, staging_.Settle(record_.version(), record_.id()));
   if (released) environment_.logger.Info("published " + staging_.PathOf(*released));
@@ -60,7 +67,13 @@ Status Publisher::Begin(const proto::Publishing* saved) {
   return {};
 }
 
+proto::Publishing Publisher::record() const {
+  const MutexLock lock(mutex_);
+  return record_;
+}
+
 void Publisher::NoteFaults(const Report& report, const std::vector<std::string>& faults) {
+  const MutexLock lock(mutex_);
   if (!faults.empty()) {
     record_.set_fault(DescribeFaults(report.pass, report.time_split, faults));
     record_.set_good_passes(0);
@@ -80,47 +93,76 @@ bool Publisher::IsDue(const proto::Manifest& manifest, Occasion occasion) const 
          IsMultiple(manifest.passes(), job_.publish->every_passes);
 }
 
-Result<std::optional<VersionName>> Publisher::FindParent(const proto::ModelManifest& next) {
-  FileSystem& files = environment_.files;
-  std::optional<VersionName> parent;
-  PSCTL_ASSIGN(const auto versions, ListVersions(files, staging_.folder()));
-  if (record_.base_due() || job_.publish->every_passes == 0 || versions.empty() ||
-      versions.back().number != record_.version() || record_.id() == 0) {
-    return parent;
+bool Publisher::NoteOccasion(const proto::Manifest& manifest, Occasion occasion) {
+  const MutexLock lock(mutex_);
+  // A job that has stopped publishing may begin again, and must then know of the day's end.
+  if (occasion == Occasion::kEndOfDay && (job_.publish || record_.version() > 0)) {
+    record_.set_base_due(true);
   }
-  PSCTL_ASSIGN(const Chain chain, Chain::Open(files, staging_.folder()));
-  const StoredModel& newest = chain.newest();
-  PSCTL_TRY(newest.ReadNet(files).status());
-  if (newest.id() == record_.id() && AreAlike(next, newest.manifest) && !IsTooLong(chain)) {
-    parent = versions.back();
-  }
-  return parent;
-}
-
-Status Publisher::Write(std::optional<VersionName> parent, proto::ModelManifest* model) {
-  FileSystem& files = environment_.files;
-  model->set_delta(parent.has_value());
-  model->set_parent(parent ? record_.id() : 0);
-  PSCTL_ASSIGN(const std::string directory, staging_.Begin({model->version(), model->delta()}));
-  PSCTL_TRY(admin_.WriteVersion(directory, parent ? parent->ToString() : "", model));
-  DenseValues net = shape_.Zeros();
-  PSCTL_TRY(admin_.GetNet(job_.served_phase, &net));
-  const std::string name = NetFileName(job_.phases[job_.served_phase].name, 0);
-  PSCTL_ASSIGN(*model->mutable_net(), WriteModelNet(files, JoinPath(directory, name), net));
-  PSCTL_TRY(
-      WriteMessageFile(files, JoinPath(directory, kModelManifestName), kModelManifestFile, *model));
-  return files.SyncDirectory(directory);
-}
-
-Result<std::optional<Publication>> Publisher::Stage(const proto::Manifest& manifest,
-                                                    Occasion occasion) {
-  if (occasion == Occasion::kEndOfDay) record_.set_base_due(true);
+  if (!job_.publish) return false;
   if (occasion == Occasion::kEndOfTraining && !record_.fault().empty()) {
     environment_.logger.Warning(fmt::format(
         "training ends with the gate shut; psctl rewind --to {} would publish it all the same",
         manifest.passes()));
   }
-  if (!IsDue(manifest, occasion)) return std::optional<Publication>();
+  return IsDue(manifest, occasion);
+}
+
+void Publisher::AddToChain(const proto::ModelManifest& version, std::vector<ListedFile>* files) {
+  if (!version.delta()) {
+    chain_.clear();
+    base_bytes_ = delta_bytes_ = 0;
+  }
+  chain_.push_back({version.version(), version.delta()});
+  (version.delta() ? delta_bytes_ : base_bytes_) += ModelBytes(version);
+  newest_ = version;
+
+  const std::string directory = staging_.PathOf(chain_.back());
+  for (const proto::ModelTable& table : version.tables()) {
+    for (int i = 0; i < table.parts_size(); ++i) {
+      const std::string name = TableFileName(table.name(), version.file_number() + i);
+      files->push_back({JoinPath(directory, name), kModelTableFile, table.parts(i)});
+    }
+  }
+  const std::string net = NetFileName(job_.phases[job_.served_phase].name, version.file_number());
+  files->push_back({JoinPath(directory, net), kModelNetFile, version.net()});
+  // A manifest's file is a header, a record's header, and the message.
+  proto::StoredFile manifest;
+  manifest.set_bytes(32 + version.ByteSizeLong());
+  files->push_back({JoinPath(directory, kModelManifestName), kModelManifestFile, manifest});
+}
+
+Status Publisher::ReadChain() {
+  PSCTL_ASSIGN(const Chain chain, Chain::Open(environment_.files, staging_.folder()));
+  std::vector<ListedFile> files;
+  for (const StoredModel& model : chain.models) AddToChain(model.manifest, &files);
+  scrubber_.Watch(std::move(files));
+  return {};
+}
+
+Result<bool> Publisher::CanBeDelta(const proto::ModelManifest& next,
+                                   const proto::Publishing& record) {
+  PSCTL_ASSIGN(const auto versions, ListVersions(environment_.files, staging_.folder()));
+  if (record.base_due() || job_.publish->every_passes == 0 || versions.empty() ||
+      versions.back().number != record.version() || record.id() == 0 ||
+      record.tracked_settings() != HashAccessors(job_)) {
+    return false;
+  }
+  // Reading the chain again says which of its versions is gone.
+  if (chain_.empty() || chain_.size() > versions.size() ||
+      !std::equal(chain_.rbegin(), chain_.rend(), versions.rbegin())) {
+    PSCTL_TRY(ReadChain());
+  }
+  if (ModelId(newest_) != record.id() || !AreAlike(next, newest_) || chain_.size() > kMaxDeltas ||
+      delta_bytes_ > kFreeDeltaBytes + kMaxBytesPerBaseByte * base_bytes_) {
+    return false;
+  }
+  PSCTL_TRY(scrubber_.Check());
+  return true;
+}
+
+Result<std::optional<Publication>> Publisher::Stage(const proto::Manifest& manifest) {
+  const MutexLock lock(mutex_);
   record_.set_held(!record_.fault().empty());
   if (record_.held()) {
     Publication held;
@@ -135,14 +177,24 @@ Result<std::optional<Publication>> Publisher::Stage(const proto::Manifest& manif
   model.set_examples(manifest.examples());
   *model.mutable_unknown_ids() = manifest.unknown_ids();
   model.set_version(record_.version() + 1);
-  auto parent = FindParent(model);
-  Status status = parent.ok() ? Write(*parent, &model) : parent.status();
-  if (status.code() == Status::Code::kCorruption) {
-    environment_.logger.Warning(status.message() + "; publishing a base in place of a delta");
-    PSCTL_TRY(staging_.Settle(0, 0).status());
-    status = Write(std::nullopt, &model);
-  }
-  PSCTL_TRY(status.At(fmt::format("cannot publish version {}", model.version())));
+  const auto begin = [&]() -> Status {
+    mutex_.AssumeHeld();
+    auto delta = CanBeDelta(model, record_);
+    if (delta.status().code() == Status::Code::kCorruption) {
+      environment_.logger.Warning(delta.status().message() +
+                                  "; publishing a base in place of a delta");
+      delta = false;
+    }
+    PSCTL_ASSIGN(const bool is_delta, std::move(delta));
+    model.set_delta(is_delta);
+    model.set_parent(is_delta ? record_.id() : 0);
+    PSCTL_ASSIGN(const std::string directory, staging_.Begin({model.version(), is_delta}));
+    staged_ = {directory, model, shape_.Zeros()};
+    PSCTL_TRY(admin_.GetNet(job_.served_phase, &staged_->net));
+    return admin_.BeginVersion(directory, !is_delta);
+  };
+  PSCTL_TRY(begin().At(fmt::format("cannot publish version {}", model.version())));
+  staged_a_base_ = !model.delta();
 
   const auto lag = job_.LagWarning(job_.served_phase, manifest.passes(), manifest.examples());
   if (lag && !job_.publish->gate.uses_history && !manifest.has_origin() &&
@@ -153,15 +205,40 @@ Result<std::optional<Publication>> Publisher::Stage(const proto::Manifest& manif
         job_.phases[job_.served_phase].name));
   }
   record_ = RecordOf(model);
-  staged_ = Describe(model);
-  return staged_;
+  record_.clear_id();
+  record_.set_tracked_settings(HashAccessors(job_));
+  return std::optional<Publication>();
+}
+
+Result<Publication> Publisher::FinishStaged() {
+  FileSystem& files = environment_.files;
+  PSCTL_CHECK(staged_.has_value());
+  const std::string& directory = staged_->directory;
+  proto::ModelManifest& model = staged_->model;
+  const auto finish = [&]() -> Status {
+    const std::string name = NetFileName(job_.phases[job_.served_phase].name, 0);
+    PSCTL_ASSIGN(*model.mutable_net(),
+                 WriteModelNet(files, JoinPath(directory, name), std::exchange(staged_->net, {})));
+    PSCTL_TRY(admin_.AwaitVersion(directory, &model));
+    PSCTL_TRY(WriteMessageFile(files, JoinPath(directory, kModelManifestName), kModelManifestFile,
+                               model));
+    return files.SyncDirectory(directory);
+  };
+  PSCTL_TRY(finish().At(fmt::format("cannot publish version {}", model.version())));
+  const MutexLock lock(mutex_);
+  record_.set_id(ModelId(model));
+  return Describe(model);
 }
 
 Status Publisher::Release() {
   if (!staged_) return {};
-  const Publication version = *std::exchange(staged_, std::nullopt);
+  const proto::ModelManifest model = std::exchange(staged_, std::nullopt)->model;
+  const Publication version = Describe(model);
   const VersionName name = {version.version, version.delta};
   PSCTL_TRY(staging_.Release(name));
+  std::vector<ListedFile> files;
+  AddToChain(model, &files);
+  model.delta() ? scrubber_.WatchAlso(files) : scrubber_.Watch(files);
   environment_.logger.Info(
       fmt::format("published {}: {} rows{}, {}", staging_.PathOf(name), version.rows,
                   version.delta ? fmt::format(", {} deleted", version.deletions) : "",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/checkpoint/scrubber.h"
 #include "engine/cluster/environment.h"
 #include "engine/report/report.h"
 #include "engine/saved_model/staging.h"
@@ -10,6 +11,9 @@ namespace psctl {
 // Decides when a run publishes, and whether to write a base or a delta. Each version is staged,
 // recorded in the checkpoint of its pass, and then released. So a crash never leaves a version
 // published twice or partly.
+//
+// FinishStaged and Release may run on another thread. Stage must then wait until both have
+// returned.
 class Publisher {
  public:
   // The references must outlive the publisher. `shape` is the served net's.
@@ -19,14 +23,16 @@ class Publisher {
         job_(job),
         shape_(shape),
         staging_(environment.files, run),
-        admin_(admin) {}
+        admin_(admin),
+        scrubber_(environment.files) {}
 
   // Resumes from a checkpoint's record, which may be null, and releases the version that the
   // checkpoint had staged.
   Status Begin(const proto::Publishing* saved);
 
-  // The record to store in the next checkpoint.
-  const proto::Publishing& record() const { return record_; }
+  // The record to store in the next checkpoint. A staged version's id is missing until FinishStaged
+  // has returned. Thread-safe.
+  proto::Publishing record() const;
 
   // Records the faults that the gate found in the model after the pass of `report`. After a fault,
   // nothing is published until publish.recovery_passes passes have had none.
@@ -34,23 +40,36 @@ class Publisher {
 
   enum class Occasion { kPass, kEndOfDay, kEndOfTraining };
 
-  // Stages a version of the servers' current weights, if one is due and the gate allows it.
-  // `manifest` describes the end of the current pass. Returns the event to report, if any.
-  Result<std::optional<Publication>> Stage(const proto::Manifest& manifest, Occasion occasion);
+  // Returns whether a version is due. `manifest` describes the end of the current pass.
+  bool NoteOccasion(const proto::Manifest& manifest, Occasion occasion);
 
-  bool has_staged() const { return staged_.has_value(); }
+  // Has the servers begin to write the version that is due, from their current weights. If the gate
+  // holds it back instead, returns the event to report.
+  Result<std::optional<Publication>> Stage(const proto::Manifest& manifest);
+
+  // Waits for the servers, completes the staged version, and returns the event to report.
+  Result<Publication> FinishStaged();
+
+  // Whether the version that Stage began last is a base.
+  bool staged_a_base() const { return staged_a_base_; }
 
   // Publishes the staged version, if there is one. REQUIRES: a checkpoint has stored record().
   Status Release();
 
  private:
-  bool IsDue(const proto::Manifest& manifest, Occasion occasion) const;
+  struct Staged {
+    std::string directory;
+    proto::ModelManifest model;
+    DenseValues net;
+  };
 
-  // Returns the version that a delta could be based on, if any.
-  Result<std::optional<VersionName>> FindParent(const proto::ModelManifest& next);
+  bool IsDue(const proto::Manifest& manifest, Occasion occasion) const PSCTL_REQUIRES(mutex_);
 
-  // Fails as kCorruption if the parent is damaged.
-  Status Write(std::optional<VersionName> parent, proto::ModelManifest* model);
+  // Whether `next` can be a delta to the newest version. Fails as kCorruption if that version, or
+  // one that it needs, is damaged.
+  Result<bool> CanBeDelta(const proto::ModelManifest& next, const proto::Publishing& record);
+  Status ReadChain();
+  void AddToChain(const proto::ModelManifest& version, std::vector<ListedFile>* files);
 
   // Removes old versions. Warns once if some cannot be removed yet.
   Status Prune();
@@ -60,8 +79,18 @@ class Publisher {
   const NetShape& shape_;
   Staging staging_;
   AdminClient& admin_;
-  proto::Publishing record_;
-  std::optional<Publication> staged_;
+  mutable Mutex mutex_;
+  proto::Publishing record_ PSCTL_GUARDED_BY(mutex_);
+  std::optional<Staged> staged_;
+  bool staged_a_base_ = false;
+
+  // The newest base and its deltas, once they have been read or written.
+  std::vector<VersionName> chain_;
+  proto::ModelManifest newest_;
+  uint64_t base_bytes_ = 0;
+  uint64_t delta_bytes_ = 0;
+  Scrubber scrubber_;
+
   bool warned_of_lag_ = false;
   bool has_leftovers_ = false;
 };

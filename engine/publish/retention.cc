@@ -64,6 +64,11 @@ std::set<uint64_t> SparedPasses(const Job& job, const proto::Manifest& manifest,
                                 manifest.best_epoch().best_pass(), published.passes()}) {
     if (passes > 0) spared.insert(passes);
   }
+  // Damage to a shared file takes all checkpoints that share it, so one that does not is kept too.
+  const bool shares = manifest.tables_size() > 0 && manifest.tables(0).earlier_size() > 0;
+  if (shares && job.checkpoint.keep > 1 && manifest.independent_pass() > 0) {
+    spared.insert(manifest.independent_pass());
+  }
   return spared;
 }
 

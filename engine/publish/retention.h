@@ -17,7 +17,8 @@ void NoteRestorePoints(const Job& job, Period period, bool ends_day, proto::Mani
 bool IsRestorePoint(const Job& job, const proto::Manifest& manifest);
 
 // Returns the passes whose checkpoints are kept regardless of checkpoint.keep: the restore points,
-// the best pass or epoch, and the pass of the newest version.
+// the best pass or epoch, the pass of the newest version, and one that shares no file with
+// `manifest`'s.
 std::set<uint64_t> SparedPasses(const Job& job, const proto::Manifest& manifest,
                                 const proto::Publishing& published);
 

@@ -78,6 +78,7 @@ Result<std::vector<Checkpoint>> OpenAll(FileSystem& files,
                                         const std::vector<CheckpointName>& names) {
   std::vector<Checkpoint> kept;
   for (const CheckpointName& name : names) {
+    if (name.id.is_cut()) continue;
     auto checkpoint = Checkpoint::Open(files, name.path);
     if (checkpoint.status().code() == Status::Code::kCorruption) continue;
     PSCTL_ASSIGN(kept.emplace_back(), std::move(checkpoint));
@@ -152,12 +153,12 @@ Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
   proto::Manifest manifest = target.manifest;
   StoreSkippedPeriods(summary.skipped, &manifest);
   PSCTL_ASSIGN(const bool has_best,
-               Exists(files, run->CheckpointPath(manifest.early_stopping().best_pass())));
+               Exists(files, run->CheckpointPath({manifest.early_stopping().best_pass()})));
   if (!has_best) {
     manifest.clear_early_stopping();
   }
   PSCTL_ASSIGN(const bool has_best_epoch,
-               Exists(files, run->CheckpointPath(manifest.best_epoch().best_pass())));
+               Exists(files, run->CheckpointPath({manifest.best_epoch().best_pass()})));
   if (!has_best_epoch) manifest.clear_best_epoch();
 
   Staging staging(files, options.run);
@@ -180,7 +181,7 @@ Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
   // If this is interrupted after the later checkpoints have been set aside, the next start of
   // training completes the remaining steps.
   PSCTL_TRY(run->Amend(manifest));
-  for (auto later = names.rbegin(); later->passes > manifest.passes(); ++later) {
+  for (auto later = names.rbegin(); later->id > CheckpointId::Of(manifest); ++later) {
     PSCTL_ASSIGN(summary.set_aside.emplace_back(),
                  run->SetAside(later->path, RunDirectory::Aside::kRewound));
   }

@@ -30,10 +30,11 @@ Status RankBackend::End(const Status& outcome) {
   // A failure that came from another rank already names that rank.
   const bool own = outcome.message() != Check().message();
   const size_t rank = options_.mpi->rank();
-  const Status all = heartbeat_->End(!own ? outcome
-                                     : outcome.code() == Status::Code::kStopped
-                                         ? Stopped("rank {} was stopped", rank)
-                                         : outcome.At(fmt::format("rank {}", rank)));
+  const Status all = heartbeat_->End(
+      !own ? outcome
+      : outcome.code() == Status::Code::kStopped
+          ? Stopped("rank {} was stopped", heartbeat_->StoppingRank().value_or(rank))
+          : outcome.At(fmt::format("rank {}", rank)));
   PSCTL_TRY(outcome);
   PSCTL_TRY(all);
   PSCTL_TRY(store_server_->Shutdown());
@@ -66,7 +67,8 @@ Result<std::unique_ptr<Collective>> RankBackend::NewCollective(Collective::Check
 }
 
 Result<TrainingBackend::WorkerLinks> RankBackend::ConnectWorker(size_t worker) {
-  if (!synchronizer_) {
+  if (worker == 0) {
+    synchronizer_.reset();
     PSCTL_ASSIGN(auto ranks, NewCollective([this] { return Check(); }));
     synchronizer_.emplace(store_server_->store(), options_.shapes, std::move(ranks));
   }

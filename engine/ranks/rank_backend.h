@@ -31,6 +31,9 @@ class RankBackend final : public TrainingBackend {
   // Call it last, whatever has happened. Returns the failure of this rank or of another, if any.
   Status End(const Status& outcome);
 
+  // Null for a lone rank.
+  RankHeartbeat* heartbeat() { return heartbeat_ ? &*heartbeat_ : nullptr; }
+
   Status Check() const override { return heartbeat_ ? heartbeat_->Check() : Status(); }
   Result<AdminClient> ConnectAdmin() override { return store_server_->NewAdminClient(); }
   Result<std::unique_ptr<Group>> ConnectGroup(Mailbox mailbox) override;

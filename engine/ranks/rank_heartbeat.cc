@@ -40,6 +40,16 @@ Status RankHeartbeat::End(const Status& outcome) {
   return failure_;
 }
 
+void RankHeartbeat::AnnounceStop() {
+  const MutexLock lock(mutex_);
+  if (!std::exchange(stopping_, world_.rank())) Tell(Note::STOPPING);
+}
+
+std::optional<size_t> RankHeartbeat::StoppingRank() const {
+  const MutexLock lock(mutex_);
+  return stopping_;
+}
+
 // Time is counted in ticks, so that a rank that was itself suspended does not declare others lost.
 void RankHeartbeat::Run(const std::stop_token& stop) {
   for (; !stop.stop_requested(); std::this_thread::sleep_for(kTick)) {
@@ -81,6 +91,7 @@ void RankHeartbeat::HandleNote(size_t from, const Note& note) {
   const Note::Kind kind = note.kind();
   const Status status = StatusOf(note);
   if (kind == Note::ENDED || kind == Note::CLOSED) peer.ended = true;
+  if (kind == Note::STOPPING) stopping_ = from;
   if (!status.ok()) RecordFailure(kind == Note::LOST ? kind : Note::FAILED, status);
 }
 

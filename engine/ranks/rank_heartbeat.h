@@ -30,6 +30,11 @@ class RankHeartbeat {
   // Check().
   Status End(const Status& outcome);
 
+  // Tells rank 0 that this rank wants to stop.
+  void AnnounceStop();
+  // On rank 0: a rank that has announced that.
+  std::optional<size_t> StoppingRank() const;
+
  private:
   using Note = proto::RankNote;
 
@@ -57,6 +62,7 @@ class RankHeartbeat {
   double beat_seconds_ PSCTL_GUARDED_BY(mutex_) = 0;
   Status failure_ PSCTL_GUARDED_BY(mutex_);
   Status loss_ PSCTL_GUARDED_BY(mutex_);
+  std::optional<size_t> stopping_ PSCTL_GUARDED_BY(mutex_);
   bool ended_ PSCTL_GUARDED_BY(mutex_) = false;
   bool closed_ PSCTL_GUARDED_BY(mutex_) = false;
 

@@ -137,7 +137,7 @@ Status RankStoreServer::Execute(const Request& request, std::string_view body, p
   const Partition partition = {group_->rank(), group_->size()};
   if (request.op() == Request::RESET) {
     store_.reset();  // Free the old tables first, so that two sets are never in memory.
-    store_ = std::make_unique<Store>(job_, shapes_, partition);
+    store_ = std::make_unique<Store>(files_, run_, job_, shapes_, partition);
     return {};
   }
   if (request.op() != Request::SET_WEIGHTS && request.op() != Request::PULL_WEIGHTS) {

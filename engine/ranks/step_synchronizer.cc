@@ -13,6 +13,10 @@ class StepSynchronizer::WorkerParameters final : public Parameters {
     return {};
   }
 
+  void Prefetch(size_t table, std::span<const uint64_t> keys) override {
+    AppendAll(keys, &slot_.upcoming_keys[table]);
+  }
+
   Status Await(size_t phase, DenseValues* dense) override {
     slot_.values = dense;
     return synchronizer_.barrier_.ArriveAndWait([=, this] { return synchronizer_.Pull(phase); });
@@ -38,6 +42,7 @@ StepSynchronizer::StepSynchronizer(Store& store, const std::vector<NetShape>& sh
       barrier_(store.job().train.workers),
       slots_(store.job().train.workers) {
   const Job& job = store.job();
+  for (WorkerSlot& slot : slots_) slot.upcoming_keys.resize(job.tables.size());
   for (size_t index = 0; index < job.tables.size(); ++index) {
     tables_.push_back(PlacedTable::New(job.tables[index].placement, store.table(index), *ranks_));
   }
@@ -50,8 +55,27 @@ std::unique_ptr<Parameters> StepSynchronizer::NewParameters(size_t worker) {
   return std::make_unique<WorkerParameters>(*this, slots_[worker]);
 }
 
+// A rank needs the rows of every rank's keys: all in a replicated table, and its own in a split
+// one.
+Status StepSynchronizer::Prefetch(size_t table) {
+  own_keys_.clear();
+  for (WorkerSlot& slot : slots_) {
+    AppendAll(slot.upcoming_keys[table], &own_keys_);
+    slot.upcoming_keys[table].clear();
+  }
+  std::vector<size_t> sizes;
+  PSCTL_TRY(ranks_->GatherCounts(own_keys_.size() * sizeof(uint64_t), &sizes));
+  all_keys_.resize(Total(sizes) / sizeof(uint64_t));
+  PSCTL_TRY(ranks_->AllGather(own_keys_.data(), all_keys_.data(), sizes));
+  const Partition held = store_.HeldOfTable(table);
+  std::erase_if(all_keys_, [held](uint64_t key) { return !held.OwnsShard(ShardOf(key)); });
+  store_.table(table).Prefetch(all_keys_);
+  return {};
+}
+
 Status StepSynchronizer::Pull(size_t phase) {
   for (size_t index = 0; index < tables_.size(); ++index) {
+    if (store_.table(index).is_on_disk()) PSCTL_TRY(Prefetch(index));
     parts_.clear();
     for (const WorkerSlot& slot : slots_) parts_.push_back(&slot.requested->tables[index]);
     PSCTL_TRY(tables_[index]->Pull(parts_));

@@ -33,8 +33,10 @@ class StepSynchronizer {
     DenseValues* values = nullptr;
     const Step* pushed = nullptr;
     const DenseValues* gradients = nullptr;
+    std::vector<std::vector<uint64_t>> upcoming_keys;  // By table.
   };
 
+  Status Prefetch(size_t table);
   Status Pull(size_t phase);
   Status Push(size_t phase);
   Status PushNet(size_t phase, const psctl_step& moment);
@@ -49,6 +51,8 @@ class StepSynchronizer {
 
   std::vector<TableStep*> parts_;
   std::vector<size_t> examples_of_ranks_;
+  std::vector<uint64_t> own_keys_;
+  std::vector<uint64_t> all_keys_;
   PushMerger merger_;
   DenseValues sums_;
 };

@@ -63,6 +63,18 @@ void MetricsCollector::AddIds(const IdCounts& ids) {
   AddIdCounts(ids, &ids_);
 }
 
+void MetricsCollector::PackInto(std::string* out) {
+  const MutexLock lock(ids_mutex_);
+  Pack(out, logits_, ids_);
+}
+
+Status MetricsCollector::UnpackFrom(std::string_view* in) {
+  const MutexLock lock(ids_mutex_);
+  const size_t logits = logits_.size();
+  PSCTL_TRY(Unpack(in, &logits_, &ids_));
+  return logits_.size() == logits ? Status() : Corruption("the scores kept for a cut are damaged");
+}
+
 Status MetricsCollector::GatherIds() {
   std::string own;
   {

@@ -39,6 +39,11 @@ class MetricsCollector {
   void AddIds(const IdCounts& ids);
   Status End(const Pass& pass);
 
+  // Save and restore what Keep and AddIds have been given, for a pass that is cut. Unpack comes
+  // after Begin.
+  void PackInto(std::string* out);
+  Status UnpackFrom(std::string_view* in);
+
   // Completes the dump. On trainer 0, returns a copy of `common` for each head, with the scores
   // filled in; on other trainers, returns no reports. No trainer returns before all have called.
   Result<std::vector<Report>> Finish(const Report& common);

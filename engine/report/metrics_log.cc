@@ -190,9 +190,35 @@ Result<MetricsLog> MetricsLog::Open(FileSystem& files, const std::string& path, 
   return log;
 }
 
+Status MetricsLog::Append(uint64_t pass, const std::string& lines) {
+  if (waiting_) {
+    waiting_->emplace_back(pass, lines);
+    return {};
+  }
+  if (std::exchange(pass_, pass) != pass) lines_of_pass_.clear();
+  lines_of_pass_ += lines;
+  return file_->Append(lines);
+}
+
+Status MetricsLog::AddReserved(const Publication& publication) {
+  PSCTL_CHECK(waiting_.has_value());
+  const auto later = *std::exchange(waiting_, std::nullopt);
+  PSCTL_TRY(Add(publication));
+  for (const auto& [pass, lines] : later) PSCTL_TRY(Append(pass, lines));
+  return {};
+}
+
+Status MetricsLog::Restore(uint64_t pass, const std::string& lines) {
+  for (const std::string_view line : Split(lines, '\n')) {
+    const Json report = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (report.contains("examples")) last_pass_.push_back(ScalarsOf(report, pass));
+  }
+  return Append(pass, lines);
+}
+
 Result<Scalars> MetricsLog::Add(const Report& report) {
   const Json line = ToJson(report);
-  PSCTL_TRY(file_->Append(AsLine(line)));
+  PSCTL_TRY(Append(report.pass, AsLine(line)));
   return ScalarsOf(line, report.pass);
 }
 
@@ -208,7 +234,7 @@ Status MetricsLog::Add(const Publication& publication) {
             {"deleted", publication.deletions},
             {"bytes", publication.bytes}};
   }
-  return file_->Append(AsLine(line));
+  return Append(publication.pass, AsLine(line));
 }
 
 Status MetricsLog::Add(uint64_t pass, const LostTimeSplit& split) {
@@ -218,7 +244,7 @@ Status MetricsLog::Add(uint64_t pass, const LostTimeSplit& split) {
                {"split", TimeSplitName(split.minute)},
                {"cause", kCauses.at(static_cast<size_t>(split.cause))}};
   if (!split.reason.empty()) line["reason"] = split.reason;
-  return file_->Append(AsLine(line));
+  return Append(pass, AsLine(line));
 }
 
 }  // namespace psctl

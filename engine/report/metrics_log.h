@@ -29,6 +29,16 @@ class MetricsLog {
   Status Add(const Publication& publication);
   Status Add(uint64_t pass, const LostTimeSplit& split);
 
+  // Keeps a place for a version that is still being written. Later lines wait in memory until
+  // AddReserved has filled it, so that the order of the lines does not depend on timing.
+  void Reserve() { waiting_.emplace(); }
+  Status AddReserved(const Publication& publication);
+
+  // The lines of the newest pass that has any, for a cut to store.
+  std::string LinesOfPass(uint64_t pass) const { return pass == pass_ ? lines_of_pass_ : ""; }
+  // Appends such lines again, and adds their values to last_pass().
+  Status Restore(uint64_t pass, const std::string& lines);
+
   // The values of the last completed pass's reports that Open kept.
   const std::vector<Scalars>& last_pass() const { return last_pass_; }
 
@@ -36,9 +46,13 @@ class MetricsLog {
 
  private:
   MetricsLog() = default;
+  Status Append(uint64_t pass, const std::string& lines);
 
   std::unique_ptr<OutputFile> file_;
   std::vector<Scalars> last_pass_;
+  std::optional<std::vector<std::pair<uint64_t, std::string>>> waiting_;  // With their passes.
+  uint64_t pass_ = 0;
+  std::string lines_of_pass_;
 };
 
 }  // namespace psctl

@@ -4,14 +4,18 @@ namespace psctl {
 
 using LastEvaluation = MetricsLog::LastEvaluation;
 
-Result<Reporter> Reporter::Open(const Environment& environment, const Job& job,
-                                const RunDirectory& run, uint64_t passes) {
+Result<std::unique_ptr<Reporter>> Reporter::Open(const Environment& environment, const Job& job,
+                                                 const RunDirectory& run,
+                                                 const proto::Manifest& manifest) {
+  const uint64_t passes = manifest.passes();
   PSCTL_ASSIGN(MetricsLog log, MetricsLog::Open(environment.files, run.metrics_path(), passes,
                                                 LastEvaluation::kKeep));
-  return Reporter(environment, job, run, passes, std::move(log));
+  if (manifest.has_cut()) PSCTL_TRY(log.Restore(passes + 1, manifest.cut().report_lines()));
+  return std::unique_ptr<Reporter>(new Reporter(environment, job, run, passes, std::move(log)));
 }
 
 Status Reporter::Add(const std::vector<Report>& reports) {
+  const MutexLock lock(mutex_);
   FileSystem& files = environment_->files;
   if (reports[0].pass == first_passes_) {
     PSCTL_ASSIGN(
@@ -39,7 +43,35 @@ Status Reporter::Add(const Publication& publication) {
     environment_->logger.Warning(fmt::format("nothing is published after pass {}, because {}",
                                              publication.pass, publication.fault));
   }
+  const MutexLock lock(mutex_);
   return log_.Add(publication);
+}
+
+Status Reporter::Add(uint64_t pass, const LostTimeSplit& split) {
+  const MutexLock lock(mutex_);
+  return log_.Add(pass, split);
+}
+
+void Reporter::Reserve() {
+  const MutexLock lock(mutex_);
+  log_.Reserve();
+}
+
+Status Reporter::AddReserved(const Publication& publication) {
+  const MutexLock lock(mutex_);
+  return log_.AddReserved(publication);
+}
+
+std::string Reporter::LinesOfPass(uint64_t pass) {
+  const MutexLock lock(mutex_);
+  return log_.LinesOfPass(pass);
+}
+
+// A sync may take long on a busy disk, and training must be able to report meanwhile.
+Status Reporter::Sync() {
+  PSCTL_ASSIGN(const auto file,
+               environment_->files.OpenOutput(run_->metrics_path(), FileSystem::Mode::kAppend));
+  return file->Sync();
 }
 
 }  // namespace psctl

@@ -10,23 +10,29 @@
 
 namespace psctl {
 
-// Sends reports to metrics.jsonl, TensorBoard and the logger.
+// Sends reports to metrics.jsonl, TensorBoard and the logger. Thread-safe.
 class Reporter {
  public:
-  // Opens the reports of a run that has completed `passes` passes. The arguments must outlive the
+  // Opens the reports of a run that is where `manifest` says. The other arguments must outlive the
   // reporter.
-  static Result<Reporter> Open(const Environment& environment, const Job& job,
-                               const RunDirectory& run, uint64_t passes);
+  static Result<std::unique_ptr<Reporter>> Open(const Environment& environment, const Job& job,
+                                                const RunDirectory& run,
+                                                const proto::Manifest& manifest);
 
   // Adds the reports of one phase run. An evaluation replaces any evaluation of the same pass by an
   // earlier process.
   Status Add(const std::vector<Report>& reports);
 
   Status Add(const Publication& publication);
-  Status Add(uint64_t pass, const LostTimeSplit& split) { return log_.Add(pass, split); }
+  Status Add(uint64_t pass, const LostTimeSplit& split);
+
+  // These three are as in MetricsLog.
+  void Reserve();
+  Status AddReserved(const Publication& publication);
+  std::string LinesOfPass(uint64_t pass);
 
   // Call this before committing a checkpoint, so that the log is never behind a checkpoint.
-  Status Sync() { return log_.Sync(); }
+  Status Sync();
 
  private:
   Reporter(const Environment& environment, const Job& job, const RunDirectory& run, uint64_t passes,
@@ -41,8 +47,9 @@ class Reporter {
   const Job* job_;
   const RunDirectory* run_;
   uint64_t first_passes_;
-  MetricsLog log_;
-  std::optional<EventFile> events_;  // Created with the first report.
+  Mutex mutex_;
+  MetricsLog log_ PSCTL_GUARDED_BY(mutex_);
+  std::optional<EventFile> events_ PSCTL_GUARDED_BY(mutex_);  // Created with the first report.
 };
 
 }  // namespace psctl

@@ -49,7 +49,7 @@ Result<ModelSource::LeftOut> ReadCheckpointTable(FileSystem& files, const Checkp
     return InvalidArgument("--min-score: the accessor of table \"{}\" gives no scores", table.name);
   }
   PSCTL_ASSIGN(TableReader reader, TableReader::Open(files, checkpoint.directory, stored));
-  Selection selection(*table.accessor, {.min_score = min_score});
+  Selection selection(*table.accessor, min_score);
   const auto add = [&selection](const psctl_rows& rows) { return selection.Add(rows); };
   uint64_t left_out = CountKeys(stored);
   ShardRows selected;
@@ -61,7 +61,7 @@ Result<ModelSource::LeftOut> ReadCheckpointTable(FileSystem& files, const Checkp
       SparseTable upgraded(table.accessor);
       PSCTL_TRY(reader.ReadShard(
           shard, [&](const psctl_rows& rows) { return RestoreRows(stored, rows, &upgraded); }));
-      PSCTL_TRY(upgraded.ReadShard(shard, add));
+      PSCTL_TRY(upgraded.VisitShard(shard, SparseTable::Access::kRead, add));
     }
     selection.Take(&selected, &wanted);
     left_out -= wanted.size();
@@ -87,7 +87,7 @@ Status UseCheckpoint(FileSystem& files, const PluginLoader& plugins, const Check
     return Failed("{}: imported tables have no net yet; train a job with train.init_from first",
                   checkpoint.directory);
   }
-  if (manifest.examples() == 0) {
+  if (manifest.examples() == 0 && !manifest.has_cut()) {
     return Failed("{}: nothing has been trained yet: no pass has ended", checkpoint.directory);
   }
   ModelSource source;

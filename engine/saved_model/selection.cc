@@ -4,7 +4,6 @@
 
 #include "engine/base/bytes.h"
 #include "engine/base/cpu.h"
-#include "engine/table/sparse_table.h"
 
 namespace psctl {
 
@@ -12,35 +11,17 @@ Status Selection::Select(const psctl_rows& rows) {
   selected_.resize(rows.count);
   PSCTL_TRY(accessor_.Select(rows, PSCTL_EXPORT_BASE, selected_.data()));
   wanted_.assign(rows.count, 1);
-  if (rule_.for_delta) PSCTL_TRY(accessor_.Select(rows, PSCTL_EXPORT_DELTA, wanted_.data()));
-  if (!rule_.min_score) return {};
+  if (!min_score_) return {};
   std::vector<double> scores(rows.count);
   PSCTL_TRY(accessor_.Score(rows, scores.data()));
   for (size_t i = 0; i < rows.count; ++i) {
-    if (scores[i] < *rule_.min_score) wanted_[i] = 0;
+    if (scores[i] < *min_score_) wanted_[i] = 0;
   }
   return {};
 }
 
-Status Selection::TellPublished(const psctl_rows& rows) const {
-  std::vector<uint64_t> keys;
-  std::vector<void*> heads;
-  std::vector<void*> tails;
-  for (size_t i = 0; i < rows.count; ++i) {
-    if (selected_[i] == 0 || wanted_[i] == 0) continue;
-    keys.push_back(rows.keys[i]);
-    heads.push_back(rows.heads[i]);
-    tails.push_back(rows.tails[i]);
-  }
-  if (keys.empty()) return {};
-  return accessor_.Published(MakeRows(keys.size(), keys.data(), heads.data(), tails.data()),
-                             rule_.for_delta ? PSCTL_EXPORT_DELTA : PSCTL_EXPORT_BASE);
-}
-
 Status Selection::Add(const psctl_rows& rows) {
   PSCTL_TRY(Select(rows));
-  // Notify the accessor before the pull, so that the version has the rows as the checkpoint will.
-  if (rule_.publishes) PSCTL_TRY(TellPublished(rows));
   const size_t width = accessor_.layout().pull_width();
   pulled_.resize(rows.count * width);
   PSCTL_TRY(accessor_.Pull(rows, pulled_.data()));

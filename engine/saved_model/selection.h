@@ -9,15 +9,10 @@ namespace psctl {
 // sorts them by key, so that a model does not depend on the order in which training saw the keys.
 class Selection {
  public:
-  // The further conditions under which a selected row is flagged as wanted.
-  struct Rule {
-    bool for_delta = false;
-    std::optional<double> min_score = std::nullopt;  // REQUIRES: the accessor scores rows.
-    bool publishes = false;  // Report the wanted rows to the accessor as published.
-  };
-
-  // `accessor` must outlive this.
-  Selection(const Accessor& accessor, Rule rule) : accessor_(accessor), rule_(rule) {}
+  // With `min_score`, only the rows that reach it are flagged as wanted. `accessor` must outlive
+  // this. REQUIRES: with `min_score`, the accessor scores rows.
+  Selection(const Accessor& accessor, std::optional<double> min_score)
+      : accessor_(accessor), min_score_(min_score) {}
 
   Status Add(const psctl_rows& rows);
 
@@ -35,10 +30,9 @@ class Selection {
   };
 
   Status Select(const psctl_rows& rows);
-  Status TellPublished(const psctl_rows& rows) const;
 
   const Accessor& accessor_;
-  const Rule rule_;
+  const std::optional<double> min_score_;
   std::vector<uint8_t> selected_;  // For each row of the current block.
   std::vector<uint8_t> wanted_;    // For each row of the current block.
   std::vector<float> pulled_;      // The current block's rows.

@@ -1,32 +1,28 @@
 #include "engine/saved_model/version_part.h"
 
-#include "engine/saved_model/selection.h"
+#include <algorithm>
+
+#include "engine/base/cpu.h"
 
 namespace psctl {
 
-Result<proto::StoredFile> WriteVersionPart(FileSystem& files, const std::string& path,
-                                           SparseTable& table, Partition partition,
-                                           ChainReader* parent) {
-  PSCTL_ASSIGN(ModelTableWriter writer, ModelTableWriter::Create(files, path));
-  Selection selection(table.accessor(), {.for_delta = parent != nullptr, .publishes = true});
-  ShardRows now;
-  ShardRows before;
-  ShardRows changes;
-  std::vector<uint8_t> wanted;
-  for (size_t shard = 0; shard < kShards; ++shard) {
-    PSCTL_TRY(table.ReadShard(shard, [&](const psctl_rows& rows) { return selection.Add(rows); }));
-    selection.Take(&now, &wanted);
-    // In a replicated table, the accessor has also been told of the shards that other ranks write,
-    // so all replicas stay equal.
-    if (!partition.OwnsShard(shard)) continue;
-    if (parent != nullptr) {
-      PSCTL_TRY(parent->ReadShard(shard, &before));
-      DiffShards(before, now, wanted, &changes);
-    }
-    PSCTL_TRY(writer.Add(shard, parent != nullptr ? changes : now));
-  }
-  if (parent != nullptr) PSCTL_TRY(parent->Finish());
-  return writer.Finish();
+Status WriteVersionShard(const Accessor& accessor, size_t shard, SweptShard& swept,
+                         ModelTableWriter* writer) {
+  ShardRows rows;
+  rows.Reset(accessor.layout().pull_width());
+  rows.values.resize(swept.rows.size() * rows.width);
+  PSCTL_TRY(swept.rows.ForEachGroup([&](const RowGroup& group) {
+    float* values = &rows.values[rows.keys.size() * rows.width];
+    AppendAll(std::span(group.keys).first(group.count), &rows.keys);
+    return accessor.Pull(group.view(), values);
+  }));
+  if (!AllFinite(rows.values)) return Diverged("the accessor pulls a value that is not finite");
+  // A key that was evicted and has come back needs only its new row.
+  rows.deleted = std::move(swept.deleted);
+  std::erase_if(rows.deleted,
+                [&](uint64_t key) { return std::ranges::binary_search(rows.keys, key); });
+  std::ranges::sort(rows.deleted);
+  return writer->Add(shard, rows);
 }
 
 }  // namespace psctl

@@ -1,19 +1,13 @@
 #pragma once
 
-#include "engine/saved_model/versions.h"
-#include "engine/table/sharding.h"
-#include "engine/table/sparse_table.h"
+#include "engine/saved_model/model_format.h"
+#include "engine/table/sweep.h"
 
 namespace psctl {
 
-// Writes one server's part of one table of a version, and tells the accessor which rows were
-// included. If `parent` is null, the part is for a base. Otherwise it has the differences from the
-// rows that `parent` reads. So training need not track changes, and a version that the gate held
-// back needs no special handling.
-//
-// Fails with kCorruption if `parent` is damaged.
-Result<proto::StoredFile> WriteVersionPart(FileSystem& files, const std::string& path,
-                                           SparseTable& table, Partition partition,
-                                           ChainReader* parent);
+// Writes a shard that SparseTable::BeginPublish has yielded to one server's part of a version.
+// Fails with kDiverged if a value is not finite.
+Status WriteVersionShard(const Accessor& accessor, size_t shard, SweptShard& swept,
+                         ModelTableWriter* writer);
 
 }  // namespace psctl

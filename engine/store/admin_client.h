@@ -3,19 +3,20 @@
 #include <memory>
 #include <string>
 
+#include "engine/base/mutex.h"
 #include "engine/batch/step.h"
-#include "engine/checkpoint/checkpoint.h"
+#include "engine/checkpoint/shared_layers.h"
 #include "engine/saved_model/model.pb.h"
 #include "engine/store/protocol.pb.h"
 
 namespace psctl {
 
-// Adds to `manifest` the files that one server has saved, as its reply to SAVE lists them.
+// Adds to `manifest` the files that one server has saved, as its reply to POLL_WRITE lists them.
 Status AddParts(const proto::Reply& reply, proto::Manifest* manifest);
 
 // Sends admin commands, such as save and load, to every store: the servers', or in collective mode
-// the ranks'. Each call returns once all have finished.
-// REQUIRES: no worker has a push under way.
+// the ranks'. Each call returns once all have answered. Thread-safe.
+// REQUIRES: no worker has a push under way, except during the calls that await something.
 class AdminClient {
  public:
   // The transport to the stores. The request that SetNet and GetNet take carries only the phase.
@@ -35,19 +36,20 @@ class AdminClient {
 
   Status SetNet(size_t phase, const DenseValues& values);
   Status GetNet(size_t phase, DenseValues* values);  // REQUIRES: `values` has the net's sizes.
-  // Runs the accessors' end-of-day hook on every table.
-  Status EndDay(uint64_t step);
 
-  // Makes each server write its part of a checkpoint, and lists the parts in `manifest`, which
-  // comes from NewManifest.
-  // REQUIRES: `directory` is in the run's folder of checkpoints.
-  Status Save(const std::string& directory, proto::Manifest* manifest);
+  // These three take effect at once, and the stores then do the work while training goes on.
+  // BeginEndDay runs the accessors' end-of-day hook on every table. The others make each store
+  // write its part of a checkpoint or of a staged version. REQUIRES: `directory` is in the run's
+  // folder of checkpoints, or of versions.
+  Status BeginEndDay(uint64_t step);
+  Status BeginSave(const std::string& directory, const SavePlan& plan);
+  Status BeginVersion(const std::string& directory, bool base);
 
-  // Like Save, but writes the tables of a staged version. For a delta, `parent` names the previous
-  // version. If that version is damaged, the call fails with kCorruption, and this client remains
-  // usable.
-  Status WriteVersion(const std::string& directory, const std::string& parent,
-                      proto::ModelManifest* manifest);
+  // Waits for the parts of a checkpoint, and lists them in `manifest`, which comes from
+  // NewManifest. Once `hurry` returns true, the stores write as little as they still can.
+  Result<SaveOutcome> AwaitSave(const std::string& directory, const std::function<bool()>& hurry,
+                                proto::Manifest* manifest);
+  Status AwaitVersion(const std::string& directory, proto::ModelManifest* manifest);
 
   // Loads one of the run's checkpoints, which must be compatible with the job.
   // REQUIRES: the servers have just been reset.
@@ -60,6 +62,12 @@ class AdminClient {
   Status Inherit(const std::string& checkpoint, uint64_t earlier_steps);
 
  private:
+  Result<std::vector<proto::Reply>> AskAll(proto::Request& request);
+  Result<std::vector<proto::Reply>> AwaitWrite(const std::string& directory,
+                                               const std::function<bool()>& hurry);
+
+  // Held for each use of stores_. It is a pointer so that the client can be moved.
+  std::unique_ptr<Mutex> mutex_ = std::make_unique<Mutex>();
   std::unique_ptr<Stores> stores_;
 };
 

@@ -13,6 +13,7 @@ struct AdminCommand {
   Result<std::string> SharedPath(const std::string& folder, const std::string& name) const;
   Status Save() const;
   Status WriteVersion() const;
+  Status PollWrite() const;
   Status Load() const;
   Status Inherit() const;
 
@@ -40,28 +41,32 @@ Status AdminCommand::Save() const {
   PSCTL_ASSIGN(const std::string directory,
                SharedPath(CheckpointsFolder(run), request.checkpoint()));
   if (!directory.ends_with(kUnfinished)) return Malformed();
-  PSCTL_ASSIGN(const auto parts, store.Save(files, directory));
-  for (const proto::StoredFile& part : parts) *reply.add_parts() = part;
+  SavePlan plan = {request.parent(), request.whole(), static_cast<int>(request.count())};
+  if (plan.merged_layers != 0) {
+    if (plan.merged_layers < 0) return Malformed();
+    PSCTL_TRY(SharedPath(CheckpointsFolder(run), plan.parent).status());
+  }
+  store.BeginSave(directory, plan);
   return {};
 }
 
 Status AdminCommand::WriteVersion() const {
-  const std::string folder = ExportsFolder(run);
-  PSCTL_ASSIGN(const std::string directory, SharedPath(folder, request.checkpoint()));
+  PSCTL_ASSIGN(const std::string directory, SharedPath(ExportsFolder(run), request.checkpoint()));
   if (!directory.ends_with(kUnfinished)) return Malformed();
-  std::optional<std::string> parent;
-  if (!request.parent().empty()) {
-    PSCTL_ASSIGN(parent, SharedPath(folder, request.parent()));
-  }
-  auto parts = store.WriteVersion(files, directory, parent);
-  // Report the damage in the reply. A failed request would end the job, whereas the chief can write
-  // a base instead of this delta.
-  if (parts.status().code() == Status::Code::kCorruption) {
-    reply.set_parent_damage(parts.status().message());
-    return {};
-  }
-  PSCTL_TRY(parts.status());
-  for (const proto::StoredFile& part : *parts) *reply.add_parts() = part;
+  store.BeginVersion(directory, request.whole());
+  return {};
+}
+
+Status AdminCommand::PollWrite() const {
+  StoreWriter* writer = store.FindWriter(request.checkpoint());
+  if (writer == nullptr) return Malformed();
+  if (request.hurry()) writer->Hurry();
+  reply.set_more(!writer->done());
+  if (reply.more()) return {};
+  PSCTL_ASSIGN(const StoreWriter::Written written, writer->result());
+  for (const proto::StoredFile& part : written.parts) *reply.add_parts() = part;
+  reply.set_whole(written.outcome.whole);
+  reply.set_damage(written.outcome.damage);
   return {};
 }
 
@@ -69,7 +74,7 @@ Status AdminCommand::Load() const {
   PSCTL_ASSIGN(const std::string directory,
                SharedPath(CheckpointsFolder(run), request.checkpoint()));
   PSCTL_ASSIGN(const Checkpoint checkpoint, Checkpoint::Open(files, directory));
-  if (checkpoint.Fingerprint() == request.fingerprint()) return store.Load(files, checkpoint);
+  if (checkpoint.Fingerprint() == request.fingerprint()) return store.Load(checkpoint);
   return InvalidArgument(
       "{} sees another {}; every process needs the same run directory as --output", store.Holder(),
       directory);
@@ -83,7 +88,7 @@ Status AdminCommand::Inherit() const {
   } else if (!store.job().train.init_from) {
     return Malformed();
   }
-  return store.Inherit(files, directory, request.step());
+  return store.Inherit(directory, request.step());
 }
 
 }  // namespace
@@ -95,7 +100,10 @@ Status RunAdminCommand(FileSystem& files, const std::string& run, const proto::R
   const AdminCommand command = {files, run, request, *store, *reply};
   switch (request.op()) {
     case proto::Request::END_DAY:
-      return store->EndDay(request.step());
+      store->BeginEndDay(request.step());
+      return {};
+    case proto::Request::POLL_WRITE:
+      return command.PollWrite();
     case proto::Request::SAVE:
       return command.Save();
     case proto::Request::WRITE_VERSION:

@@ -2,14 +2,22 @@
 
 #include <algorithm>
 
+#include "engine/base/cpu.h"
 #include "engine/base/path.h"
 #include "engine/checkpoint/net_file.h"
 #include "engine/checkpoint/table_file.h"
 #include "engine/migrate/warm_start.h"
-#include "engine/saved_model/version_part.h"
 
 namespace psctl {
 namespace {
+
+std::unique_ptr<SparseTable> NewTable(FileSystem& files, const std::string& run,
+                                      const TableSpec& table) {
+  if (!table.cache_bytes) return std::make_unique<SparseTable>(table.accessor, table.max_bytes);
+  return std::make_unique<SparseTable>(
+      table.accessor,
+      RowCache::Options{files, table.cache_directory.value_or(run), *table.cache_bytes});
+}
 
 std::unique_ptr<WeightDecay> NewWeightDecay(const Job& job, size_t index, SparseTable& table) {
   const double strength = job.tables[index].weight_decay;
@@ -22,16 +30,21 @@ std::unique_ptr<WeightDecay> NewWeightDecay(const Job& job, size_t index, Sparse
 
 }  // namespace
 
-Store::Store(const Job& job, const std::vector<NetShape>& shapes, Partition partition)
-    : job_(job), shapes_(shapes), partition_(partition) {
+Store::Store(FileSystem& files, const std::string& run, const Job& job,
+             const std::vector<NetShape>& shapes, Partition partition)
+    : files_(files), job_(job), shapes_(shapes), partition_(partition) {
   for (const TableSpec& table : job.tables) {
-    tables_.push_back(std::make_unique<SparseTable>(table.accessor, table.max_bytes));
+    tables_.push_back(NewTable(files, run, table));
     decays_.push_back(NewWeightDecay(job, decays_.size(), *tables_.back()));
   }
   for (size_t phase = 0; phase < job.phases.size(); ++phase) {
     nets_.emplace_back(job.phases[phase].optimizer, shapes[phase].weight_count,
                        shapes[phase].NormDecays(), HeldOfNet(job, phase, partition));
   }
+}
+
+Store::~Store() {
+  for (const auto& table : tables_) table->Close();
 }
 
 Partition Store::HeldOfNet(const Job& job, size_t phase, Partition partition) {
@@ -67,61 +80,57 @@ Status Store::Decay(size_t phase, const psctl_step& step, size_t examples) {
   return {};
 }
 
-Status Store::EndDay(uint64_t step) {
-  for (const auto& table : tables_) PSCTL_TRY(table->EndDay(Moment(step)));
+void Store::BeginEndDay(uint64_t step) {
+  std::vector<TableSweep> sweeps;
+  for (const auto& table : tables_) sweeps.push_back(table->BeginEndDay(Moment(step)));
   ++days_;
-  return {};
-}
-
-Result<std::vector<proto::StoredFile>> Store::Save(FileSystem& files,
-                                                   const std::string& directory) {
-  std::vector<proto::StoredFile> parts;
-  for (size_t i = 0; i < tables_.size(); ++i) {
-    const std::string& name = job_.tables[i].name;
-    auto part = SaveTable(files, JoinPath(directory, TableFileName(name, partition_.index)),
-                          *tables_[i], partition_);
-    PSCTL_TRY(part.status().At(fmt::format("cannot save table \"{}\"", name)));
-    parts.push_back(*part);
-  }
-  for (size_t i = 0; i < nets_.size(); ++i) {
-    const std::string& name = job_.phases[i].name;
-    auto part = SaveNet(files, JoinPath(directory, NetFileName(name, partition_.index)), nets_[i],
-                        partition_);
-    PSCTL_TRY(part.status().At(fmt::format("cannot save the net of phase \"{}\"", name)));
-    parts.push_back(*part);
-  }
-  return parts;
-}
-
-Result<std::vector<proto::StoredFile>> Store::WriteVersion(
-    FileSystem& files, const std::string& directory, const std::optional<std::string>& parent) {
-  std::optional<Chain> chain;
-  if (parent) {
-    PSCTL_ASSIGN(chain, Chain::Open(files, *parent));
-    if (chain->newest().job.tables.size() != tables_.size()) {
-      return Corruption("{}: this is another job's", *parent);
+  day_end_ = std::jthread([sweeps = std::move(sweeps)]() mutable {
+    FlushSubnormalsToZero();
+    // The tables advance together, as in the sweeps that follow this one. Each keeps its failure.
+    for (size_t shard = 0; shard < kShards; ++shard) {
+      for (TableSweep& sweep : sweeps) static_cast<void>(sweep.Next());
     }
-  }
-  std::vector<proto::StoredFile> parts(tables_.size());
-  for (size_t i = 0; i < tables_.size(); ++i) {
-    const std::string path =
-        JoinPath(directory, TableFileName(job_.tables[i].name, partition_.index));
-    std::optional<ChainReader> parent_rows;
-    if (chain) parent_rows.emplace(files, *chain, i);
-    PSCTL_ASSIGN(parts[i], WriteVersionPart(files, path, *tables_[i], partition_,
-                                            parent_rows ? &*parent_rows : nullptr));
-  }
-  return parts;
+  });
 }
 
-Status Store::Load(FileSystem& files, const Checkpoint& checkpoint) {
+StoreWriter::Source Store::WriterSource() {
+  StoreWriter::Source source = {files_, job_, partition_, {}};
+  for (const auto& table : tables_) source.tables.push_back(table.get());
+  return source;
+}
+
+void Store::BeginSave(const std::string& directory, const SavePlan& plan) {
+  AddWriter(directory, StoreWriter::Save(WriterSource(), nets_, directory, plan));
+}
+
+void Store::BeginVersion(const std::string& directory, bool base) {
+  AddWriter(directory, StoreWriter::Publish(WriterSource(), directory, base));
+}
+
+// A result is kept after it has been asked for, because the asking goes on until every store is
+// done. Several of an updater's clients may be saving at once.
+void Store::AddWriter(const std::string& directory, std::unique_ptr<StoreWriter> writer) {
+  constexpr size_t kKeptWriters = 16;
+  if (writers_.size() == kKeptWriters) writers_.pop_back();
+  writers_.emplace_front(BaseName(directory), std::move(writer));
+}
+
+StoreWriter* Store::FindWriter(const std::string& name) {
+  for (const auto& [directory, writer] : writers_) {
+    if (directory == name) return writer.get();
+  }
+  return nullptr;
+}
+
+Status Store::Load(const Checkpoint& checkpoint) {
   const std::string& directory = checkpoint.directory;
   const proto::Manifest& manifest = checkpoint.manifest;
   for (int i = 0; i < manifest.tables_size(); ++i) {
-    PSCTL_TRY(LoadTable(files, directory, manifest.tables(i), HeldOfTable(i), tables_.at(i).get()));
+    PSCTL_TRY(
+        LoadTable(files_, directory, manifest.tables(i), HeldOfTable(i), tables_.at(i).get()));
   }
   for (int i = 0; i < manifest.nets_size(); ++i) {
-    PSCTL_TRY(LoadNet(files, directory, manifest.nets(i), &nets_.at(i)));
+    PSCTL_TRY(LoadNet(files_, directory, manifest.nets(i), &nets_.at(i)));
   }
   loaded_steps_ = manifest.steps();
   days_ = manifest.days();
@@ -129,11 +138,11 @@ Status Store::Load(FileSystem& files, const Checkpoint& checkpoint) {
   return {};
 }
 
-Status Store::Inherit(FileSystem& files, const std::string& directory, uint64_t earlier_steps) {
-  PSCTL_ASSIGN(Checkpoint checkpoint, Checkpoint::Open(files, directory));
-  PSCTL_ASSIGN(const WarmStart start, WarmStart::Of(files, std::move(checkpoint), job_, shapes_));
+Status Store::Inherit(const std::string& directory, uint64_t earlier_steps) {
+  PSCTL_ASSIGN(Checkpoint checkpoint, Checkpoint::Open(files_, directory));
+  PSCTL_ASSIGN(const WarmStart start, WarmStart::Of(files_, std::move(checkpoint), job_, shapes_));
   for (size_t i = 0; i < tables_.size(); ++i) {
-    PSCTL_TRY(start.LoadTable(files, i, HeldOfTable(i), tables_[i].get()));
+    PSCTL_TRY(start.LoadTable(files_, i, HeldOfTable(i), tables_[i].get()));
   }
   days_ = start.days();
   earlier_steps_ = earlier_steps;

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <deque>
 #include <memory>
+#include <thread>
 #include <vector>
 
 #include "engine/checkpoint/checkpoint.h"
 #include "engine/graph/net_shape.h"
+#include "engine/store/store_writer.h"
 #include "engine/table/dense_table.h"
 #include "engine/table/sparse_table.h"
 #include "engine/table/weight_decay.h"
@@ -16,8 +19,12 @@ namespace psctl {
 // thread-safe.
 class Store {
  public:
-  // `job` must outlive the store.
-  Store(const Job& job, const std::vector<NetShape>& shapes, Partition partition);
+  // `files` and `job` must outlive the store. `run` is the run directory.
+  Store(FileSystem& files, const std::string& run, const Job& job,
+        const std::vector<NetShape>& shapes, Partition partition);
+
+  // Abandons what is still being written.
+  ~Store();
 
   const Job& job() const { return job_; }
   SparseTable& table(size_t index) { return *tables_[index]; }
@@ -25,6 +32,9 @@ class Store {
 
   // Returns the part of a phase's net that the store of `partition` holds.
   static Partition HeldOfNet(const Job& job, size_t phase, Partition partition);
+
+  // Returns the part of a table that this store holds.
+  Partition HeldOfTable(size_t index) const;
 
   // Names this store's owner in messages: "server 2" or "rank 2".
   std::string Holder() const;
@@ -43,26 +53,28 @@ class Store {
   // examples. Every store must be given every step, whether or not the step has rows for it.
   Status Decay(size_t phase, const psctl_step& step, size_t examples);
 
-  Status EndDay(uint64_t step);
+  // These three take effect at once, and do their work in the background, while the tables are in
+  // use. If the end of a day fails, so does the next use of that table.
+  void BeginEndDay(uint64_t step);
+  void BeginSave(const std::string& directory, const SavePlan& plan);
+  void BeginVersion(const std::string& directory, bool base);
 
-  // Writes a file for each table, then for each net, and returns them in that order.
-  Result<std::vector<proto::StoredFile>> Save(FileSystem& files, const std::string& directory);
-
-  // Writes this store's part of each table of a version, as WriteVersionPart does.
-  Result<std::vector<proto::StoredFile>> WriteVersion(FileSystem& files,
-                                                      const std::string& directory,
-                                                      const std::optional<std::string>& parent);
+  // Returns the writer of one of the last few saves or versions, by its directory's name, or null.
+  // This may be called while another thread trains.
+  StoreWriter* FindWriter(const std::string& name);
 
   // Loads a checkpoint that is compatible with the job. After a failure, the store can only be
   // destroyed.
   // REQUIRES: the store is new.
-  Status Load(FileSystem& files, const Checkpoint& checkpoint);
+  Status Load(const Checkpoint& checkpoint);
   // Like Load, but takes only the tables, from the checkpoint of another job.
-  Status Inherit(FileSystem& files, const std::string& directory, uint64_t earlier_steps);
+  Status Inherit(const std::string& directory, uint64_t earlier_steps);
 
  private:
-  Partition HeldOfTable(size_t index) const;
+  StoreWriter::Source WriterSource();
+  void AddWriter(const std::string& directory, std::unique_ptr<StoreWriter> writer);
 
+  FileSystem& files_;
   const Job& job_;
   const std::vector<NetShape> shapes_;
   const Partition partition_;
@@ -72,6 +84,8 @@ class Store {
   uint32_t days_ = 0;
   uint64_t earlier_steps_ = 0;
   uint64_t loaded_steps_ = 0;
+  std::jthread day_end_;
+  std::deque<std::pair<std::string, std::unique_ptr<StoreWriter>>> writers_;
 };
 
 }  // namespace psctl

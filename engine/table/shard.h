@@ -11,20 +11,10 @@
 
 #include "engine/base/cpu.h"
 #include "engine/base/simd.h"
+#include "engine/table/row.h"
 #include "engine/table/slab.h"
 
 namespace psctl {
-
-// The header of a stored row. The accessor's head follows it in memory.
-struct Row {
-  static constexpr uint32_t kNoTail = UINT32_MAX;
-
-  uint64_t key;
-  uint32_t tail;  // A handle in the table's slab of tails.
-
-  void* head() { return this + 1; }
-  static Row* OfHead(void* head) { return static_cast<Row*>(head) - 1; }
-};
 
 // The rows of one logical shard, in creation order, and an open-addressed index over them. An index
 // entry is 32 bits: the low bits are the row's handle plus one, and the remaining bits are a tag
@@ -56,6 +46,12 @@ class Shard {
 
   Row* Find(uint64_t key, uint64_t hash) const {
     return Probe(hash, [key](const Row* row) { return row->key == key; }).second;
+  }
+
+  // REQUIRES: `row` is one of this shard's.
+  uint32_t HandleOf(const Row* row, uint64_t hash) const {
+    const size_t slot = Probe(hash, [row](const Row* other) { return other == row; }).first;
+    return (index_[slot] ^ Tag(hash)) - 1;
   }
 
   // Returns the key's row, and whether it was just added. A new row has no tail, and its head is

@@ -4,27 +4,18 @@
 #include <cstring>
 #include <numeric>
 
-#include "engine/base/cpu.h"
-#include "engine/table/sharding.h"
-
 namespace psctl {
-namespace {
-
-constexpr size_t kTailChunkBytes = 256 << 10;
-
-}  // namespace
 
 SparseTable::SparseTable(std::shared_ptr<const Accessor> accessor,
                          std::optional<uint64_t> max_bytes)
     : accessor_(std::move(accessor)),
-      tails_(std::max(layout().tail_stride(), sizeof free_tail_), kTailChunkBytes),
-      max_shard_bytes_(max_bytes.value_or(UINT64_MAX) / kShards),
-      shard_bytes_(kShards) {
-  shards_.reserve(kShards);
-  for (size_t shard = 0; shard < kShards; ++shard) {
-    shards_.emplace_back(shard, layout().head_stride());
-  }
-}
+      state_(*accessor_, false),
+      max_shard_bytes_(max_bytes ? std::optional(*max_bytes / kShards) : std::nullopt) {}
+
+SparseTable::SparseTable(std::shared_ptr<const Accessor> accessor, const RowCache::Options& cache)
+    : accessor_(std::move(accessor)),
+      state_(*accessor_, true),
+      cache_(std::make_unique<RowCache>(state_, *accessor_, cache)) {}
 
 double SparseTable::EstimateBytes(const RowLayout& layout, uint64_t keys) {
   return Shard::EstimateBytes(layout.head_stride(), static_cast<double>(keys) / kShards) * kShards +
@@ -32,172 +23,261 @@ double SparseTable::EstimateBytes(const RowLayout& layout, uint64_t keys) {
 }
 
 uint64_t SparseTable::size() const {
-  uint64_t rows = 0;
-  for (const Shard& shard : shards_) rows += shard.size();
-  return rows;
+  const MutexLock lock(state_.mutex, state_.queue);
+  return state_.sweeps.CountRows();
 }
 
-bool SparseTable::Contains(uint64_t key) const {
-  return shards_[ShardOf(key)].Find(key, Mix(key)) != nullptr;
+void SparseTable::Close() {
+  const MutexLock lock(state_.mutex, state_.queue);
+  static_cast<void>(state_.Fail(Unavailable("the table has been closed")));
 }
 
-void* SparseTable::TailOf(const Row& row) const {
-  return row.tail == Row::kNoTail ? nullptr : tails_.At(row.tail);
-}
-
-psctl_rows SparseTable::Locate(std::span<const uint64_t> keys) {
-  const size_t row_bytes = sizeof(Row) + layout().head_bytes;
-  const size_t tail_bytes = layout().tail_bytes;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    hashes_[i] = Mix(keys[i]);
-    shards_[ShardOfHash(hashes_[i])].PrefetchIndex(hashes_[i]);
+// Training that outruns a sweep or the cache's thread waits here, so that memory stays bounded. A
+// wait lasts about as long as one shard takes to write.
+Status SparseTable::AwaitRoom(MutexLock& lock) {
+  constexpr size_t kLeastHeldBytes = 32 << 20;
+  const auto holds_too_much = [this] {
+    state_.mutex.AssumeHeld();
+    const size_t held = state_.sweeps.held_bytes();
+    return held > kLeastHeldBytes &&
+           (is_on_disk() || held > state_.sweeps.CountRows() * RowBytes(true) / 10);
+  };
+  while (state_.failure.ok() && (holds_too_much() || (is_on_disk() && cache_->IsOverfull()))) {
+    state_.changed.Wait(lock);
   }
-  std::array<Row*, kGroupKeys> guesses;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    guesses[i] = shards_[ShardOfHash(hashes_[i])].Guess(hashes_[i]);
-    if (guesses[i] != nullptr) Prefetch(guesses[i], row_bytes);
+  return state_.failure;
+}
+
+Result<psctl_rows> SparseTable::Locate(std::span<const uint64_t> keys, Access access) {
+  ResidentRows& resident = state_.rows;
+  resident.Find(keys, &lookup_);
+  if (is_on_disk()) PSCTL_TRY(state_.Fail(cache_->Complete(&lookup_)));
+  if (!state_.sweeps.sweeps().empty()) {
+    PSCTL_TRY(state_.Fail(state_.sweeps.CatchUp(lookup_, access)));
   }
+  const uint16_t changed = access == Access::kWrite ? state_.sweeps.changed_flags() : 0;
   for (size_t i = 0; i < keys.size(); ++i) {
-    Row* row = guesses[i];
-    if (row != nullptr && row->key != keys[i]) {
-      row = shards_[ShardOfHash(hashes_[i])].Find(keys[i], hashes_[i]);
-    }
-    heads_of_group_[i] = row != nullptr ? row->head() : nullptr;
-    tails_of_group_[i] = row != nullptr ? TailOf(*row) : nullptr;
-    if (tails_of_group_[i] != nullptr) Prefetch(tails_of_group_[i], tail_bytes);
+    Row* row = lookup_.rows[i];
+    const bool exists = row != nullptr && !row->Has(Row::kAbsent);
+    heads_of_group_[i] = exists ? row->head() : nullptr;
+    tails_of_group_[i] = exists ? resident.TailOf(*row) : nullptr;
+    if (!exists || (changed & ~row->flags) == 0) continue;
+    row->flags |= changed;
+    resident.NoteFlags(lookup_.hashes[i], *row);
   }
   return MakeRows(keys.size(), keys.data(), heads_of_group_.data(), tails_of_group_.data());
 }
 
-psctl_rows SparseTable::LocateForAdding(std::span<const uint64_t> keys) {
-  psctl_rows rows = Locate(keys);
-  rows.host = this;
-  rows.add_head = [](const psctl_rows* group, size_t i) noexcept {
-    PSCTL_CHECK(i < group->count);
-    return static_cast<SparseTable*>(group->host)->AddHead(group->keys[i], i);
-  };
-  rows.add_tail = [](const psctl_rows* group, size_t i) noexcept {
-    PSCTL_CHECK(i < group->count && group->heads[i] != nullptr);
-    return static_cast<SparseTable*>(group->host)->AddTail(i);
-  };
-  return rows;
+// With kWrite, `visit` may add heads and tails.
+Status SparseTable::ForEachGroup(std::span<const uint64_t> keys, Access access,
+                                 const GroupVisitor& visit) {
+  MutexLock lock(state_.mutex, state_.queue);
+  for (size_t first = 0; first < keys.size(); first += RowGroup::kCapacity) {
+    PSCTL_TRY(AwaitRoom(lock));
+    const size_t count = std::min(RowGroup::kCapacity, keys.size() - first);
+    PSCTL_ASSIGN(psctl_rows rows, Locate(keys.subspan(first, count), access));
+    if (access == Access::kWrite) {
+      rows.host = this;
+      rows.add_head = [](const psctl_rows* group, size_t i) noexcept {
+        PSCTL_CHECK(i < group->count);
+        return static_cast<SparseTable*>(group->host)->AddHead(i);
+      };
+      rows.add_tail = [](const psctl_rows* group, size_t i) noexcept {
+        PSCTL_CHECK(i < group->count && group->heads[i] != nullptr);
+        return static_cast<SparseTable*>(group->host)->AddTail(i);
+      };
+    }
+    PSCTL_TRY(visit(rows, first));
+  }
+  return EvictForRoom();
 }
 
-void* SparseTable::AddHead(uint64_t key, size_t i) {
-  const size_t shard = ShardOfHash(hashes_[i]);
+void* SparseTable::AddHead(size_t i) {
+  state_.mutex.AssumeHeld();
+  const size_t shard = lookup_.shard(i);
   // FindOrAdd searches again, so that a repeated key cannot get two index entries.
-  const auto [row, added] = shards_[shard].FindOrAdd(key, hashes_[i], arena_);
-  if (added) {
-    shards_[shard].ZeroHead(row);
-    Charge(shard, RowBytes(false));
+  Row& row = state_.rows.FindOrAdd(lookup_.keys[i], lookup_.hashes[i]);
+  if (row.Has(Row::kAbsent)) {
+    state_.rows.shard(shard).ZeroHead(&row);
+    row.flags = state_.sweeps.NewRowFlags(shard);
+    state_.rows.NoteFlags(lookup_.hashes[i], row);
+    ++state_.sweeps.ledger(shard).size;
+    NoteGrowth(shard);
   }
-  return heads_of_group_[i] = row->head();
+  return heads_of_group_[i] = row.head();
 }
 
 void* SparseTable::AddTail(size_t i) {
+  state_.mutex.AssumeHeld();
   Row& row = *Row::OfHead(heads_of_group_[i]);
   if (row.tail == Row::kNoTail) {
-    row.tail = NewTail();
-    std::memset(TailOf(row), 0, layout().tail_stride());
-    Charge(ShardOfHash(hashes_[i]), layout().tail_stride());
+    std::memset(state_.rows.AddTail(lookup_.shard(i), row), 0, layout().tail_stride());
+    NoteGrowth(lookup_.shard(i));
   }
-  return tails_of_group_[i] = TailOf(row);
-}
-
-uint32_t SparseTable::NewTail() {
-  if (free_tail_ == Row::kNoTail) return tails_.Add(arena_);
-  return std::exchange(free_tail_, Load<uint32_t>(tails_.At(free_tail_)));
-}
-
-void SparseTable::FreeTail(const Row& row) {
-  if (row.tail == Row::kNoTail) return;
-  std::memcpy(tails_.At(row.tail), &free_tail_, sizeof free_tail_);
-  free_tail_ = row.tail;
+  return tails_of_group_[i] = state_.rows.TailOf(row);
 }
 
 Status SparseTable::Pull(std::span<const uint64_t> keys, float* out) {
-  for (size_t first = 0; first < keys.size(); first += kGroupKeys) {
-    const psctl_rows rows = Locate(keys.subspan(first, std::min(kGroupKeys, keys.size() - first)));
-    PSCTL_TRY(accessor_->Pull(rows, out + first * layout().pull_width()));
-  }
-  return {};
+  return ForEachGroup(keys, Access::kRead, [=, this](const psctl_rows& rows, size_t first) {
+    return accessor_->Pull(rows, out + first * layout().pull_width());
+  });
 }
 
 Status SparseTable::Push(const PushView& push, const psctl_step& step, bool add_counts,
                          Values values) {
-  for (size_t first = 0; first < push.keys.size(); first += kGroupKeys) {
-    const size_t count = std::min(kGroupKeys, push.keys.size() - first);
+  return ForEachGroup(push.keys, Access::kWrite, [&](const psctl_rows& rows, size_t first) {
     const psctl_push group = {sizeof(psctl_push),
                               add_counts ? 1U : 0U,
                               &step,
                               push.features.data() + first,
                               push.inputs.data() + first * layout().inputs.size(),
                               push.gradients.data() + first * layout().weight_width()};
-    const psctl_rows rows = LocateForAdding(push.keys.subspan(first, count));
-    PSCTL_TRY(values == Values::kGradients ? accessor_->Push(rows, group)
-                                           : accessor_->AddDifferences(rows, group));
-  }
-  return MakeRoom();
+    return values == Values::kGradients ? accessor_->Push(rows, group)
+                                        : accessor_->AddDifferences(rows, group);
+  });
 }
 
-Status SparseTable::ReadShard(size_t shard,
-                              const std::function<Status(const psctl_rows& rows)>& visit,
-                              size_t max_rows) {
-  const Shard& rows = shards_[shard];
-  max_rows = std::min<size_t>(max_rows, rows.size());
-  std::vector<uint64_t> keys(max_rows);
-  std::vector<void*> heads(max_rows);
-  std::vector<void*> tails(max_rows);
-  for (size_t first = 0; first < rows.size(); first += max_rows) {
-    const size_t count = std::min(max_rows, rows.size() - first);
-    for (size_t i = 0; i < count; ++i) {
-      Row* row = rows.At(static_cast<uint32_t>(first + i));
-      keys[i] = row->key;
-      heads[i] = row->head();
-      tails[i] = TailOf(*row);
-      if (tails[i] != nullptr && i < kGroupKeys) Prefetch(tails[i], layout().tail_bytes);
+void SparseTable::Prefetch(std::span<const uint64_t> keys) {
+  if (is_on_disk()) cache_->Prefetch(keys);
+}
+
+Status SparseTable::VisitKeys(std::span<const uint64_t> keys, Access access, const Visitor& visit) {
+  return ForEachGroup(keys, access,
+                      [&visit](const psctl_rows& rows, size_t /*first*/) { return visit(rows); });
+}
+
+// Afterwards the shard has just the rows that it will have once every sweep has ended.
+Status SparseTable::FinishRewrite(size_t shard) {
+  for (const auto& sweep : state_.sweeps.sweeps()) {
+    if (sweep->kind != Sweep::Kind::kRewrite || sweep->finished[shard]) continue;
+    return state_.Fail(state_.sweeps.Finish(*sweep, shard));
+  }
+  return {};
+}
+
+Status SparseTable::VisitShard(size_t shard, Access access, const Visitor& visit) {
+  PSCTL_CHECK(!is_on_disk());
+  std::vector<uint64_t> keys;
+  {
+    const MutexLock lock(state_.mutex, state_.queue);
+    PSCTL_TRY(FinishRewrite(shard));
+    state_.rows.ForEach(shard, ResidentRows::Which::kAll, [&keys](Row& row, uint32_t /*handle*/) {
+      if (!row.Has(Row::kAbsent)) keys.push_back(row.key);
+    });
+  }
+  return VisitKeys(keys, access, visit);
+}
+
+Status SparseTable::CountShards(std::span<uint64_t, kShards> sizes) {
+  PSCTL_CHECK(!is_on_disk());
+  const MutexLock lock(state_.mutex, state_.queue);
+  for (size_t shard = 0; shard < kShards; ++shard) {
+    PSCTL_TRY(FinishRewrite(shard));
+    sizes[shard] = state_.sweeps.ledger(shard).size;
+  }
+  return {};
+}
+
+TableSweep SparseTable::Begin(std::shared_ptr<Sweep> sweep) {
+  MutexLock lock(state_.mutex, state_.queue);
+  while (state_.failure.ok() && state_.sweeps.Has(sweep->kind)) state_.changed.Wait(lock);
+  const bool may_hurry = sweep->kind == Sweep::Kind::kSave && knows_changes_;
+  if (sweep->kind == Sweep::Kind::kSave && !std::exchange(knows_changes_, true)) {
+    sweep->whole_shards = kShards;
+  }
+  if (state_.failure.ok()) state_.sweeps.Add(sweep);
+  return {state_, cache_.get(), std::move(sweep), may_hurry};
+}
+
+TableSweep SparseTable::BeginRewrite(Sweep::Rewrite rewrite) {
+  knows_changes_ = false;
+  auto sweep = std::make_shared<Sweep>();
+  sweep->kind = Sweep::Kind::kRewrite;
+  sweep->rewrite = std::move(rewrite);
+  sweep->whole_shards = kShards;
+  return Begin(std::move(sweep));
+}
+
+TableSweep SparseTable::BeginEndDay(const psctl_step& step) {
+  return BeginRewrite([this, step](const psctl_rows& rows, uint8_t* keep) {
+    return accessor_->EndDay(rows, step, keep);
+  });
+}
+
+TableSweep SparseTable::BeginPublish(bool base, Partition owner) {
+  auto sweep = std::make_shared<Sweep>();
+  sweep->kind = Sweep::Kind::kPublish;
+  sweep->owner = owner;
+  sweep->base = base;
+  sweep->whole_shards = base ? kShards : 0;
+  return Begin(std::move(sweep));
+}
+
+TableSweep SparseTable::BeginSave(bool whole, Partition owner) {
+  auto sweep = std::make_shared<Sweep>();
+  sweep->kind = Sweep::Kind::kSave;
+  sweep->owner = owner;
+  sweep->whole_shards = whole ? kShards : 0;
+  return Begin(std::move(sweep));
+}
+
+Status SparseTable::LoadShard(size_t shard, const psctl_rows& rows, std::span<const uint8_t> flags,
+                              std::vector<uint64_t> unpublished_deletions) {
+  if (is_on_disk() && rows.count > 0) {
+    RowList list{PackedLayout(layout())};
+    list.Reserve(rows.count);
+    for (size_t i = 0; i < rows.count; ++i) {
+      list.Add(rows.keys[i], flags[i] & Row::kStoredFlags, rows.heads[i], rows.tails[i],
+               rows.keys[i]);
     }
-    PSCTL_TRY(visit(MakeRows(count, keys.data(), heads.data(), tails.data())));
+    list.Sort();
+    PSCTL_TRY(cache_->Load(shard, list));
+  }
+  const MutexLock lock(state_.mutex, state_.queue);
+  SweepQueue::Ledger& ledger = state_.sweeps.ledger(shard);
+  PSCTL_CHECK(ledger.size == 0 && state_.sweeps.sweeps().empty());
+  ledger.unpublished_deletions = std::move(unpublished_deletions);
+  if (is_on_disk()) {
+    ledger.size = rows.count;
+    return {};
+  }
+  ResidentRows& resident = state_.rows;
+  resident.Reserve(
+      shard, std::min<size_t>(rows.count, max_shard_bytes_.value_or(UINT64_MAX) / RowBytes(true)));
+  for (size_t i = 0; i < rows.count; ++i) {
+    constexpr size_t kRowsAhead = 16;
+    resident.shard(shard).PrefetchIndex(Mix(rows.keys[std::min(i + kRowsAhead, rows.count - 1)]));
+    const uint64_t hash = Mix(rows.keys[i]);
+    resident.Assign(hash, resident.FindOrAdd(rows.keys[i], hash), flags[i] & Row::kStoredFlags,
+                    rows.heads[i], rows.tails[i]);
+    ledger.size = resident.shard(shard).size();
+    // The limit may be lower than when the rows were saved.
+    if (max_shard_bytes_ && ShardBytes(shard) > *max_shard_bytes_) PSCTL_TRY(EvictFrom(shard));
   }
   return {};
 }
 
-Status SparseTable::ForEachBlock(size_t max_rows, const Visitor& visit) {
-  for (size_t shard = 0; shard < kShards; ++shard) {
-    PSCTL_TRY(ReadShard(
-        shard, [&](const psctl_rows& rows) { return visit(shard, rows); }, max_rows));
-  }
-  return {};
+Status SparseTable::Restore(const psctl_rows& rows) {
+  return ForEachGroup({rows.keys, rows.count}, Access::kWrite,
+                      [&](const psctl_rows& group, size_t first) {
+                        for (size_t i = 0; i < group.count; ++i) {
+                          CopyRow(AddHead(i), rows.heads[first + i], layout().head_bytes);
+                          const void* tail = rows.tails[first + i];
+                          if (tail != nullptr) CopyRow(AddTail(i), tail, layout().tail_bytes);
+                        }
+                        return Status();
+                      });
 }
 
-void SparseTable::VisitKeys(std::span<const uint64_t> keys,
-                            const std::function<void(const psctl_rows& rows)>& visit) {
-  for (size_t first = 0; first < keys.size(); first += kGroupKeys) {
-    visit(Locate(keys.subspan(first, std::min(kGroupKeys, keys.size() - first))));
-  }
-}
-
-void SparseTable::Evict(size_t shard, std::span<const uint8_t> keep) {
-  for (uint32_t i = 0; i < keep.size(); ++i) {
-    if (keep[i] != 0) continue;
-    const Row& row = *shards_[shard].At(i);
-    shard_bytes_[shard] -= RowBytes(row.tail != Row::kNoTail);
-    FreeTail(row);
-  }
-  shards_[shard].Filter(keep);
-}
-
-Status SparseTable::EndDay(const psctl_step& step) {
-  std::vector<uint8_t> keep;
-  for (size_t shard = 0; shard < kShards; ++shard) {
-    keep.clear();
-    PSCTL_TRY(ReadShard(shard, [&](const psctl_rows& rows) {
-      keep.resize(keep.size() + rows.count);
-      return accessor_->EndDay(rows, step, &keep[keep.size() - rows.count]);
-    }));
-    Evict(shard, keep);
-  }
-  return {};
+Status SparseTable::Upgrade(std::span<const uint64_t> keys, const psctl_old_rows& old) {
+  knows_changes_ = false;  // The checkpoint's rows have another layout.
+  return ForEachGroup(keys, Access::kWrite, [&](const psctl_rows& rows, size_t first) {
+    for (size_t i = 0; i < rows.count; ++i) AddHead(i);
+    psctl_old_rows group = old;
+    group.heads += first;
+    group.tails += first;
+    return accessor_->Upgrade(group, rows);
+  });
 }
 
 // The bytes that a row counts towards the limit. This ignores what is actually allocated, so that a
@@ -209,93 +289,56 @@ size_t SparseTable::RowBytes(bool with_tail) const {
          (with_tail ? layout().tail_stride() : 0);
 }
 
-void SparseTable::Charge(size_t shard, size_t bytes) {
-  const bool had_room = shard_bytes_[shard] <= max_shard_bytes_;
-  shard_bytes_[shard] += bytes;
-  if (had_room && shard_bytes_[shard] > max_shard_bytes_) overfull_.push_back(shard);
+uint64_t SparseTable::ShardBytes(size_t shard) {
+  return state_.sweeps.ledger(shard).size * RowBytes(false) +
+         state_.rows.CountTails(shard) * layout().tail_stride();
 }
 
-Status SparseTable::MakeRoom() {
-  // Scoring a whole shard is slow, so evict enough to make room for many new rows.
-  const uint64_t target = max_shard_bytes_ - max_shard_bytes_ / 16;
+void SparseTable::NoteGrowth(size_t shard) {
+  if (max_shard_bytes_ && ShardBytes(shard) > *max_shard_bytes_) overfull_.push_back(shard);
+}
+
+Status SparseTable::EvictForRoom() {
   for (; !overfull_.empty(); overfull_.pop_back()) {
     const size_t shard = overfull_.back();
-    std::vector<double> scores;
-    PSCTL_TRY(ReadShard(shard, [&](const psctl_rows& rows) {
-      scores.resize(scores.size() + rows.count);
-      return accessor_->Score(rows, &scores[scores.size() - rows.count]);
-    }));
-    std::vector<uint32_t> heap(scores.size());
-    std::iota(heap.begin(), heap.end(), 0);
-    const auto outlasts = [&scores](uint32_t a, uint32_t b) {
-      return std::pair(scores[a], a) > std::pair(scores[b], b);
-    };
-    std::make_heap(heap.begin(), heap.end(), outlasts);
-    std::vector<uint8_t> keep(heap.size(), 1);
-    for (uint64_t bytes = shard_bytes_[shard]; bytes > target; heap.pop_back()) {
-      std::pop_heap(heap.begin(), heap.end(), outlasts);
-      keep[heap.back()] = 0;
-      bytes -= RowBytes(shards_[shard].At(heap.back())->tail != Row::kNoTail);
-      ++evicted_for_room_;
+    // The sweeps come first in time, and the end of a day may already have made enough room.
+    if (const auto& sweeps = state_.sweeps.sweeps(); !sweeps.empty()) {
+      PSCTL_TRY(state_.Fail(state_.sweeps.Finish(*sweeps.back(), shard)));
     }
-    Evict(shard, keep);
+    if (ShardBytes(shard) > *max_shard_bytes_) PSCTL_TRY(EvictFrom(shard));
   }
   return {};
 }
 
-void SparseTable::Expect(size_t shard, size_t rows) {
-  shards_[shard].Reserve(std::min<size_t>(rows, max_shard_bytes_ / RowBytes(true)));
-}
-
-Status SparseTable::Restore(const psctl_rows& rows) {
-  for (size_t first = 0, count = 0; first < rows.count; first += count) {
-    // Stored rows are ordered by shard, so restore each run of rows from one shard as a group.
-    const size_t shard = ShardOf(rows.keys[first]);
-    const size_t most = std::min(kGroupKeys, rows.count - first);
-    for (count = 0; count < most; ++count) {
-      hashes_[count] = Mix(rows.keys[first + count]);
-      if (ShardOfHash(hashes_[count]) != shard) break;
+Status SparseTable::EvictFrom(size_t shard) {
+  const Shard& rows = state_.rows.shard(shard);
+  std::vector<double> scores(rows.size());
+  for (uint32_t handle = 0; handle < rows.size();) {
+    RowGroup group;
+    for (; handle < rows.size() && !group.full(); ++handle) {
+      group.Add(*rows.At(handle), state_.rows.TailOf(*rows.At(handle)), handle);
     }
-    RestoreGroup(shard, MakeRows(count, rows.keys + first, rows.heads + first, rows.tails + first));
+    PSCTL_TRY(accessor_->Score(group.view(), &scores[handle - group.count]));
   }
-  return MakeRoom();
-}
-
-void SparseTable::RestoreGroup(size_t number, const psctl_rows& rows) {
-  Shard& shard = shards_[number];
-  for (size_t i = 0; i < rows.count; ++i) shard.PrefetchIndex(hashes_[i]);
-  const size_t rows_before = shard.size();
-  for (size_t i = 0; i < rows.count; ++i) {
-    heads_of_group_[i] = shard.FindOrAdd(rows.keys[i], hashes_[i], arena_).first->head();
+  std::vector<uint32_t> heap(scores.size());
+  std::iota(heap.begin(), heap.end(), 0);
+  const auto outlasts = [&scores](uint32_t a, uint32_t b) {
+    return std::pair(scores[a], a) > std::pair(scores[b], b);
+  };
+  std::make_heap(heap.begin(), heap.end(), outlasts);
+  std::vector<uint8_t> keep(heap.size(), 1);
+  // Scoring a whole shard is slow, so evict enough to make room for many new rows.
+  const uint64_t target = *max_shard_bytes_ - *max_shard_bytes_ / 16;
+  for (uint64_t bytes = ShardBytes(shard); bytes > target; heap.pop_back()) {
+    std::pop_heap(heap.begin(), heap.end(), outlasts);
+    const Row& row = *rows.At(heap.back());
+    keep[heap.back()] = 0;
+    bytes -= RowBytes(row.tail != Row::kNoTail);
+    state_.sweeps.NoteEviction(shard, row);
+    ++evicted_for_room_;
   }
-  const size_t head_bytes = layout().head_bytes;
-  const size_t tail_bytes = layout().tail_bytes;
-  size_t new_tails = 0;
-  for (size_t i = 0; i < rows.count; ++i) {
-    CopyRow(heads_of_group_[i], rows.heads[i], head_bytes);
-    if (rows.tails[i] == nullptr) continue;
-    Row* row = Row::OfHead(heads_of_group_[i]);
-    if (row->tail == Row::kNoTail) {
-      row->tail = NewTail();
-      ++new_tails;
-    }
-    CopyRow(tails_.At(row->tail), rows.tails[i], tail_bytes);
-  }
-  Charge(number,
-         (shard.size() - rows_before) * RowBytes(false) + new_tails * layout().tail_stride());
-}
-
-Status SparseTable::Upgrade(std::span<const uint64_t> keys, const psctl_old_rows& old) {
-  for (size_t first = 0; first < keys.size(); first += kGroupKeys) {
-    const size_t count = std::min(kGroupKeys, keys.size() - first);
-    const psctl_rows rows = LocateForAdding(keys.subspan(first, count));
-    for (size_t i = 0; i < count; ++i) AddHead(rows.keys[i], i);
-    psctl_old_rows group = old;
-    group.heads += first;
-    group.tails += first;
-    PSCTL_TRY(accessor_->Upgrade(group, rows));
-  }
-  return MakeRoom();
+  state_.rows.Filter(shard, keep);
+  return {};
 }
 
 }  // namespace psctl

@@ -19,8 +19,10 @@ Status WeightDecay::Apply(const psctl_step& step, size_t examples) {
   const double ids_per_shard =
       static_cast<double>(examples) * static_cast<double>(ids_per_example_) / kShards;
   const double steps_per_row = 1 / ids_per_shard;
+  std::array<uint64_t, kShards> sizes;
+  PSCTL_TRY(table_.CountShards(sizes));
   for (size_t shard = 0; shard < kShards; ++shard) {
-    const size_t rows = table_.ShardSize(shard);
+    const uint64_t rows = sizes[shard];
     if (rows == 0) continue;
     // The period is the next power of two, so that it seldom changes as the shard grows.
     const auto steps = static_cast<uint64_t>(static_cast<double>(rows) * steps_per_row);
@@ -32,8 +34,9 @@ Status WeightDecay::Apply(const psctl_step& step, size_t examples) {
     if (((step.number ^ place) & (period - 1)) != 0) continue;
     const auto factor =
         static_cast<float>(strength_ * static_cast<double>(examples) * static_cast<double>(period));
-    PSCTL_TRY(table_.ReadShard(
-        shard, [&](const psctl_rows& group) { return penalty_.Apply(group, factor, step); }));
+    PSCTL_TRY(table_.VisitShard(shard, SparseTable::Access::kWrite, [&](const psctl_rows& group) {
+      return penalty_.Apply(group, factor, step);
+    }));
   }
   return {};
 }

@@ -328,10 +328,10 @@ Result<std::string> CheckJob(const ReaderEnv& env, const Job& job, const CheckOp
   double tables = 0;
   for (size_t i = 0; i < job.tables.size(); ++i) {
     const DistinctCounter& keys = train.data_profile.keys(i);
-    const double bytes =
-        std::min(SparseTable::EstimateBytes(job.tables[i].accessor->layout(),
-                                            keys.count() + inherited.keys[i]),
-                 static_cast<double>(job.tables[i].max_bytes.value_or(UINT64_MAX)));
+    const double bytes = std::min(SparseTable::EstimateBytes(job.tables[i].accessor->layout(),
+                                                             keys.count() + inherited.keys[i]),
+                                  static_cast<double>(job.tables[i].max_bytes.value_or(
+                                      job.tables[i].cache_bytes.value_or(UINT64_MAX))));
     report["tables"][job.tables[i].name] = {
         {"keys", keys.count()}, {"exact", keys.exact()}, {"bytes", std::llround(bytes)}};
     tables += bytes;

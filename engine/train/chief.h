@@ -7,12 +7,17 @@
 #include "engine/publish/pass_profile.h"
 #include "engine/publish/publisher.h"
 #include "engine/report/reporter.h"
+#include "engine/train/checkpoint_writer.h"
 #include "engine/train/recovery.h"
+#include "engine/train/task_chain.h"
 
 namespace psctl {
 
 // The duties of trainer 0, the chief: it sends admin commands to the servers, and writes the
 // checkpoints, versions and reports. There is one for each generation.
+//
+// Checkpoints and versions are written in the background, one at a time. Training waits only if
+// the next is due before the last is done. A failure there is returned by a later call.
 //
 // During a pass, the `manifest` arguments already describe the state at the end of that pass.
 class Chief {
@@ -25,7 +30,8 @@ class Chief {
         plan_(plan),
         run_(run),
         start_(std::move(start)),
-        publisher_(environment, job, plan.shapes[job.served_phase], run.path(), start_.admin) {}
+        publisher_(environment, job, plan.shapes[job.served_phase], run.path(), start_.admin),
+        writer_(environment, job, run, start_.admin) {}
 
   bool starts_over() const { return !start_.checkpoint; }
 
@@ -54,9 +60,9 @@ class Chief {
   Status Screen(const Pass& pass, const PassProfile& profile, proto::Manifest* manifest,
                 bool* admitted);
 
-  // Has the gate check the model that a pass has left. `trained` are the training reports of the
-  // served phase, and `rescored` is as for Gate::CheckModel.
-  Status CheckModel(const std::vector<psctl::Report>& trained, const std::vector<Scores>& rescored,
+  // Has the gate check the model that a pass has left. `trained` is the first head's training
+  // report in the served phase, and `rescored` is as for Gate::CheckModel.
+  Status CheckModel(const psctl::Report& trained, const std::vector<Scores>& rescored,
                     proto::Manifest* manifest);
 
   // Writes reports to the log, metrics.jsonl and TensorBoard.
@@ -79,21 +85,39 @@ class Chief {
   // Stages a version, if the job publishes and one is due. The next save publishes it.
   Status StageVersion(const proto::Manifest& manifest, Publisher::Occasion occasion);
 
-  // Call it between passes. After the `last` pass it stages the final version, and always saves.
+  // Call it between passes. After the `last` pass it stages the final version, and calls Save.
   Status SaveIfDue(const proto::Manifest& manifest, bool last);
 
-  // Saves a checkpoint of a complete pass, unless there is one already. Then publishes the version
-  // that was staged for that pass.
+  // Saves a checkpoint of a complete pass, unless there is one already, and publishes the version
+  // that was staged for that pass. Returns when both are done.
   Status Save(const proto::Manifest& manifest);
 
-  // The path of the newest checkpoint, once there is one.
-  std::optional<std::string> saved() const;
+  // Whether to cut the pass now: to stop, because a pass has gone on for long without a checkpoint,
+  // or to report a failure.
+  bool WantsCut() const;
+
+  // Saves the manifest from before the pass, with its cut. If the cut was for a stop, returns
+  // kStopped once the checkpoint is committed.
+  Status SaveCut(proto::Manifest manifest);
+
+  // Sets aside the cut that training resumed from, because it cannot go on from there.
+  Status DiscardCut(std::string_view why);
+
+  // Fails if writing in the background has failed. Thread-safe.
+  Status CheckWrites() const;
+
+  // Waits for the background, and returns the path of the newest checkpoint, if there is one.
+  std::optional<std::string> AwaitSaved();
 
  private:
   bool IsSaveDue(const proto::Manifest& manifest) const;
-  Status Commit(proto::Manifest manifest);
+  Status BeginSave(const proto::Manifest& manifest);
+  Status Amend(const proto::Manifest& manifest);
+  Status AfterCommit(const proto::Manifest& manifest);
+  void InBackground(std::function<Status()> task);
   Status Prune(const proto::Manifest& manifest, const proto::Publishing& published);
-  void ShowRecord(const proto::Manifest& manifest);
+  void ShowGate(const proto::Manifest& manifest);
+  void ShowSaved(const proto::Manifest& manifest, double time);
 
   const Environment& environment_;
   const Job& job_;
@@ -101,15 +125,26 @@ class Chief {
   RunDirectory& run_;
   StartingPoint start_;
   Publisher publisher_;
+  CheckpointWriter writer_;
   std::unique_ptr<Reporter> reporter_;
-  std::optional<uint64_t> saved_passes_;
-  bool saved_evaluation_ = false;  // Whether that checkpoint records its own evaluation.
-  double saved_time_ = 0;          // Seconds since 1970.
-  double next_save_time_ = 0;
+  std::optional<CheckpointId> begun_;  // The newest checkpoint, even if it is still being written.
+  bool begun_evaluation_ = false;      // Whether that checkpoint records its own evaluation.
+  bool has_staged_ = false;            // Whether a version is waiting for the next checkpoint.
+  double pass_start_time_ = 0;
   bool found_best_ = false;  // Whether TrackBest has seen a new best since the last SaveIfDue.
   std::vector<std::string> data_warnings_;
   bool wrote_job_ = false;
   bool has_leftovers_ = false;
+
+  // What the background reports.
+  mutable Mutex mutex_;
+  Status failure_ PSCTL_GUARDED_BY(mutex_);
+  std::optional<CheckpointId> saved_ PSCTL_GUARDED_BY(mutex_);
+  double last_save_time_ PSCTL_GUARDED_BY(mutex_) = 0;
+  double next_save_time_ PSCTL_GUARDED_BY(mutex_) = 0;
+  TrainerStatus::Record shown_ PSCTL_GUARDED_BY(mutex_);
+
+  TaskChain background_;  // Last, so that it ends first.
 };
 
 }  // namespace psctl

@@ -22,7 +22,11 @@ Status PassFeed::Read(PassLimit limit, std::optional<Pass::Shuffling> shuffling,
 
 void PassFeed::Start(PassLimit limit, std::optional<Pass::Shuffling> shuffling) {
   current_ = 1 - current_;
-  thread_ = std::thread([=, this] { status_ = Read(limit, shuffling, &passes_[current_]); });
+  is_read_ = false;
+  thread_ = std::thread([=, this] {
+    status_ = Read(limit, shuffling, &passes_[current_]);
+    is_read_ = status_.ok();
+  });
 }
 
 Result<const Pass*> PassFeed::Wait() {

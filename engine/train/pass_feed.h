@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <thread>
 
 #include "engine/input/pass_source.h"
@@ -27,6 +28,10 @@ class PassFeed {
   // the input, and when an online job's time splits have no rows.
   Result<const Pass*> Wait();
 
+  // Returns that pass if it has been read, or else null. Other threads may call this between Start
+  // and the next Start.
+  const Pass* Peek() const { return is_read_ ? &passes_[current_] : nullptr; }
+
  private:
   Status Read(PassLimit limit, std::optional<Pass::Shuffling> shuffling, Pass* pass);
 
@@ -36,6 +41,7 @@ class PassFeed {
   std::array<Pass, 2> passes_;
   size_t current_ = 0;
   Status status_;
+  std::atomic<bool> is_read_ = false;
   std::thread thread_;
 };
 

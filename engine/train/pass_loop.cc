@@ -10,6 +10,7 @@
 #include "engine/publish/retention.h"
 #include "engine/train/early_stopping.h"
 #include "engine/train/fitting.h"
+#include "engine/train/pass_cut.h"
 
 namespace psctl {
 namespace {
@@ -38,13 +39,16 @@ PassLoop::PassLoop(const Environment& environment, Job job, const Plan& plan,
       data_profile_(job_, DataProfile::Detail::kCoverage) {}
 
 PassLoop::~PassLoop() {
-  history_.passes = std::max(history_.passes, manifest_.passes());
-  if (chief_ != nullptr && chief_->saved()) history_.checkpoint = chief_->saved();
+  history_.reached = std::max(history_.reached, CheckpointId{manifest_.passes()});
+  if (chief_ == nullptr) return;
+  if (auto saved = chief_->AwaitSaved()) history_.checkpoint = std::move(saved);
 }
 
 Result<TrainSummary> PassLoop::Run(TrainingBackend& backend, const std::function<void()>& ready) {
   PSCTL_TRY(Start(backend, ready));
-  PSCTL_TRY(TrainAllPasses());
+  const Status trained = TrainAllPasses();
+  if (trained.code() == Status::Code::kStopped && !is_in_pass_) return KeepAndFail(trained);
+  PSCTL_TRY(trained);
   return chief_ != nullptr ? Summarize() : TrainSummary();
 }
 
@@ -66,9 +70,11 @@ Status PassLoop::BecomeChief(TrainingBackend& backend) {
 Status PassLoop::Start(TrainingBackend& backend, const std::function<void()>& ready) {
   environment_.status.Begin(Activity::kLoading);
   // A transient error of the run's disk must not end a wait for time splits.
-  const auto check = [this, &backend] {
+  const auto check = [this, &backend]() -> Status {
     const Status held = run_ != nullptr ? run_->CheckHeld() : Status();
-    return held.code() == Status::Code::kFailed ? held : backend.Check();
+    if (held.code() == Status::Code::kFailed) return held;
+    PSCTL_TRY(chief_ != nullptr ? chief_->CheckWrites() : Status());
+    return backend.Check();
   };
   input_ = std::make_unique<TrainingInput>(environment_, job_, plan_, check);
   if (run_ != nullptr) {
@@ -207,6 +213,12 @@ Status PassLoop::ProfileData(const Pass& pass) {
 }
 
 Status PassLoop::TrainAllPasses() {
+  if (manifest_.has_cut()) {
+    is_in_pass_ = true;
+    PSCTL_ASSIGN(const Pass* pass, NextPass());
+    PSCTL_TRY(CheckCutFits(*pass));
+    PSCTL_TRY(TrainPass(*pass));
+  }
   for (;;) {
     PSCTL_ASSIGN(const bool last, AtBoundary(HasNextPass()));
     if (last) return OnChief(&Chief::SyncReports);
@@ -279,13 +291,12 @@ double PassLoop::Fraction(double of_input, uint64_t passes) const {
                   static_cast<double>(passes) / static_cast<double>(*job_.train.max_passes));
 }
 
-// Copies manifest_, but moves its position, which can list very many files. Nothing reads the
-// position before the copy replaces manifest_.
+// Copies manifest_ without its position in the files, which can list very many of them.
 proto::Manifest PassLoop::CopyManifest() {
   proto::StoredPosition position = std::move(*manifest_.mutable_position());
   manifest_.clear_position();
   proto::Manifest copy = manifest_;
-  *copy.mutable_position() = std::move(position);
+  *manifest_.mutable_position() = std::move(position);
   return copy;
 }
 
@@ -300,30 +311,105 @@ Result<bool> PassLoop::Screen(const Pass& pass, proto::Manifest* after) {
 
 // Scores the pass again, to measure exactly the model that would be published. The training scores
 // are an average over the pass, which would hide a collapse at its end.
-Status PassLoop::CheckModel(const Pass& pass, const std::vector<Report>& served,
-                            proto::Manifest* after) {
+Status PassLoop::CheckModel(const Pass& pass, const Scores& served, proto::Manifest* after) {
   PassProfile rescored;
   if (job_.publish->gate.uses_history && pass.total() > 0) {
     PSCTL_ASSIGN(rescored, runner_->Profile(pass, Gate::kRowsToCheck));
   }
-  return OnChief(&Chief::CheckModel, served, rescored.scores, after);
+  Report trained;
+  trained.pass = after->passes();
+  if (job_.online) trained.time_split = TimeSplitName(pass.end().period.begin);
+  trained.scores = served;
+  return OnChief(&Chief::CheckModel, trained, rescored.scores, after);
+}
+
+Status PassLoop::CheckCutFits(const Pass& pass) {
+  PSCTL_ASSIGN(const uint64_t contents, HashContents(pass, *groups_.main));
+  if (contents == manifest_.cut().contents()) return {};
+  history_.goes_back = true;
+  PSCTL_TRY(AwaitChief(&Chief::DiscardCut, "the rows of that pass have changed"));
+  return Unavailable("the rows of the pass that was cut have changed");
+}
+
+Status PassLoop::SaveCut(const Pass& pass, const proto::Manifest& after, const Scores& served,
+                         proto::Cut cut) {
+  history_.reached = std::max(history_.reached, CheckpointId{manifest_.passes(), cut.steps()});
+  PSCTL_ASSIGN(const uint64_t contents, HashContents(pass, *groups_.main));
+  cut.set_contents(contents);
+  cut.set_batching(HashBatching(job_));
+  *cut.mutable_gate() = after.gate();
+  *cut.mutable_unknown_ids() = after.unknown_ids();
+  Pack(cut.mutable_served_scores(), served);
+  proto::Manifest manifest = manifest_;
+  *manifest.mutable_cut() = std::move(cut);
+  return AwaitChief(&Chief::SaveCut, std::move(manifest));
+}
+
+// `resumed` is empty unless the pass goes on from a cut.
+Status PassLoop::TrainPhases(const Pass& pass, const proto::Cut& resumed, bool checks_model,
+                             bool ends_day, proto::Manifest* after) {
+  const double from = std::exchange(fraction_, Fraction(pass.progress(), after->passes()));
+  const bool has_next = WantsPass(after->passes() + 1);
+  Scores served;
+  std::string_view progress;
+  if (resumed.steps() > 0) {
+    std::string_view scores = resumed.served_scores();
+    PSCTL_TRY(Unpack(&scores, &served));
+    progress = resumed.trainers().at(static_cast<int>(groups_.main->rank()));
+  }
+  for (size_t phase = resumed.phase(); phase < job_.phases.size(); ++phase) {
+    const bool is_last = phase + 1 == job_.phases.size();
+    environment_.status.Begin(Activity::kTraining,
+                              fmt::format("training pass {}", after->passes()));
+    const PhaseRunner::Training training = {
+        .phase = phase,
+        .done = manifest_,
+        .from = from,
+        .to = fraction_,
+        .following = [&] { return !is_last   ? &pass
+                                  : has_next ? feed_->Peek()
+                                             : nullptr; },
+        .resumed = std::exchange(progress, {}),
+        .wants_cut = [this] { return chief_ != nullptr && chief_->WantsCut(); },
+        .save_cut = [&](proto::Cut cut) { return SaveCut(pass, *after, served, std::move(cut)); }};
+    PSCTL_ASSIGN(const auto reports, runner_->Train(pass, training));
+    PSCTL_TRY(OnChief(&Chief::ReportPhase, pass, phase, reports, after));
+    if (phase == job_.served_phase && !reports.empty()) served = reports[0].scores;
+
+    // At the end of a day, a base is published after the last phase, instead of the delta.
+    if (!job_.publish || !(ends_day ? is_last : phase == job_.publish->after_phase)) continue;
+    if (checks_model) PSCTL_TRY(CheckModel(pass, served, after));
+    if (ends_day) continue;
+    environment_.status.Begin(Activity::kSaving, "publishing");
+    PSCTL_TRY(AwaitChief(&Chief::StageVersion, *after, Publisher::Occasion::kPass));
+  }
+  return {};
 }
 
 Status PassLoop::TrainPass(const Pass& read) {
   proto::Manifest after = CopyManifest();
   after.set_passes(manifest_.passes() + 1);
-  const std::string training = fmt::format("training pass {}", after.passes());
-  environment_.status.Begin(Activity::kTraining, training);
-  history_.trained = true;
+  environment_.status.Begin(Activity::kTraining, fmt::format("training pass {}", after.passes()));
+  history_.trained = is_in_pass_ = true;
   PSCTL_TRY(OnChief(&Chief::BeginPass, read, after));
 
-  // Like a skipped pass, a rejected one keeps its number and can end a day.
-  PSCTL_ASSIGN(const bool admitted, Screen(read, &after));
+  const bool resumes = after.has_cut();
+  const proto::Cut cut = std::move(*after.mutable_cut());
+  after.clear_cut();
+  manifest_.clear_cut();
+  bool admitted = true;
+  if (resumes) {
+    *after.mutable_gate() = cut.gate();
+    *after.mutable_unknown_ids() = cut.unknown_ids();
+  } else {
+    // Like a skipped pass, a rejected one keeps its number and can end a day.
+    PSCTL_ASSIGN(admitted, Screen(read, &after));
+  }
   const Pass empty = read.WithoutRows();
   const Pass& pass = admitted ? read : empty;
   PSCTL_ASSIGN(const PassLabels labels, PassLabels::Of(job_, pass, *groups_.main));
   PSCTL_TRY(labels.AddTo(&after));
-  if (job_.train.calibrate && pass.total() > 0 && manifest_.examples() == 0 &&
+  if (job_.train.calibrate && !resumes && pass.total() > 0 && manifest_.examples() == 0 &&
       manifest_.origin().checkpoint().empty()) {
     // Starting from even odds, a net would spend thousands of steps learning that clicks are rare.
     PSCTL_TRY(AwaitChief(&Chief::ShiftBiases, plan_.shapes, labels.BaseOutputs()));
@@ -334,28 +420,15 @@ Status PassLoop::TrainPass(const Pass& read) {
   NoteRestorePoints(job_, pass.end().period, ends_day, &after);
 
   StartReading(after.passes() + 1, after.examples());
-  const double from = std::exchange(fraction_, Fraction(pass.progress(), after.passes()));
-  std::vector<Report> served;
-  for (size_t phase = 0; phase < job_.phases.size(); ++phase) {
-    environment_.status.Begin(Activity::kTraining, training);
-    PSCTL_ASSIGN(const auto reports, runner_->Train(pass, phase, manifest_, from, fraction_));
-    PSCTL_TRY(OnChief(&Chief::ReportPhase, pass, phase, reports, &after));
-    if (phase == job_.served_phase) served = reports;
-
-    // At the end of a day, a base is published after the last phase, instead of the delta.
-    if (!job_.publish || phase != (ends_day ? job_.phases.size() - 1 : job_.publish->after_phase)) {
-      continue;
-    }
-    if (admitted && !pass.end().left_out) PSCTL_TRY(CheckModel(pass, served, &after));
-    if (ends_day) continue;
-    environment_.status.Begin(Activity::kSaving, "publishing");
-    PSCTL_TRY(AwaitChief(&Chief::StageVersion, after, Publisher::Occasion::kPass));
-  }
+  PSCTL_TRY(TrainPhases(pass, cut, admitted && !pass.end().left_out, ends_day, &after));
   if (ends_day) {
     environment_.status.Begin(Activity::kSaving, "ending a day");
     PSCTL_TRY(AwaitChief(&Chief::EndDay, after));
   }
+  after.mutable_position()->Swap(manifest_.mutable_position());
+  input_->AdvanceInFiles(pass, &after);
   manifest_ = std::move(after);
+  is_in_pass_ = false;
   ShowPosition();
   return {};
 }
@@ -411,15 +484,16 @@ TrainSummary PassLoop::Summarize() {
         "export that, or lower train.epochs, or set train.patience",
         FormatMetric(best.metric(), StopValue(job_, evaluation_[0])),
         FormatMetric(best.metric(), best.best_value()).substr(best.metric().size() + 1),
-        run_->CheckpointPath(best.best_pass())));
+        run_->CheckpointPath({best.best_pass()})));
   }
   TrainSummary summary = {manifest_.passes(),
                           manifest_.examples(),
-                          run_->CheckpointPath(manifest_.passes()),
+                          run_->CheckpointPath({manifest_.passes()}),
                           evaluation_,
                           {}};
   if (const proto::EarlyStopping& record = manifest_.early_stopping(); record.best_pass() > 0) {
-    summary.best = {run_->CheckpointPath(record.best_pass()), record.metric(), record.best_value()};
+    summary.best = {run_->CheckpointPath({record.best_pass()}), record.metric(),
+                    record.best_value()};
   }
   return summary;
 }

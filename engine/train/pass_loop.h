@@ -17,7 +17,9 @@ struct History {
   bool trained = false;
   // The path of the newest checkpoint. Only the chief knows it.
   std::optional<std::string> checkpoint = std::nullopt;
-  uint64_t passes = 0;
+  CheckpointId reached = {};  // The furthest that training has got.
+  // Set when a generation ends only so that the next can begin from an older checkpoint.
+  bool goes_back = false;
 };
 
 // The main loop of training, over passes and phases, for one generation. Every trainer runs one, in
@@ -67,8 +69,13 @@ class PassLoop {
   Result<bool> AtBoundary(Result<bool> has_next);
   proto::Manifest CopyManifest();
   Result<bool> Screen(const Pass& pass, proto::Manifest* after);
-  Status CheckModel(const Pass& pass, const std::vector<Report>& served, proto::Manifest* after);
+  Status CheckModel(const Pass& pass, const Scores& served, proto::Manifest* after);
   Status TrainPass(const Pass& read);
+  Status CheckCutFits(const Pass& pass);
+  Status TrainPhases(const Pass& pass, const proto::Cut& resumed, bool checks_model, bool ends_day,
+                     proto::Manifest* after);
+  Status SaveCut(const Pass& pass, const proto::Manifest& after, const Scores& served,
+                 proto::Cut cut);
   void ShowPosition();
   bool EndsEpoch();
   Status Evaluate();
@@ -83,12 +90,14 @@ class PassLoop {
   History& history_;
 
   TrainerGroups groups_;
+  // Null on all but trainer 0. The reader's thread uses it, so it comes before the feed.
+  std::unique_ptr<Chief> chief_;
   std::unique_ptr<TrainingInput> input_;
   std::unique_ptr<PassFeed> feed_;
-  std::unique_ptr<Chief> chief_;  // Null on all but trainer 0.
   std::unique_ptr<PhaseRunner> runner_;
 
   proto::Manifest manifest_;  // Its counters and position are those of the last complete pass.
+  bool is_in_pass_ = false;   // Whether the weights have moved on from there.
   double fraction_ = 0;
   std::vector<Report> evaluation_;
 

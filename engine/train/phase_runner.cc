@@ -1,8 +1,10 @@
 #include "engine/train/phase_runner.h"
 
+#include "engine/base/packing.h"
 #include "engine/checkpoint/stored_features.h"
 #include "engine/input/pass_reader.h"
 #include "engine/train/early_stopping.h"
+#include "engine/train/pass_cut.h"
 #include "engine/train/pass_feed.h"
 
 namespace psctl {
@@ -12,7 +14,8 @@ constexpr PassLimit kEvalPass = {100'000, size_t{128} << 20};
 
 }  // namespace
 
-Status PhaseRunner::Run(PhaseRun phase_run, MetricsCollector* collector) {
+PhaseRun::Observer PhaseRunner::NewObserver(const PhaseRun& phase_run,
+                                            MetricsCollector* collector) {
   const bool training = phase_run.kind == PhaseRun::Kind::kTrain;
   // Unknown ids are counted in the second half of a pass, which best predicts what the finished
   // model will know.
@@ -23,7 +26,7 @@ Status PhaseRunner::Run(PhaseRun phase_run, MetricsCollector* collector) {
     return !training || (phase_run.phase == job_.served_phase && batch >= batches / 2 &&
                          batch % (batches / (2 * kBatchesToCount) + 1) == 0);
   };
-  phase_run.observer = [=, this](const Step& step, std::span<const float> logits) {
+  return [=, this](const Step& step, std::span<const float> logits) {
     collector->Keep(step.first_row, logits);
     if (counts_ids(step)) {
       IdCounts ids;
@@ -31,11 +34,56 @@ Status PhaseRunner::Run(PhaseRun phase_run, MetricsCollector* collector) {
       collector->AddIds(ids);
     }
     environment_.status.NoteProgress();
-    if (training) bar_.Add(step.batch, logits);
-    return environment_.CheckNotStopped();
+    if (!training) return environment_.CheckNotStopped();
+    bar_.Add(step.batch, logits);
+    return Status();
   };
+}
+
+Status PhaseRunner::Evaluate(const Pass& pass, MetricsCollector* collector) {
+  Lookahead lookahead(job_, pass, nullptr);
+  PhaseRun phase_run = {PhaseRun::Kind::kEvaluate, job_.served_phase, pass};
+  phase_run.observer = NewObserver(phase_run, collector);
+  phase_run.lookahead = &lookahead;
+  collector->Begin(pass);
+  WorkerPool::Progress progress = worker_pool_.NewProgress();
+  PSCTL_TRY(worker_pool_.Run(phase_run, &progress));
+  progress.AddMetricsTo(collector->metrics());
+  return collector->End(pass);
+}
+
+// Moves `*started` back by the time that the phase had taken before it was resumed.
+Status PhaseRunner::TrainWithCuts(const PhaseRun& phase_run, const Training& training,
+                                  MetricsCollector* collector, double* started) {
   collector->Begin(phase_run.pass);
-  PSCTL_TRY(worker_pool_.Run(phase_run, collector->metrics()));
+  WorkerPool::Progress progress = worker_pool_.NewProgress();
+  if (std::string_view rest = training.resumed; !rest.empty()) {
+    double seconds = 0;
+    PSCTL_TRY(Unpack(&rest, &seconds));
+    PSCTL_TRY(progress.UnpackFrom(&rest));
+    PSCTL_TRY(collector->UnpackFrom(&rest));
+    *started -= seconds;
+  }
+  for (;;) {
+    std::optional<uint64_t> steps;
+    PSCTL_TRY(worker_pool_.Run(phase_run, &progress, [&](TurnCounter* turns) -> Status {
+      PSCTL_ASSIGN(steps,
+                   AwaitEndOrCut(*groups_.main, job_.train.InStep(), training.wants_cut, turns));
+      return {};
+    }));
+    if (!steps) break;
+    std::string own;
+    Pack(&own, environment_.clock.Now() - *started);
+    progress.PackInto(&own);
+    collector->PackInto(&own);
+    PSCTL_ASSIGN(const Group::Messages trainers, groups_.main->Gather(std::move(own)));
+    proto::Cut cut;
+    cut.set_phase(static_cast<uint32_t>(phase_run.phase));
+    cut.set_steps(phase_run.phase * phase_run.steps + *steps);
+    cut.mutable_trainers()->Assign(trainers.begin(), trainers.end());
+    PSCTL_TRY(training.save_cut(std::move(cut)));
+  }
+  progress.AddMetricsTo(collector->metrics());
   return collector->End(phase_run.pass);
 }
 
@@ -48,10 +96,10 @@ Result<std::vector<Report>> PhaseRunner::Finish(MetricsCollector* collector, con
   return reports;
 }
 
-Result<std::vector<Report>> PhaseRunner::Train(const Pass& pass, size_t phase,
-                                               const proto::Manifest& done, double from,
-                                               double to) {
-  const double started = environment_.clock.Now();
+Result<std::vector<Report>> PhaseRunner::Train(const Pass& pass, const Training& training) {
+  const size_t phase = training.phase;
+  const proto::Manifest& done = training.done;
+  double started = environment_.clock.Now();
   Report report;
   report.phase = job_.phases[phase].name;
   report.pass = done.passes() + 1;
@@ -61,12 +109,21 @@ Result<std::vector<Report>> PhaseRunner::Train(const Pass& pass, size_t phase,
   MetricsCollector collector(
       environment_.files, job_, *groups_.main,
       job_.dump.train ? DumpPath(run_, "train-" + report.phase, report.pass) : "", done.examples());
-  bar_.Begin(phase, report.pass, pass.size(), from, to);
+  bar_.Begin(phase, report.pass, pass.size(), training.from, training.to);
   // Every phase takes the same number of steps.
-  PSCTL_TRY(Run({PhaseRun::Kind::kTrain, phase, pass, done.steps() + phase * CountSteps(pass),
-                 done.steps() / job_.phases.size(), done.origin().steps(), done.days(),
-                 CountSteps(pass), PlateauScale(job_, done)},
-                &collector));
+  PhaseRun phase_run = {PhaseRun::Kind::kTrain,
+                        phase,
+                        pass,
+                        done.steps() + phase * CountSteps(pass),
+                        done.steps() / job_.phases.size(),
+                        done.origin().steps(),
+                        done.days(),
+                        CountSteps(pass),
+                        PlateauScale(job_, done)};
+  Lookahead lookahead(job_, pass, training.following);
+  phase_run.observer = NewObserver(phase_run, &collector);
+  phase_run.lookahead = &lookahead;
+  PSCTL_TRY(TrainWithCuts(phase_run, training, &collector, &started));
   return Finish(&collector, report, started);
 }
 
@@ -77,10 +134,12 @@ Result<PassProfile> PhaseRunner::Profile(const Pass& pass, size_t rows) {
   phase_run.observer = [&](const Step& step, std::span<const float> /*logits*/) {
     profiler.Add(step);
     environment_.status.NoteProgress();
-    return environment_.CheckNotStopped();
+    return Status();
   };
+  WorkerPool::Progress progress = worker_pool_.NewProgress();
+  PSCTL_TRY(worker_pool_.Run(phase_run, &progress));
   std::vector<HeadMetrics> metrics(job_.heads.size());
-  PSCTL_TRY(worker_pool_.Run(phase_run, &metrics));
+  progress.AddMetricsTo(&metrics);
   PSCTL_TRY(GatherMetrics(*groups_.main, &metrics));
   PSCTL_ASSIGN(PassProfile profile, profiler.Finish(*groups_.main));
   for (size_t i = 0; i < metrics.size(); ++i) {
@@ -133,7 +192,7 @@ Result<std::vector<Report>> PhaseRunner::Evaluate(const proto::Manifest& done,
     if (pass->total() == 0) break;
     feed.Start(kEvalPass);
     if (own.rows() == 0 || !own.CheckHasLabels().ok()) own.Add(*pass);
-    PSCTL_TRY(Run({PhaseRun::Kind::kEvaluate, job_.served_phase, *pass}, &collector));
+    PSCTL_TRY(Evaluate(*pass, &collector));
   }
   PSCTL_ASSIGN(const DataProfile data_profile, own.OfAll(*groups_.main));
   if (data_profile.rows() == 0 && rows.wanted) {

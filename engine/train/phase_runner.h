@@ -15,8 +15,8 @@
 namespace psctl {
 
 // Trains or evaluates one phase on a pass, using the worker pool, and measures the result. Every
-// trainer makes the same calls, and only trainer 0 gets reports. Once a stop is requested, calls
-// return kStopped. After any failure, only the destructor may be called.
+// trainer makes the same calls, and only trainer 0 gets reports. Once a stop is requested, an
+// evaluation returns kStopped. After any failure, only the destructor may be called.
 class PhaseRunner {
  public:
   // All but `worker_pool` must outlive the phase runner.
@@ -32,11 +32,25 @@ class PhaseRunner {
 
   uint64_t CountSteps(const Pass& pass) const { return worker_pool_.CountSteps(pass); }
 
-  // Trains one phase on `pass`. `done` is the manifest from before that pass. `from` and `to` are
-  // the fractions of the whole run that are complete before and after the pass, for the progress
-  // bar.
-  Result<std::vector<Report>> Train(const Pass& pass, size_t phase, const proto::Manifest& done,
-                                    double from, double to);
+  // What training a phase needs besides the pass.
+  struct Training {
+    size_t phase;
+    const proto::Manifest& done;  // From before the pass.
+    // The fractions of the whole run that are complete before and after the pass, for the progress
+    // bar.
+    double from;
+    double to;
+    std::function<const Pass*()> following;  // As for Lookahead.
+
+    // This trainer's entry of Cut::trainers, if the phase goes on from a cut. Otherwise empty.
+    std::string_view resumed;
+    std::function<bool()> wants_cut;
+    // Called at a cut, while the workers stand still. On trainer 0, the cut has its phase, its
+    // steps and its trainers. Training then goes on, unless this fails.
+    std::function<Status(proto::Cut cut)> save_cut;
+  };
+
+  Result<std::vector<Report>> Train(const Pass& pass, const Training& training);
 
   // Scores about `rows` rows of a training pass with the served net, without training on them.
   Result<PassProfile> Profile(const Pass& pass, size_t rows);
@@ -53,7 +67,10 @@ class PhaseRunner {
   };
 
   Result<std::vector<Report>> Evaluate(const proto::Manifest& done, const EvaluationRows& rows);
-  Status Run(PhaseRun phase_run, MetricsCollector* collector);
+  PhaseRun::Observer NewObserver(const PhaseRun& phase_run, MetricsCollector* collector);
+  Status Evaluate(const Pass& pass, MetricsCollector* collector);
+  Status TrainWithCuts(const PhaseRun& phase_run, const Training& training,
+                       MetricsCollector* collector, double* started);
   Result<std::vector<Report>> Finish(MetricsCollector* collector, const Report& common,
                                      double started);
 

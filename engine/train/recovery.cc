@@ -1,11 +1,14 @@
 #include "engine/train/recovery.h"
 
 #include "engine/base/path.h"
+#include "engine/base/text.h"
 #include "engine/job/former_defaults.h"
+#include "engine/job/subsets.h"
 #include "engine/migrate/warm_start.h"
 #include "engine/publish/gate.h"
 #include "engine/saved_model/versions.h"
 #include "engine/train/early_stopping.h"
+#include "engine/train/pass_cut.h"
 
 namespace psctl {
 namespace {
@@ -28,7 +31,8 @@ bool HasRecord(const proto::Manifest& untrained) {
 // Returns the job of the newest checkpoint that is intact and trained, if the run has one.
 Result<std::optional<Job>> NewestSavedJob(FileSystem& files, const std::string& run) {
   PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, run));
-  for (auto next = checkpoints.rbegin(); next != checkpoints.rend() && next->passes > 0; ++next) {
+  for (auto next = checkpoints.rbegin(); next != checkpoints.rend() && next->id.passes > 0;
+       ++next) {
     auto checkpoint = Checkpoint::Open(files, next->path);
     if (checkpoint.status().code() == Status::Code::kCorruption) continue;
     PSCTL_TRY(checkpoint.status());
@@ -68,27 +72,64 @@ class Recovery {
     }
     PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(environment_.files, run_.path()));
     std::vector<std::pair<std::string, Status>> damaged;
-    for (auto next = checkpoints.rbegin(); next != checkpoints.rend() && next->passes > 0; ++next) {
-      auto start = StartFrom(next->path);
-      if (start.status().code() == Status::Code::kCorruption) {
-        damaged.emplace_back(next->path, start.status());
-        continue;
-      }
-      PSCTL_TRY(start.status());
-      for (const auto& [path, damage] : damaged) {
-        PSCTL_ASSIGN(const std::string kept, run_.SetAside(path, RunDirectory::Aside::kDamaged));
-        environment_.logger.Warning(
-            fmt::format("{}; going back to an older checkpoint, and keeping this one as {}",
-                        damage.message(), kept));
-      }
-      return start;
+    std::vector<std::pair<std::string, std::string>> unsuited;
+    std::optional<StartingPoint> start;
+    bool has_whole_pass = false;
+    for (auto next = checkpoints.rbegin(); !start && next != checkpoints.rend(); ++next) {
+      if (!next->id.is_trained()) break;
+      has_whole_pass = has_whole_pass || next->id.passes > 0;
+      const Status status = [&]() -> Status {
+        PSCTL_ASSIGN(Checkpoint checkpoint, Checkpoint::Open(environment_.files, next->path));
+        PSCTL_ASSIGN(const std::string obstacle, FindObstacleToCut(checkpoint));
+        if (!obstacle.empty()) {
+          unsuited.emplace_back(next->path, obstacle);
+          return {};
+        }
+        PSCTL_ASSIGN(start, StartFrom(std::move(checkpoint)));
+        return {};
+      }();
+      if (status.code() != Status::Code::kCorruption) PSCTL_TRY(status);
+      if (!status.ok()) damaged.emplace_back(next->path, status);
     }
-    if (damaged.empty()) return checkpoints.empty() ? StartAfresh() : StartUntrained();
-    return Corruption("{}; no older checkpoint is whole, so restore the file or use --restart",
-                      damaged[0].second.message());
+    if (!start && has_whole_pass && !damaged.empty()) {
+      return Corruption("{}; no older checkpoint is whole, so restore the file or use --restart",
+                        damaged[0].second.message());
+    }
+    if (!start) {
+      PSCTL_ASSIGN(start, checkpoints.empty() ? StartAfresh() : StartUntrained());
+    }
+    for (const auto& [path, obstacle] : unsuited) {
+      PSCTL_TRY(SetCutAside(environment_.logger, run_, path, obstacle));
+    }
+    for (const auto& [path, damage] : damaged) {
+      PSCTL_ASSIGN(const std::string kept, run_.SetAside(path, RunDirectory::Aside::kDamaged));
+      environment_.logger.Warning(
+          fmt::format("{}; going back to an older checkpoint, and keeping this one as {}",
+                      damage.message(), kept));
+    }
+    return std::move(*start);
   }
 
  private:
+  // Returns why the job cannot go on from a checkpoint's cut, or "" if it can or there is none.
+  Result<std::string> FindObstacleToCut(const Checkpoint& checkpoint) const {
+    const proto::Manifest& manifest = checkpoint.manifest;
+    if (!manifest.has_cut()) return std::string();
+    if (manifest.cut().batching() != HashBatching(job_)) {
+      return std::string("the job now divides a pass into other batches, or reports other scores");
+    }
+    if (job_.train.max_passes.value_or(UINT64_MAX) <= manifest.passes() ||
+        IsOutOfPatience(job_, manifest) ||
+        (job_.online && manifest.online().next_minute() >= job_.online->end)) {
+      return std::string("the job now ends before that pass");
+    }
+    if (!checkpoint.CheckFits(job_).ok()) return std::string("the model has changed");
+    // Until a whole pass has been saved, any setting may change, and applies from the start.
+    PSCTL_ASSIGN(const Job saved, checkpoint.SavedJob(nullptr));
+    const std::vector<std::string> changed = ChangedTrainingSettings(saved, job_);
+    return manifest.passes() > 0 || changed.empty() ? "" : Join(changed, ", ") + " has changed";
+  }
+
   // Each attempt gets a new admin client, because a client is unusable after a failure.
   Result<StartingPoint> EmptyServers(bool* has_saved = nullptr) {
     PSCTL_ASSIGN(AdminClient admin, backend_.ConnectAdmin());
@@ -113,12 +154,12 @@ class Recovery {
   }
 
   Result<StartingPoint> StartUntrained() {
-    auto untrained = Checkpoint::Open(environment_.files, run_.CheckpointPath(0));
+    auto untrained = Checkpoint::Open(environment_.files, run_.CheckpointPath({}));
     if (untrained.status().code() == Status::Code::kCorruption) return StartAfresh();
     PSCTL_TRY(untrained.status());
     if (!HasRecord(untrained->manifest)) return StartAfresh();
     PSCTL_TRY(CheckMayReplace(untrained->manifest.publishing().version()));
-    return StartFrom(untrained->directory);
+    return StartFrom(std::move(*untrained));
   }
 
   Result<StartingPoint> StartAfresh() {
@@ -268,8 +309,7 @@ class Recovery {
     return start;
   }
 
-  Result<StartingPoint> StartFrom(const std::string& path) {
-    PSCTL_ASSIGN(Checkpoint checkpoint, Checkpoint::Open(environment_.files, path));
+  Result<StartingPoint> StartFrom(Checkpoint checkpoint) {
     PSCTL_TRY(Advise(CheckOrigin(checkpoint.manifest), kStartOver));
     const Status fit = checkpoint.CheckFits(job_);
     const bool migrates = options_.migrate && fit.code() == Status::Code::kInvalidArgument;
@@ -279,6 +319,11 @@ class Recovery {
     }
     PSCTL_TRY(Advise(resume_(checkpoint.manifest), kStartOver));
     PSCTL_ASSIGN(StartingPoint start, migrates ? Migrate(checkpoint) : Load(checkpoint));
+    start.migrates = migrates;
+    // Converted rows do not show how they differ from the newest version.
+    if (migrates && checkpoint.manifest.has_publishing()) {
+      checkpoint.manifest.mutable_publishing()->clear_tracked_settings();
+    }
     start.checkpoint = std::move(checkpoint);
     return start;
   }
@@ -293,6 +338,16 @@ class Recovery {
 };
 
 }  // namespace
+
+Status SetCutAside(Logger& logger, RunDirectory& run, const std::string& cut,
+                   std::string_view why) {
+  PSCTL_ASSIGN(const std::string kept, run.SetAside(cut, RunDirectory::Aside::kRewound));
+  logger.Warning(fmt::format(
+      "{} is from inside a pass, and {}; going back to the checkpoint before it, and keeping this "
+      "one as {}",
+      cut, why, kept));
+  return {};
+}
 
 Status CheckOutput(FileSystem& files, const Job& job, const std::string& output) {
   if (job.train.init_from) {

@@ -23,6 +23,7 @@ struct StartingPoint {
 
   // The run's checkpoint that training resumes from. Without one, the run starts over.
   std::optional<Checkpoint> checkpoint = std::nullopt;
+  bool migrates = false;  // Whether the servers have only taken over what fits of it.
 };
 
 // Fails if training in `output` would overwrite the run that the job starts from, or tables
@@ -38,13 +39,17 @@ Result<std::set<std::string>> FindAddedColumns(FileSystem& files, const Job& job
 Result<Job> WithFormerDefaults(FileSystem& files, const PluginLoader& plugins, Job job,
                                const std::optional<std::string>& run);
 
+// Sets aside a checkpoint from inside a pass, which training cannot go on from, and says why.
+Status SetCutAside(Logger& logger, RunDirectory& run, const std::string& cut, std::string_view why);
+
 // Moves the input to the position stored in a checkpoint.
 using ResumeReading = std::function<Status(const proto::Manifest& manifest)>;
 
 // Loads the run's newest intact checkpoint, and resumes reading from its position. Newer
-// checkpoints that are damaged are then set aside, with a warning. A failure, such as an
-// incompatible job or only damaged checkpoints, leaves the run unchanged. With `migrate`, an
-// incompatible job takes what it can from the checkpoint, as a warm start would.
+// checkpoints that are damaged, and a cut that does not suit the job, are then set aside, with a
+// warning. A failure, such as an incompatible job or only damaged checkpoints, leaves the run
+// unchanged. With `migrate`, an incompatible job takes what it can from the checkpoint, as a warm
+// start would.
 //
 // If no pass was ever saved, the servers are filled from train.init_from, or else get empty tables
 // and each net's initial values. `restart` does the same, unless the servers have already saved a

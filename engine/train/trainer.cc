@@ -4,6 +4,7 @@
 #include "engine/ps/server_backend.h"
 #include "engine/ranks/rank_backend.h"
 #include "engine/train/pass_loop.h"
+#include "engine/train/stop_relay.h"
 
 namespace psctl {
 namespace {
@@ -42,24 +43,28 @@ class Trainer {
                                     "; all are back, so the job goes on from its last checkpoint");
       }
 
-      const uint64_t passes = history_.passes;
-      const auto backend =
-          NewServerBackend((*admission)->cluster, job_, options_.process.launch.rank);
-      auto summary = PassLoop(environment_, job_, plan_, options_, run_, history_)
-                         .Run(*backend, [&membership] { membership.Ready(); });
+      const CheckpointId reached = history_.reached;
+      auto summary = RunGeneration((*admission)->cluster);
+      if (std::exchange(history_.goes_back, false) &&
+          summary.status().code() == Status::Code::kUnavailable) {
+        loss = {};
+        membership.Leave(summary.status());
+        continue;
+      }
       if (summary.ok() && run_ != nullptr) membership.End({});
       // The other trainers wait for the chief to end the job. If it is lost first, it will need
       // them again.
       loss = summary.ok() ? membership.AwaitEnd() : summary.status();
       if (summary.ok() && (loss.ok() || run_ != nullptr)) return summary;
       if (!summary.ok() && loss.code() != Status::Code::kUnavailable) return End(loss);
-      setbacks = history_.passes > passes ? 0 : setbacks + 1;
+      setbacks = history_.reached > reached ? 0 : setbacks + 1;
       if (setbacks == kMaxSetbacks || job_.cluster.IsAlone()) {
         return End(Failed("{}{}", loss.message(),
                           setbacks == kMaxSetbacks
                               ? fmt::format("; that is {} failures without progress", setbacks)
                               : ""));
       }
+      if (environment_.stop) return End(environment_.CheckNotStopped());
       environment_.status.Begin(TrainerStatus::Activity::kRecovering, loss.message());
       environment_.logger.Warning(loss.message() + "; waiting for all processes to join again");
       membership.Leave(loss);
@@ -67,6 +72,28 @@ class Trainer {
   }
 
  private:
+  // Another process's stop is reported as its loss.
+  Result<TrainSummary> RunGeneration(const Cluster& cluster) {
+    MembershipClient& membership = node_.membership();
+    const auto backend = NewServerBackend(cluster, job_, options_.process.launch.rank);
+    std::optional<StopRelay> relay;
+    if (!job_.cluster.IsAlone()) {
+      relay.emplace(environment_, run_ != nullptr,
+                    StopRelay::Peers{[&] { membership.AnnounceStop(); },
+                                     [&] { return !membership.StoppingPeer().empty(); },
+                                     [&] { return !membership.Check().ok(); }});
+    }
+    auto summary =
+        PassLoop(relay ? relay->environment() : environment_, job_, plan_, options_, run_, history_)
+            .Run(*backend, [&membership] { membership.Ready(); });
+    if (summary.status().code() != Status::Code::kStopped || environment_.stop || !relay ||
+        !relay->environment().stop) {
+      return summary;
+    }
+    const std::string peer = membership.StoppingPeer();
+    return Unavailable("{} was stopped", peer.empty() ? "another process" : peer);
+  }
+
   Status End(const Status& failure) {
     const size_t rank = options_.process.launch.rank;
     const bool stopped = failure.code() == Status::Code::kStopped;
@@ -114,8 +141,22 @@ Result<TrainSummary> TrainAsRank(const Environment& environment, const Job& job,
       PSCTL_ASSIGN(monitor, Monitor::Start(*process.monitor, job, {}, &environment.status));
     }
     PSCTL_ASSIGN(const Plan plan, Prepare(environment, job, options, run));
-    return PassLoop(environment, job, plan, options, *run ? &**run : nullptr, history)
-        .Run(backend, [] {});
+    std::optional<StopRelay> relay;
+    if (RankHeartbeat* ranks = backend.heartbeat()) {
+      relay.emplace(environment, run->has_value(),
+                    StopRelay::Peers{[ranks] { ranks->AnnounceStop(); },
+                                     [ranks] { return ranks->StoppingRank().has_value(); },
+                                     [ranks] { return !ranks->Check().ok(); }});
+    }
+    for (;;) {
+      auto trained = PassLoop(relay ? relay->environment() : environment, job, plan, options,
+                              *run ? &**run : nullptr, history)
+                         .Run(backend, [] {});
+      if (!std::exchange(history.goes_back, false) || !backend.Check().ok() ||
+          trained.status().code() != Status::Code::kUnavailable) {
+        return trained;
+      }
+    }
   }();
   PSCTL_TRY(WithWayOn(backend.End(summary.status()), history));
   return summary;

@@ -35,8 +35,9 @@ struct TrainSummary {
 
 // Trains a job to its end in a run directory, starting from the newest intact checkpoint there.
 // Except in collective mode, it returns to the newest checkpoint whenever another of the job's
-// processes is lost and comes back. If environment.stop is set, it abandons the unfinished pass and
-// returns kStopped. After any failure, the run can be resumed from its existing checkpoints.
+// processes is lost and comes back. If environment.stop is set, it saves what has been trained,
+// even inside a pass, and returns kStopped. After any failure, the run can be resumed from its
+// existing checkpoints.
 Result<TrainSummary> Train(const Environment& environment, Job job, const TrainOptions& options);
 
 }  // namespace psctl

@@ -64,14 +64,15 @@ PassLimit TrainingInput::Limit(uint64_t examples_before) const {
   return {TrainSpec::kMaxPassRows, memory_bytes_ / 3 * job_.cluster.trainers};
 }
 
-bool TrainingInput::Advance(const Pass& pass, proto::Manifest* manifest) {
-  if (files_) {
-    // A resumed position may list files that have since been removed from data.train.
-    if (!std::exchange(has_advanced_, true)) manifest->clear_position();
-    StorePosition(pass.end(), plan_.train, manifest->mutable_position());
-  } else {
-    AdvanceOnline(pass.end(), manifest->mutable_online());
-  }
+void TrainingInput::AdvanceInFiles(const Pass& pass, proto::Manifest* manifest) {
+  if (!files_) return;
+  // A resumed position may list files that have since been removed from data.train.
+  if (!std::exchange(has_advanced_, true)) manifest->clear_position();
+  StorePosition(pass.end(), plan_.train, manifest->mutable_position());
+}
+
+bool TrainingInput::Advance(const Pass& pass, proto::Manifest* manifest) const {
+  if (folders_) AdvanceOnline(pass.end(), manifest->mutable_online());
   const bool ends_day = files_ ? IsMultiple(manifest->passes(), job_.train.passes_per_day)
                                : pass.end().period.end % kDayMinutes == 0;
   if (ends_day) manifest->set_days(manifest->days() + 1);

@@ -25,11 +25,13 @@ class TrainingInput {
 
   PassLimit Limit(uint64_t examples_before) const;
 
-  // Advances the position and the day count of `manifest` past `pass`. Returns whether the pass
-  // ends a day.
-  // REQUIRES: manifest->passes() already includes the pass, and the position is the one that the
-  // previous call left, if there was one.
-  bool Advance(const Pass& pass, proto::Manifest* manifest);
+  // Advances the day count of `manifest` past `pass`, and an online job's position. Returns whether
+  // the pass ends a day. REQUIRES: manifest->passes() already includes the pass.
+  bool Advance(const Pass& pass, proto::Manifest* manifest) const;
+
+  // Advances the position in the files past `pass`. It can list very many files, so it is changed
+  // in place. REQUIRES: the position is the one that the previous call left, if there was one.
+  void AdvanceInFiles(const Pass& pass, proto::Manifest* manifest);
 
  private:
   const Job& job_;

@@ -48,6 +48,7 @@ Worker::Worker(const Job& job, std::unique_ptr<Device> device, std::unique_ptr<C
       peers_(std::move(peers)),
       phases_(job.phases.size()),
       steps_{Step(job), Step(job)},
+      later_(job),
       objective_(job),
       parameters_(std::move(parameters)) {
   const Partition rank =
@@ -83,7 +84,25 @@ Result<bool> Worker::Begin(const PhaseRun& phase_run, const NextTurn& next, Step
     }
   }
   PSCTL_TRY(parameters_->Request(step));
+  if (phase_run.lookahead != nullptr) {
+    PSCTL_TRY(AnnounceLaterKeys(*phase_run.lookahead, turn->batch));
+  }
   return true;
+}
+
+// The lead builds up over the first steps, so that none of them takes long.
+Status Worker::AnnounceLaterKeys(Lookahead& lookahead, size_t batch) {
+  constexpr int kMostBatches = 3;
+  for (int i = 0; i < kMostBatches; ++i) {
+    const std::optional<Lookahead::Batch> next = lookahead.Next(batch);
+    if (!next) break;
+    PSCTL_TRY(next->pass->Gather(next->first_row, job_.train.batch_size, &later_.batch));
+    later_.NumberKeys(job_);
+    for (size_t table = 0; table < job_.tables.size(); ++table) {
+      if (job_.tables[table].cache_bytes) parameters_->Prefetch(table, later_.tables[table].keys());
+    }
+  }
+  return {};
 }
 
 Status Worker::Compute(const PhaseRun& phase_run, Step* step, std::vector<HeadMetrics>* metrics) {

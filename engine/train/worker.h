@@ -12,6 +12,7 @@
 #include "engine/input/pass.h"
 #include "engine/model/objective.h"
 #include "engine/report/head_metrics.h"
+#include "engine/train/lookahead.h"
 
 namespace psctl {
 
@@ -38,6 +39,7 @@ struct PhaseRun {
   double rate_scale = 1;            // Multiplies the learning rates, besides their schedule.
   size_t stride = 1;                // Runs only every stride-th step. Not for training.
   Observer observer = nullptr;
+  Lookahead* lookahead = nullptr;
 };
 
 // Takes batches through a net: distinct keys, pull, forward, backward, push.
@@ -77,6 +79,8 @@ class Worker {
   // Fills `step` with the next batch, and requests its rows. Returns false if there is none.
   Result<bool> Begin(const PhaseRun& phase_run, const NextTurn& next, Step* step);
 
+  Status AnnounceLaterKeys(Lookahead& lookahead, size_t batch);
+
   Status Compute(const PhaseRun& phase_run, Step* step, std::vector<HeadMetrics>* metrics);
 
   const Job& job_;
@@ -84,6 +88,7 @@ class Worker {
   const std::unique_ptr<Collective> peers_;
   std::vector<PhaseState> phases_;
   std::array<Step, 2> steps_;  // One step is computed while the other's rows are being pulled.
+  Step later_;                 // A batch whose keys are being announced.
   Objective objective_;
   // Declared last, so that it is destroyed first: it may point into the other members.
   const std::unique_ptr<Parameters> parameters_;

@@ -1,10 +1,10 @@
 #include "engine/train/worker_pool.h"
 
 #include <algorithm>
-#include <atomic>
 #include <thread>
 
 #include "engine/base/cpu.h"
+#include "engine/base/packing.h"
 
 namespace psctl {
 namespace {
@@ -46,47 +46,73 @@ uint64_t WorkerPool::CountSteps(const Pass& pass) const {
   return job_->train.InStep() ? DivideUp(batches, job_->CountWorkers()) : batches;
 }
 
-Status WorkerPool::Run(const PhaseRun& phase_run, std::vector<HeadMetrics>* metrics) {
-  const size_t count = workers_.size();
-  const size_t batches = DivideUp(phase_run.pass.size(), job_->train.batch_size);
-  const uint64_t steps = CountSteps(phase_run.pass);
-  const bool in_step = job_->train.InStep();
-  std::atomic<size_t> next_batch = 0;
-  std::atomic<bool> failed = false;
-  Status first_failure;
-  std::vector<std::vector<HeadMetrics>> own(count);
+WorkerPool::Progress WorkerPool::NewProgress() const {
+  Progress progress;
+  progress.metrics.resize(workers_.size());
+  for (std::vector<HeadMetrics>& heads : progress.metrics) heads.resize(job_->heads.size());
+  return progress;
+}
 
+void WorkerPool::Progress::AddMetricsTo(std::vector<HeadMetrics>* total) const {
+  for (const std::vector<HeadMetrics>& heads : metrics) {
+    for (size_t head = 0; head < heads.size(); ++head) {
+      (*total)[head].all.Merge(heads[head].all);
+      (*total)[head].conditional.Merge(heads[head].conditional);
+    }
+  }
+}
+
+void WorkerPool::Progress::PackInto(std::string* out) const {
+  Pack(out, turns);
+  for (const std::vector<HeadMetrics>& heads : metrics) {
+    for (const HeadMetrics& head : heads) {
+      head.all.PackInto(out);
+      head.conditional.PackInto(out);
+    }
+  }
+}
+
+Status WorkerPool::Progress::UnpackFrom(std::string_view* in) {
+  PSCTL_TRY(Unpack(in, &turns));
+  for (std::vector<HeadMetrics>& heads : metrics) {
+    for (HeadMetrics& head : heads) {
+      PSCTL_TRY(head.all.MergePacked(in));
+      PSCTL_TRY(head.conditional.MergePacked(in));
+    }
+  }
+  return {};
+}
+
+Status WorkerPool::Run(const PhaseRun& phase_run, Progress* progress, const Supervisor& supervise) {
+  const size_t count = workers_.size();
+  const bool in_step = job_->train.InStep();
+  const size_t all_turns = in_step ? CountSteps(phase_run.pass)
+                                   : DivideUp(phase_run.pass.size(), job_->train.batch_size);
+  TurnCounter turns(progress->turns, DivideUp(all_turns, phase_run.stride), count, in_step);
   const auto work = [&](size_t worker) {
     FlushSubnormalsToZero();
-    size_t round = 0;
-    // In sync and collective mode, each worker takes its own batch of every round. Otherwise, the
-    // first free worker takes the next batch.
+    size_t taken = 0;
     const auto next = [&]() -> std::optional<Worker::Turn> {
-      const size_t step = phase_run.stride * (in_step ? round++ : next_batch++);
-      if (failed || step >= (in_step ? steps : batches)) return std::nullopt;
+      const std::optional<size_t> turn = turns.Next(taken++);
+      if (!turn) return std::nullopt;
+      const size_t step = phase_run.stride * *turn;
       const size_t batch = in_step ? step * count + worker : step;
       const size_t of_all = BatchOfAll(rank_, batch);
       return Worker::Turn{batch, of_all, 1 + (in_step ? step : of_all)};
     };
-    own[worker].resize(metrics->size());
-    const Status status = workers_[worker]->Run(phase_run, next, &own[worker]);
-    if (!status.ok() && !failed.exchange(true)) first_failure = status;
+    turns.Fail(workers_[worker]->Run(phase_run, next, &progress->metrics[worker]));
     // Destroying the worker closes its links, which releases any worker that waits for it in a sync
     // step or for the staleness bound.
-    if (failed) workers_[worker].reset();
+    if (!turns.failure().ok()) workers_[worker].reset();
+    turns.Leave();
   };
   {
     std::vector<std::jthread> threads;
     for (size_t worker = 0; worker < count; ++worker) threads.emplace_back(work, worker);
+    if (supervise) turns.Fail(supervise(&turns));
   }
-  PSCTL_TRY(first_failure);
-  for (const std::vector<HeadMetrics>& heads : own) {
-    for (size_t head = 0; head < heads.size(); ++head) {
-      (*metrics)[head].all.Merge(heads[head].all);
-      (*metrics)[head].conditional.Merge(heads[head].conditional);
-    }
-  }
-  return {};
+  progress->turns = turns.end();
+  return turns.failure();
 }
 
 }  // namespace psctl

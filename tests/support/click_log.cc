@@ -50,4 +50,15 @@ std::string ClickLog(size_t rows, uint64_t seed, bool conversions) {
   return text;
 }
 
+std::string WideThenNarrowLog(size_t wide_rows, size_t new_tags, size_t rows) {
+  std::string text = ClickLog(rows - wide_rows, 1);
+  std::string wide;
+  for (size_t row = 0; row < wide_rows; ++row) {
+    wide += fmt::format("{},u{},ad1,site1,", row % 2, row);
+    for (size_t tag = 0; tag < new_tags; ++tag) wide += fmt::format("t{}|", row * new_tags + tag);
+    wide += "home,1,1\n";
+  }
+  return text.insert(text.find('\n') + 1, wide);
+}
+
 }  // namespace psctl::test

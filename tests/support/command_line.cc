@@ -11,6 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/base/text.h"
+#include "tests/support/checkpoint_contents.h"
 #include "tests/support/click_log.h"
 
 namespace psctl::test {
@@ -222,9 +223,7 @@ Fields CommandLineTest::Inspect(const std::string& path, const std::string& key)
 }
 
 Tree CommandLineTest::CheckpointFiles(const std::string& run) {
-  Tree files = ReadTree(dir_ / Inspect(run).Text("checkpoint"));
-  files.erase("MANIFEST");
-  return files;
+  return CheckpointContents(dir_ / Inspect(run).Text("checkpoint"));
 }
 
 }  // namespace psctl::test

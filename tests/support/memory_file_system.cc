@@ -288,6 +288,7 @@ Status MemoryFileSystem::Rename(const std::string& from, const std::string& to) 
 Status MemoryFileSystem::Link(const std::string& from, const std::string& to) {
   const std::lock_guard lock(mutex_);
   if (Find(from) == nullptr) return NotFound("{}: no such file", from);
+  if (!has_hard_links_) return IoError("{}: Operation not supported", from);
   PSCTL_TRY(Change(to, Needs::kRoom));
   Find(DirName(to))->now.entries[BaseName(to)] = Find(from);
   return {};

@@ -32,6 +32,9 @@ class MemoryFileSystem final : public FileSystem {
   // name, which goes with the result.
   std::shared_ptr<void> HoldOpen(const std::string& path);
 
+  // Acts as a mounted object store does.
+  void RefuseHardLinks() { has_hard_links_ = false; }
+
   // Whether an operation has failed.
   bool failed() const { return failed_; }
 
@@ -78,6 +81,7 @@ class MemoryFileSystem final : public FileSystem {
   size_t operations_left_ = SIZE_MAX;
   size_t capacity_ = SIZE_MAX;
   bool only_full_ = false;
+  bool has_hard_links_ = true;
   std::atomic<bool> failed_ = false;
 };
 

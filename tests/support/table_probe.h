@@ -32,9 +32,12 @@ inline Status AddRows(const RowLayout& layout, const psctl_rows& rows, TableValu
 
 inline TableValues AllRows(SparseTable& table) {
   TableValues all;
-  EXPECT_TRUE(IsOk(table.ForEachBlock(100, [&](size_t /*shard*/, const psctl_rows& rows) {
-    return AddRows(table.layout(), rows, &all);
-  })));
+  for (size_t shard = 0; shard < kShards; ++shard) {
+    EXPECT_TRUE(
+        IsOk(table.VisitShard(shard, SparseTable::Access::kRead, [&](const psctl_rows& rows) {
+          return AddRows(table.layout(), rows, &all);
+        })));
+  }
   return all;
 }
 
@@ -44,8 +47,9 @@ inline TableValues SavedRows(const std::string& run, int table = 0) {
   EXPECT_TRUE(IsOk(WithCheckpoint(Disk(), run, Pick::kNewest, [&](const Checkpoint& checkpoint) {
     const proto::StoredTable& stored = checkpoint.manifest.tables(table);
     return Must(TableReader::Open(Disk(), checkpoint.directory, stored))
-        .ReadShare(
-            {}, [&](const psctl_rows& rows) { return AddRows(StoredLayout(stored), rows, &all); });
+        .ReadShare({}, [&](size_t /*number*/, StoredShard& shard) {
+          return AddRows(StoredLayout(stored), shard.rows(), &all);
+        });
   })));
   return all;
 }

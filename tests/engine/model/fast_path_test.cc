@@ -213,19 +213,20 @@ TEST(FastPath, ReadingAheadShowsTheRowsOfEachShard) {
     TableValues plain = AllRows(table);
     std::erase_if(plain, [&](const auto& row) { return !partition.OwnsShard(ShardOf(row.first)); });
     TableValues fast;
-    ASSERT_OK(open().ReadShare(
-        partition, [&](const psctl_rows& rows) { return AddRows(table.layout(), rows, &fast); }));
+    ASSERT_OK(open().ReadShare(partition, [&](size_t /*number*/, StoredShard& shard) {
+      return AddRows(table.layout(), shard.rows(), &fast);
+    }));
     EXPECT_TRUE(fast == plain);
   }
 
   int visits = 0;
-  const auto refuse = [&](const psctl_rows&) { return Failed("visit {}", ++visits); };
+  const auto refuse = [&](size_t, StoredShard&) { return Failed("visit {}", ++visits); };
   EXPECT_EQ(open().ReadShare({}, refuse).message(), "visit 1");
 
   std::string bytes = Must(ReadFile(files, path, SIZE_MAX / 2));
   bytes.back() ^= 2;
   ASSERT_OK(WriteFileAtomically(files, path, bytes));
-  EXPECT_THAT(open().ReadShare({}, [](const psctl_rows&) { return Status(); }).message(),
+  EXPECT_THAT(open().ReadShare({}, [](size_t, StoredShard&) { return Status(); }).message(),
               ::testing::HasSubstr("wrong checksum"));
 }
 

@@ -24,8 +24,8 @@ std::shared_ptr<const Accessor> PruningAccessor() {
 // Calls `visit` with the key's row alone.
 void WithRow(SparseTable& table, uint64_t key,
              const std::function<void(const psctl_rows&)>& visit) {
-  ASSERT_OK(table.ForEachBlock(1, [&](size_t /*shard*/, const psctl_rows& row) {
-    if (row.keys[0] == key) visit(row);
+  ASSERT_OK(table.VisitKeys({&key, 1}, SparseTable::Access::kWrite, [&](const psctl_rows& row) {
+    if (row.heads[0] != nullptr) visit(row);
     return Status();
   }));
 }
@@ -89,7 +89,7 @@ TEST(Accessor, ARowWaitsForItsShows) {
     PushOne(table, 7, 1, 0, {1, 1, 1});
     ExpectClose(AllRows(table)[7]["show"], {3});
     // Once trained, it stays in use although its count decays.
-    ASSERT_OK(table.EndDay(MakeStep(1, 2, 0)));
+    ASSERT_OK(table.BeginEndDay(MakeStep(1, 2, 0)).Complete());
     EXPECT_FLOAT_EQ(PullOne(table, 7)[table.layout().count_columns], -0.05F);
     EXPECT_TRUE(exported() && AllRows(table)[7].contains("vector"));
   }
@@ -176,7 +176,7 @@ TEST(Accessor, TheEndOfADayDecaysAndEvicts) {
     PushOne(table, days, 100, 10);
     SetField(table, days, "unseen_days", days);
   }
-  ASSERT_OK(table.EndDay(MakeStep(1, 1, 0)));
+  ASSERT_OK(table.BeginEndDay(MakeStep(1, 1, 0)).Complete());
   auto rows = AllRows(table);
   EXPECT_THAT(rows,
               ::testing::ElementsAre(::testing::Key(1), ::testing::Key(3), ::testing::Key(30)));
@@ -187,7 +187,7 @@ TEST(Accessor, TheEndOfADayDecaysAndEvicts) {
 
   for (uint32_t day = 1; day < 12; ++day) {
     EXPECT_TRUE(AllRows(table).contains(3)) << day;
-    ASSERT_OK(table.EndDay(MakeStep(1, 1, day)));
+    ASSERT_OK(table.BeginEndDay(MakeStep(1, 1, day)).Complete());
   }
   EXPECT_FALSE(AllRows(table).contains(3));
 }
@@ -196,7 +196,7 @@ TEST(Accessor, TheBaseAtTheEndOfADayHasThatDaysRows) {
   SparseTable table(MakeAccessor("ctr", 2, {{"delta_keep_days", 0}}));
   PushOne(table, 1, 1, 1);
   for (const uint32_t day : {0, 1}) {
-    ASSERT_OK(table.EndDay(MakeStep(1, 1, day)));
+    ASSERT_OK(table.BeginEndDay(MakeStep(1, 1, day)).Complete());
     WithRow(table, 1, [&](const psctl_rows& row) {
       uint8_t chosen = 0;
       ASSERT_OK(table.accessor().Select(row, PSCTL_EXPORT_BASE, &chosen));
@@ -242,7 +242,9 @@ TEST(Accessor, ChoosesWhatToExport) {
 TEST(Accessor, KeepsEverythingByDefault) {
   SparseTable table(MakeAccessor("ctr", 2));
   PushOne(table, 1, 1, 0);
-  for (uint32_t day = 0; day < 100; ++day) ASSERT_OK(table.EndDay(MakeStep(1, 1, day)));
+  for (uint32_t day = 0; day < 100; ++day) {
+    ASSERT_OK(table.BeginEndDay(MakeStep(1, 1, day)).Complete());
+  }
   ExpectClose(AllRows(table)[1]["show"], {1});
 }
 

@@ -41,10 +41,15 @@ struct Servers {
     return Must(ConnectAdmin(cluster));
   }
 
+  Status Save(const std::string& name) {
+    proto::Manifest manifest = NewManifest(job, shapes);
+    PSCTL_TRY(admin.BeginSave(name, {}));
+    return admin.AwaitSave(name, nullptr, &manifest).status();
+  }
+
   // The saved bytes of the files whose names start with `prefix`.
   Tree Saved(const std::string& prefix) {
-    proto::Manifest manifest = NewManifest(job, shapes);
-    EXPECT_TRUE(IsOk(admin.Save("saved.tmp", &manifest)));
+    EXPECT_TRUE(IsOk(Save("saved.tmp")));
     Tree tree = ReadTree("/checkpoints/saved.tmp", files);
     std::erase_if(tree, [&](const auto& file) { return !file.first.starts_with(prefix); });
     EXPECT_FALSE(tree.empty());
@@ -271,18 +276,21 @@ TEST(Servers, JoinLeavesTheTablesBitIdentical) {
     const auto backend = NewServerBackend(servers.cluster, servers.job, 0);
     WorkerPool worker_pool = Must(WorkerPool::Connect(*backend, servers.job, {}));
     Pass pass(servers.job);
-    std::vector<HeadMetrics> metrics(1);
+    const auto run = [&](PhaseRun::Kind kind, size_t phase) {
+      WorkerPool::Progress progress = worker_pool.NewProgress();
+      return worker_pool.Run({kind, phase, pass}, &progress);
+    };
     for (int round = 0; round < 3; ++round) {
       ASSERT_OK(reader.Read({300}, &pass));
       const Tree tables = servers.Saved("table-");
       const Tree join = servers.Saved("net-join");
       const Tree update = servers.Saved("net-update");
-      ASSERT_OK(worker_pool.Run({PhaseRun::Kind::kEvaluate, 1, pass}, &metrics));
-      ASSERT_OK(worker_pool.Run({PhaseRun::Kind::kTrain, 0, pass}, &metrics));
+      ASSERT_OK(run(PhaseRun::Kind::kEvaluate, 1));
+      ASSERT_OK(run(PhaseRun::Kind::kTrain, 0));
       EXPECT_TRUE(servers.Saved("table-") == tables);
       EXPECT_TRUE(servers.Saved("net-update") == update);
       EXPECT_FALSE(servers.Saved("net-join") == join);
-      ASSERT_OK(worker_pool.Run({PhaseRun::Kind::kTrain, 1, pass}, &metrics));
+      ASSERT_OK(run(PhaseRun::Kind::kTrain, 1));
       EXPECT_FALSE(servers.Saved("table-") == tables);
     }
   }
@@ -334,8 +342,7 @@ TEST(Servers, NeverSaveAValueThatIsNotFinite) {
     // Only the optimizer's sum of squares overflows.
     (part.starts_with("table") ? step.tables[0].gradients[0] : dense.weights[0]) = 1e30;
     ASSERT_OK(worker->Push(0, step, dense));
-    proto::Manifest manifest = NewManifest(servers.job, servers.shapes);
-    EXPECT_THAT(servers.admin.Save("saved.tmp", &manifest).message(),
+    EXPECT_THAT(servers.Save("saved.tmp").message(),
                 HasSubstr("cannot save " + part + ": training diverged"));
   }
 }
@@ -343,8 +350,7 @@ TEST(Servers, NeverSaveAValueThatIsNotFinite) {
 TEST(Servers, NeverWriteIntoAFinishedCheckpoint) {
   Servers servers(OnePhaseJob());
   ASSERT_OK(MakeDirectories(servers.files, "/checkpoints/pass-00000001"));
-  proto::Manifest manifest = NewManifest(servers.job, servers.shapes);
-  EXPECT_FALSE(servers.admin.Save("pass-00000001", &manifest).ok());
+  EXPECT_FALSE(servers.Save("pass-00000001").ok());
   EXPECT_TRUE(ReadTree("/checkpoints/pass-00000001", servers.files).empty());
 }
 

@@ -99,7 +99,7 @@ TEST(SparseTable, AgreesWithAMap) {
       const std::vector<uint32_t> features(keys.size());
       ASSERT_OK(table.Push({keys, features, inputs, gradients}, MakeStep(1, round + 1, 0), true));
       if (random.Below(10) == 0) {
-        ASSERT_OK(table.EndDay(MakeStep(1, round + 1, 0)));
+        ASSERT_OK(table.BeginEndDay(MakeStep(1, round + 1, 0)).Complete());
         for (auto& [key, row] : model) row.show /= 2;
         std::erase_if(model, [](const auto& entry) { return entry.second.show < 1; });
       }

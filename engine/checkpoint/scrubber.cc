@@ -1,0 +1,93 @@
+#include "engine/checkpoint/scrubber.h"
+
+#include <algorithm>
+
+#include "engine/base/bytes.h"
+#include "engine/base/hash.h"
+
+namespace psctl {
+namespace {
+
+constexpr int64_t kBytesAtOnce = 4 << 20;
+constexpr int64_t kBytesToOpen = 64 << 10;  // What opening a file counts as.
+constexpr std::chrono::milliseconds kPauseInRound(500);
+constexpr std::chrono::minutes kPauseAfterRound(10);
+
+// Verifies records from `*offset` on, until `*budget` is used up. Returns whether the file has
+// ended.
+Result<bool> VerifyRecords(FileSystem& files, const ListedFile& listed, uint64_t* offset,
+                           int64_t* budget) {
+  struct Header {
+    uint32_t length;
+    uint32_t tag;
+    uint64_t checksum;
+  };
+  PSCTL_ASSIGN(const RecordReader reader,
+               RecordReader::Open(files, listed.path, listed.type, SealOf(listed.stored)));
+  PSCTL_ASSIGN(const auto file, files.OpenInput(listed.path));
+  *offset = std::max<uint64_t>(*offset, 16);
+  PSCTL_TRY(file->Skip(*offset));
+  for (std::string payload; *offset < listed.stored.bytes() && *budget > 0;) {
+    Header header = {};
+    PSCTL_TRY(file->Read(reinterpret_cast<char*>(&header), sizeof header).status());
+    payload.resize(std::min<size_t>(header.length, kMaxRecordBytes));
+    PSCTL_TRY(file->Read(payload.data(), payload.size()).status());
+    if (Hash(payload, header.tag) != header.checksum) {
+      return reader.Damaged(fmt::format("wrong checksum for the record at byte {}", *offset));
+    }
+    *offset += sizeof header + payload.size();
+    *budget -= static_cast<int64_t>(4096 + payload.size());
+  }
+  return *offset >= listed.stored.bytes();
+}
+
+}  // namespace
+
+Scrubber::Scrubber(FileSystem& files)
+    : files_(files), thread_([this](const std::stop_token& stop) {
+        for (std::chrono::milliseconds pause = 10 * kPauseInRound;
+             SleepUnlessStopped(stop, pause);) {
+          const MutexLock lock(mutex_);
+          pause = !listed_.empty() && VerifySome() ? kPauseAfterRound : kPauseInRound;
+        }
+      }) {}
+
+void Scrubber::Watch(std::vector<ListedFile> listed) {
+  const MutexLock lock(mutex_);
+  const auto same = std::ranges::find_if(listed, [this](const ListedFile& each) {
+    mutex_.AssumeHeld();
+    return file_ < listed_.size() && SealOf(each.stored) == SealOf(listed_[file_].stored);
+  });
+  if (same == listed.end()) offset_ = 0;
+  file_ = same == listed.end() ? 0 : same - listed.begin();
+  listed_ = std::move(listed);
+  damage_ = {};
+}
+
+void Scrubber::WatchAlso(const std::vector<ListedFile>& listed) {
+  const MutexLock lock(mutex_);
+  AppendAll(listed, &listed_);
+}
+
+Status Scrubber::Check() {
+  const MutexLock lock(mutex_);
+  VerifySome();
+  return damage_;
+}
+
+bool Scrubber::VerifySome() {
+  bool wrapped = false;
+  int64_t budget = kBytesAtOnce;
+  for (size_t opened = 0; damage_.ok() && budget > 0 && opened < listed_.size(); ++opened) {
+    auto ended = VerifyRecords(files_, listed_[file_], &offset_, &budget);
+    if (ended.status().code() == Status::Code::kCorruption) damage_ = ended.status();
+    if (ended.ok() && !*ended) break;
+    budget -= kBytesToOpen;
+    offset_ = 0;
+    file_ = (file_ + 1) % listed_.size();
+    wrapped = wrapped || file_ == 0;
+  }
+  return wrapped;
+}
+
+}  // namespace psctl

@@ -1,0 +1,44 @@
+// One file of a table in a checkpoint: one server's part of one layer. man/psctl-formats.5.md gives
+// the layout.
+#pragma once
+
+#include <string>
+
+#include "engine/checkpoint/stored_files.h"
+#include "engine/checkpoint/stored_shard.h"
+#include "engine/plugin/finite.h"
+
+namespace psctl {
+
+inline constexpr FileType kTableFile = {"PSCTLROW", 2, "checkpoint table"};
+
+class TablePartWriter {
+ public:
+  // `layout` must outlive the writer. Without `has_earlier_layers`, every shard must be whole.
+  static Result<TablePartWriter> Create(FileSystem& files, const std::string& path,
+                                        const RowLayout& layout, bool has_earlier_layers);
+
+  // Adds a shard that has `size` rows with all its layers. Fails with kDiverged if a value is not
+  // finite. REQUIRES: shards come in ascending order.
+  Status Add(size_t number, const StoredShard& shard, uint64_t size);
+
+  Result<proto::StoredFile> Finish();
+
+ private:
+  TablePartWriter(RecordWriter writer, const RowLayout& layout, bool has_earlier_layers);
+  Status AddBlock(uint32_t tag, const psctl_rows& rows, const uint8_t* row_flags);
+  Status AddKeys(uint32_t tag, std::span<const uint64_t> keys);
+
+  RecordWriter writer_;
+  const RowLayout* layout_;
+  bool has_earlier_layers_;
+  FastFiniteCheck head_screen_;
+  FastFiniteCheck tail_screen_;
+  std::string record_;
+  proto::StoredFile counts_;
+};
+
+// Reads the records of one shard, and skips those of earlier shards. It needs no plugin.
+Result<StoredShard> ReadStoredShard(RecordReader& part, const RowLayout& layout, size_t shard);
+
+}  // namespace psctl

@@ -1,0 +1,108 @@
+#include "engine/table/resident_rows.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace psctl {
+namespace {
+
+constexpr size_t kTailChunkBytes = 256 << 10;
+
+}  // namespace
+
+ResidentRows::ResidentRows(const RowLayout& layout)
+    : layout_(layout), tails_(std::max(layout.tail_stride(), sizeof free_tail_), kTailChunkBytes) {
+  shards_.reserve(kShards);
+  for (size_t shard = 0; shard < kShards; ++shard) {
+    shards_.push_back({Shard(shard, layout.head_stride())});
+  }
+}
+
+void ResidentRows::Find(std::span<const uint64_t> keys, Lookup* lookup) const {
+  auto& [asked, hashes, rows] = *lookup;
+  asked = keys;
+  const size_t row_bytes = sizeof(Row) + layout_.head_bytes;
+  const size_t tail_bytes = layout_.tail_bytes;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    hashes[i] = Mix(keys[i]);
+    shard(ShardOfHash(hashes[i])).PrefetchIndex(hashes[i]);
+  }
+  for (size_t i = 0; i < keys.size(); ++i) {
+    rows[i] = shard(ShardOfHash(hashes[i])).Guess(hashes[i]);
+    if (rows[i] != nullptr) Prefetch(rows[i], row_bytes);
+  }
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (rows[i] != nullptr && rows[i]->key != keys[i]) {
+      rows[i] = shard(ShardOfHash(hashes[i])).Find(keys[i], hashes[i]);
+    }
+    if (rows[i] != nullptr && rows[i]->tail != Row::kNoTail) Prefetch(TailOf(*rows[i]), tail_bytes);
+  }
+}
+
+Row& ResidentRows::FindOrAdd(uint64_t key, uint64_t hash) {
+  const auto [row, added] = shards_[ShardOfHash(hash)].rows.FindOrAdd(key, hash, arena_);
+  if (added) row->flags = Row::kAbsent;
+  return *row;
+}
+
+void* ResidentRows::AddTail(size_t shard, Row& row) {
+  ++shards_[shard].tails;
+  row.tail = free_tail_ == Row::kNoTail
+                 ? tails_.Add(arena_)
+                 : std::exchange(free_tail_, Load<uint32_t>(tails_.At(free_tail_)));
+  return tails_.At(row.tail);
+}
+
+void ResidentRows::FreeTail(size_t shard, Row& row) {
+  if (row.tail == Row::kNoTail) return;
+  --shards_[shard].tails;
+  std::memcpy(tails_.At(row.tail), &free_tail_, sizeof free_tail_);
+  free_tail_ = std::exchange(row.tail, Row::kNoTail);
+}
+
+void ResidentRows::Assign(uint64_t hash, Row& row, uint16_t flags, const void* head,
+                          const void* tail) {
+  CopyRow(row.head(), head, layout_.head_bytes);
+  if (tail != nullptr) {
+    CopyRow(row.tail == Row::kNoTail ? AddTail(ShardOfHash(hash), row) : TailOf(row), tail,
+            layout_.tail_bytes);
+  }
+  row.flags = flags;
+  if (row.Has(Row::kUnsaved | Row::kUnpublished | Row::kPublishedEarly)) NoteFlags(hash, row);
+}
+
+void ResidentRows::NoteFlags(size_t shard, uint32_t handle, uint16_t flags) {
+  auto& changed = shards_[shard].changed;
+  if (handle / 64 >= changed.size()) changed.resize(handle / 64 + 1);
+  const uint64_t bit = uint64_t{1} << handle % 64;
+  auto& [unsaved, unpublished] = changed[handle / 64];
+  unsaved = (unsaved & ~bit) | ((flags & Row::kUnsaved) != 0 ? bit : 0);
+  unpublished =
+      (unpublished & ~bit) | ((flags & (Row::kUnpublished | Row::kPublishedEarly)) != 0 ? bit : 0);
+}
+
+void ResidentRows::MakeAbsent(size_t shard, uint32_t handle) {
+  Row& row = *shards_[shard].rows.At(handle);
+  FreeTail(shard, row);
+  row.flags = Row::kAbsent | Row::kDirty;
+  NoteFlags(shard, handle, row.flags);
+}
+
+// No lookup in this shard asks for a key of another shard.
+void ResidentRows::Hide(size_t shard, uint32_t handle) {
+  static_assert(ShardOf(0) != ShardOf(1));
+  shards_[shard].rows.At(handle)->key = shard == ShardOf(0) ? 1 : 0;
+}
+
+void ResidentRows::Filter(size_t shard, std::span<const uint8_t> keep) {
+  State& state = shards_[shard];
+  state.changed.clear();
+  uint32_t kept = 0;
+  for (uint32_t handle = 0; handle < keep.size(); ++handle) {
+    Row& row = *state.rows.At(handle);
+    keep[handle] != 0 ? NoteFlags(shard, kept++, row.flags) : FreeTail(shard, row);
+  }
+  state.rows.Filter(keep);
+}
+
+}  // namespace psctl

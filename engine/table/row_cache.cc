@@ -1,0 +1,266 @@
+#include "engine/table/row_cache.h"
+
+#include <algorithm>
+
+namespace psctl {
+namespace {
+
+// The clock ticks this often while as many rows come in as the cache holds.
+constexpr uint64_t kTicksPerTurnover = 64;
+
+// The keys that are fetched at once: enough to keep a disk busy, and few enough that dropping rows
+// need not wait long.
+constexpr size_t kFetchKeys = 16 << 10;
+
+// Above this, the copies that sweeps hold are moved to disk.
+constexpr size_t kSpillBytes = 24 << 20;
+
+}  // namespace
+
+// Every row counts with a tail, because memory that has held heads cannot be used for tails.
+uint64_t RowCache::Capacity(const RowLayout& layout, uint64_t bytes) {
+  constexpr size_t kIndexBytes = 2 * sizeof(uint32_t) + 1;
+  return bytes / 4 * 3 / (kIndexBytes + sizeof(Row) + layout.head_stride() + layout.tail_stride());
+}
+
+RowCache::RowCache(TableState& state, const Accessor& accessor, const Options& options)
+    : state_(state),
+      accessor_(accessor),
+      layout_(accessor.layout()),
+      shard_capacity_(std::max<size_t>(Capacity(accessor.layout(), options.bytes) / kShards, 4)),
+      disk_(options.files, options.directory, accessor.layout(), options.bytes / 5 / kShards),
+      disk_mutexes_(kShards),
+      sweeps_(kShards),
+      thread_([this] { Run(); }) {}
+
+RowCache::~RowCache() {
+  {
+    const MutexLock lock(state_.mutex, state_.queue);
+    closing_ = true;
+    work_.Signal();
+  }
+  thread_.join();
+  // A sweep that has failed may have left rows in the file, which goes with this object.
+  const MutexLock lock(state_.mutex, state_.queue);
+  for (const auto& sweep : state_.sweeps.sweeps()) sweep->shards.clear();
+}
+
+// Shards fill at the same rate. With different thresholds, they do not all need the disk at once.
+size_t RowCache::RowsToStartDropping(size_t shard) const {
+  return shard_capacity_ * (12 * kShards + 3 * shard) / (16 * kShards);
+}
+
+void RowCache::Touch(Row& row) const {
+  // A row that is fetched ahead is asked for again a few ticks later, which is still its first use.
+  constexpr uint16_t kTicksOfOneUse = kTicksPerTurnover / 4;
+  if (row.last_use == clock_) return;
+  if (static_cast<uint16_t>(clock_ - row.last_use) > kTicksOfOneUse) row.flags |= Row::kReused;
+  row.last_use = clock_;
+}
+
+// Adds an absent row. REQUIRES: the key is not in memory.
+Row& RowCache::Admit(uint64_t key) {
+  state_.mutex.AssumeHeld();
+  const size_t shard = ShardOf(key);
+  Row& row = state_.rows.FindOrAdd(key, Mix(key));
+  row.last_use = clock_;
+  if (++admitted_since_tick_ >= shard_capacity_ * kShards / kTicksPerTurnover) {
+    admitted_since_tick_ = 0;
+    ++clock_;
+  }
+  const size_t size = state_.rows.shard(shard).size();
+  if (size == shard_capacity_ + 1) ++overfull_;
+  if (size > RowsToStartDropping(shard) && !is_crowded_[shard]) {
+    is_crowded_[shard] = true;
+    crowded_.push_back(shard);
+    work_.Signal();
+  }
+  return row;
+}
+
+// Adds the rows that were found on disk, and absent rows for the other keys. Keys that have come
+// into memory meanwhile keep the rows that they have there.
+void RowCache::Admit(std::span<const uint64_t> missing, RowList& found) {
+  state_.mutex.AssumeHeld();
+  ResidentRows& rows = state_.rows;
+  const auto is_here = [&rows](uint64_t key) {
+    return rows.shard(ShardOf(key)).Find(key, Mix(key)) != nullptr;
+  };
+  constexpr size_t kKeysAhead = 16;
+  const auto expect = [&rows](uint64_t key) { rows.shard(ShardOf(key)).PrefetchIndex(Mix(key)); };
+  for (size_t i = 0; i < found.size(); ++i) {
+    expect(found[std::min(i + kKeysAhead, found.size() - 1)].key);
+    Row& row = found[i];
+    if (is_here(row.key)) continue;
+    rows.Assign(Mix(row.key), Admit(row.key), row.flags, row.head(), found.TailOf(row));
+  }
+  for (size_t i = 0; i < missing.size(); ++i) {
+    expect(missing[std::min(i + kKeysAhead, missing.size() - 1)]);
+    if (!is_here(missing[i])) Admit(missing[i]);
+  }
+}
+
+Status RowCache::Complete(ResidentRows::Lookup* lookup) {
+  state_.mutex.AssumeHeld();
+  std::vector<uint64_t> missing;
+  for (size_t i = 0; i < lookup->keys.size(); ++i) {
+    lookup->rows[i] != nullptr ? Touch(*lookup->rows[i]) : missing.push_back(lookup->keys[i]);
+  }
+  if (state_.sweeps.held_bytes() > kSpillBytes) work_.Signal();
+  if (missing.empty()) return {};
+  RowList found(layout_);
+  PSCTL_TRY(disk_.Find(missing, &found));
+  Admit(missing, found);
+  state_.rows.Find(lookup->keys, lookup);
+  return {};
+}
+
+void RowCache::Prefetch(std::span<const uint64_t> keys) {
+  const MutexLock lock(state_.mutex, state_.queue);
+  for (size_t first = 0; first < keys.size(); first += kFetchKeys) {
+    const auto some = keys.subspan(first, std::min(kFetchKeys, keys.size() - first));
+    wanted_.emplace_back(some.begin(), some.end());
+    wanted_keys_ += some.size();
+  }
+  for (; wanted_.size() > 1 && wanted_keys_ > shard_capacity_ * kShards / 2; wanted_.pop_front()) {
+    wanted_keys_ -= wanted_.front().size();
+  }
+  work_.Signal();
+}
+
+void RowCache::Run() {
+  FlushSubnormalsToZero();
+  for (Status status;;) {
+    MutexLock lock(state_.mutex, state_.queue);
+    static_cast<void>(state_.Fail(status));
+    const auto must_spill = [this] {
+      state_.mutex.AssumeHeld();
+      return state_.sweeps.held_bytes() > kSpillBytes;
+    };
+    while (!closing_ && crowded_.empty() && wanted_.empty() && !must_spill()) work_.Wait(lock);
+    if (closing_ || !state_.failure.ok()) return;
+
+    // Fetching comes first while there is room, because training would wait for each missing row.
+    const auto size = [this](size_t shard) {
+      state_.mutex.AssumeHeld();
+      return state_.rows.shard(shard).size();
+    };
+    const auto fullest = std::ranges::max_element(crowded_, {}, size);
+    const size_t room = shard_capacity_ - shard_capacity_ / 32;
+    if (must_spill() && overfull_ == 0) {
+      const size_t shard = next_to_spill_++ % kShards;
+      lock.Unlock();
+      status = Spill(shard);
+    } else if (fullest != crowded_.end() && (wanted_.empty() || size(*fullest) >= room)) {
+      const size_t shard = *fullest;
+      crowded_.erase(fullest);
+      lock.Unlock();
+      status = MakeRoom(shard);
+    } else {
+      const std::vector<uint64_t> keys = std::move(wanted_.front());
+      wanted_.pop_front();
+      wanted_keys_ -= keys.size();
+      lock.Unlock();
+      status = Fetch(keys);
+    }
+  }
+}
+
+Status RowCache::Fetch(const std::vector<uint64_t>& keys) {
+  std::vector<uint64_t> missing;
+  std::vector<uint64_t> sweeps_before;
+  {
+    const MutexLock lock(state_.mutex, state_.queue);
+    sweeps_before = sweeps_;
+    ResidentRows::Lookup lookup;
+    for (size_t first = 0; first < keys.size(); first += RowGroup::kCapacity) {
+      const size_t count = std::min(RowGroup::kCapacity, keys.size() - first);
+      state_.rows.Find(std::span(keys).subspan(first, count), &lookup);
+      for (size_t i = 0; i < count; ++i) {
+        lookup.rows[i] != nullptr ? Touch(*lookup.rows[i]) : missing.push_back(lookup.keys[i]);
+      }
+    }
+  }
+  RowList found(layout_);
+  PSCTL_TRY(disk_.Find(missing, &found));
+  const MutexLock lock(state_.mutex, state_.queue);
+  if (sweeps_ != sweeps_before) {
+    const auto is_stale = [&](uint64_t key) {
+      return sweeps_[ShardOf(key)] != sweeps_before[ShardOf(key)];
+    };
+    std::erase_if(missing, is_stale);
+    found.RemoveIf([&](const Row& row) { return is_stale(row.key); });
+  }
+  Admit(missing, found);
+  return {};
+}
+
+// Most ids of a long tail come once. So a row that has been used twice ages more slowly.
+uint32_t RowCache::AgeOf(const Row& row) const {
+  const uint32_t ticks = static_cast<uint16_t>(clock_ - row.last_use);
+  return row.Has(Row::kReused) ? ticks : 3 * ticks;
+}
+
+// Returns the age from which on rows must go, for the shard to shrink by about a quarter.
+uint32_t RowCache::AgeToDrop(size_t shard) {
+  state_.mutex.AssumeHeld();
+  std::vector<uint32_t> ages;
+  state_.rows.ForEach(shard, ResidentRows::Which::kAll,
+                      [&](const Row& row, uint32_t /*handle*/) { ages.push_back(AgeOf(row)); });
+  const auto kept = static_cast<ptrdiff_t>(RowsToStartDropping(shard) * 3 / 4);
+  std::nth_element(ages.begin(), ages.begin() + kept, ages.end());
+  return ages[kept];
+}
+
+// The rows stay in memory while they are written, so that training always finds their newest state.
+Status RowCache::MakeRoom(size_t shard) {
+  const MutexLock disk_lock(disk_mutexes_[shard]);
+  RowList dirty(layout_);
+  std::vector<std::pair<uint32_t, uint16_t>> leaving;  // Each row's handle and last use.
+  size_t shard_rows = 0;
+  {
+    const MutexLock lock(state_.mutex, state_.queue);
+    const uint32_t age = AgeToDrop(shard);
+    ResidentRows& rows = state_.rows;
+    rows.ForEach(shard, ResidentRows::Which::kAll, [&](Row& row, uint32_t handle) {
+      if (AgeOf(row) < age) return;
+      leaving.emplace_back(handle, row.last_use);
+      if (row.Has(Row::kDirty)) {
+        dirty.Add(row.key, row.flags, row.head(), rows.TailOf(row), row.key);
+      }
+      row.flags &= ~Row::kDirty;
+    });
+    shard_rows = state_.sweeps.ledger(shard).size;
+  }
+  if (!dirty.empty()) {
+    dirty.Sort();
+    DiskRows::Runs runs = disk_.RunsOf(shard);
+    PSCTL_ASSIGN(runs.emplace_back(), disk_.Write(dirty, shard_rows));
+    disk_.SetRuns(shard, std::move(runs));
+  }
+  {
+    const MutexLock lock(state_.mutex, state_.queue);
+    const Shard& rows = state_.rows.shard(shard);
+    std::vector<uint8_t> keep(rows.size(), 1);
+    for (const auto& [handle, last_use] : leaving) {
+      const Row& row = *rows.At(handle);
+      keep[handle] = row.Has(Row::kDirty) || row.last_use != last_use ? 1 : 0;
+    }
+    if (rows.size() > shard_capacity_) --overfull_;
+    state_.rows.Filter(shard, keep);
+    if (rows.size() > shard_capacity_) ++overfull_;
+    is_crowded_[shard] = rows.size() > RowsToStartDropping(shard);
+    if (is_crowded_[shard]) crowded_.push_back(shard);
+    if (overfull_ == 0) state_.changed.SignalAll();
+  }
+  return disk_.Compact(shard);
+}
+
+Status RowCache::Load(size_t shard, RowList& rows) {
+  const MutexLock disk_lock(disk_mutexes_[shard]);
+  PSCTL_ASSIGN(DiskRows::Run run, disk_.Write(rows, rows.size()));
+  disk_.SetRuns(shard, {std::move(run)});
+  return {};
+}
+
+}  // namespace psctl

@@ -1,0 +1,254 @@
+"""Measures what large tables cost: deltas, pauses for saves, and tables on disk."""
+
+import argparse
+import json
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from watched import BUILD, PSCTL, Watched, sync_disks
+
+JOB = Path(__file__).resolve().parent / "large-table.toml"
+ID_COLUMNS = 26
+ENDLESS_TAIL = 10**10
+MB = 1e6
+
+
+def generate(path: Path, tool: str, *arguments: int) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as file:
+        subprocess.run([BUILD / "tests" / tool, *map(str, arguments)], stdout=file, check=True)
+    return path
+
+
+def train(run: Path, *settings: str) -> list[str | Path]:
+    return ["train", JOB, "--output", run, *(word for each in settings for word in ("--set", each))]
+
+
+def psctl(*arguments: str | Path) -> str:
+    return subprocess.run([PSCTL, *arguments], capture_output=True, text=True, check=True).stdout
+
+
+def count_keys(run: Path) -> int:
+    return int(json.loads(psctl("inspect", run, "--json", "--quick"))["tables"]["ids"]["keys"])
+
+
+def filled_run(folder: Path, keys: int) -> Path:
+    """A run whose table has about that many keys."""
+    run = folder / f"filled-{keys}"
+    if not run.exists():
+        rows = generate(folder / "fill.tsv", "long_tail", keys // ID_COLUMNS)
+        psctl(*train(run, f"data.train={rows}", "checkpoint.keep=1"))
+        rows.unlink()
+    return run
+
+
+class OnlineRun:
+    """An online job on a table of that many keys, which is fed splits of 1,000 rows."""
+
+    def __init__(self, folder: Path, keys: int, *settings: str) -> None:
+        self.keys = keys
+        self.logs, self.run = folder / f"logs-{keys}", folder / f"online-{keys}"
+        self.splits = 0
+        origin = filled_run(folder, keys)
+        self.logs.mkdir()
+        settings += (f"data.train={self.logs}", f"train.init_from={origin}", "publish.gate=false")
+        settings += ("online.split_minutes=4", "online.start_day=20260101")
+        self.job = Watched(folder / f"log-{keys}", *train(self.run, *settings))
+
+    def write_split(self) -> Path:
+        """Returns the marker that would complete the split."""
+        hour, minute = divmod(4 * self.splits, 60)
+        self.splits += 1
+        rows = self.logs / f"20260101/{hour:02}{minute:02}/part.tsv"
+        generate(rows, "long_tail", self.keys // ID_COLUMNS, 1000, self.splits)
+        return rows.with_name("_SUCCESS")
+
+    def step(self) -> tuple[float, int]:
+        """Returns the processor's seconds and the bytes written for one pass and its version."""
+        marker = self.write_split()
+        seconds, written = self.job.processor_seconds(), self.job.written_bytes()
+        marker.touch()
+        version = self.run / f"exports/{self.splits:08}-{'base' if self.splits == 1 else 'delta'}"
+        self.job.wait_until(version.exists)
+        time.sleep(0.05)  # Old checkpoints are removed after that.
+        return self.job.processor_seconds() - seconds, self.job.written_bytes() - written
+
+    def remove(self) -> None:
+        shutil.rmtree(self.run)
+        shutil.rmtree(self.logs)
+
+
+def measure_deltas(folder: Path) -> None:
+    runs = [OnlineRun(folder, keys, "online.poll_seconds=0.05") for keys in (10**6, 10**7)]
+    with runs[0].job, runs[1].job:
+        rounds = [[run.step() for run in runs] for _ in range(289)][1:]
+    means = []
+    for index, run in enumerate(runs):
+        seconds = [each[index][0] for each in rounds]
+        written = [each[index][1] / MB for each in rounds]
+        means.append(statistics.mean(seconds))
+        first, last = statistics.mean(seconds[:24]), statistics.mean(seconds[-24:])
+        print(
+            f"{run.keys} keys: a pass takes {1000 * means[-1]:.1f} ms, and writes "
+            f"{statistics.mean(written):.1f} MB, at most {max(written):.1f}; the last 24 of 288 "
+            f"take {last / first:.2f} times the first 24"
+        )
+        run.remove()
+    print(f"ten times the keys take {means[1] / means[0]:.2f} times the processor time")
+
+
+def measure_freshness(folder: Path) -> None:
+    run = OnlineRun(folder, 2 * 10**7)
+    request = json.dumps({"rows": [{f"I{i}": 1 for i in range(1, 14)} | {"C1": "1"}]})
+    with run.job:
+        run.step()
+        with Watched(folder / "server", "serve", "--model", run.run, port_flag="--listen") as server:
+
+            def scores() -> object:
+                return json.loads(server.ask("/predict", request) or "{}").get("scores")
+
+            server.wait_until(scores)
+            delays = []
+            for split in range(20):
+                before, marker = scores(), run.write_split()
+                time.sleep(split / 20)  # To meet the trainer's polling at any point.
+                started = time.perf_counter()
+                marker.touch()
+                while scores() == before:
+                    time.sleep(0.01)
+                delays.append(time.perf_counter() - started)
+    print(f"from marker to scores: median {statistics.median(delays):.2f} s, most {max(delays):.2f}")
+    run.remove()
+
+
+def measure_pauses(folder: Path) -> None:
+    keys = 2 * 10**7
+    rows = generate(folder / "draws.tsv", "long_tail", keys // ID_COLUMNS, 2_000_000, 1)
+    common = (f"data.train={rows}", f"train.init_from={filled_run(folder, keys)}", "train.epochs=9")
+    cases = {
+        "no saves": ("checkpoint.every_passes=0",),
+        "default saves": (),
+        "a day's end with its base": ("train.passes_per_day=20", "publish.every_passes=0"),
+    }
+    for name, settings in cases.items():
+        gate = ("publish.gate=false",) if "day" in name else ()
+        sync_disks()
+        with Watched(folder / "log", *train(folder / "run", *common, *settings, *gate)) as job:
+            job.wait_until(lambda job=job: job.metrics().get("psctl_trainer_passes"), 0.05)  # type: ignore[misc]
+            before = peak = job.memory()
+            longest, pushed, since = 0.0, 0.0, time.perf_counter()
+            while (metrics := job.metrics())["psctl_trainer_passes"] < 39:
+                now = time.perf_counter()
+                longest, peak = max(longest, now - since), max(peak, job.memory())
+                if metrics["psctl_server_pushed_keys_total"] != pushed:
+                    pushed, since = metrics["psctl_server_pushed_keys_total"], now
+                time.sleep(0.01)
+            stop = job.stop()
+        print(
+            f"{name}: the longest time without a push is {1000 * longest:.0f} ms, memory rises by "
+            f"{peak / before - 1:.1%}, and SIGTERM takes {stop:.1f} s"
+        )
+        shutil.rmtree(folder / "run")
+    rows.unlink()
+
+
+def run_to_end(job: Watched) -> tuple[float, int]:
+    """Returns the seconds and the peak memory."""
+    started, peak = time.perf_counter(), 0
+    while job.running():
+        peak = max(peak, job.memory("VmHWM"))
+        time.sleep(0.05)
+    if job.process.returncode != 0:
+        raise RuntimeError(job.log.read_text()[-2000:])
+    return time.perf_counter() - started, peak
+
+
+def measure_disk(folder: Path, repeats: int) -> None:
+    logs = {
+        "a click log": ("clicklog", 8_000_000, 1),
+        "an endless tail": ("long_tail", ENDLESS_TAIL, 1_200_000, 1),
+    }
+    for name, (tool, *arguments) in logs.items():
+        rows = generate(folder / "rows.tsv", str(tool), *map(int, arguments))
+        cache_mib, ratios, peaks = 0, [], []
+        for _ in range(repeats):
+            seconds = []
+            for on_disk in (False, True):
+                cache = [f"tables.ids.cache_mib={cache_mib}"] if on_disk else []
+                sync_disks()
+                with Watched(folder / "log", *train(folder / "run", f"data.train={rows}", *cache)) as job:
+                    elapsed, peak = run_to_end(job)
+                keys = count_keys(folder / "run")
+                cache_mib = round(keys * 91 / 10 / 2**20)  # A row takes 91 bytes in memory.
+                seconds.append(elapsed)
+                peaks.append(peak)
+                shutil.rmtree(folder / "run")
+            ratios.append(seconds[0] / seconds[1])
+        print(
+            f"{name}, {keys} keys, a cache of {cache_mib} MiB: {statistics.median(ratios):.2f} times "
+            f"the speed in memory ({seconds[0]:.1f} s), with {max(peaks[1::2]) / 2**20:.0f} MiB "
+            f"against {max(peaks[::2]) / 2**20:.0f}"
+        )
+        rows.unlink()
+
+
+def measure_huge(folder: Path) -> None:
+    rows = generate(folder / "rows.tsv", "long_tail", ENDLESS_TAIL, 17_000_000, 1)
+    run, model = folder / "run", folder / "model"
+    settings = (f"data.train={rows}", "tables.ids.cache_mib=1536", "tables.ids.dim=4")
+    command = train(run, *settings, "tables.ids.accessor.plugin=sparse", "checkpoint.keep=1")
+    with Watched(folder / "log", *command) as job:
+        started = time.perf_counter()
+        job.wait_until(lambda: job.metrics().get("psctl_server_rows", 0) > 1.2e8, 1)
+        peak, elapsed = job.memory("VmHWM"), time.perf_counter() - started
+    print(f"killed after {elapsed:.0f} s, with {peak / 2**30:.2f} GiB", flush=True)
+    with Watched(folder / "log", *command) as job:
+        started, keys = time.perf_counter(), count_keys(run)
+        job.wait_until(lambda: job.metrics().get("psctl_server_pushed_keys_total"), 0.1)
+        print(f"{keys} keys are loaded in {time.perf_counter() - started:.0f} s", flush=True)
+        elapsed, peak = run_to_end(job)
+    print(f"{count_keys(run)} keys after {elapsed:.0f} s more, with {peak / 2**30:.2f} GiB")
+    with rows.open() as file:
+        cells = file.readline().split()
+    rows.unlink()
+    started = time.perf_counter()
+    timed = ["/usr/bin/time", "--format=%M", str(PSCTL), "export-model", str(run), "--to", str(model)]
+    report = subprocess.run(timed, capture_output=True, text=True, check=True)
+    peak = 1024 * int(report.stderr.split()[-1])
+    print(f"{report.stdout.strip()}, in {time.perf_counter() - started:.0f} s, with {peak >> 20} MiB")
+    request = json.dumps({"rows": [{f"C{i}": cells[13 + i] for i in range(1, 27)}]})
+    started = time.perf_counter()
+    with Watched(folder / "log", "serve", "--model", model, "--map", port_flag="--listen") as server:
+        server.wait_until(lambda: server.ask("/predict", request), 0.01)
+        print(
+            f"the first answer comes after {time.perf_counter() - started:.1f} s, with "
+            f"{server.memory('RssAnon') >> 20} MiB: {server.ask('/predict', request).strip()}"
+        )
+
+
+def main() -> None:
+    usual = ["deltas", "freshness", "pauses", "disk"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=[*usual, "huge"], default=usual)
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=BUILD) as name:
+        folder = Path(name)
+        if "deltas" in args.only:
+            measure_deltas(folder)
+        if "freshness" in args.only:
+            measure_freshness(folder)
+        if "pauses" in args.only:
+            measure_pauses(folder)
+        if "disk" in args.only:
+            measure_disk(folder, args.repeats)
+        if "huge" in args.only:
+            measure_huge(folder)
+
+
+if __name__ == "__main__":
+    main()
