@@ -24,13 +24,21 @@ struct FileInfo {
   uint32_t permissions = 0;
 };
 
-// A file's contents as read-only memory. They stay valid even if the file is removed.
+// A file's contents as read-only memory. They stay valid even if the file is removed, but not if
+// it is cut short; see TryMappedReads.
 class MappedFile {
  public:
   virtual ~MappedFile() = default;
 
   // Aligned to 8 bytes.
   virtual std::string_view bytes() const = 0;
+
+  // Starts to fetch a range that will be read soon. The disk works on many such ranges at once.
+  virtual void WillRead(size_t /*offset*/, size_t /*size*/) const {}
+
+  // Stops counting a range as this process's memory. It can still be read, and stays in the
+  // system's cache for as long as there is room.
+  virtual void Release(size_t /*offset*/, size_t /*size*/) const {}
 };
 
 // Reads a file from its start. Not thread-safe.

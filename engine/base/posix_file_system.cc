@@ -45,7 +45,22 @@ class PosixMapping final : public MappedFile {
 
   std::string_view bytes() const override { return {static_cast<const char*>(memory_), size_}; }
 
+  void WillRead(size_t offset, size_t size) const override {
+    // Linux fetches no more than the disk's read-ahead for one call, which is often this much.
+    constexpr size_t kPieceBytes = 128 << 10;
+    for (size_t done = 0; done < size; done += kPieceBytes) {
+      Advise(offset + done, std::min(kPieceBytes, size - done), MADV_WILLNEED);
+    }
+  }
+
+  void Release(size_t offset, size_t size) const override { Advise(offset, size, MADV_DONTNEED); }
+
  private:
+  void Advise(size_t offset, size_t size, int advice) const {
+    const size_t excess = offset % sysconf(_SC_PAGESIZE);
+    madvise(static_cast<char*>(memory_) + offset - excess, size + excess, advice);
+  }
+
   void* const memory_;
   const size_t size_;
 };

@@ -21,6 +21,7 @@ struct RecordHeader {
   uint32_t tag;
   uint64_t checksum;  // Hash of the payload, seeded with the tag.
 };
+static_assert(sizeof(RecordHeader) == kRecordHeaderBytes);
 
 template <typename Header>
 void Account(const Header& header, size_t payload_bytes, FileDigest* seal) {
@@ -64,10 +65,15 @@ Result<FileDigest> RecordWriter::Finish() {
 
 Result<RecordReader> RecordReader::Open(FileSystem& files, const std::string& path, FileType type,
                                         std::optional<FileDigest> expected) {
+  return Open(files.OpenInput(path), path, type, expected);
+}
+
+Result<RecordReader> RecordReader::Open(Result<std::unique_ptr<InputFile>> file,
+                                        const std::string& path, FileType type,
+                                        std::optional<FileDigest> expected) {
   RecordReader reader;
   reader.path_ = path;
   reader.expected_ = expected;
-  auto file = files.OpenInput(path);
   if (file.status().code() == Status::Code::kNotFound) return reader.Damaged("it is missing");
   PSCTL_ASSIGN(reader.file_, std::move(file));
   PSCTL_ASSIGN(const FileInfo info, reader.file_->Stat());

@@ -14,6 +14,7 @@
 namespace psctl {
 
 inline constexpr size_t kMaxRecordBytes = size_t{256} << 20;
+inline constexpr size_t kRecordHeaderBytes = 16;
 
 struct FileType {
   std::string_view magic;  // Eight bytes.
@@ -52,16 +53,34 @@ class RecordWriter {
 // version from a later release fails with kFailed.
 class RecordReader {
  public:
+  // Where a record's payload is in the file, and its checksum: Hash(payload, tag).
+  struct Place {
+    uint64_t offset;
+    uint32_t bytes;
+    uint64_t checksum;
+  };
+
   // If `expected` is given, the file must match that seal. The size is checked here, and the digest
   // on reaching the end of the file.
   static Result<RecordReader> Open(FileSystem& files, const std::string& path, FileType type,
                                    std::optional<FileDigest> expected = std::nullopt);
+
+  // The same, for the result of opening `path` in some other way.
+  static Result<RecordReader> Open(Result<std::unique_ptr<InputFile>> file, const std::string& path,
+                                   FileType type, std::optional<FileDigest> expected);
+
+  const std::string& path() const { return path_; }
+
+  // For a caller that reads payloads by their places. It must leave the read position alone.
+  InputFile& file() { return *file_; }
 
   // Whether all records have been read or skipped.
   bool done() const { return !has_record_; }
 
   // The tag of the next record. REQUIRES: !done()
   uint32_t tag() const { return tag_; }
+  // The place of the next record. REQUIRES: !done()
+  Place place() const { return {seen_.bytes - length_, length_, checksum_}; }
 
   // Returns the next record's verified payload, aligned to 8 bytes and valid until the next call.
   Result<std::string_view> Read() { return Read(&payload_); }
