@@ -3,11 +3,11 @@
 #include "engine/base/cpu.h"
 #include "engine/base/packing.h"
 #include "engine/base/path.h"
+#include "engine/base/reopening_file.h"
 #include "engine/checkpoint/run_directory.h"
 #include "engine/checkpoint/stored_features.h"
 #include "engine/job/subsets.h"
 #include "engine/model/net_graph.h"
-#include "engine/table/sharding.h"
 
 namespace psctl {
 namespace {
@@ -17,9 +17,6 @@ constexpr size_t kRecordBytes = 1 << 20;
 // The tags of a net's records.
 constexpr uint32_t kWeightsTag = 0;
 constexpr uint32_t kNormStatsTag = 1;
-
-// A table's records are tagged with their shard, plus this if they hold deleted keys.
-constexpr uint32_t kDeletionsTag = kShards;
 
 template <typename T, typename Allocator>
 void AppendRecord(std::string_view record, std::vector<T, Allocator>* values) {
@@ -42,6 +39,13 @@ Status Unsound(const std::string& path) {
 Result<bool> IsModelDirectory(FileSystem& files, const std::string& path) {
   PSCTL_ASSIGN(const FileInfo manifest, files.Stat(JoinPath(path, kModelManifestName)));
   return manifest.kind == FileInfo::Kind::kFile;
+}
+
+Result<proto::ModelManifest> ReadModelManifest(FileSystem& files, const std::string& directory) {
+  proto::ModelManifest manifest;
+  PSCTL_TRY(ReadMessageFile(files, JoinPath(directory, kModelManifestName), kModelManifestFile,
+                            &manifest));
+  return manifest;
 }
 
 uint64_t ModelId(const proto::ModelManifest& manifest) {
@@ -144,7 +148,7 @@ Result<StoredModel> StoredModel::Open(FileSystem& files, const std::string& dire
   StoredModel model;
   model.directory = directory;
   const std::string path = JoinPath(directory, kModelManifestName);
-  PSCTL_TRY(ReadMessageFile(files, path, kModelManifestFile, &model.manifest));
+  PSCTL_ASSIGN(model.manifest, ReadModelManifest(files, directory));
   PSCTL_ASSIGN(model.job, JobOfModel(model.manifest, path));
   const auto lacks_parts = [](const proto::ModelTable& table) { return table.parts().empty(); };
   if (model.manifest.vectors() >= VectorsNames().size() ||
@@ -197,8 +201,13 @@ Status StoredModel::OpenFiles(FileSystem& files) {
 }
 
 Result<RecordReader> StoredModel::TakeFile(FileSystem& files, const std::string& path,
-                                           FileType type, const proto::StoredFile& file) const {
+                                           FileType type, const proto::StoredFile& file,
+                                           size_t buffer_bytes) const {
   if (opened != nullptr && opened->contains(path)) return std::move(opened->extract(path).mapped());
+  if (buffer_bytes > 0) {
+    return RecordReader::Open(OpenReopeningFile(files, path, buffer_bytes), path, type,
+                              SealOf(file));
+  }
   return RecordReader::Open(files, path, type, SealOf(file));
 }
 
@@ -217,10 +226,13 @@ Result<DenseValues> StoredModel::ReadNet(FileSystem& files) const {
   return values;
 }
 
-ModelTableReader::ModelTableReader(FileSystem& files, const StoredModel& model, size_t table)
+ModelTableReader::ModelTableReader(FileSystem& files, const StoredModel& model, size_t table,
+                                   size_t buffer_bytes)
     : files_(files),
       model_(model),
       table_(table),
+      buffer_bytes_(buffer_bytes),
+      width_(model.Codec(table).stored_width()),
       parts_(model.manifest.tables(static_cast<int>(table)).parts_size()) {}
 
 Status ModelTableReader::ReadShard(size_t shard, ShardRows* rows) {
@@ -228,16 +240,16 @@ Status ModelTableReader::ReadShard(size_t shard, ShardRows* rows) {
   if (!parts_[index]) {
     const proto::StoredFile& file =
         model_.manifest.tables(static_cast<int>(table_)).parts(static_cast<int>(index));
-    PSCTL_ASSIGN(parts_[index],
-                 model_.TakeFile(files_, model_.TablePath(table_, index), kModelTableFile, file));
+    PSCTL_ASSIGN(parts_[index], model_.TakeFile(files_, model_.TablePath(table_, index),
+                                                kModelTableFile, file, buffer_bytes_));
   }
   RecordReader& part = *parts_[index];
-  rows->Reset(model_.Codec(table_).stored_width());
+  rows->Reset(width_);
   while (!part.done() && part.tag() % kShards < shard) PSCTL_TRY(part.Skip());
   while (!part.done() && part.tag() % kShards == shard) {
     const bool deletions = part.tag() >= kDeletionsTag;
     const size_t width = deletions ? 0 : rows->width;
-    PSCTL_ASSIGN(const std::string_view record, part.Read());
+    PSCTL_ASSIGN(const std::string_view record, part.Read(&record_));
     ArrayReader arrays(record);
     const size_t count = record.size() / (sizeof(uint64_t) + width * sizeof(float));
     AppendAll(arrays.Take<uint64_t>(count), deletions ? &rows->deleted : &rows->keys);

@@ -8,6 +8,7 @@
 #include "engine/graph/graph.h"
 #include "engine/saved_model/model.pb.h"
 #include "engine/saved_model/row_codec.h"
+#include "engine/table/sharding.h"
 
 namespace psctl {
 
@@ -15,7 +16,13 @@ inline constexpr FileType kModelManifestFile = {"PSCTLMDL", 1, "model manifest"}
 inline constexpr FileType kModelTableFile = {"PSCTLEMB", 1, "model table"};
 inline constexpr FileType kModelNetFile = {"PSCTLWTS", 1, "model net"};
 
+// A table's records are tagged with their shard, plus this if they hold deleted keys.
+inline constexpr uint32_t kDeletionsTag = kShards;
+
 Result<bool> IsModelDirectory(FileSystem& files, const std::string& path);
+
+// Reads a model's manifest without interpreting it, which is much faster than StoredModel::Open.
+Result<proto::ModelManifest> ReadModelManifest(FileSystem& files, const std::string& directory);
 
 // Identifies a model: a hash of its settings, its place in a chain, and its files' digests.
 uint64_t ModelId(const proto::ModelManifest& manifest);
@@ -69,9 +76,10 @@ struct StoredModel {
   Status OpenFiles(FileSystem& files);
   size_t CountFiles() const;
 
-  // Returns the reader that OpenFiles opened for `path`, or else opens the file.
+  // Returns the reader that OpenFiles opened for `path`, or else opens the file. If `buffer_bytes`
+  // is not 0, it does so with OpenReopeningFile.
   Result<RecordReader> TakeFile(FileSystem& files, const std::string& path, FileType type,
-                                const proto::StoredFile& file) const;
+                                const proto::StoredFile& file, size_t buffer_bytes = 0) const;
 
   std::string directory;
   proto::ModelManifest manifest;
@@ -84,8 +92,9 @@ struct StoredModel {
 // Reads a table shard by shard, without decoding its rows.
 class ModelTableReader {
  public:
-  // `files` and `model` must outlive the reader.
-  ModelTableReader(FileSystem& files, const StoredModel& model, size_t table);
+  // `files` and `model` must outlive the reader. `buffer_bytes` is as for StoredModel::TakeFile.
+  ModelTableReader(FileSystem& files, const StoredModel& model, size_t table,
+                   size_t buffer_bytes = 0);
 
   // REQUIRES: shards are asked for in ascending order.
   Status ReadShard(size_t shard, ShardRows* rows);
@@ -98,7 +107,10 @@ class ModelTableReader {
   FileSystem& files_;
   const StoredModel& model_;
   const size_t table_;
+  const size_t buffer_bytes_;
+  const size_t width_;
   std::vector<std::optional<RecordReader>> parts_;  // Each is opened when first needed.
+  std::vector<uint64_t> record_;                    // One buffer for all parts.
 };
 
 }  // namespace psctl

@@ -49,9 +49,13 @@ Status OpenAndUseChain(FileSystem& files, const std::string& path,
 }  // namespace
 
 std::optional<VersionName> VersionName::Parse(std::string_view name) {
-  const VersionName parsed = {ParseUnsigned(name.substr(0, name.find('-'))).value_or(0),
-                              name.ends_with("delta")};
-  return parsed.number > 0 && parsed.ToString() == name ? std::optional(parsed) : std::nullopt;
+  // A server parses every name ten times a second, so this does not compare with ToString.
+  const std::string_view digits = name.substr(0, name.find('-'));
+  const std::string_view kind = name.substr(digits.size());
+  const VersionName parsed = {ParseUnsigned(digits).value_or(0), kind == "-delta"};
+  const bool is_padded = digits.size() == 8 || (digits.size() > 8 && digits[0] != '0');
+  if (parsed.number == 0 || !is_padded || (!parsed.delta && kind != "-base")) return std::nullopt;
+  return parsed;
 }
 
 std::string VersionName::ToString() const { return fmt::format("{:08}-{}", number, kind()); }
@@ -150,7 +154,18 @@ Status WithChain(FileSystem& files, const std::string& path,
 
 ChainReader::ChainReader(FileSystem& files, const Chain& chain, size_t table)
     : layers_(chain.models.size()) {
-  for (const StoredModel& model : chain.models) readers_.emplace_back(files, model, table);
+  // A long chain may have more files than a process can keep open, so the deltas' files are only
+  // open while a buffer is filled. The buffers share a fixed amount of memory.
+  constexpr size_t kAllBufferBytes = 32 << 20;
+  size_t parts = 0;
+  for (const StoredModel& model : chain.models) {
+    parts += model.manifest.tables(static_cast<int>(table)).parts_size();
+  }
+  const size_t buffer_bytes = std::clamp<size_t>(kAllBufferBytes / parts, 4 << 10, 256 << 10);
+  readers_.reserve(chain.models.size());
+  for (const StoredModel& model : chain.models) {
+    readers_.emplace_back(files, model, table, model.manifest.delta() ? buffer_bytes : 0);
+  }
 }
 
 Status ChainReader::ReadShard(size_t shard, ShardRows* rows) {

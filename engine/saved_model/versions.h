@@ -47,7 +47,7 @@ struct Chain {
 Status WithChain(FileSystem& files, const std::string& path,
                  const std::function<Status(const Chain&)>& use);
 
-// Like ModelTableReader, but with the chain's deltas applied.
+// Like ModelTableReader, but with the chain's deltas applied. It keeps only the base's files open.
 class ChainReader {
  public:
   // `files` and `chain` must outlive the reader.
