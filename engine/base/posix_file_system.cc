@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "engine/base/bytes.h"
 #include "engine/base/file_system.h"
 #include "engine/base/posix_command.h"
 
@@ -53,7 +54,12 @@ class PosixMapping final : public MappedFile {
     }
   }
 
-  void Release(size_t offset, size_t size) const override { Advise(offset, size, MADV_DONTNEED); }
+  void Release(size_t offset, size_t size) const override {
+    // Reading one page may have mapped its neighbours too, up to the bounds of a huge page.
+    constexpr size_t kHugePageBytes = 2 << 20;
+    const size_t first = offset - offset % kHugePageBytes;
+    Advise(first, std::min(RoundUp(offset + size, kHugePageBytes), size_) - first, MADV_DONTNEED);
+  }
 
  private:
   void Advise(size_t offset, size_t size, int advice) const {
