@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/map_arguments.h"
 #include "engine/base/text.h"
 #include "engine/formats/file_list.h"
 
@@ -16,11 +17,14 @@ struct EmbeddingsArguments {
   std::optional<std::string> file;
   std::string feature;
   std::vector<std::string> overrides;
+  MapArguments map;
 };
 
 Status Run(const Context& context, const EmbeddingsArguments& arguments) {
-  PSCTL_ASSIGN(const auto model, Model::Load(context.files, arguments.model,
-                                             {arguments.overrides, false}, &context.plugins));
+  PSCTL_ASSIGN(const Placement placement, arguments.map.Read(context));
+  PSCTL_ASSIGN(const auto model,
+               Model::Load(context.files, arguments.model, {arguments.overrides, false},
+                           &context.plugins, placement));
   const Job& job = model->job();
   auto slot = FindSlot(job, arguments.feature);
   PSCTL_TRY(slot.status().At("--feature"));
@@ -50,14 +54,15 @@ Status Run(const Context& context, const EmbeddingsArguments& arguments) {
 Command EmbeddingsCommand() {
   const auto arguments = std::make_shared<EmbeddingsArguments>();
   return {
-      "embeddings",
-      "Print the vector of each id in a list, as CSV",
-      {{"MODEL", "", "A run, a checkpoint, a native model, a version or a run's exports",
-        &arguments->model},
-       {"FILE", "", "One id on each line; standard input if it is - or left out", &arguments->file},
-       {"--feature", "NAME", "The sparse feature that the ids belong to", &arguments->feature},
-       {"--set", "data.KEY=VALUE", "Change how the ids are read; may be repeated",
-        &arguments->overrides}},
+      "embeddings", "Print the vector of each id in a list, as CSV",
+      arguments->map.After(
+          {{"MODEL", "", "A run, a checkpoint, a native model, a version or a run's exports",
+            &arguments->model},
+           {"FILE", "", "One id on each line; standard input if it is - or left out",
+            &arguments->file},
+           {"--feature", "NAME", "The sparse feature that the ids belong to", &arguments->feature},
+           {"--set", "data.KEY=VALUE", "Change how the ids are read; may be repeated",
+            &arguments->overrides}}),
       [arguments](const Context& context) { return Run(context, *arguments); }};
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/map_arguments.h"
 #include "engine/base/text.h"
 #include "engine/report/evaluate_model.h"
 #include "engine/report/metrics_log.h"
@@ -15,6 +16,7 @@ struct EvalArguments {
   std::vector<std::string> slice_by;
   std::vector<std::string> overrides;
   bool json = false;
+  MapArguments map;
 };
 
 std::string DescribeHead(const Report& report) {
@@ -42,8 +44,9 @@ Status Run(const Context& context, const EvalArguments& arguments) {
     }
     reading.overrides.push_back("metrics.slice_by=" + FormatValue(columns));
   }
+  PSCTL_ASSIGN(const Placement placement, arguments.map.Read(context));
   PSCTL_ASSIGN(const auto model,
-               Model::Load(context.files, arguments.model, reading, &context.plugins));
+               Model::Load(context.files, arguments.model, reading, &context.plugins, placement));
   PSCTL_ASSIGN(const std::vector<Report> reports,
                EvaluateModel(context.reader_env(), *model, arguments.files));
   const std::string unknown = DescribeUnknownIds(model->job(), reports[0].ids);
@@ -60,16 +63,18 @@ Status Run(const Context& context, const EvalArguments& arguments) {
 Command EvalCommand() {
   const auto arguments = std::make_shared<EvalArguments>();
   return {
-      "eval",
-      "Measure a model on labelled files",
-      {{"MODEL", "", "A run, a checkpoint, a native model, a version or a run's exports",
-        &arguments->model},
-       {"FILE", "", "Files like the training files, or - for standard input", &arguments->files},
-       {"--slice-by", "COLUMN", "Also measure the rows of each of its values; may be repeated",
-        &arguments->slice_by},
-       {"--json", "", "Print a line of JSON for each head, as in metrics.jsonl", &arguments->json},
-       {"--set", "KEY=VALUE", "Change how the files are read or measured; may be repeated",
-        &arguments->overrides}},
+      "eval", "Measure a model on labelled files",
+      arguments->map.After(
+          {{"MODEL", "", "A run, a checkpoint, a native model, a version or a run's exports",
+            &arguments->model},
+           {"FILE", "", "Files like the training files, or - for standard input",
+            &arguments->files},
+           {"--slice-by", "COLUMN", "Also measure the rows of each of its values; may be repeated",
+            &arguments->slice_by},
+           {"--json", "", "Print a line of JSON for each head, as in metrics.jsonl",
+            &arguments->json},
+           {"--set", "KEY=VALUE", "Change how the files are read or measured; may be repeated",
+            &arguments->overrides}}),
       [arguments](const Context& context) { return Run(context, *arguments); }};
 }
 

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/map_arguments.h"
 #include "engine/base/text.h"
 #include "engine/inference/model.h"
 #include "engine/model/loss.h"
@@ -15,11 +16,14 @@ struct PredictArguments {
   std::vector<std::string> files;
   std::vector<std::string> overrides;
   bool ids = false;
+  MapArguments map;
 };
 
 Status Run(const Context& context, const PredictArguments& arguments) {
-  PSCTL_ASSIGN(const auto model, Model::Load(context.files, arguments.model,
-                                             {arguments.overrides, false}, &context.plugins));
+  PSCTL_ASSIGN(const Placement placement, arguments.map.Read(context));
+  PSCTL_ASSIGN(const auto model,
+               Model::Load(context.files, arguments.model, {arguments.overrides, false},
+                           &context.plugins, placement));
   const Job& job = model->job();
   if (arguments.ids && !job.data.row_id) {
     return InvalidArgument(
@@ -54,16 +58,16 @@ Status Run(const Context& context, const PredictArguments& arguments) {
 
 Command PredictCommand() {
   const auto arguments = std::make_shared<PredictArguments>();
-  return {
-      "predict",
-      "Print a prediction for each row, in input order",
-      {{"MODEL", "", "A run, a checkpoint, a native model, a version or a run's exports",
-        &arguments->model},
-       {"FILE", "", "Files like the training files, or - for standard input", &arguments->files},
-       {"--ids", "", "Print each row's id before its scores", &arguments->ids},
-       {"--set", "data.KEY=VALUE", "Change how the files are read; may be repeated",
-        &arguments->overrides}},
-      [arguments](const Context& context) { return Run(context, *arguments); }};
+  return {"predict", "Print a prediction for each row, in input order",
+          arguments->map.After(
+              {{"MODEL", "", "A run, a checkpoint, a native model, a version or a run's exports",
+                &arguments->model},
+               {"FILE", "", "Files like the training files, or - for standard input",
+                &arguments->files},
+               {"--ids", "", "Print each row's id before its scores", &arguments->ids},
+               {"--set", "data.KEY=VALUE", "Change how the files are read; may be repeated",
+                &arguments->overrides}}),
+          [arguments](const Context& context) { return Run(context, *arguments); }};
 }
 
 }  // namespace psctl::cli

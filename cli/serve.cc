@@ -63,7 +63,9 @@ Status Run(const Context& context, ServeArguments& arguments) {
     return RunModelServer(context, arguments.model, arguments.listen);
   }
   for (const Argument& argument : arguments.model.List()) {
-    if (std::get<std::optional<std::string>*>(argument.target)->has_value()) {
+    bool* const* flag = std::get_if<bool*>(&argument.target);
+    if (flag != nullptr ? **flag
+                        : std::get<std::optional<std::string>*>(argument.target)->has_value()) {
       return InvalidArgument("{}: this needs --model", argument.name);
     }
   }

@@ -37,20 +37,21 @@ Result<std::optional<std::string>> ReadToken(FileSystem& files,
 }  // namespace
 
 std::vector<Argument> ModelArguments::List() {
-  return {
-      {"--model", "DIR", "Answer requests with this model or run, or follow a run's exports",
-       &model},
-      {"--name", "NAME", "The model's name in routes (default: model)", &name},
-      {"--pin", "VERSION", "Serve this version, and no later one", &pin},
-      {"--pin-file", "FILE", "The same for as long as this file holds a number", &pin_file},
-      {"--token-file", "FILE", "Ask clients for this bearer token", &token_file},
-      {"--threads", "N", "Score this many requests at once (default: one for each core)", &threads},
-      {"--max-wait-ms", "N", "Refuse requests that would wait longer for their turn (default: 250)",
-       &max_wait_ms},
-      {"--max-rows", "N", "The most rows in a request (default: 10000)", &max_rows},
-      {"--max-body-bytes", "N", "The longest request (default: 16 MiB)", &max_body_bytes},
-      {"--drain-seconds", "N", "After SIGTERM, go on this long while not ready (default: 0)",
-       &drain_seconds}};
+  return map.After(
+      {{"--model", "DIR", "Answer requests with this model or run, or follow a run's exports",
+        &model},
+       {"--name", "NAME", "The model's name in routes (default: model)", &name},
+       {"--pin", "VERSION", "Serve this version, and no later one", &pin},
+       {"--pin-file", "FILE", "The same for as long as this file holds a number", &pin_file},
+       {"--token-file", "FILE", "Ask clients for this bearer token", &token_file},
+       {"--threads", "N", "Score this many requests at once (default: one for each core)",
+        &threads},
+       {"--max-wait-ms", "N",
+        "Refuse requests that would wait longer for their turn (default: 250)", &max_wait_ms},
+       {"--max-rows", "N", "The most rows in a request (default: 10000)", &max_rows},
+       {"--max-body-bytes", "N", "The longest request (default: 16 MiB)", &max_body_bytes},
+       {"--drain-seconds", "N", "After SIGTERM, go on this long while not ready (default: 0)",
+        &drain_seconds}});
 }
 
 Status RunModelServer(const Context& context, const ModelArguments& arguments,
@@ -60,6 +61,7 @@ Status RunModelServer(const Context& context, const ModelArguments& arguments,
   PSCTL_ASSIGN(const std::optional<Address> address, ParseAddress("--listen", listen));
   options.address = address.value_or(options.address);
   PSCTL_ASSIGN(options.follower.pin, ParseCount("--pin", arguments.pin, 1));
+  PSCTL_ASSIGN(options.follower.placement, arguments.map.Read(context));
   if (arguments.pin && arguments.pin_file) {
     return InvalidArgument("give --pin or --pin-file, not both");
   }

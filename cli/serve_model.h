@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/map_arguments.h"
 
 namespace psctl::cli {
 
@@ -19,6 +20,7 @@ struct ModelArguments {
   std::optional<std::string> max_rows;
   std::optional<std::string> max_body_bytes;
   std::optional<std::string> drain_seconds;
+  MapArguments map;
 };
 
 // REQUIRES: arguments.model

@@ -25,8 +25,9 @@ class EmbeddingGroups {
  public:
   using Visit = std::function<Status(std::span<const Embedding>)>;
 
-  EmbeddingGroups(const Model& model, size_t table, const Visit& visit)
-      : model_(model),
+  EmbeddingGroups(FileSystem& files, const Model& model, size_t table, const Visit& visit)
+      : files_(files),
+        model_(model),
         table_(table),
         spec_(model.job().tables[table]),
         visit_(visit),
@@ -38,7 +39,9 @@ class EmbeddingGroups {
   Status Add(std::string id, std::optional<uint64_t> key) {
     const std::span<float> row =
         std::span(rows_).subspan(ids_.size() * spec_.pull_width(), spec_.pull_width());
-    const bool known = key && model_.Find(table_, *key, row.data());
+    if (ids_.empty()) model_.NoticeChangedFiles(files_);
+    PSCTL_ASSIGN(const bool known,
+                 key ? model_.Find(table_, *key, row.data()) : Result<bool>(false));
     if (!known) {
       std::ranges::fill(row, 0.0F);
       if (unknown_++ == 0) first_unknown_ = id;
@@ -67,6 +70,7 @@ class EmbeddingGroups {
  private:
   static constexpr size_t kIds = 256;
 
+  FileSystem& files_;
   const Model& model_;
   const size_t table_;
   const TableSpec& spec_;
@@ -79,8 +83,8 @@ class EmbeddingGroups {
   std::string first_unknown_;
 };
 
-bool IsHeaderOfIds(const Model& model, const RowBuilder& builder, size_t slot,
-                   std::string_view text) {
+Result<bool> IsHeaderOfIds(const Model& model, const RowBuilder& builder, size_t slot,
+                           std::string_view text) {
   const Slot& feature = model.job().slots[slot];
   if (!EqualsIgnoringCase(text, feature.name) &&
       !EqualsIgnoringCase(text, feature.sources[0].column)) {
@@ -88,7 +92,9 @@ bool IsHeaderOfIds(const Model& model, const RowBuilder& builder, size_t slot,
   }
   auto key = builder.Key(slot, text);
   std::vector<float> row(model.job().tables[feature.table].pull_width());
-  return !key.ok() || !model.Find(feature.table, *key, row.data());
+  if (!key.ok()) return true;
+  PSCTL_ASSIGN(const bool known, model.Find(feature.table, *key, row.data()));
+  return !known;
 }
 
 }  // namespace
@@ -113,7 +119,7 @@ Status ReadEmbeddings(const ReaderEnv& env, const Model& model, size_t slot,
   }
   const RowBuilder builder(job, Purpose::kScoring);
   const CellValues values(job.data);
-  EmbeddingGroups groups(model, job.slots[slot].table, visit);
+  EmbeddingGroups groups(env.files, model, job.slots[slot].table, visit);
   for (uint64_t blank_lines = 0;;) {
     PSCTL_ASSIGN(const bool more, lines.Next());
     if (!more) break;
@@ -123,7 +129,10 @@ Status ReadEmbeddings(const ReaderEnv& env, const Model& model, size_t slot,
     }
     for (; blank_lines > 0; --blank_lines) PSCTL_TRY(groups.Add("", std::nullopt));
     std::string id = IdOfLine(lines.line());
-    if (lines.number() == 1 && IsHeaderOfIds(model, builder, slot, id)) continue;
+    if (lines.number() == 1) {
+      PSCTL_ASSIGN(const bool is_header, IsHeaderOfIds(model, builder, slot, id));
+      if (is_header) continue;
+    }
     std::optional<uint64_t> key;
     if (!values.IsMissing(id)) {
       const Status text = job.data.canonical ? CheckUtf8(job.slots[slot].name, id) : Status();

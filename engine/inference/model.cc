@@ -13,6 +13,9 @@ namespace psctl {
 
 namespace {
 
+constexpr const char* kMapInstead =
+    "give the run's exports, or make a model with psctl export-model";
+
 // Returns the model's job, with the user's settings for reading files applied.
 Result<Job> JobForReading(const Job& job, const proto::ModelManifest& manifest,
                           const Model::Reading& reading) {
@@ -83,20 +86,30 @@ Result<ModelTable::Overlay> ReadOverlay(FileSystem& files, const StoredModel& de
 }  // namespace
 
 Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const std::string& path,
-                                           const Reading& reading, const PluginLoader* plugins) {
+                                           const Reading& reading, const PluginLoader* plugins,
+                                           const Placement& placement) {
   std::unique_ptr<Model> model;
   PSCTL_ASSIGN(const bool is_run, IsRunDirectory(files, path));
   PSCTL_ASSIGN(const bool is_checkpoint, Exists(files, JoinPath(path, kManifestName)));
   if (plugins != nullptr && (is_run || is_checkpoint)) {
+    if (placement.map == Placement::Map::kAlways) {
+      return InvalidArgument("--map: {} stands for a checkpoint, which cannot be mapped; {}", path,
+                             kMapInstead);
+    }
     PSCTL_TRY(WithSource(files, *plugins, {path}, [&](const ModelSource& source) -> Status {
-      PSCTL_ASSIGN(model, Load(source, reading));
+      PSCTL_ASSIGN(model, Load(source, reading, placement));
       return {};
     }));
     return model;
   }
   PSCTL_TRY(WithChain(files, path, [&](const Chain& chain) -> Status {
     model.reset();
-    PSCTL_ASSIGN(model, Load(files, chain.models[0], reading));
+    uint64_t bytes = 0;
+    for (const StoredModel& each : chain.models) bytes += EstimateLoadedBytes(each.manifest);
+    const StoredModel& whole = chain.models[0];
+    PSCTL_ASSIGN(model, placement.Choose(path, bytes)
+                            ? Map(files, whole, placement.verifies_first, reading)
+                            : Load(files, whole, reading));
     for (size_t i = 1; i < chain.models.size(); ++i) {
       PSCTL_TRY(model->Apply(files, chain.models[i]));
     }
@@ -105,13 +118,28 @@ Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const std::string&
   return model;
 }
 
-Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const StoredModel& whole,
-                                           const Reading& reading) {
+Result<std::unique_ptr<Model>> Model::WithoutTables(FileSystem& files, const StoredModel& whole,
+                                                    const Reading& reading) {
   std::unique_ptr<Model> model(new Model);
   const WriterLock lock(model->mutex_);
   model->graph_ = whole.graph;
   PSCTL_ASSIGN(model->job_, JobForReading(whole.job, whole.manifest, reading));
   PSCTL_ASSIGN(model->version_, ReadVersion(files, whole));
+  return model;
+}
+
+Result<std::unique_ptr<Model>> Model::Map(FileSystem& files, const StoredModel& whole,
+                                          bool verifies_first, const Reading& reading) {
+  PSCTL_ASSIGN(auto model, WithoutTables(files, whole, reading));
+  PSCTL_ASSIGN(model->mapped_, MappedTables::Open(files, whole));
+  if (verifies_first) PSCTL_TRY(model->mapped_->VerifyBase());
+  return model;
+}
+
+Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const StoredModel& whole,
+                                           const Reading& reading) {
+  PSCTL_ASSIGN(auto model, WithoutTables(files, whole, reading));
+  const WriterLock lock(model->mutex_);
   ShardRows rows;
   for (size_t i = 0; i < whole.job.tables.size(); ++i) {
     ModelTable& table = *model->tables_.emplace_back(std::make_unique<ModelTable>(whole.Codec(i)));
@@ -125,7 +153,8 @@ Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const StoredModel&
   return model;
 }
 
-Result<std::unique_ptr<Model>> Model::Load(const ModelSource& source, const Reading& reading) {
+Result<std::unique_ptr<Model>> Model::Load(const ModelSource& source, const Reading& reading,
+                                           const Placement& placement) {
   std::unique_ptr<Model> model(new Model);
   const WriterLock lock(model->mutex_);
   PSCTL_ASSIGN(const Job served, JobOfModel(source.manifest, source.name));
@@ -133,15 +162,26 @@ Result<std::unique_ptr<Model>> Model::Load(const ModelSource& source, const Read
   model->graph_ = source.graph;
   model->version_ =
       std::make_shared<const Version>(Version{BaseName(source.name), source.manifest, source.net});
+  uint64_t bytes_before = 0;
   for (size_t i = 0; i < served.tables.size(); ++i) {
     const RowCodec codec(served.tables[i], Vectors::kFp32);
     ModelTable& table = *model->tables_.emplace_back(std::make_unique<ModelTable>(codec));
     const auto add = [&](size_t shard, ShardRows& rows, std::span<const uint8_t> /*wanted*/) {
-      Status encoded = codec.Encode(&rows);
-      if (encoded.ok()) table.Apply(shard, rows);
-      return encoded;
+      PSCTL_TRY(codec.Encode(&rows));
+      table.Apply(shard, rows);
+      // The first shards show how large the table is, long before the memory runs out.
+      const uint64_t bytes = bytes_before + table.EstimateBytes() / (shard + 1) * kShards;
+      if (placement.map == Placement::Map::kNever || shard < 16 ||
+          bytes <= placement.memory_bytes) {
+        return Status();
+      }
+      return Failed(
+          "{}: its tables would take about {} of the {} of memory, and a checkpoint cannot be "
+          "mapped; {}",
+          source.name, HumanBytes(bytes), HumanBytes(placement.memory_bytes), kMapInstead);
     };
     PSCTL_TRY(source.read_table(i, add).status());
+    bytes_before += table.EstimateBytes();
   }
   return model;
 }
@@ -151,6 +191,16 @@ Status Model::Apply(FileSystem& files, const StoredModel& delta) {
   if (delta.id() == ModelId(before->manifest)) return {};
   PSCTL_TRY(CheckFollows(delta, before->manifest));
   PSCTL_ASSIGN(auto after, ReadVersion(files, delta));
+  if (mapped_ == nullptr) return ApplyToLoaded(files, delta, std::move(after));
+  PSCTL_TRY(mapped_->AddDelta(files, delta));
+  const WriterLock lock(mutex_);
+  version_ = std::move(after);
+  ++mapped_deltas_;
+  return {};
+}
+
+Status Model::ApplyToLoaded(FileSystem& files, const StoredModel& delta,
+                            std::shared_ptr<const Version> after) {
   std::vector<ModelTable::Overlay> overlays;
   for (size_t i = 0; i < job_.tables.size(); ++i) {
     PSCTL_ASSIGN(ModelTable::Overlay overlay, ReadOverlay(files, delta, i));
@@ -166,8 +216,10 @@ Status Model::Apply(FileSystem& files, const StoredModel& delta) {
   }
   for (size_t i = 0; i < job_.tables.size(); ++i) {
     for (size_t shard = 0; shard < kShards; ++shard) {
+      const ShardRows& changes = overlays[i].shard(shard);
+      if (changes.keys.empty() && changes.deleted.empty()) continue;
       const WriterLock lock(mutex_);
-      tables_[i]->Apply(shard, overlays[i].shard(shard));
+      tables_[i]->Apply(shard, changes);
     }
   }
   const WriterLock lock(mutex_);
@@ -180,12 +232,29 @@ std::shared_ptr<const Model::Version> Model::version() const {
   return version_;
 }
 
-uint64_t Model::CountKeys(size_t table) const {
+uint64_t Model::EstimateBytes() const {
+  const ReaderLock lock(mutex_);
+  uint64_t bytes = 0;
+  for (const auto& table : tables_) bytes += table->EstimateBytes();
+  return bytes;
+}
+
+std::optional<uint64_t> Model::CountKeys(size_t table) const {
+  if (mapped_ != nullptr) return mapped_->CountKeys(table);
   const ReaderLock lock(mutex_);
   return tables_[table]->size();
 }
 
-bool Model::Find(size_t table, uint64_t key, float* out) const {
+Result<bool> Model::Find(size_t table, uint64_t key, float* out) const {
+  if (mapped_ != nullptr) {
+    MappedTable::Sources sources;
+    {
+      const ReaderLock lock(mutex_);
+      sources = mapped_->Locate(table, {&key, 1}, mapped_deltas_);
+    }
+    PSCTL_ASSIGN(const size_t found, mapped_->Pull(table, {&key, 1}, sources, out));
+    return found > 0;
+  }
   const ReaderLock lock(mutex_);
   const ModelTable::Overlay* overlay = overlays_ != nullptr ? &(*overlays_)[table] : nullptr;
   tables_[table]->Pull({&key, 1}, overlay, out);
@@ -199,13 +268,22 @@ TrainingShares Model::UnknownIdsInTraining() const {
 Result<Model::Scored> Model::Score(Scorer& scorer) const {
   std::vector<TableStep>& parts = scorer.NumberKeys();
   Scored scored;
+  std::vector<MappedTable::Sources> sources;
   {
     const ReaderLock lock(mutex_);
     scored.version = version_;
     for (size_t i = 0; i < parts.size(); ++i) {
+      if (mapped_ != nullptr) {
+        sources.push_back(mapped_->Locate(i, parts[i].keys(), mapped_deltas_));
+        continue;
+      }
       tables_[i]->Pull(parts[i].keys(), overlays_ != nullptr ? &(*overlays_)[i] : nullptr,
                        parts[i].rows.data());
     }
+  }
+  // These may wait for the disk, and must not hold up a delta and the requests behind it.
+  for (size_t i = 0; i < sources.size(); ++i) {
+    PSCTL_TRY(mapped_->Pull(i, parts[i].keys(), sources[i], parts[i].rows.data()).status());
   }
   PSCTL_ASSIGN(scored.predictions, scorer.Score(scored.version->net));
   return scored;
@@ -224,7 +302,9 @@ Status ScoreFiles(const ReaderEnv& env, const Model& model,
       while (more && scorer->batch().count < Scorer::kBatchRows) {
         PSCTL_ASSIGN(more, reader->Next(&scorer->batch()));
       }
+      model.NoticeChangedFiles(env.files);
       auto scores = model.Score(*scorer);
+      PSCTL_TRY(model.damage());
       if (!scores.ok()) return scores.status().At(reader->Place() + ", or a row shortly before");
       PSCTL_TRY(visit(scorer->batch(), scores->predictions));
     }

@@ -27,9 +27,17 @@ class ModelTable {
     std::vector<const float*> rows_;  // By the key's number in keys_. Null for a deletion.
   };
 
+  // About how much more a row takes here than in a file, with its header, padding and index entry.
+  static constexpr uint64_t kExtraRowBytes = 17;
+
   explicit ModelTable(RowCodec codec);
 
   uint64_t size() const { return size_; }
+
+  // Estimates the memory that the rows take.
+  uint64_t EstimateBytes() const {
+    return size_ * (sizeof(uint64_t) + codec_.stored_width() * sizeof(float) + kExtraRowBytes);
+  }
 
   // Writes out[keys.size()][pulled width]. A key without a row reads as zeros, as in training.
   // `overlay` may be null.

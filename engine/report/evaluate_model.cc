@@ -43,6 +43,7 @@ Result<std::vector<Report>> EvaluateModel(const ReaderEnv& env, const Model& mod
     }
     PSCTL_TRY(read);
     data_profile.Add(pass);
+    model.NoticeChangedFiles(env.files);
     PSCTL_TRY(ScorePass(model, pass, *scorer, &collector));
   }
   if (data_profile.rows() == 0) return data_profile.CheckNotEmpty().At(patterns[0]);

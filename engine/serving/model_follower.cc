@@ -11,6 +11,9 @@ namespace {
 constexpr double kFirstRetrySeconds = 0.25;
 constexpr double kLastRetrySeconds = 30;
 
+// How long each poll may spend on checking a mapped model. An update may wait this much longer.
+constexpr double kCheckSeconds = 0.05;
+
 // Whether `path` could be a folder of versions that has none yet.
 Result<bool> MayBeExports(FileSystem& files, const std::string& path) {
   if (BaseName(path) == BaseName(ExportsFolder("run"))) return true;
@@ -54,7 +57,7 @@ Result<bool> ModelFollower::StartFromCheckpoint(bool is_run) {
     PSCTL_ASSIGN(is_checkpoint_, Exists(files_, JoinPath(path, kManifestName)));
     if (!is_checkpoint_) return false;
   }
-  PSCTL_ASSIGN(auto model, Model::Load(files_, path, {}, options_.plugins));
+  PSCTL_ASSIGN(auto model, Model::Load(files_, path, {}, options_.plugins, placement()));
   Replace(std::move(model));
   return true;
 }
@@ -114,9 +117,9 @@ Result<ModelFollower::DiskState> ModelFollower::ReadDiskState() const {
   if (state.versions.empty() || (state.pin && *state.pin != state.versions.back().number)) {
     return state;
   }
-  auto newest = OpenVersion(files_, state.folder, state.versions.back());
+  auto newest = ReadModelManifest(files_, JoinPath(state.folder, state.versions.back().ToString()));
   if (IsFailedRead(newest.status())) return newest.status();
-  if (newest.ok()) state.id = newest->id();
+  if (newest.ok()) state.id = ModelId(*newest);
   return state;
 }
 
@@ -138,6 +141,40 @@ void ModelFollower::HoldLeases() {
 void ModelFollower::Poll() {
   if (is_checkpoint_) return;
   if (retired_.use_count() == 1) retired_.reset();
+  LookForUpdate();
+  CheckModel();
+}
+
+// Returns the damage that has been found so far.
+Status ModelFollower::ContinueChecks(Model& model) {
+  const double deadline = clock_.Now() + kCheckSeconds;
+  while (model.CheckMore() && clock_.Now() < deadline) {
+  }
+  return model.damage();
+}
+
+void ModelFollower::CheckModel() {
+  if (!has_sound_model()) return;
+  model_->NoticeChangedFiles(files_);
+  const Status damage = ContinueChecks(*model_);
+  if (damage.ok()) return;
+  logger_.Warning(
+      fmt::format("{}; this server is not ready until it finds a sound model to replace version {}",
+                  damage.message(), model_->version()->name));
+  is_damaged_ = true;
+  // The next poll tries an update, although nothing new is on disk.
+  refusal_ = damage;
+  retry_time_ = retry_seconds_ = 0;
+}
+
+Placement ModelFollower::placement() const {
+  Placement placement = options_.placement;
+  placement.copies = 2;  // A loaded model is replaced while it still serves.
+  placement.verifies_first = model_ != nullptr;
+  return placement;
+}
+
+void ModelFollower::LookForUpdate() {
   auto state = ReadDiskState();
   // A pin file is briefly empty while it is rewritten, so unpin only after two polls in a row find
   // no pin.
@@ -165,8 +202,9 @@ void ModelFollower::Poll() {
 Status ModelFollower::Update(const DiskState& state) {
   stats_.pin = state.pin.value_or(0);
   if (!state.is_lone) return FollowVersions(state);
-  if (model_ != nullptr && ModelId(model_->version()->manifest) == state.id) return {};
-  PSCTL_ASSIGN(auto model, Model::Load(files_, options_.path));
+  if (has_sound_model() && ModelId(model_->version()->manifest) == state.id) return {};
+  PSCTL_ASSIGN(auto model, Model::Load(files_, options_.path, {}, nullptr, placement()));
+  PSCTL_TRY(ContinueChecks(*model));
   Replace(std::move(model));
   return {};
 }
@@ -180,6 +218,7 @@ void ModelFollower::NoteUpdate(std::atomic<uint64_t>& count) {
 }
 
 void ModelFollower::Replace(std::unique_ptr<Model> model) {
+  is_damaged_ = false;
   retired_ = std::exchange(model_, std::move(model));
   install_(model_);
   NoteUpdate(stats_.whole_models);
@@ -188,8 +227,9 @@ void ModelFollower::Replace(std::unique_ptr<Model> model) {
 // Applies deltas up to `target`. Stops early with a failure at a bad delta, and with success at a
 // base.
 Status ModelFollower::ApplyDeltas(Model& model, const DiskState& state, uint64_t target) {
+  const uint64_t start = model.version()->manifest.version();
   for (const VersionName name : state.versions) {
-    if (name.number <= model.version()->manifest.version()) continue;
+    if (name.number <= start) continue;
     if (name.number > target || !name.delta) break;
     PSCTL_ASSIGN(const StoredModel delta, OpenVersion(files_, state.folder, name));
     PSCTL_TRY(model.Apply(files_, delta));
@@ -198,14 +238,60 @@ Status ModelFollower::ApplyDeltas(Model& model, const DiskState& state, uint64_t
   return {};
 }
 
+// Estimates the most memory that the deltas from after a version up to `target` could add to it.
+// One that cannot be read counts for nothing here, and is refused when it is applied.
+uint64_t ModelFollower::EstimateDeltas(const DiskState& state, uint64_t after,
+                                       uint64_t target) const {
+  uint64_t bytes = 0;
+  for (const VersionName name : state.versions) {
+    if (name.number <= after) continue;
+    if (name.number > target || !name.delta) break;
+    auto manifest = ReadModelManifest(files_, JoinPath(state.folder, name.ToString()));
+    if (manifest.ok()) bytes += EstimateLoadedBytes(*manifest);
+  }
+  return bytes;
+}
+
+// Returns the base of the served version, if the folder has that base and that very version.
+std::optional<VersionName> ModelFollower::FindServedBase(const DiskState& state) const {
+  const std::shared_ptr<const Model::Version> served = model_->version();
+  const VersionName name = {served->manifest.version(), served->manifest.delta()};
+  auto stored = ReadModelManifest(files_, JoinPath(state.folder, name.ToString()));
+  std::optional<VersionName> base;
+  if (!stored.ok() || ModelId(*stored) != ModelId(served->manifest)) return base;
+  for (const VersionName each : state.versions) {
+    if (!each.delta && each.number <= name.number) base = each;
+  }
+  return base;
+}
+
+// Applies deltas to the served model. If they could make a loaded model too large, its base and all
+// its deltas are mapped instead.
+Status ModelFollower::Advance(const DiskState& state, uint64_t target) {
+  if (!model_->is_mapped() &&
+      placement().Maps(model_->EstimateBytes() + EstimateDeltas(state, number(), target))) {
+    // If this fails, the loaded model can still go on.
+    const std::optional<VersionName> base = FindServedBase(state);
+    if (base && LoadFrom(*base, state, target).ok() && number() == target) return {};
+  }
+  return ApplyDeltas(*model_, state, target);
+}
+
 // Applies the deltas before installing the model, so that no response comes from an outdated
 // version.
 Status ModelFollower::LoadFrom(VersionName base, const DiskState& state, uint64_t target) {
   PSCTL_ASSIGN(const StoredModel stored, OpenVersion(files_, state.folder, base));
-  PSCTL_ASSIGN(auto model, Model::Load(files_, stored));
+  const uint64_t bytes =
+      EstimateLoadedBytes(stored.manifest) + EstimateDeltas(state, base.number, target);
+  PSCTL_ASSIGN(auto model, placement().Choose(stored.directory, bytes)
+                               ? Model::Map(files_, stored, placement().verifies_first)
+                               : Model::Load(files_, stored));
   Status status = ApplyDeltas(*model, state, target);
   if (IsFailedRead(status)) return status;
-  if (!state.pin || model->version()->manifest.version() == target) Replace(std::move(model));
+  // This is time enough to verify a small model and count its keys.
+  PSCTL_TRY(ContinueChecks(*model));
+  const uint64_t reached = model->version()->manifest.version();
+  if (state.pin ? reached == target : reached > number()) Replace(std::move(model));
   return status;
 }
 
@@ -242,7 +328,7 @@ Status ModelFollower::FollowVersions(const DiskState& state) {
   if (start == 0) {
     return refusal.ok() ? NotFound("{}: version {} has no base", state.folder, target) : refusal;
   }
-  const Status status = ApplyDeltas(*model_, state, target);
+  const Status status = Advance(state, target);
   return refusal.ok() ? status : refusal;
 }
 

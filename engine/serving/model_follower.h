@@ -11,6 +11,10 @@ namespace psctl {
 // Keeps the served model up to date with what is on disk: either a single model that exports
 // replace, or a run's versions. An unusable update is refused with a warning, and retried with
 // backoff. The follower takes a lease on a pinned version, so that the trainer does not prune it.
+//
+// The first mapped model is served at once, and verified between polls. If a mapped model proves to
+// be damaged, the follower looks for a sound one as if it had none. A model that would replace
+// another is always verified first.
 class ModelFollower {
  public:
   struct Options {
@@ -23,6 +27,8 @@ class ModelFollower {
     // checks such a run's later checkpoints, so the follower keeps the checkpoint that it started
     // with.
     const PluginLoader* plugins = nullptr;
+
+    Placement placement = {};  // The follower sets `copies` and `verifies_first`.
   };
 
   // Any thread may read these.
@@ -47,7 +53,8 @@ class ModelFollower {
   // for a version could not help.
   Status Start();
 
-  // Checks the path again, and applies any update.
+  // Checks the path again, and applies any update. Then spends a short time on checking a mapped
+  // model.
   void Poll();
 
  private:
@@ -67,13 +74,21 @@ class ModelFollower {
   Result<DiskState> ReadDiskState() const;
   Result<DiskState> ReadStateOfLoneModel() const;
   void HoldLeases();
+  void LookForUpdate();
+  void CheckModel();
+  Status ContinueChecks(Model& model);
+  Placement placement() const;
+  uint64_t EstimateDeltas(const DiskState& state, uint64_t after, uint64_t target) const;
+  std::optional<VersionName> FindServedBase(const DiskState& state) const;
+  Status Advance(const DiskState& state, uint64_t target);
   Status Update(const DiskState& state);
   Status FollowVersions(const DiskState& state);
   Status ApplyDeltas(Model& model, const DiskState& state, uint64_t target);
   Status LoadFrom(VersionName base, const DiskState& state, uint64_t target);
   void Replace(std::unique_ptr<Model> model);
   void NoteUpdate(std::atomic<uint64_t>& count);
-  uint64_t number() const { return model_ != nullptr ? model_->version()->manifest.version() : 0; }
+  bool has_sound_model() const { return model_ != nullptr && !is_damaged_; }
+  uint64_t number() const { return has_sound_model() ? model_->version()->manifest.version() : 0; }
 
   FileSystem& files_;
   const Clock& clock_;
@@ -86,6 +101,7 @@ class ModelFollower {
   std::shared_ptr<Model> model_;
   // The previous model, kept so that no request pays for freeing it.
   std::shared_ptr<Model> retired_;
+  bool is_damaged_ = false;     // Whether the follower has seen that model_ is.
   bool is_checkpoint_ = false;  // Whether the path is a checkpoint, which never changes.
   DiskState seen_;
   bool pin_was_missing_ = false;  // At the previous poll.

@@ -196,7 +196,7 @@ HttpResponse Service::Dispatch(const HttpRequest& request, const Route& route) {
     if (route.version != version) return OtherVersion(*route.version, version);
   }
   if (route.is_health()) {
-    const bool ready = now != nullptr && !draining_;
+    const bool ready = now != nullptr && !draining_ && now->model().damage().ok();
     return {ready ? 200 : 503,
             fmt::format(R"({{"name":"{}","ready":{}}})", options_.model_name, ready)};
   }
@@ -230,6 +230,10 @@ HttpResponse Service::Score(const HttpRequest& request, const Route& route, Serv
   if (answer.status().code() == Status::Code::kUnavailable) {
     return Shed(ShedCounts::Reason::kMemory, answer.status().message());
   }
+  if (answer.status().code() == Status::Code::kCorruption ||
+      answer.status().code() == Status::Code::kIoError) {
+    return Error(500, answer.status().message());
+  }
   if (!answer.ok()) {
     const bool too_large = answer.status().code() == Status::Code::kInvalidArgument;
     return Error(too_large ? 413 : 400, answer.status().message());
@@ -262,11 +266,15 @@ HttpResponse Service::Metrics(Served* model) const {
   if (model == nullptr) return page.Finish();
   page.Begin("psctl_serving_version", "The number of the served version, or 0 if it has none.");
   page.Add(model->model().version()->manifest.version());
+  page.Begin("psctl_serving_mapped",
+             "1 if the tables are mapped from disk, and 0 if they are loaded.");
+  page.Add(model->model().is_mapped() ? 1 : 0);
   model->unknown_ids().AddTo(&page);
   page.Begin("psctl_serving_keys", "Rows of a table.");
   const std::vector<TableSpec>& tables = model->model().job().tables;
   for (size_t i = 0; i < tables.size(); ++i) {
-    page.Add(model->model().CountKeys(i), fmt::format(R"(table="{}")", tables[i].name));
+    const std::optional<uint64_t> keys = model->model().CountKeys(i);
+    if (keys) page.Add(*keys, fmt::format(R"(table="{}")", tables[i].name));
   }
   return page.Finish();
 }
