@@ -23,6 +23,7 @@ usage: ./setup.sh COMMAND
   scores    train each model type on the data sets in the folder that follows, beside LightGBM
   bench     compare speed and accuracy with PyTorch, PaddlePaddle and Vowpal Wabbit; see its --help
   bench-serving  compare a prediction server with ONNX Runtime, and time its updates
+  bench-tables   measure deltas, saves, tables on disk and mapped models; see its --help
 END
   exit 2
 }
@@ -34,7 +35,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler libpro
 PYARROW=27.0.0
 DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(libgtest-dev libgmock-dev)
-LINT_PACKAGES=(clang-format clang-tidy)
+LINT_PACKAGES=(clang-format clang-tidy librocksdb-dev) # The last is for a benchmark.
 
 install() {
   if ! command -v dpkg-query >/dev/null; then
@@ -188,6 +189,11 @@ case ${1:-} in
   bench-serving)
     prepare_clients
     build/clients/bin/python -B tests/bench/serving.py build "${@:2}"
+    ;;
+  bench-tables)
+    install time librocksdb-dev
+    build build all
+    /usr/bin/python3 -B tests/bench/large_tables.py "${@:2}"
     ;;
   *)
     usage

@@ -117,6 +117,14 @@ Status RecordReader::Skip() {
   return Advance();
 }
 
+Status RecordReader::SkipTo(uint64_t offset) {
+  if (offset < seen_.bytes) return {};
+  PSCTL_TRY(file_->Skip(offset - seen_.bytes + length_));
+  seen_.bytes = offset;
+  expected_.reset();
+  return Advance();
+}
+
 Status RecordReader::Damaged(std::string_view cause) const {
   return Corruption("{}: damaged: {}", path_, cause);
 }

@@ -91,6 +91,13 @@ class RecordReader {
   // Skips the next record without reading its payload. REQUIRES: !done()
   Status Skip();
 
+  // Where the next record begins, or the file's size.
+  uint64_t offset() const { return seen_.bytes - (done() ? 0 : kRecordHeaderBytes + length_); }
+
+  // Skips to the record at `offset`, which an earlier reader of the file has given. The file's
+  // digest is then not checked. REQUIRES: offset >= offset()
+  Status SkipTo(uint64_t offset);
+
   // A kCorruption status that names this file.
   Status Damaged(std::string_view cause) const;
 

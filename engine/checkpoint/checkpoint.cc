@@ -76,21 +76,22 @@ std::vector<ListedFile> Checkpoint::ListFiles() const {
     for (int layer = 0; layer < CountLayers(table); ++layer) {
       for (int i = 0; i < table.parts_size(); ++i) {
         listed.push_back({JoinPath(directory, LayerFileName(table, layer, i)), kTableFile,
-                          LayerParts(table, layer)[i]});
+                          SealOf(LayerParts(table, layer)[i])});
       }
     }
   }
   for (const proto::StoredNet& net : manifest.nets()) {
     for (int i = 0; i < net.parts_size(); ++i) {
-      listed.push_back({JoinPath(directory, NetFileName(net.phase(), i)), kNetFile, net.parts(i)});
+      listed.push_back(
+          {JoinPath(directory, NetFileName(net.phase(), i)), kNetFile, SealOf(net.parts(i))});
     }
   }
   return listed;
 }
 
 Status Checkpoint::Verify(FileSystem& files) const {
-  for (const auto& [path, type, stored] : ListFiles()) {
-    PSCTL_TRY(VerifyFile(files, path, type, stored));
+  for (const auto& [path, type, seal] : ListFiles()) {
+    PSCTL_TRY(VerifyFile(files, path, type, seal));
   }
   return {};
 }

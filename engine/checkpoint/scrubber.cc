@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "engine/base/bytes.h"
-#include "engine/base/hash.h"
 
 namespace psctl {
 namespace {
 
 constexpr int64_t kBytesAtOnce = 4 << 20;
-constexpr int64_t kBytesToOpen = 64 << 10;  // What opening a file counts as.
+// What opening a file, and what reading a record, count as.
+constexpr int64_t kBytesToOpen = 64 << 10;
+constexpr int64_t kBytesToRead = 1 << 10;
 constexpr std::chrono::milliseconds kPauseInRound(500);
 constexpr std::chrono::minutes kPauseAfterRound(10);
 
@@ -17,28 +18,15 @@ constexpr std::chrono::minutes kPauseAfterRound(10);
 // ended.
 Result<bool> VerifyRecords(FileSystem& files, const ListedFile& listed, uint64_t* offset,
                            int64_t* budget) {
-  struct Header {
-    uint32_t length;
-    uint32_t tag;
-    uint64_t checksum;
-  };
-  PSCTL_ASSIGN(const RecordReader reader,
-               RecordReader::Open(files, listed.path, listed.type, SealOf(listed.stored)));
-  PSCTL_ASSIGN(const auto file, files.OpenInput(listed.path));
-  *offset = std::max<uint64_t>(*offset, 16);
-  PSCTL_TRY(file->Skip(*offset));
-  for (std::string payload; *offset < listed.stored.bytes() && *budget > 0;) {
-    Header header = {};
-    PSCTL_TRY(file->Read(reinterpret_cast<char*>(&header), sizeof header).status());
-    payload.resize(std::min<size_t>(header.length, kMaxRecordBytes));
-    PSCTL_TRY(file->Read(payload.data(), payload.size()).status());
-    if (Hash(payload, header.tag) != header.checksum) {
-      return reader.Damaged(fmt::format("wrong checksum for the record at byte {}", *offset));
-    }
-    *offset += sizeof header + payload.size();
-    *budget -= static_cast<int64_t>(4096 + payload.size());
+  PSCTL_ASSIGN(RecordReader reader,
+               RecordReader::Open(files, listed.path, listed.type, listed.seal));
+  if (*offset > 0) PSCTL_TRY(reader.SkipTo(*offset));
+  while (!reader.done() && *budget > 0) {
+    PSCTL_ASSIGN(const std::string_view record, reader.Read());
+    *budget -= kBytesToRead + static_cast<int64_t>(record.size());
   }
-  return *offset >= listed.stored.bytes();
+  *offset = reader.offset();
+  return reader.done();
 }
 
 }  // namespace
@@ -56,7 +44,7 @@ void Scrubber::Watch(std::vector<ListedFile> listed) {
   const MutexLock lock(mutex_);
   const auto same = std::ranges::find_if(listed, [this](const ListedFile& each) {
     mutex_.AssumeHeld();
-    return file_ < listed_.size() && SealOf(each.stored) == SealOf(listed_[file_].stored);
+    return file_ < listed_.size() && each.seal && each.seal == listed_[file_].seal;
   });
   if (same == listed.end()) offset_ = 0;
   file_ = same == listed.end() ? 0 : same - listed.begin();

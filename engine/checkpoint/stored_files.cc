@@ -44,8 +44,8 @@ Result<proto::StoredFile> Seal(RecordWriter& writer, uint64_t rows) {
 }
 
 Status VerifyFile(FileSystem& files, const std::string& path, FileType type,
-                  const proto::StoredFile& file) {
-  PSCTL_ASSIGN(RecordReader reader, RecordReader::Open(files, path, type, SealOf(file)));
+                  std::optional<FileDigest> seal) {
+  PSCTL_ASSIGN(RecordReader reader, RecordReader::Open(files, path, type, seal));
   while (!reader.done()) PSCTL_TRY(reader.Read().status());
   return {};
 }

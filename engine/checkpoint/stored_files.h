@@ -28,7 +28,7 @@ FileDigest SealOf(const proto::StoredFile& file);
 struct ListedFile {
   std::string path;
   FileType type;
-  proto::StoredFile stored;
+  std::optional<FileDigest> seal;  // A manifest itself has none.
 };
 
 // The bytes, rows, deletions and keys of all parts together.
@@ -39,7 +39,7 @@ Result<proto::StoredFile> Seal(RecordWriter& writer, uint64_t rows = 0);
 
 // Reads every record, to verify the checksums.
 Status VerifyFile(FileSystem& files, const std::string& path, FileType type,
-                  const proto::StoredFile& file);
+                  std::optional<FileDigest> seal);
 
 // Write and read a file that holds one protobuf message. It ends with the first record that is not
 // of the largest size. Writing also syncs the file.

@@ -135,6 +135,7 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
              {"tables", Json::object()}};
   (*report)["heads"] = HeadNames(job);
   AddTasks(job, report);
+  if (manifest.has_cut()) (*report)["steps_of_next_pass"] = manifest.cut().steps();
   if (manifest.imported()) (*report)["imported"] = true;
   if (job.is_updater) {
     for (const char* key : {"passes", "examples", "days", "served_phase", "heads", "imported"}) {
@@ -170,7 +171,8 @@ Status DescribeCheckpoint(FileSystem& files, const Checkpoint& checkpoint,
                                          {"accessor", table.accessor().name()},
                                          {"optimizer", table.vector_optimizer().name()},
                                          {"scalar_optimizer", table.scalar_optimizer().name()},
-                                         {"bytes", SumOf(table.parts()).bytes()}};
+                                         {"bytes", CountBytes(table)},
+                                         {"layers", CountLayers(table)}};
   }
   for (int i = 0; i < manifest.nets_size() && !manifest.imported(); ++i) {
     Json& net = (*report)["phases"][manifest.nets(i).phase()];

@@ -121,15 +121,12 @@ void Publisher::AddToChain(const proto::ModelManifest& version, std::vector<List
   for (const proto::ModelTable& table : version.tables()) {
     for (int i = 0; i < table.parts_size(); ++i) {
       const std::string name = TableFileName(table.name(), version.file_number() + i);
-      files->push_back({JoinPath(directory, name), kModelTableFile, table.parts(i)});
+      files->push_back({JoinPath(directory, name), kModelTableFile, SealOf(table.parts(i))});
     }
   }
   const std::string net = NetFileName(job_.phases[job_.served_phase].name, version.file_number());
-  files->push_back({JoinPath(directory, net), kModelNetFile, version.net()});
-  // A manifest's file is a header, a record's header, and the message.
-  proto::StoredFile manifest;
-  manifest.set_bytes(32 + version.ByteSizeLong());
-  files->push_back({JoinPath(directory, kModelManifestName), kModelManifestFile, manifest});
+  files->push_back({JoinPath(directory, net), kModelNetFile, SealOf(version.net())});
+  files->push_back({JoinPath(directory, kModelManifestName), kModelManifestFile, std::nullopt});
 }
 
 Status Publisher::ReadChain() {

@@ -35,6 +35,8 @@ Status RankBackend::End(const Status& outcome) {
       : outcome.code() == Status::Code::kStopped
           ? Stopped("rank {} was stopped", heartbeat_->StoppingRank().value_or(rank))
           : outcome.At(fmt::format("rank {}", rank)));
+  // Rank 0 may have stopped for another rank, which `all` names.
+  if (outcome.code() == Status::Code::kStopped && heartbeat_->StoppingRank()) PSCTL_TRY(all);
   PSCTL_TRY(outcome);
   PSCTL_TRY(all);
   PSCTL_TRY(store_server_->Shutdown());

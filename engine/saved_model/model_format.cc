@@ -171,11 +171,11 @@ std::string StoredModel::NetPath() const {
 Status StoredModel::Verify(FileSystem& files) const {
   for (int i = 0; i < manifest.tables_size(); ++i) {
     for (int part = 0; part < manifest.tables(i).parts_size(); ++part) {
-      PSCTL_TRY(
-          VerifyFile(files, TablePath(i, part), kModelTableFile, manifest.tables(i).parts(part)));
+      PSCTL_TRY(VerifyFile(files, TablePath(i, part), kModelTableFile,
+                           SealOf(manifest.tables(i).parts(part))));
     }
   }
-  return VerifyFile(files, NetPath(), kModelNetFile, manifest.net());
+  return VerifyFile(files, NetPath(), kModelNetFile, SealOf(manifest.net()));
 }
 
 size_t StoredModel::CountFiles() const {

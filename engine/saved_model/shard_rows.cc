@@ -58,22 +58,4 @@ void FoldShards(std::span<const ShardRows> layers, ShardRows* folded) {
   for (; next < base.keys.size(); ++next) folded->Add(base.keys[next], base.Row(next));
 }
 
-void DiffShards(const ShardRows& before, const ShardRows& now, std::span<const uint8_t> wanted,
-                ShardRows* changes) {
-  changes->Reset(now.width);
-  size_t next = 0;
-  for (size_t i = 0; i < now.keys.size(); ++i) {
-    bool same = false;
-    for (; next < before.keys.size() && before.keys[next] <= now.keys[i]; ++next) {
-      if (before.keys[next] < now.keys[i]) {
-        changes->deleted.push_back(before.keys[next]);
-      } else {
-        same = AsBytes(before.Row(next)) == AsBytes(now.Row(i));
-      }
-    }
-    if (!same && wanted[i] != 0) changes->Add(now.keys[i], now.Row(i));
-  }
-  changes->deleted.insert(changes->deleted.end(), before.keys.begin() + next, before.keys.end());
-}
-
 }  // namespace psctl

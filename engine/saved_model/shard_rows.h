@@ -27,9 +27,4 @@ struct ShardRows {
 // REQUIRES: `layers` is not empty, and all have the same width.
 void FoldShards(std::span<const ShardRows> layers, ShardRows* folded);
 
-// Computes the changes that turn `before` into `now`. A row of `now` whose flag in `wanted` is 0 is
-// treated as unchanged.
-void DiffShards(const ShardRows& before, const ShardRows& now, std::span<const uint8_t> wanted,
-                ShardRows* changes);
-
 }  // namespace psctl

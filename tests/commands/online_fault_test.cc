@@ -227,7 +227,7 @@ TEST_F(OnlineFault, AnOperatorSeesHowFarTrainingIsAndWhatItWaitsFor) {
   EXPECT_EQ(Metric("state{state=\"waiting_for_split\"}"), 1);
   EXPECT_EQ(Metric("passes"), 4);
   EXPECT_EQ(Metric("examples"), 600);
-  EXPECT_EQ(Metric("checkpoint_passes"), 4);
+  Await(job, "the checkpoint", [&] { return Metric("checkpoint_passes") == 4; });
   EXPECT_EQ(Metric("version"), 4);
   EXPECT_EQ(Metric("gate_open"), 0);
   EXPECT_EQ(Metric("rejected_passes_total"), 1);

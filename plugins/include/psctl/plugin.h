@@ -263,7 +263,8 @@ typedef struct psctl_accessor {
   const char* (*end_day)(const void* self, const psctl_rows* rows, const psctl_step* step,
                          uint8_t* keep);
 
-  /* Sets chosen[i], which starts as 1, to 0 to leave a row out of an export. Changes no row. */
+  /* Sets chosen[i], which starts as 1, to 0 to leave a row out of an export. Changes no row. For
+   * a delta, it is asked only about the rows that have changed since the last version. */
   const char* (*select)(const void* self, const psctl_rows* rows, uint32_t export_kind,
                         uint8_t* chosen);
 

@@ -53,7 +53,7 @@ TEST_F(StoredSample, AnOnlineRunKeepsItsVersionsAndSkips) {
   ExpectScores("int8", "int8-scores.txt", 1e-5, rows);
   EXPECT_GT(Inspect("run/exports").Number("tables.ids.deleted"), 0);
   Train("run");
-  EXPECT_EQ(Versions("run"), "5b 6d 7d 8b");
+  EXPECT_EQ(Versions("run"), "5b 6d 7b 8b");
   ExpectScores("run/exports", "final-scores.txt", 1e-5, rows);
 }
 
@@ -90,7 +90,7 @@ TEST_P(StoredType, OpensAndResumes) {
   Succeed({"train", type + "/job.toml", "--output", run});
   ExpectScores(Export(run), type + "/final-scores.txt", 1e-5);
   if (!publishes) return;
-  EXPECT_EQ(Versions(run), "1b 2d 3d 4d 5d 6d");
+  EXPECT_EQ(Versions(run), "1b 2d 3d 4b 5d 6d");
   ExpectScores(run + "/exports", type + "/final-scores.txt", 1e-5);
 }
 

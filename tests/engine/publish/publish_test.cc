@@ -32,6 +32,20 @@ class Publishing : public OnlineTest {
   }
 };
 
+// The changes that turn `before` into `now`.
+ShardRows DiffShards(const ShardRows& before, const ShardRows& now) {
+  ShardRows changes;
+  changes.Reset(now.width);
+  std::ranges::set_difference(before.keys, now.keys, std::back_inserter(changes.deleted));
+  for (size_t i = 0; i < now.keys.size(); ++i) {
+    const size_t old = std::ranges::find(before.keys, now.keys[i]) - before.keys.begin();
+    if (old == before.keys.size() || !std::ranges::equal(before.Row(old), now.Row(i))) {
+      changes.Add(now.keys[i], now.Row(i));
+    }
+  }
+  return changes;
+}
+
 TEST(ShardRows, FoldingTheDifferencesGivesEachState) {
   Random random(1);
   std::vector<ShardRows> layers(1);
@@ -56,7 +70,7 @@ TEST(ShardRows, FoldingTheDifferencesGivesEachState) {
       if (present) now.Add(key, row);
       expected = expected + row;
     }
-    DiffShards(before, now, std::vector<uint8_t>(now.keys.size(), 1), &layers.emplace_back());
+    layers.push_back(DiffShards(before, now));
     FoldShards(layers, &before);
     ASSERT_EQ(before.keys, now.keys);
     ASSERT_EQ(before.values, now.values);
@@ -299,7 +313,7 @@ TEST_F(Publishing, ARewindLeavesNoTraceOfTheBadPass) {
   EXPECT_EQ(Versions("run"), "1b 2d 3d 4b 5d 6b");
   ExpectExact("run", 6);
   Train("run", settings);
-  EXPECT_EQ(Versions("run"), "1b 2d 3d 4b 5d 6b 7d 8b");
+  EXPECT_EQ(Versions("run"), "1b 2d 3d 4b 5d 6b 7b 8b");
   ExpectExact("run", 7);
   EXPECT_EQ(Reports("run", "train").size(), 8U);
   Train("clean", settings + Settings{"online.skip=20260102/0600"});
