@@ -9,6 +9,7 @@
 #include "engine/report/reporter.h"
 #include "engine/train/checkpoint_writer.h"
 #include "engine/train/recovery.h"
+#include "engine/train/save_schedule.h"
 #include "engine/train/task_chain.h"
 
 namespace psctl {
@@ -140,8 +141,7 @@ class Chief {
   mutable Mutex mutex_;
   Status failure_ PSCTL_GUARDED_BY(mutex_);
   std::optional<CheckpointId> saved_ PSCTL_GUARDED_BY(mutex_);
-  double last_save_time_ PSCTL_GUARDED_BY(mutex_) = 0;
-  double next_save_time_ PSCTL_GUARDED_BY(mutex_) = 0;
+  SaveSchedule schedule_ PSCTL_GUARDED_BY(mutex_);
   TrainerStatus::Record shown_ PSCTL_GUARDED_BY(mutex_);
 
   TaskChain background_;  // Last, so that it ends first.

@@ -10,6 +10,7 @@
 #include "engine/publish/retention.h"
 #include "engine/train/early_stopping.h"
 #include "engine/train/fitting.h"
+#include "engine/train/outcome_warnings.h"
 #include "engine/train/pass_cut.h"
 
 namespace psctl {
@@ -454,38 +455,7 @@ TrainSummary PassLoop::Summarize() {
         IsOutOfPatience(job_, manifest_) ? "more train.patience lets it go on, and " : ""));
   }
   chief_->WarnOfData();
-  for (size_t i = 0; i < evaluation_.size(); ++i) {
-    const Report& report = evaluation_[i];
-    if (job_.heads[i % job_.heads.size()].task != Head::Task::kBinary) continue;
-    // Equal scores give an AUC of exactly a half, which chance alone rarely comes so close to.
-    if (report.scores.examples < 1000 || std::abs(report.scores.auc.value_or(0) - 0.5) > 5e-4) {
-      continue;
-    }
-    logger.Warning(fmt::format(
-        "head {} gives nearly every row the same score, so it has learnt nothing; the usual causes "
-        "are a very narrow hidden layer, a product of several vectors, or too high a learning rate",
-        Quote(report.head)));
-    break;
-  }
-  const auto lag = job_.LagWarning(job_.served_phase, manifest_.passes(), manifest_.examples());
-  if (lag && !manifest_.has_origin()) logger.Warning(*lag);
-  if (const uint64_t steps = manifest_.steps() / job_.phases.size();
-      steps < job_.train.schedule.warmup_steps) {
-    logger.Warning(fmt::format("training ended after {} steps, within train.warmup_steps", steps));
-  }
-  if (manifest_.passes() < job_.train.passes_per_day.value_or(0)) {
-    logger.Warning("no day ended, because there were fewer passes than train.passes_per_day");
-  }
-  if (const proto::EarlyStopping& best = manifest_.best_epoch();
-      !job_.train.patience && !evaluation_.empty() &&
-      HadBetterEpoch(job_, plan_, evaluation_[0], best)) {
-    logger.Warning(fmt::format(
-        "the run ends worse than an earlier epoch: {}, against {} at {}, which is kept; "
-        "export that, or lower train.epochs, or set train.patience",
-        FormatMetric(best.metric(), StopValue(job_, evaluation_[0])),
-        FormatMetric(best.metric(), best.best_value()).substr(best.metric().size() + 1),
-        run_->CheckpointPath({best.best_pass()})));
-  }
+  WarnOfOutcome(logger, job_, plan_, *run_, manifest_, evaluation_);
   TrainSummary summary = {manifest_.passes(),
                           manifest_.examples(),
                           run_->CheckpointPath({manifest_.passes()}),

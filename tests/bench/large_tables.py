@@ -5,6 +5,7 @@ import json
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -106,7 +107,9 @@ def measure_freshness(folder: Path) -> None:
     request = json.dumps({"rows": [{f"I{i}": 1 for i in range(1, 14)} | {"C1": "1"}]})
     with run.job:
         run.step()
-        with Watched(folder / "server", "serve", "--model", run.run, port_flag="--listen") as server:
+        with Watched(
+            folder / "server", "serve", "--model", run.run, port_flag="--listen"
+        ) as server:
 
             def scores() -> object:
                 return json.loads(server.ask("/predict", request) or "{}").get("scores")
@@ -121,7 +124,7 @@ def measure_freshness(folder: Path) -> None:
                 while scores() == before:
                     time.sleep(0.01)
                 delays.append(time.perf_counter() - started)
-    print(f"from marker to scores: median {statistics.median(delays):.2f} s, most {max(delays):.2f}")
+    print(f"marker to scores: median {statistics.median(delays):.2f} s, most {max(delays):.2f}")
     run.remove()
 
 
@@ -138,7 +141,7 @@ def measure_pauses(folder: Path) -> None:
         gate = ("publish.gate=false",) if "day" in name else ()
         sync_disks()
         with Watched(folder / "log", *train(folder / "run", *common, *settings, *gate)) as job:
-            job.wait_until(lambda job=job: job.metrics().get("psctl_trainer_passes"), 0.05)  # type: ignore[misc]
+            job.wait_for_metric("psctl_trainer_passes", 1)
             before = peak = job.memory()
             longest, pushed, since = 0.0, 0.0, time.perf_counter()
             while (metrics := job.metrics())["psctl_trainer_passes"] < 39:
@@ -180,7 +183,9 @@ def measure_disk(folder: Path, repeats: int) -> None:
             for on_disk in (False, True):
                 cache = [f"tables.ids.cache_mib={cache_mib}"] if on_disk else []
                 sync_disks()
-                with Watched(folder / "log", *train(folder / "run", f"data.train={rows}", *cache)) as job:
+                with Watched(
+                    folder / "log", *train(folder / "run", f"data.train={rows}", *cache)
+                ) as job:
                     elapsed, peak = run_to_end(job)
                 keys = count_keys(folder / "run")
                 cache_mib = round(keys * 91 / 10 / 2**20)  # A row takes 91 bytes in memory.
@@ -189,9 +194,9 @@ def measure_disk(folder: Path, repeats: int) -> None:
                 shutil.rmtree(folder / "run")
             ratios.append(seconds[0] / seconds[1])
         print(
-            f"{name}, {keys} keys, a cache of {cache_mib} MiB: {statistics.median(ratios):.2f} times "
-            f"the speed in memory ({seconds[0]:.1f} s), with {max(peaks[1::2]) / 2**20:.0f} MiB "
-            f"against {max(peaks[::2]) / 2**20:.0f}"
+            f"{name}, {keys} keys, a cache of {cache_mib} MiB: {statistics.median(ratios):.2f} "
+            f"times the speed in memory ({seconds[0]:.1f} s), with {max(peaks[1::2]) >> 20} MiB "
+            f"against {max(peaks[::2]) >> 20}"
         )
         rows.unlink()
 
@@ -203,12 +208,12 @@ def measure_huge(folder: Path) -> None:
     command = train(run, *settings, "tables.ids.accessor.plugin=sparse", "checkpoint.keep=1")
     with Watched(folder / "log", *command) as job:
         started = time.perf_counter()
-        job.wait_until(lambda: job.metrics().get("psctl_server_rows", 0) > 1.2e8, 1)
+        job.wait_for_metric("psctl_server_rows", 1.2e8)
         peak, elapsed = job.memory("VmHWM"), time.perf_counter() - started
     print(f"killed after {elapsed:.0f} s, with {peak / 2**30:.2f} GiB", flush=True)
     with Watched(folder / "log", *command) as job:
         started, keys = time.perf_counter(), count_keys(run)
-        job.wait_until(lambda: job.metrics().get("psctl_server_pushed_keys_total"), 0.1)
+        job.wait_for_metric("psctl_server_pushed_keys_total", 1)
         print(f"{keys} keys are loaded in {time.perf_counter() - started:.0f} s", flush=True)
         elapsed, peak = run_to_end(job)
     print(f"{count_keys(run)} keys after {elapsed:.0f} s more, with {peak / 2**30:.2f} GiB")
@@ -216,13 +221,23 @@ def measure_huge(folder: Path) -> None:
         cells = file.readline().split()
     rows.unlink()
     started = time.perf_counter()
-    timed = ["/usr/bin/time", "--format=%M", str(PSCTL), "export-model", str(run), "--to", str(model)]
+    timed = [
+        "/usr/bin/time",
+        "--format=%M",
+        str(PSCTL),
+        "export-model",
+        str(run),
+        "--to",
+        str(model),
+    ]
     report = subprocess.run(timed, capture_output=True, text=True, check=True)
-    peak = 1024 * int(report.stderr.split()[-1])
-    print(f"{report.stdout.strip()}, in {time.perf_counter() - started:.0f} s, with {peak >> 20} MiB")
+    mib = int(report.stderr.split()[-1]) >> 10
+    print(f"{report.stdout.strip()}, in {time.perf_counter() - started:.0f} s, with {mib} MiB")
     request = json.dumps({"rows": [{f"C{i}": cells[13 + i] for i in range(1, 27)}]})
     started = time.perf_counter()
-    with Watched(folder / "log", "serve", "--model", model, "--map", port_flag="--listen") as server:
+    with Watched(
+        folder / "log", "serve", "--model", model, "--map", port_flag="--listen"
+    ) as server:
         server.wait_until(lambda: server.ask("/predict", request), 0.01)
         print(
             f"the first answer comes after {time.perf_counter() - started:.1f} s, with "
@@ -231,7 +246,7 @@ def measure_huge(folder: Path) -> None:
 
 
 def main() -> None:
-    usual = ["deltas", "freshness", "pauses", "disk"]
+    usual = ["deltas", "freshness", "pauses", "disk", "stores", "mapping"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*usual, "huge"], default=usual)
     parser.add_argument("--repeats", type=int, default=3)
@@ -246,6 +261,11 @@ def main() -> None:
             measure_pauses(folder)
         if "disk" in args.only:
             measure_disk(folder, args.repeats)
+        if "stores" in args.only:
+            subprocess.run([BUILD / "tests/bench_row_stores", folder], check=True)
+        if "mapping" in args.only:
+            script, keys = JOB.with_name("mapping.py"), "--keys=20000000"
+            subprocess.run([sys.executable, script, BUILD, keys, "--folder", folder], check=True)
         if "huge" in args.only:
             measure_huge(folder)
 

@@ -52,6 +52,9 @@ class Watched:
                 raise RuntimeError(self.log.read_text()[-2000:])
             time.sleep(pause)
 
+    def wait_for_metric(self, name: str, least: float) -> None:
+        self.wait_until(lambda: self.metrics().get(name, 0) >= least, 0.1)
+
     def stop(self) -> float:
         """Returns the seconds from SIGTERM to the exit."""
         started = time.perf_counter()

@@ -168,6 +168,7 @@ class SharedLayerFault : public ::testing::Test {
         Settings{"train.pass_rows=10", "tables.ids.dim=32", "train.passes_per_day=6",
                  "phases.update.model.hidden=[4]", "publish.keep=9", "publish.gate=false"} +
         more);
+    machine->logger.allowed += "|no day ended";  // For the runs that are ended early.
     Write("/train.csv", WideThenNarrowLog(10, 200, 70), machine->files);
     return machine;
   }
@@ -234,8 +235,8 @@ TEST_F(SharedLayerFault, WithoutHardLinksEveryCheckpointIsWhole) {
   const auto machine = NewMachine({"train.max_passes=4"});
   machine->files.RefuseHardLinks();
   ASSERT_OK(machine->Train());
-  EXPECT_EQ(Lines(machine->logger.text).size(), 2U) << machine->logger.text;
-  EXPECT_THAT(machine->logger.text, HasSubstr("not supported; so checkpoints cannot share files"));
+  EXPECT_THAT(Lines(machine->logger.text),
+              Contains(HasSubstr("not supported; so checkpoints cannot share files")).Times(1));
   EXPECT_THAT(Must(machine->files.List("/run/checkpoints/pass-00000004")),
               Not(Contains("table-ids.0.0")));
 }

@@ -5,6 +5,7 @@
 #include "engine/export/exporter.h"
 #include "engine/inference/model.h"
 #include "engine/publish/rewind.h"
+#include "engine/train/save_schedule.h"
 #include "tests/support/click_log.h"
 #include "tests/support/command_line.h"
 #include "tests/support/machine.h"
@@ -288,11 +289,28 @@ TEST(DiskFault, ReplacingAModelLeavesTheOldOneOrTheNew) {
   }
 }
 
-TEST(Checkpoints, ByDefaultSavingTakesATwentiethOfTheTime) {
-  // A save takes one tick of the clock, and a pass five.
+TEST(Checkpoints, ByDefaultTheyFollowTheClockAndNotThePasses) {
   Machine machine({"train.pass_rows=10", "checkpoint.keep=100"});
+  machine.clock.tick = 0;
   ASSERT_OK(machine.Train());
-  EXPECT_THAT(machine.WholeCheckpoints(), ::testing::ElementsAre(4, 8, 10));
+  EXPECT_THAT(machine.WholeCheckpoints(), ::testing::ElementsAre(10));
+
+  // A pass that ends while the last save is being written gets none.
+  machine.clock.tick = 60;
+  ASSERT_OK(machine.Train({"train.epochs=4"}));
+  EXPECT_GT(machine.WholeCheckpoints().size(), 2U);
+}
+
+TEST(SaveSchedule, SavingTakesATwentiethOfTheTimeWithinBounds) {
+  for (const auto& [seconds, wait] : {std::pair(0.1, 10), {2, 40}, {30, 60}}) {
+    SaveSchedule schedule;
+    schedule.NoteSave(100 - seconds, 100);
+    EXPECT_FALSE(schedule.IsDueBetweenPasses(99.5 + wait));
+    EXPECT_TRUE(schedule.IsDueBetweenPasses(100 + wait));
+    EXPECT_FALSE(schedule.IsDueInPass(159, 0));
+    EXPECT_TRUE(schedule.IsDueInPass(160, 0));
+    EXPECT_FALSE(schedule.IsDueInPass(160, 101));
+  }
 }
 
 }  // namespace

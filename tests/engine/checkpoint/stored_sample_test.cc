@@ -57,6 +57,46 @@ TEST_F(StoredSample, AnOnlineRunKeepsItsVersionsAndSkips) {
   ExpectScores("run/exports", "final-scores.txt", 1e-5, rows);
 }
 
+TEST_F(StoredSample, AServerFollowsAnOnlineRunAcrossTheUpgrade) {
+  Copy("v1/online");
+  const std::string request = RowsAsJson(Read(dir_ / "logs/20260101/0000/part.csv"));
+  ModelServer loaded(dir_.path(), "run", {"--no-map"});
+  ModelServer mapped(dir_.path(), "run", {"--map"}, 8001);
+  const auto expect_served = [&](const std::string& version, const std::string& scores) {
+    for (ModelServer* server : {&loaded, &mapped}) {
+      server->AwaitVersion(version);
+      ExpectClose(server->Post("/predict", request).Scores(), AllScores(Read(dir_ / scores)), 0,
+                  1e-5);
+      EXPECT_EQ(server->Metric("psctl_serving_refused_updates_total"), 0);
+    }
+  };
+  expect_served("6", "scores.txt");
+  Train("run");
+  expect_served("8", "final-scores.txt");
+}
+
+TEST_F(StoredSample, ACutWithSharedLayersResumesAndPublishesADelta) {
+  Copy("v2/layers");
+  const std::string rows = "rows.csv";
+  ExpectScores("run/exports", "scores.txt", 1e-6, rows);
+  ExpectScores(Export("run"), "scores.txt", 1e-6, rows);
+  EXPECT_EQ(Inspect("run").Number("tables.ids.layers"), 3);
+  const Outcome outcome = Run(TrainCommand("run"));
+  EXPECT_THAT(outcome.err, HasSubstr("resuming from run/checkpoints/pass-00000002-step-"));
+  EXPECT_THAT(outcome.err, ::testing::Not(HasSubstr("going back")));
+  EXPECT_EQ(Versions("run"), "1b 2d 3d");
+  ExpectScores("run/exports", "final-scores.txt", 1e-4, rows);
+  EXPECT_TRUE(ExportedFiles("run/exports") == ExportedFiles("run"));
+}
+
+TEST_F(StoredSample, ARunWithFitsAGraphAHistoryAndSeveralTasksOpensAndResumes) {
+  Copy("v2/graph");
+  ExpectScores("model", "scores.txt", 1e-5);
+  ExpectScores("run", "scores.txt", 1e-5);
+  Train("run");
+  ExpectScores("run", "final-scores.txt", 1e-4);
+}
+
 // Every cell here means something else to a new run.
 TEST_F(StoredSample, ARunWithRawValuesKeepsItsMeaningAndHandsItOn) {
   Copy("v1/raw");
