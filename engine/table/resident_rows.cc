@@ -45,6 +45,18 @@ Row& ResidentRows::FindOrAdd(uint64_t key, uint64_t hash) {
   return *row;
 }
 
+std::pair<Row*, bool> ResidentRows::FindOrCreate(uint64_t key, uint64_t hash, uint16_t flags) {
+  const size_t number = ShardOfHash(hash);
+  Shard& rows = shards_[number].rows;
+  // A new row is only written to. Reading it would wait for its cache line.
+  const auto [row, added] = rows.FindOrAdd(key, hash, arena_);
+  if (!added && !row->Has(Row::kAbsent)) return {row, false};
+  rows.ZeroHead(row);
+  row->flags = flags;
+  NoteFlags(number, added ? rows.size() - 1 : rows.HandleOf(row, hash), flags);
+  return {row, true};
+}
+
 void* ResidentRows::AddTail(size_t shard, Row& row) {
   ++shards_[shard].tails;
   row.tail = free_tail_ == Row::kNoTail

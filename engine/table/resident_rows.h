@@ -44,6 +44,9 @@ class ResidentRows {
 
   // Returns the key's row. If it is new, its flags are kAbsent and its head is uninitialized.
   Row& FindOrAdd(uint64_t key, uint64_t hash);
+  // Returns the key's row, and whether it was new or absent. If so, it gets these flags and a head
+  // of zeros.
+  std::pair<Row*, bool> FindOrCreate(uint64_t key, uint64_t hash, uint16_t flags);
   // Gives the row a tail, uninitialized. REQUIRES: it has none.
   void* AddTail(size_t shard, Row& row);
   void Reserve(size_t shard, size_t rows) { shards_[shard].rows.Reserve(rows); }

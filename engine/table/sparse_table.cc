@@ -95,16 +95,14 @@ Status SparseTable::ForEachGroup(std::span<const uint64_t> keys, Access access,
 void* SparseTable::AddHead(size_t i) {
   state_.mutex.AssumeHeld();
   const size_t shard = lookup_.shard(i);
-  // FindOrAdd searches again, so that a repeated key cannot get two index entries.
-  Row& row = state_.rows.FindOrAdd(lookup_.keys[i], lookup_.hashes[i]);
-  if (row.Has(Row::kAbsent)) {
-    state_.rows.shard(shard).ZeroHead(&row);
-    row.flags = state_.sweeps.NewRowFlags(shard);
-    state_.rows.NoteFlags(lookup_.hashes[i], row);
+  // This searches again, so that a repeated key cannot get two index entries.
+  const auto [row, created] = state_.rows.FindOrCreate(lookup_.keys[i], lookup_.hashes[i],
+                                                       state_.sweeps.NewRowFlags(shard));
+  if (created) {
     ++state_.sweeps.ledger(shard).size;
     NoteGrowth(shard);
   }
-  return heads_of_group_[i] = row.head();
+  return heads_of_group_[i] = row->head();
 }
 
 void* SparseTable::AddTail(size_t i) {

@@ -16,6 +16,9 @@ JOB = Path(__file__).resolve().parent / "large-table.toml"
 ID_COLUMNS = 26
 ENDLESS_TAIL = 10**10
 MB = 1e6
+# Id 1 is the most frequent in every column, so every split changes this row's score.
+ROW = {f"I{i}": 1 for i in range(1, 14)} | {f"C{i + 1}": 1 for i in range(ID_COLUMNS)}
+REQUEST = json.dumps({"rows": [ROW]})
 
 
 def generate(path: Path, tool: str, *arguments: int) -> Path:
@@ -95,8 +98,9 @@ def measure_deltas(folder: Path) -> None:
         first, last = statistics.mean(seconds[:24]), statistics.mean(seconds[-24:])
         print(
             f"{run.keys} keys: a pass takes {1000 * means[-1]:.1f} ms, and writes "
-            f"{statistics.mean(written):.1f} MB, at most {max(written):.1f}; the last 24 of 288 "
-            f"take {last / first:.2f} times the first 24"
+            f"{statistics.mean(written):.1f} MB; {sum(size > 10 for size in written)} of 288 write "
+            f"over 10 MB, up to {max(written):.0f}; the last 24 take {last / first:.2f} times the "
+            "first 24"
         )
         run.remove()
     print(f"ten times the keys take {means[1] / means[0]:.2f} times the processor time")
@@ -104,7 +108,6 @@ def measure_deltas(folder: Path) -> None:
 
 def measure_freshness(folder: Path) -> None:
     run = OnlineRun(folder, 2 * 10**7)
-    request = json.dumps({"rows": [{f"I{i}": 1 for i in range(1, 14)} | {"C1": "1"}]})
     with run.job:
         run.step()
         with Watched(
@@ -112,7 +115,7 @@ def measure_freshness(folder: Path) -> None:
         ) as server:
 
             def scores() -> object:
-                return json.loads(server.ask("/predict", request) or "{}").get("scores")
+                return json.loads(server.ask("/predict", REQUEST) or "{}").get("scores")
 
             server.wait_until(scores)
             delays = []
@@ -217,8 +220,6 @@ def measure_huge(folder: Path) -> None:
         print(f"{keys} keys are loaded in {time.perf_counter() - started:.0f} s", flush=True)
         elapsed, peak = run_to_end(job)
     print(f"{count_keys(run)} keys after {elapsed:.0f} s more, with {peak / 2**30:.2f} GiB")
-    with rows.open() as file:
-        cells = file.readline().split()
     rows.unlink()
     started = time.perf_counter()
     timed = [
@@ -233,15 +234,14 @@ def measure_huge(folder: Path) -> None:
     report = subprocess.run(timed, capture_output=True, text=True, check=True)
     mib = int(report.stderr.split()[-1]) >> 10
     print(f"{report.stdout.strip()}, in {time.perf_counter() - started:.0f} s, with {mib} MiB")
-    request = json.dumps({"rows": [{f"C{i}": cells[13 + i] for i in range(1, 27)}]})
     started = time.perf_counter()
     with Watched(
         folder / "log", "serve", "--model", model, "--map", port_flag="--listen"
     ) as server:
-        server.wait_until(lambda: server.ask("/predict", request), 0.01)
+        server.wait_until(lambda: server.ask("/predict", REQUEST), 0.01)
         print(
             f"the first answer comes after {time.perf_counter() - started:.1f} s, with "
-            f"{server.memory('RssAnon') >> 20} MiB: {server.ask('/predict', request).strip()}"
+            f"{server.memory('RssAnon') >> 20} MiB: {server.ask('/predict', REQUEST).strip()}"
         )
 
 

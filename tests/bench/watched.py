@@ -68,6 +68,8 @@ class Watched:
             self.connection.request("GET" if body is None else "POST", path, body)
             response = self.connection.getresponse()
             text = response.read().decode()
+            if response.status not in (200, 503):
+                raise RuntimeError(text)
             return text if response.status == 200 else ""
         except (OSError, http.client.HTTPException):
             self.connection.close()

@@ -297,7 +297,7 @@ TEST(Checkpoints, ByDefaultTheyFollowTheClockAndNotThePasses) {
 
   // A pass that ends while the last save is being written gets none.
   machine.clock.tick = 60;
-  ASSERT_OK(machine.Train({"train.epochs=4"}));
+  ASSERT_OK(machine.Train({"train.epochs=4", "train.allow_label_leak=true"}));
   EXPECT_GT(machine.WholeCheckpoints().size(), 2U);
 }
 
