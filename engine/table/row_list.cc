@@ -20,7 +20,8 @@ void RowList::Reserve(size_t more) {
 void RowList::Add(uint64_t key, uint16_t flags, const void* head, const void* tail,
                   uint64_t order) {
   const size_t words = (tail != nullptr ? layout_.long_bytes : layout_.short_bytes) / 8;
-  if (used_words_ + words > words_.size()) Reserve(size() / 2 + 4);
+  // The lists of all shards fill at the same rate. The key keeps them from all growing at once.
+  if (used_words_ + words > words_.size()) Reserve(size() / 8 + key % (size() / 4 + 1) + 4);
   Row* row = new (&words_[used_words_]) Row{key, tail != nullptr ? 0 : Row::kNoTail, flags};
   CopyRow(row->head(), head, layout_.head_bytes);
   if (tail != nullptr) CopyRow(TailOf(*row), tail, layout_.tail_bytes);

@@ -1,6 +1,7 @@
 #include "engine/table/sparse_table.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -32,17 +33,26 @@ void SparseTable::Close() {
   static_cast<void>(state_.Fail(Unavailable("the table has been closed")));
 }
 
+// The first shards of a sweep free few copies, while training makes the most. So the limit rises
+// over those shards, and training slows down evenly instead of standing still at the start.
+bool SparseTable::HoldsTooManyCopies() {
+  constexpr size_t kLeastBytes = 32 << 20;
+  constexpr double kFirstShare = 0.04;
+  constexpr double kLastShare = 0.125;
+  constexpr double kRisingShards = kShards / 4.0;
+  const size_t held = state_.sweeps.held_bytes();
+  if (held <= kLeastBytes) return false;
+  if (is_on_disk()) return true;
+  const double risen = static_cast<double>(state_.sweeps.furthest_shard()) / kRisingShards;
+  return static_cast<double>(held) >
+         std::lerp(kFirstShare, kLastShare, std::min(risen, 1.0)) *
+             static_cast<double>(state_.sweeps.CountRows() * RowBytes(true));
+}
+
 // Training that outruns a sweep or the cache's thread waits here, so that memory stays bounded. A
 // wait lasts about as long as one shard takes to write.
 Status SparseTable::AwaitRoom(MutexLock& lock) {
-  constexpr size_t kLeastHeldBytes = 32 << 20;
-  const auto holds_too_much = [this] {
-    state_.mutex.AssumeHeld();
-    const size_t held = state_.sweeps.held_bytes();
-    return held > kLeastHeldBytes &&
-           (is_on_disk() || held > state_.sweeps.CountRows() * RowBytes(true) / 10);
-  };
-  while (state_.failure.ok() && (holds_too_much() || (is_on_disk() && cache_->IsOverfull()))) {
+  while (state_.failure.ok() && (HoldsTooManyCopies() || (is_on_disk() && cache_->IsOverfull()))) {
     state_.changed.Wait(lock);
   }
   return state_.failure;

@@ -101,6 +101,7 @@ class SparseTable {
   using GroupVisitor = std::function<Status(const psctl_rows& rows, size_t first)>;
 
   Status ForEachGroup(std::span<const uint64_t> keys, Access access, const GroupVisitor& visit);
+  bool HoldsTooManyCopies() PSCTL_REQUIRES(state_.mutex);
   Status AwaitRoom(MutexLock& lock) PSCTL_REQUIRES(state_.mutex);
   // Looks up a group of keys. The result is valid until the next call.
   Result<psctl_rows> Locate(std::span<const uint64_t> keys, Access access)

@@ -21,6 +21,7 @@ uint16_t SweepQueue::NewRowFlags(size_t shard) const {
 }
 
 void SweepQueue::Add(std::shared_ptr<Sweep> sweep) {
+  if (sweeps_.empty()) furthest_shard_ = 0;
   sweep->unsaved_flag = unsaved_flag_;
   if (sweep->kind == Sweep::Kind::kSave) unsaved_flag_ = sweep->early_flag();
   sweep->shards.assign(kShards, SweptShard(PackedLayout(accessor_.layout())));
@@ -157,7 +158,8 @@ RowList SweepQueue::TakeRows(Sweep& sweep, size_t shard) {
 SweptShard SweepQueue::Take(Sweep& sweep) {
   held_bytes_ -= sweep.shards[sweep.taken].rows.allocated_bytes();
   SweptShard taken = std::move(sweep.shards[sweep.taken]);
-  if (++sweep.taken < kShards) return taken;
+  furthest_shard_ = std::max(furthest_shard_, ++sweep.taken);
+  if (sweep.taken < kShards) return taken;
   sweep.shards = std::vector<SweptShard>();
   sweeps_.erase(sweeps_.begin());
   return taken;

@@ -34,6 +34,9 @@ class SweepQueue {
   // The memory of the copies that sweeps hold for shards whose turn has not come.
   size_t held_bytes() const { return held_bytes_; }
 
+  // The most shards that any sweep has handed out since the queue was last empty.
+  size_t furthest_shard() const { return furthest_shard_; }
+
   // The flags to add to a row that training changes, and those of a row that it creates.
   uint16_t changed_flags() const { return unsaved_flag_ | Row::kUnpublished | Row::kDirty; }
   uint16_t NewRowFlags(size_t shard) const;
@@ -75,6 +78,7 @@ class SweepQueue {
   std::vector<std::shared_ptr<Sweep>> sweeps_;
   uint16_t unsaved_flag_ = Row::kUnsavedEven;
   size_t held_bytes_ = 0;
+  size_t furthest_shard_ = 0;
 };
 
 }  // namespace psctl
