@@ -101,6 +101,9 @@ class ScratchFile {
   // Fails unless it can read all `size` bytes.
   virtual Status Read(uint64_t offset, char* to, size_t size) = 0;
 
+  // Like Read, but returns false instead of waiting for the disk, or of failing.
+  virtual bool ReadIfCached(uint64_t offset, char* to, size_t size) = 0;
+
   // Starts to fetch a range that will be read soon. The disk works on many such ranges at once.
   virtual void WillRead(uint64_t offset, size_t size) = 0;
 };

@@ -3,6 +3,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -119,6 +120,12 @@ class PosixFile final : public LockedFile, public ScratchFile {
   Status Read(uint64_t offset, char* to, size_t size) override {
     PSCTL_ASSIGN(const size_t read, ReadAt(offset, to, size));
     return read == size ? Status() : IoError("{}: it has been cut short", path_);
+  }
+
+  bool ReadIfCached(uint64_t offset, char* to, size_t size) override {
+    const iovec buffer = {to, size};
+    return preadv2(descriptor_, &buffer, 1, static_cast<off_t>(offset), RWF_NOWAIT) ==
+           static_cast<ssize_t>(size);
   }
 
   void WillRead(uint64_t offset, size_t size) override {

@@ -9,35 +9,38 @@ namespace {
 struct Search {
   // Moves on to the next run that may have the key. Returns false if there is none.
   bool Advance() {
-    while (run-- > 0) {
-      const std::optional<uint64_t> found = (*runs)[run].rows->PageOf(key, Mix(key));
-      if (!found) continue;
-      page = *found;
-      return true;
+    const uint64_t hash = Mix(key);
+    while (run != runs->data()) {
+      if ((--run)->rows->MayHave(hash)) return true;
     }
     return false;
   }
 
   uint64_t key;
   const DiskRows::Runs* runs;
-  size_t run;
-  uint64_t page = 0;
+  const DiskRows::Run* run;
+  PageFile::Extent block = {};
 };
 
-// Calls visit(extent, searches) for each range of pages to read. REQUIRES: sorted by page.
-template <typename Visit>
-Status ForEachRange(std::span<const Search> searches, Visit visit) {
-  while (!searches.empty()) {
-    const uint64_t first = searches[0].page;
-    size_t count = 1;
-    while (count < searches.size() && searches[count].page <= searches[count - 1].page + 1 &&
-           searches[count].page < first + PageFile::kExtentPages) {
-      ++count;
-    }
-    PSCTL_TRY(visit({first, searches[count - 1].page - first + 1}, searches.first(count)));
-    searches = searches.subspan(count);
+// Gives each search the next block to read, and removes those that have none.
+void FindBlocks(std::vector<Search>* searches) {
+  constexpr size_t kKeysAhead = 8;
+  const auto ahead = [searches](size_t i) -> const Search& {
+    return (*searches)[std::min(i, searches->size() - 1)];
+  };
+  size_t kept = 0;
+  for (size_t i = 0; i < searches->size(); ++i) {
+    for (const DiskRows::Run& run : *ahead(i + 2 * kKeysAhead).runs)
+      __builtin_prefetch(run.rows.get());
+    const Search& later = ahead(i + kKeysAhead);
+    for (const DiskRows::Run& run : *later.runs) run.rows->PrefetchFilter(Mix(later.key));
+    Search search = (*searches)[i];
+    if (!search.Advance()) continue;
+    search.run->rows->PrefetchIndex(search.key);
+    (*searches)[kept++] = search;
   }
-  return {};
+  searches->resize(kept);
+  for (Search& search : *searches) search.block = search.run->rows->BlockOf(search.key);
 }
 
 // Returns how many of the newest runs to merge.
@@ -59,9 +62,9 @@ size_t CountRunsToMerge(const DiskRows::Runs& runs) {
 }  // namespace
 
 DiskRows::DiskRows(FileSystem& files, std::string directory, const RowLayout& layout,
-                   size_t filter_bytes)
+                   size_t shard_bytes)
     : layout_(layout),
-      filter_bytes_(filter_bytes),
+      shard_bytes_(shard_bytes),
       file_(files, std::move(directory), SortedRun::PageBytes(layout_)),
       shards_(kShards, std::make_shared<const Runs>()) {}
 
@@ -85,42 +88,41 @@ Status DiskRows::Find(std::span<const uint64_t> keys, RowList* found) {
     for (const uint64_t key : keys) {
       const size_t shard = ShardOf(key);
       if (held[shard] == nullptr) held[shard] = shards_[shard];
-      if (!held[shard]->empty()) searches.push_back({key, held[shard].get(), held[shard]->size()});
+      const Runs& runs = *held[shard];
+      if (!runs.empty()) searches.push_back({key, &runs, runs.data() + runs.size()});
     }
   }
-  std::vector<Search> reading;
   std::vector<uint64_t> buffer;
-  const auto announce = [this](PageFile::Extent range, std::span<const Search> /*wanted*/) {
-    file_.WillRead(range);
-    return Status();
+  const auto room_for = [&](const Search& search) {
+    const size_t bytes = search.block.pages * file_.page_bytes();
+    return std::span(reinterpret_cast<char*>(AtLeast(bytes / sizeof(uint64_t), &buffer)), bytes);
   };
-  const auto read = [&](PageFile::Extent range, std::span<const Search> wanted) -> Status {
-    const size_t bytes = file_.page_bytes();
-    char* pages = reinterpret_cast<char*>(AtLeast(range.pages * bytes / sizeof(uint64_t), &buffer));
-    PSCTL_TRY(file_.Read(range, pages));
-    for (const Search& search : wanted) {
-      Row* row =
-          SortedRun::FindInPage(layout_, pages + (search.page - range.first) * bytes, search.key);
-      if (row == nullptr) searches.push_back(search);
-      if (row == nullptr || row->Has(Row::kAbsent)) continue;
-      found->Add(*row);
-      (*found)[found->size() - 1].flags &= ~(*search.runs)[search.run].cleared_flags;
-    }
-    return {};
+  const auto look_in = [&](std::span<char> block, const Search& search) {
+    Row* row = SortedRun::FindInPages(layout_, block, search.key);
+    if (row == nullptr) searches.push_back(search);
+    if (row == nullptr || row->Has(Row::kAbsent)) return;
+    row->flags &= ~search.run->cleared_flags;
+    found->Add(*row);
   };
   // Only the keys that a filter let through by mistake need another round.
   while (!searches.empty()) {
-    constexpr size_t kKeysAhead = 8;
-    reading.clear();
-    for (size_t i = 0; i < searches.size(); ++i) {
-      const Search& later = searches[std::min(i + kKeysAhead, searches.size() - 1)];
-      for (const Run& run : *later.runs) run.rows->PrefetchFilter(Mix(later.key));
-      if (searches[i].Advance()) reading.push_back(searches[i]);
+    FindBlocks(&searches);
+    found->Reserve(searches.size());
+    std::vector<Search> on_disk;
+    for (const Search& search : std::exchange(searches, {})) {
+      const std::span<char> block = room_for(search);
+      if (file_.ReadIfCached(search.block, block.data())) {
+        look_in(block, search);
+      } else {
+        file_.WillRead(search.block);
+        on_disk.push_back(search);
+      }
     }
-    searches.clear();
-    std::ranges::sort(reading, {}, &Search::page);
-    PSCTL_TRY(ForEachRange(reading, announce));
-    PSCTL_TRY(ForEachRange(reading, read));
+    for (const Search& search : on_disk) {
+      const std::span<char> block = room_for(search);
+      PSCTL_TRY(file_.Read(search.block, block.data()));
+      look_in(block, search);
+    }
   }
   return {};
 }
@@ -155,12 +157,10 @@ Status DiskRows::Read(std::span<const Run> runs, RowList* rows) const {
   });
 }
 
-// A run keeps its filter until it is merged, by when the shard may have doubled.
-double DiskRows::FilterBits(size_t shard_rows) const {
-  constexpr double kMostBits = 12;
-  constexpr double kGrowth = 1.5;
-  return std::min(kMostBits, 8 * static_cast<double>(filter_bytes_) /
-                                 (kGrowth * static_cast<double>(shard_rows + 1)));
+// A run keeps its filter and index until it is merged, by when the shard may have doubled.
+double DiskRows::BitsPerKey(size_t shard_rows) const {
+  constexpr double kGrowth = 1.4;
+  return 8 * static_cast<double>(shard_bytes_) / (kGrowth * static_cast<double>(shard_rows + 1));
 }
 
 Result<DiskRows::Run> DiskRows::Write(RowList& rows, size_t shard_rows) {
@@ -169,7 +169,7 @@ Result<DiskRows::Run> DiskRows::Write(RowList& rows, size_t shard_rows) {
     rows[i].flags &= ~(Row::kDirty | Row::kReused);
     PSCTL_TRY(builder.Add(rows[i]));
   }
-  PSCTL_ASSIGN(auto run, builder.Finish(FilterBits(shard_rows)));
+  PSCTL_ASSIGN(auto run, builder.Finish(BitsPerKey(shard_rows)));
   return Run{std::move(run)};
 }
 
@@ -186,7 +186,7 @@ Status DiskRows::Compact(size_t shard) {
   }));
   runs.resize(runs.size() - count);
   for (const Run& run : runs) shard_rows += run.rows->rows();
-  PSCTL_ASSIGN(runs.emplace_back().rows, builder.Finish(FilterBits(shard_rows)));
+  PSCTL_ASSIGN(runs.emplace_back().rows, builder.Finish(BitsPerKey(shard_rows)));
   SetRuns(shard, std::move(runs));
   return {};
 }

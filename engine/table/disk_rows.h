@@ -25,11 +25,12 @@ class DiskRows {
   };
   using Runs = std::vector<Run>;  // Oldest first.
 
-  // `files` must outlive this. The filters of a shard get about `filter_bytes` of memory.
-  DiskRows(FileSystem& files, std::string directory, const RowLayout& layout, size_t filter_bytes);
+  // `files` must outlive this. The filters and indexes of a shard get about `shard_bytes` of
+  // memory.
+  DiskRows(FileSystem& files, std::string directory, const RowLayout& layout, size_t shard_bytes);
 
-  // Adds to `found` the rows of those `keys` that have one, in any order. It reads all their pages
-  // at once.
+  // Adds to `found` the rows of those `keys` that have one, in any order. It asks the disk for all
+  // their pages at once.
   Status Find(std::span<const uint64_t> keys, RowList* found);
 
   Runs RunsOf(size_t shard) const;
@@ -48,10 +49,10 @@ class DiskRows {
  private:
   template <typename Visit>
   Status Merge(std::span<const Run> runs, Visit visit) const;
-  double FilterBits(size_t shard_rows) const;
+  double BitsPerKey(size_t shard_rows) const;
 
   const PackedLayout layout_;
-  const size_t filter_bytes_;
+  const size_t shard_bytes_;
   PageFile file_;
 
   mutable Mutex mutex_;

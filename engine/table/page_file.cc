@@ -10,9 +10,9 @@ namespace {
 
 size_t SizeClass(size_t pages) { return std::countr_zero(std::bit_ceil(pages)); }
 
-// The page's number is the seed, so that a page from the wrong place is noticed too.
+// The page's number counts too, so that a page from the wrong place is noticed.
 uint64_t PageChecksum(const char* page, size_t bytes, uint64_t number) {
-  return Hash(std::string_view(page, bytes).substr(PageFile::kChecksumBytes), number);
+  return Hash(std::string_view(page, bytes).substr(PageFile::kChecksumBytes), 0) ^ Mix(number);
 }
 
 }  // namespace
@@ -45,13 +45,22 @@ Result<PageFile::Extent> PageFile::Write(char* pages, size_t count) {
   return Extent{first, count};
 }
 
+bool PageFile::IsIntact(Extent extent, const char* pages) const {
+  for (size_t i = 0; i < extent.pages; ++i, pages += page_bytes_) {
+    if (Load<uint64_t>(pages) != PageChecksum(pages, page_bytes_, extent.first + i)) return false;
+  }
+  return true;
+}
+
 Status PageFile::Read(Extent extent, char* to) {
   PSCTL_TRY(file_->Read(extent.first * page_bytes_, to, extent.pages * page_bytes_));
-  for (size_t i = 0; i < extent.pages; ++i, to += page_bytes_) {
-    if (Load<uint64_t>(to) == PageChecksum(to, page_bytes_, extent.first + i)) continue;
-    return IoError("{}: the disk has returned other rows than were written to it", directory_);
-  }
-  return {};
+  if (IsIntact(extent, to)) return {};
+  return IoError("{}: the disk has returned other rows than were written to it", directory_);
+}
+
+bool PageFile::ReadIfCached(Extent extent, char* to) {
+  return file_->ReadIfCached(extent.first * page_bytes_, to, extent.pages * page_bytes_) &&
+         IsIntact(extent, to);
 }
 
 void PageFile::WillRead(Extent extent) {

@@ -11,7 +11,7 @@ constexpr size_t kTailChunkBytes = 256 << 10;
 }  // namespace
 
 ResidentRows::ResidentRows(const RowLayout& layout)
-    : layout_(layout), tails_(std::max(layout.tail_stride(), sizeof free_tail_), kTailChunkBytes) {
+    : layout_(layout), tails_(std::max(layout.tail_stride(), sizeof(float)), kTailChunkBytes) {
   shards_.reserve(kShards);
   for (size_t shard = 0; shard < kShards; ++shard) {
     shards_.push_back({Shard(shard, layout.head_stride())});
@@ -39,10 +39,20 @@ void ResidentRows::Find(std::span<const uint64_t> keys, Lookup* lookup) const {
   }
 }
 
-Row& ResidentRows::FindOrAdd(uint64_t key, uint64_t hash) {
-  const auto [row, added] = shards_[ShardOfHash(hash)].rows.FindOrAdd(key, hash, arena_);
-  if (added) row->flags = Row::kAbsent;
-  return *row;
+bool ResidentRows::AddIfNew(const Row& header, const void* head, const void* tail) {
+  const uint64_t hash = Mix(header.key);
+  const size_t number = ShardOfHash(hash);
+  Shard& rows = shards_[number].rows;
+  const auto [row, added] = rows.FindOrAdd(header.key, hash, arena_);
+  if (!added) return false;
+  row->flags = header.flags;
+  row->last_use = header.last_use;
+  if (head != nullptr) CopyRow(row->head(), head, layout_.head_bytes);
+  if (tail != nullptr) CopyRow(AddTail(number, *row), tail, layout_.tail_bytes);
+  if (header.Has(Row::kUnsaved | Row::kUnpublished | Row::kPublishedEarly)) {
+    NoteFlags(number, rows.size() - 1, header.flags);
+  }
+  return true;
 }
 
 std::pair<Row*, bool> ResidentRows::FindOrCreate(uint64_t key, uint64_t hash, uint16_t flags) {
@@ -59,28 +69,16 @@ std::pair<Row*, bool> ResidentRows::FindOrCreate(uint64_t key, uint64_t hash, ui
 
 void* ResidentRows::AddTail(size_t shard, Row& row) {
   ++shards_[shard].tails;
-  row.tail = free_tail_ == Row::kNoTail
-                 ? tails_.Add(arena_)
-                 : std::exchange(free_tail_, Load<uint32_t>(tails_.At(free_tail_)));
-  return tails_.At(row.tail);
+  if (free_tails_.empty()) return tails_.At(row.tail = tails_.Add(arena_));
+  const uint32_t handle = row.tail = free_tails_.back();
+  free_tails_.pop_back();
+  return tails_.At(handle);
 }
 
 void ResidentRows::FreeTail(size_t shard, Row& row) {
   if (row.tail == Row::kNoTail) return;
   --shards_[shard].tails;
-  std::memcpy(tails_.At(row.tail), &free_tail_, sizeof free_tail_);
-  free_tail_ = std::exchange(row.tail, Row::kNoTail);
-}
-
-void ResidentRows::Assign(uint64_t hash, Row& row, uint16_t flags, const void* head,
-                          const void* tail) {
-  CopyRow(row.head(), head, layout_.head_bytes);
-  if (tail != nullptr) {
-    CopyRow(row.tail == Row::kNoTail ? AddTail(ShardOfHash(hash), row) : TailOf(row), tail,
-            layout_.tail_bytes);
-  }
-  row.flags = flags;
-  if (row.Has(Row::kUnsaved | Row::kUnpublished | Row::kPublishedEarly)) NoteFlags(hash, row);
+  free_tails_.push_back(std::exchange(row.tail, Row::kNoTail));
 }
 
 void ResidentRows::NoteFlags(size_t shard, uint32_t handle, uint16_t flags) {

@@ -42,17 +42,15 @@ class ResidentRows {
   // REQUIRES: keys.size() <= RowGroup::kCapacity
   void Find(std::span<const uint64_t> keys, Lookup* lookup) const;
 
-  // Returns the key's row. If it is new, its flags are kAbsent and its head is uninitialized.
-  Row& FindOrAdd(uint64_t key, uint64_t hash);
+  // Adds a row with the key, flags and last use of `header`, unless the key is here already, and
+  // returns whether it did. `tail` may be null, and so may `head` if the row is absent.
+  bool AddIfNew(const Row& header, const void* head, const void* tail);
   // Returns the key's row, and whether it was new or absent. If so, it gets these flags and a head
   // of zeros.
   std::pair<Row*, bool> FindOrCreate(uint64_t key, uint64_t hash, uint16_t flags);
   // Gives the row a tail, uninitialized. REQUIRES: it has none.
   void* AddTail(size_t shard, Row& row);
   void Reserve(size_t shard, size_t rows) { shards_[shard].rows.Reserve(rows); }
-
-  // Sets a row's head and flags. It sets its tail too, unless `tail` is null.
-  void Assign(uint64_t hash, Row& row, uint16_t flags, const void* head, const void* tail);
 
   // Call one of these after changing a row's flags, so that ForEach lists it rightly.
   void NoteFlags(size_t shard, uint32_t handle, uint16_t flags);
@@ -99,8 +97,7 @@ class ResidentRows {
   Arena arena_;
   std::vector<State> shards_;
   Slab tails_;
-  // The start of the free list. Each free tail holds the handle of the next.
-  uint32_t free_tail_ = Row::kNoTail;
+  std::vector<uint32_t> free_tails_;
 };
 
 }  // namespace psctl

@@ -12,6 +12,9 @@ constexpr uint64_t kTicksPerTurnover = 64;
 // need not wait long.
 constexpr size_t kFetchKeys = 16 << 10;
 
+// With two, fetching goes on while rows are written back.
+constexpr size_t kThreads = 2;
+
 // Above this, the copies that sweeps hold are moved to disk.
 constexpr size_t kSpillBytes = 24 << 20;
 
@@ -28,18 +31,20 @@ RowCache::RowCache(TableState& state, const Accessor& accessor, const Options& o
       accessor_(accessor),
       layout_(accessor.layout()),
       shard_capacity_(std::max<size_t>(Capacity(accessor.layout(), options.bytes) / kShards, 4)),
-      disk_(options.files, options.directory, accessor.layout(), options.bytes / 5 / kShards),
+      disk_(options.files, options.directory, accessor.layout(), options.bytes / 4 / kShards),
       disk_mutexes_(kShards),
       sweeps_(kShards),
-      thread_([this] { Run(); }) {}
+      last_dropped_(kShards) {
+  for (size_t i = 0; i < kThreads; ++i) threads_.emplace_back([this] { Run(); });
+}
 
 RowCache::~RowCache() {
   {
     const MutexLock lock(state_.mutex, state_.queue);
     closing_ = true;
-    work_.Signal();
+    work_.SignalAll();
   }
-  thread_.join();
+  threads_.clear();
   // A sweep that has failed may have left rows in the file, which goes with this object.
   const MutexLock lock(state_.mutex, state_.queue);
   for (const auto& sweep : state_.sweeps.sweeps()) sweep->shards.clear();
@@ -53,17 +58,18 @@ size_t RowCache::RowsToStartDropping(size_t shard) const {
 void RowCache::Touch(Row& row) const {
   // A row that is fetched ahead is asked for again a few ticks later, which is still its first use.
   constexpr uint16_t kTicksOfOneUse = kTicksPerTurnover / 4;
-  if (row.last_use == clock_) return;
-  if (static_cast<uint16_t>(clock_ - row.last_use) > kTicksOfOneUse) row.flags |= Row::kReused;
-  row.last_use = clock_;
+  const uint16_t ticks = TicksSinceUse(row);
+  if (ticks == 0) return;
+  if (ticks > kTicksOfOneUse) row.flags |= Row::kReused;
+  row.last_use = static_cast<uint16_t>(clock_);
 }
 
-// Adds an absent row. REQUIRES: the key is not in memory.
-Row& RowCache::Admit(uint64_t key) {
+// A key that is in memory already keeps the row that it has there.
+void RowCache::Admit(uint64_t key, uint16_t flags, const void* head, const void* tail) {
   state_.mutex.AssumeHeld();
+  const Row header = {key, Row::kNoTail, flags, static_cast<uint16_t>(clock_)};
+  if (!state_.rows.AddIfNew(header, head, tail)) return;
   const size_t shard = ShardOf(key);
-  Row& row = state_.rows.FindOrAdd(key, Mix(key));
-  row.last_use = clock_;
   if (++admitted_since_tick_ >= shard_capacity_ * kShards / kTicksPerTurnover) {
     admitted_since_tick_ = 0;
     ++clock_;
@@ -75,28 +81,22 @@ Row& RowCache::Admit(uint64_t key) {
     crowded_.push_back(shard);
     work_.Signal();
   }
-  return row;
 }
 
-// Adds the rows that were found on disk, and absent rows for the other keys. Keys that have come
-// into memory meanwhile keep the rows that they have there.
+// Adds the rows that were found on disk, and absent rows for the other keys.
 void RowCache::Admit(std::span<const uint64_t> missing, RowList& found) {
   state_.mutex.AssumeHeld();
   ResidentRows& rows = state_.rows;
-  const auto is_here = [&rows](uint64_t key) {
-    return rows.shard(ShardOf(key)).Find(key, Mix(key)) != nullptr;
-  };
   constexpr size_t kKeysAhead = 16;
   const auto expect = [&rows](uint64_t key) { rows.shard(ShardOf(key)).PrefetchIndex(Mix(key)); };
   for (size_t i = 0; i < found.size(); ++i) {
     expect(found[std::min(i + kKeysAhead, found.size() - 1)].key);
     Row& row = found[i];
-    if (is_here(row.key)) continue;
-    rows.Assign(Mix(row.key), Admit(row.key), row.flags, row.head(), found.TailOf(row));
+    Admit(row.key, row.flags, row.head(), found.TailOf(row));
   }
   for (size_t i = 0; i < missing.size(); ++i) {
     expect(missing[std::min(i + kKeysAhead, missing.size() - 1)]);
-    if (!is_here(missing[i])) Admit(missing[i]);
+    Admit(missing[i], Row::kAbsent, nullptr, nullptr);
   }
 }
 
@@ -166,12 +166,16 @@ void RowCache::Run() {
   }
 }
 
+// While the disk is read, a missing row may be swept, or be used and dropped again. What was read
+// of such a shard may be stale, and is discarded.
 Status RowCache::Fetch(const std::vector<uint64_t>& keys) {
   std::vector<uint64_t> missing;
   std::vector<uint64_t> sweeps_before;
+  uint64_t began = 0;
   {
     const MutexLock lock(state_.mutex, state_.queue);
     sweeps_before = sweeps_;
+    began = clock_;
     ResidentRows::Lookup lookup;
     for (size_t first = 0; first < keys.size(); first += RowGroup::kCapacity) {
       const size_t count = std::min(RowGroup::kCapacity, keys.size() - first);
@@ -184,9 +188,10 @@ Status RowCache::Fetch(const std::vector<uint64_t>& keys) {
   RowList found(layout_);
   PSCTL_TRY(disk_.Find(missing, &found));
   const MutexLock lock(state_.mutex, state_.queue);
-  if (sweeps_ != sweeps_before) {
+  if (sweeps_ != sweeps_before || std::ranges::max(last_dropped_) >= began) {
     const auto is_stale = [&](uint64_t key) {
-      return sweeps_[ShardOf(key)] != sweeps_before[ShardOf(key)];
+      const size_t shard = ShardOf(key);
+      return sweeps_[shard] != sweeps_before[shard] || last_dropped_[shard] >= began;
     };
     std::erase_if(missing, is_stale);
     found.RemoveIf([&](const Row& row) { return is_stale(row.key); });
@@ -197,17 +202,21 @@ Status RowCache::Fetch(const std::vector<uint64_t>& keys) {
 
 // Most ids of a long tail come once. So a row that has been used twice ages more slowly.
 uint32_t RowCache::AgeOf(const Row& row) const {
-  const uint32_t ticks = static_cast<uint16_t>(clock_ - row.last_use);
+  const uint32_t ticks = TicksSinceUse(row);
   return row.Has(Row::kReused) ? ticks : 3 * ticks;
 }
 
 // Returns the age from which on rows must go, for the shard to shrink by about a quarter.
 uint32_t RowCache::AgeToDrop(size_t shard) {
   state_.mutex.AssumeHeld();
+  constexpr uint32_t kSampledRows = 128;
+  const Shard& rows = state_.rows.shard(shard);
   std::vector<uint32_t> ages;
-  state_.rows.ForEach(shard, ResidentRows::Which::kAll,
-                      [&](const Row& row, uint32_t /*handle*/) { ages.push_back(AgeOf(row)); });
-  const auto kept = static_cast<ptrdiff_t>(RowsToStartDropping(shard) * 3 / 4);
+  for (uint32_t handle = 0; handle < rows.size(); handle += rows.size() / kSampledRows + 1) {
+    ages.push_back(AgeOf(*rows.At(handle)));
+  }
+  const auto kept =
+      static_cast<ptrdiff_t>(ages.size() * RowsToStartDropping(shard) * 3 / 4 / rows.size());
   std::nth_element(ages.begin(), ages.begin() + kept, ages.end());
   return ages[kept];
 }
@@ -223,13 +232,21 @@ Status RowCache::MakeRoom(size_t shard) {
     const uint32_t age = AgeToDrop(shard);
     ResidentRows& rows = state_.rows;
     rows.ForEach(shard, ResidentRows::Which::kAll, [&](Row& row, uint32_t handle) {
-      if (AgeOf(row) < age) return;
-      leaving.emplace_back(handle, row.last_use);
-      if (row.Has(Row::kDirty)) {
-        dirty.Add(row.key, row.flags, row.head(), rows.TailOf(row), row.key);
-      }
-      row.flags &= ~Row::kDirty;
+      if (AgeOf(row) >= age) leaving.emplace_back(handle, row.last_use);
     });
+    dirty.Reserve(leaving.size());
+    const auto leaving_row = [&](size_t i) -> Row& {
+      return *rows.shard(shard).At(leaving[std::min(i, leaving.size() - 1)].first);
+    };
+    for (size_t i = 0; i < leaving.size(); ++i) {
+      constexpr size_t kRowsAhead = 16;
+      if (void* tail = rows.TailOf(leaving_row(i + kRowsAhead)))
+        psctl::Prefetch(tail, layout_.tail_bytes);
+      Row& row = leaving_row(i);
+      if (row.Has(Row::kDirty))
+        dirty.Add(row.key, row.flags, row.head(), rows.TailOf(row), row.key);
+      row.flags &= ~Row::kDirty;
+    }
     shard_rows = state_.sweeps.ledger(shard).size;
   }
   if (!dirty.empty()) {
@@ -244,7 +261,9 @@ Status RowCache::MakeRoom(size_t shard) {
     std::vector<uint8_t> keep(rows.size(), 1);
     for (const auto& [handle, last_use] : leaving) {
       const Row& row = *rows.At(handle);
-      keep[handle] = row.Has(Row::kDirty) || row.last_use != last_use ? 1 : 0;
+      if (row.Has(Row::kDirty) || row.last_use != last_use) continue;
+      keep[handle] = 0;
+      last_dropped_[shard] = std::max(last_dropped_[shard], clock_ - TicksSinceUse(row));
     }
     if (rows.size() > shard_capacity_) --overfull_;
     state_.rows.Filter(shard, keep);

@@ -9,10 +9,8 @@
 
 namespace psctl {
 
-// Makes a table's rows in memory a cache of rows on disk. A thread of its own fetches the rows that
-// training will need, and writes back and drops those that it has not used lately. Only that thread
-// drops rows, so a row that is not in memory cannot change on disk while that thread reads it,
-// except by a sweep.
+// Makes a table's rows in memory a cache of rows on disk. Threads of its own fetch the rows that
+// training will need, and write back and drop those that it has not used lately.
 class RowCache {
  public:
   struct Options {
@@ -60,12 +58,15 @@ class RowCache {
   };
 
   size_t RowsToStartDropping(size_t shard) const;
-  Row& Admit(uint64_t key);
+  void Admit(uint64_t key, uint16_t flags, const void* head, const void* tail);
   void Admit(std::span<const uint64_t> missing, RowList& found);
   void Touch(Row& row) const;
   void Run();
   Status Fetch(const std::vector<uint64_t>& keys);
   Status MakeRoom(size_t shard);
+  uint16_t TicksSinceUse(const Row& row) const {
+    return static_cast<uint16_t>(clock_ - row.last_use);
+  }
   uint32_t AgeOf(const Row& row) const;
   uint32_t AgeToDrop(size_t shard);
   Status Spill(size_t shard);
@@ -89,10 +90,12 @@ class RowCache {
   size_t overfull_ = 0;           // How many shards are above their capacity.
   std::vector<uint64_t> sweeps_;  // For each shard, how many sweeps it has had.
   size_t next_to_spill_ = 0;
-  uint16_t clock_ = 0;
+  uint64_t clock_ = 1;  // A row keeps only its low bits.
+  // For each shard, the latest last use of a row that has been dropped.
+  std::vector<uint64_t> last_dropped_;
   uint64_t admitted_since_tick_ = 0;
 
-  std::thread thread_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace psctl

@@ -23,15 +23,18 @@ Row* RowAfter(const PackedLayout& layout, Row* row) {
 }  // namespace
 
 size_t SortedRun::PageBytes(const PackedLayout& layout) {
-  // A disk reads no less than 4 KiB. With room for eight rows, at most an eighth is left empty.
-  return RoundUp(sizeof(PageHeader) + 8 * layout.long_bytes, 4096);
+  // Small pages are quick to copy and to verify. With room for eight rows, at most an eighth is
+  // left empty.
+  return RoundUp(sizeof(PageHeader) + 8 * layout.long_bytes, 1024);
 }
 
-Row* SortedRun::FindInPage(const PackedLayout& layout, char* page, uint64_t key) {
-  auto* header = reinterpret_cast<PageHeader*>(page);
-  Row* row = header->first_row();
-  for (size_t left = header->rows; left > 0; --left, row = RowAfter(layout, row)) {
-    if (row->key >= key) return row->key == key ? row : nullptr;
+Row* SortedRun::FindInPages(const PackedLayout& layout, std::span<char> pages, uint64_t key) {
+  for (size_t first = 0; first < pages.size(); first += PageBytes(layout)) {
+    auto* header = reinterpret_cast<PageHeader*>(&pages[first]);
+    Row* row = header->first_row();
+    for (size_t left = header->rows; left > 0; --left, row = RowAfter(layout, row)) {
+      if (row->key >= key) return row->key == key ? row : nullptr;
+    }
   }
   return nullptr;
 }
@@ -49,16 +52,18 @@ uint64_t SortedRun::FilterBits(uint64_t hash) {
   return bits;
 }
 
-void SortedRun::PrefetchFilter(uint64_t hash) const {
-  if (!filter_.empty()) __builtin_prefetch(&filter_[FilterWord(hash)]);
-}
-
-std::optional<uint64_t> SortedRun::PageOf(uint64_t key, uint64_t hash) const {
-  if (!filter_.empty() && (FilterBits(hash) & ~filter_[FilterWord(hash)]) != 0) return std::nullopt;
-  const size_t after = std::ranges::upper_bound(first_keys_, key) - first_keys_.begin();
-  if (after == 0) return std::nullopt;
-  const size_t page = after - 1;
-  return extents_[page / PageFile::kExtentPages].first + page % PageFile::kExtentPages;
+PageFile::Extent SortedRun::BlockOf(uint64_t key) const {
+  constexpr size_t kNear = 4;
+  const size_t guess = GuessBlock(key);
+  size_t low = guess - std::min(guess, kNear);
+  size_t high = std::min(guess + kNear, first_keys_.size());
+  if (key < first_keys_[low]) low = 0;
+  if (key >= first_keys_[high - 1]) high = first_keys_.size();
+  const uint64_t* keys = first_keys_.data();
+  const size_t page =
+      (std::upper_bound(keys + low + 1, keys + high, key) - keys - 1) * block_pages_;
+  return {extents_[page / PageFile::kExtentPages].first + page % PageFile::kExtentPages,
+          std::min(block_pages_, pages_ - page)};
 }
 
 SortedRun::Builder::Builder(PageFile& file, const PackedLayout& layout)
@@ -83,22 +88,40 @@ Status SortedRun::Builder::Add(const Row& row) {
 }
 
 Status SortedRun::Builder::Flush() {
+  const size_t written = RoundUp(pages_, PageFile::kAlignedPages);
+  buffer_.resize(written * page_bytes_ / sizeof(uint64_t));
   PSCTL_ASSIGN(const PageFile::Extent extent,
-               run_->file_.Write(reinterpret_cast<char*>(buffer_.data()), pages_));
+               run_->file_.Write(reinterpret_cast<char*>(buffer_.data()), written));
+  run_->pages_ += pages_;
   run_->extents_.push_back(extent);
   pages_ = 0;
   buffer_.clear();
   return {};
 }
 
-Result<std::shared_ptr<const SortedRun>> SortedRun::Builder::Finish(double filter_bits) {
-  constexpr double kFewestUsefulBits = 3;
+Result<std::shared_ptr<const SortedRun>> SortedRun::Builder::Finish(double bits) {
+  constexpr double kFewestFilterBits = 3;
+  constexpr double kMostFilterBits = 14;  // These let about one absent key in 150 through.
   if (pages_ > 0) PSCTL_TRY(Flush());
   SortedRun& run = *run_;
   run.rows_ = hashes_.size();
-  run.first_keys_.shrink_to_fit();
-  if (filter_bits >= kFewestUsefulBits) {
-    run.filter_.resize(static_cast<size_t>(filter_bits * static_cast<double>(run.rows_)) / 64 + 1);
+  const auto rows = static_cast<double>(run.rows_);
+
+  // The index gets up to a third of the memory. A larger block only takes longer to read.
+  std::vector<uint64_t>& index = run.first_keys_;
+  const auto index_bits = [&] {
+    return 64 * static_cast<double>(run.pages_) / static_cast<double>(run.block_pages_);
+  };
+  while (run.block_pages_ < PageFile::kExtentPages && 3 * index_bits() > bits * rows)
+    run.block_pages_ *= 2;
+  size_t blocks = 0;
+  for (size_t page = 0; page < run.pages_; page += run.block_pages_) index[blocks++] = index[page];
+  index.resize(blocks);
+  index.shrink_to_fit();
+
+  const double filter_bits = std::min(kMostFilterBits * rows, bits * rows - index_bits());
+  if (filter_bits >= kFewestFilterBits * rows) {
+    run.filter_.resize(static_cast<size_t>(filter_bits) / 64 + 1);
     for (const uint64_t hash : hashes_) run.filter_[run.FilterWord(hash)] |= FilterBits(hash);
   }
   return std::shared_ptr<const SortedRun>(std::move(run_));
@@ -111,7 +134,7 @@ Status SortedRun::Cursor::Next() {
     return {};
   }
   row_ = nullptr;
-  if (next_page_ == run_->first_keys_.size()) return {};
+  if (next_page_ == run_->pages_) return {};
   PageFile& file = run_->file_;
   const size_t page_words = file.page_bytes() / sizeof(uint64_t);
   const size_t page = next_page_ % PageFile::kExtentPages;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/table/page_file.h"
@@ -9,8 +9,9 @@
 
 namespace psctl {
 
-// Packed rows of one shard on disk, sorted by key. Memory holds only each page's first key and a
-// Bloom filter, so finding a row reads one page, and an absent key seldom reads any. Immutable.
+// Packed rows of one shard on disk, sorted by key. Memory holds only a Bloom filter, and the first
+// key of each block of pages. So finding a row reads one block, and an absent key seldom reads any.
+// Immutable.
 class SortedRun {
  public:
   class Builder;
@@ -19,8 +20,8 @@ class SortedRun {
   // The smallest page that suits these rows.
   static size_t PageBytes(const PackedLayout& layout);
 
-  // Returns the row of `key` in a page that has been read, or null.
-  static Row* FindInPage(const PackedLayout& layout, char* page, uint64_t key);
+  // Returns the row of `key` in pages that have been read, or null.
+  static Row* FindInPages(const PackedLayout& layout, std::span<char> pages, uint64_t key);
 
   explicit SortedRun(PageFile& file) : file_(file) {}
   SortedRun(const SortedRun&) = delete;
@@ -30,21 +31,31 @@ class SortedRun {
   size_t rows() const { return rows_; }
   uint16_t flags() const { return flags_; }  // Those that any row has.
 
-  // The two steps of a lookup, apart so that the cache misses of many keys can overlap. `hash` is
-  // Mix(key). PageOf returns the number of the only page that may have the key.
-  void PrefetchFilter(uint64_t hash) const;
-  std::optional<uint64_t> PageOf(uint64_t key, uint64_t hash) const;
+  // The steps of a lookup, apart so that the cache misses of many keys can overlap. `hash` is
+  // Mix(key). BlockOf returns the only pages that may have the key.
+  void PrefetchFilter(uint64_t hash) const {
+    if (!filter_.empty()) __builtin_prefetch(&filter_[FilterWord(hash)]);
+  }
+  bool MayHave(uint64_t hash) const {
+    return filter_.empty() || (FilterBits(hash) & ~filter_[FilterWord(hash)]) == 0;
+  }
+  void PrefetchIndex(uint64_t key) const { __builtin_prefetch(&first_keys_[GuessBlock(key)]); }
+  PageFile::Extent BlockOf(uint64_t key) const;
 
  private:
   size_t FilterWord(uint64_t hash) const {
     return ((hash >> 22) & UINT32_MAX) * filter_.size() >> 32;
   }
   static uint64_t FilterBits(uint64_t hash);
+  // It is close if the keys are hashes.
+  size_t GuessBlock(uint64_t key) const { return (key >> 32) * first_keys_.size() >> 32; }
 
-  PageFile& file_;
-  std::vector<PageFile::Extent> extents_;  // All but the last are full.
-  std::vector<uint64_t> first_keys_;       // By page.
   std::vector<uint64_t> filter_;           // If it is empty, any key may be here.
+  std::vector<uint64_t> first_keys_;       // By block.
+  std::vector<PageFile::Extent> extents_;  // All but the last are full.
+  PageFile& file_;
+  size_t pages_ = 0;        // Those with rows.
+  size_t block_pages_ = 1;  // A power of two, so that a block is within one extent.
   size_t rows_ = 0;
   uint16_t flags_ = 0;
 };
@@ -57,8 +68,8 @@ class SortedRun::Builder {
   // Adds a packed row. REQUIRES: keys come in ascending order.
   Status Add(const Row& row);
 
-  // The filter gets that many bits for each key. Twelve let about one absent key in 100 through.
-  Result<std::shared_ptr<const SortedRun>> Finish(double filter_bits);
+  // The filter and the index together get about that many bits of memory for each key.
+  Result<std::shared_ptr<const SortedRun>> Finish(double bits);
 
  private:
   Status Flush();

@@ -49,7 +49,7 @@ bool SparseTable::HoldsTooManyCopies() {
              static_cast<double>(state_.sweeps.CountRows() * RowBytes(true));
 }
 
-// Training that outruns a sweep or the cache's thread waits here, so that memory stays bounded. A
+// Training that outruns a sweep or the cache's threads waits here, so that memory stays bounded. A
 // wait lasts about as long as one shard takes to write.
 Status SparseTable::AwaitRoom(MutexLock& lock) {
   while (state_.failure.ok() && (HoldsTooManyCopies() || (is_on_disk() && cache_->IsOverfull()))) {
@@ -255,9 +255,8 @@ Status SparseTable::LoadShard(size_t shard, const psctl_rows& rows, std::span<co
   for (size_t i = 0; i < rows.count; ++i) {
     constexpr size_t kRowsAhead = 16;
     resident.shard(shard).PrefetchIndex(Mix(rows.keys[std::min(i + kRowsAhead, rows.count - 1)]));
-    const uint64_t hash = Mix(rows.keys[i]);
-    resident.Assign(hash, resident.FindOrAdd(rows.keys[i], hash), flags[i] & Row::kStoredFlags,
-                    rows.heads[i], rows.tails[i]);
+    const auto stored_flags = static_cast<uint16_t>(flags[i] & Row::kStoredFlags);
+    resident.AddIfNew({rows.keys[i], Row::kNoTail, stored_flags}, rows.heads[i], rows.tails[i]);
     ledger.size = resident.shard(shard).size();
     // The limit may be lower than when the rows were saved.
     if (max_shard_bytes_ && ShardBytes(shard) > *max_shard_bytes_) PSCTL_TRY(EvictFrom(shard));

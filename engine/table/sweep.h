@@ -66,7 +66,7 @@ struct Sweep {
   // Applies the sweep to rows, and updates their flags. An evicted row gets kAbsent.
   Status Apply(const Accessor& accessor, const RowGroup& group, const Output& output) const;
 
-  // The thread of a table on disk reads these without the table's lock.
+  // A table on disk reads these without the table's lock.
   Kind kind;
   Rewrite rewrite = nullptr;
   Partition owner = {};       // Other shards are swept too, but yield nothing.

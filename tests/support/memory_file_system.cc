@@ -75,6 +75,8 @@ class MemoryFileSystem::File final : public LockedFile, public ScratchFile {
     return read == size ? Status() : IoError("{}: it has been cut short", path_);
   }
 
+  // So that every read can fail.
+  bool ReadIfCached(uint64_t /*offset*/, char* /*to*/, size_t /*size*/) override { return false; }
   void WillRead(uint64_t /*offset*/, size_t /*size*/) override {}
 
   Status Write(uint64_t offset, std::string_view bytes) override {
