@@ -45,7 +45,7 @@ void FindBlocks(std::vector<Search>* searches) {
 
 // Returns how many of the newest runs to merge.
 size_t CountRunsToMerge(const DiskRows::Runs& runs) {
-  constexpr size_t kFewestRuns = 4;
+  constexpr size_t kFewestRuns = 5;
   if (runs.size() < 2) return 0;
   size_t newer = 0;
   for (size_t i = 1; i < runs.size(); ++i) newer += runs[i].rows->rows();
@@ -166,7 +166,7 @@ double DiskRows::BitsPerKey(size_t shard_rows) const {
 Result<DiskRows::Run> DiskRows::Write(RowList& rows, size_t shard_rows) {
   SortedRun::Builder builder(file_, layout_);
   for (size_t i = 0; i < rows.size(); ++i) {
-    rows[i].flags &= ~(Row::kDirty | Row::kReused);
+    rows[i].flags &= ~Row::kDirty;
     PSCTL_TRY(builder.Add(rows[i]));
   }
   PSCTL_ASSIGN(auto run, builder.Finish(BitsPerKey(shard_rows)));

@@ -72,6 +72,9 @@ void* ResidentRows::AddTail(size_t shard, Row& row) {
   if (free_tails_.empty()) return tails_.At(row.tail = tails_.Add(arena_));
   const uint32_t handle = row.tail = free_tails_.back();
   free_tails_.pop_back();
+  if (constexpr size_t kAhead = 8; free_tails_.size() >= kAhead) {
+    Prefetch(tails_.At(free_tails_.end()[-static_cast<ptrdiff_t>(kAhead)]), layout_.tail_bytes);
+  }
   return tails_.At(handle);
 }
 

@@ -30,8 +30,11 @@ struct Row {
   // The key has no row. In a cache, this saves asking the disk, or hides an evicted row there.
   static constexpr uint16_t kAbsent = 1 << 8;
 
-  static constexpr uint16_t kDirty = 1 << 9;    // In a cache: the disk does not have this state.
-  static constexpr uint16_t kReused = 1 << 10;  // In a cache: it was used again after a while.
+  static constexpr uint16_t kDirty = 1 << 9;  // In a cache: the disk does not have this state.
+
+  // In a cache and on its disk, the top bits count how often the row was used again after a while.
+  static constexpr uint16_t kOneReuse = 1 << 12;
+  static constexpr uint16_t kMostReuses = 15;
 
   void* head() { return this + 1; }
   const void* head() const { return this + 1; }

@@ -8,6 +8,9 @@ namespace {
 // The clock ticks this often while as many rows come in as the cache holds.
 constexpr uint64_t kTicksPerTurnover = 64;
 
+// A row that is fetched ahead is asked for again within this time, which is still its first use.
+constexpr uint16_t kTicksOfOneUse = kTicksPerTurnover / 8;
+
 // The keys that are fetched at once: enough to keep a disk busy, and few enough that dropping rows
 // need not wait long.
 constexpr size_t kFetchKeys = 16 << 10;
@@ -17,6 +20,10 @@ constexpr size_t kThreads = 2;
 
 // Above this, the copies that sweeps hold are moved to disk.
 constexpr size_t kSpillBytes = 24 << 20;
+
+uint16_t WithAnotherReuse(uint16_t flags) {
+  return flags / Row::kOneReuse < Row::kMostReuses ? flags + Row::kOneReuse : flags;
+}
 
 }  // namespace
 
@@ -52,15 +59,13 @@ RowCache::~RowCache() {
 
 // Shards fill at the same rate. With different thresholds, they do not all need the disk at once.
 size_t RowCache::RowsToStartDropping(size_t shard) const {
-  return shard_capacity_ * (12 * kShards + 3 * shard) / (16 * kShards);
+  return shard_capacity_ * (27 * kShards + 3 * shard) / (32 * kShards);
 }
 
 void RowCache::Touch(Row& row) const {
-  // A row that is fetched ahead is asked for again a few ticks later, which is still its first use.
-  constexpr uint16_t kTicksOfOneUse = kTicksPerTurnover / 4;
   const uint16_t ticks = TicksSinceUse(row);
   if (ticks == 0) return;
-  if (ticks > kTicksOfOneUse) row.flags |= Row::kReused;
+  if (ticks > kTicksOfOneUse) row.flags = WithAnotherReuse(row.flags);
   row.last_use = static_cast<uint16_t>(clock_);
 }
 
@@ -92,7 +97,7 @@ void RowCache::Admit(std::span<const uint64_t> missing, RowList& found) {
   for (size_t i = 0; i < found.size(); ++i) {
     expect(found[std::min(i + kKeysAhead, found.size() - 1)].key);
     Row& row = found[i];
-    Admit(row.key, row.flags, row.head(), found.TailOf(row));
+    Admit(row.key, WithAnotherReuse(row.flags), row.head(), found.TailOf(row));
   }
   for (size_t i = 0; i < missing.size(); ++i) {
     expect(missing[std::min(i + kKeysAhead, missing.size() - 1)]);
@@ -100,8 +105,23 @@ void RowCache::Admit(std::span<const uint64_t> missing, RowList& found) {
   }
 }
 
-Status RowCache::Complete(ResidentRows::Lookup* lookup) {
+// Training that has caught up with the fetching would read the same rows a second time.
+Status RowCache::AwaitFetches(MutexLock& lock, ResidentRows::Lookup* lookup) {
   state_.mutex.AssumeHeld();
+  const std::span rows(lookup->rows.data(), lookup->keys.size());
+  const uint64_t enough = fetches_ended_ + kThreads;
+  while (fetches_ended_ < enough && (!wanted_.empty() || fetches_ended_ < fetches_begun_) &&
+         std::ranges::count(rows, nullptr) > 0) {
+    PSCTL_TRY(state_.failure);
+    state_.changed.Wait(lock);
+    state_.rows.Find(lookup->keys, lookup);
+  }
+  return {};
+}
+
+Status RowCache::Complete(MutexLock& lock, ResidentRows::Lookup* lookup) {
+  state_.mutex.AssumeHeld();
+  PSCTL_TRY(AwaitFetches(lock, lookup));
   std::vector<uint64_t> missing;
   for (size_t i = 0; i < lookup->keys.size(); ++i) {
     lookup->rows[i] != nullptr ? Touch(*lookup->rows[i]) : missing.push_back(lookup->keys[i]);
@@ -160,6 +180,7 @@ void RowCache::Run() {
       const std::vector<uint64_t> keys = std::move(wanted_.front());
       wanted_.pop_front();
       wanted_keys_ -= keys.size();
+      ++fetches_begun_;
       lock.Unlock();
       status = Fetch(keys);
     }
@@ -197,13 +218,17 @@ Status RowCache::Fetch(const std::vector<uint64_t>& keys) {
     found.RemoveIf([&](const Row& row) { return is_stale(row.key); });
   }
   Admit(missing, found);
+  ++fetches_ended_;
+  state_.changed.SignalAll();
   return {};
 }
 
-// Most ids of a long tail come once. So a row that has been used twice ages more slowly.
+// The more often an id of a long tail has come, the sooner it will come again. So such a row ages
+// more slowly.
 uint32_t RowCache::AgeOf(const Row& row) const {
   const uint32_t ticks = TicksSinceUse(row);
-  return row.Has(Row::kReused) ? ticks : 3 * ticks;
+  if (ticks <= kTicksOfOneUse) return ticks;
+  return kTicksOfOneUse + (ticks - kTicksOfOneUse) * 64 / (1 + 2 * (row.flags / Row::kOneReuse));
 }
 
 // Returns the age from which on rows must go, for the shard to shrink by about a quarter.

@@ -29,8 +29,8 @@ class RowCache {
   ~RowCache();
 
   // Fetches the rows that `lookup` lacks, so that each key has one, if only an absent one, and
-  // marks all as used. REQUIRES: the table's mutex is held.
-  Status Complete(ResidentRows::Lookup* lookup);
+  // marks all as used. `lock` holds the table's mutex, and may be released meanwhile.
+  Status Complete(MutexLock& lock, ResidentRows::Lookup* lookup);
 
   // Whether a shard is above its share, so that training must wait for TableState::changed.
   // REQUIRES: the table's mutex is held.
@@ -61,6 +61,7 @@ class RowCache {
   void Admit(uint64_t key, uint16_t flags, const void* head, const void* tail);
   void Admit(std::span<const uint64_t> missing, RowList& found);
   void Touch(Row& row) const;
+  Status AwaitFetches(MutexLock& lock, ResidentRows::Lookup* lookup);
   void Run();
   Status Fetch(const std::vector<uint64_t>& keys);
   Status MakeRoom(size_t shard);
@@ -85,6 +86,8 @@ class RowCache {
   bool closing_ = false;
   std::deque<std::vector<uint64_t>> wanted_;
   size_t wanted_keys_ = 0;
+  uint64_t fetches_begun_ = 0;
+  uint64_t fetches_ended_ = 0;
   std::vector<size_t> crowded_;  // The shards from which rows are to be dropped.
   std::bitset<kShards> is_crowded_;
   size_t overfull_ = 0;           // How many shards are above their capacity.

@@ -58,10 +58,11 @@ Status SparseTable::AwaitRoom(MutexLock& lock) {
   return state_.failure;
 }
 
-Result<psctl_rows> SparseTable::Locate(std::span<const uint64_t> keys, Access access) {
+Result<psctl_rows> SparseTable::Locate(MutexLock& lock, std::span<const uint64_t> keys,
+                                       Access access) {
   ResidentRows& resident = state_.rows;
   resident.Find(keys, &lookup_);
-  if (is_on_disk()) PSCTL_TRY(state_.Fail(cache_->Complete(&lookup_)));
+  if (is_on_disk()) PSCTL_TRY(state_.Fail(cache_->Complete(lock, &lookup_)));
   if (!state_.sweeps.sweeps().empty()) {
     PSCTL_TRY(state_.Fail(state_.sweeps.CatchUp(lookup_, access)));
   }
@@ -85,7 +86,7 @@ Status SparseTable::ForEachGroup(std::span<const uint64_t> keys, Access access,
   for (size_t first = 0; first < keys.size(); first += RowGroup::kCapacity) {
     PSCTL_TRY(AwaitRoom(lock));
     const size_t count = std::min(RowGroup::kCapacity, keys.size() - first);
-    PSCTL_ASSIGN(psctl_rows rows, Locate(keys.subspan(first, count), access));
+    PSCTL_ASSIGN(psctl_rows rows, Locate(lock, keys.subspan(first, count), access));
     if (access == Access::kWrite) {
       rows.host = this;
       rows.add_head = [](const psctl_rows* group, size_t i) noexcept {

@@ -104,7 +104,7 @@ class SparseTable {
   bool HoldsTooManyCopies() PSCTL_REQUIRES(state_.mutex);
   Status AwaitRoom(MutexLock& lock) PSCTL_REQUIRES(state_.mutex);
   // Looks up a group of keys. The result is valid until the next call.
-  Result<psctl_rows> Locate(std::span<const uint64_t> keys, Access access)
+  Result<psctl_rows> Locate(MutexLock& lock, std::span<const uint64_t> keys, Access access)
       PSCTL_REQUIRES(state_.mutex);
   void* AddHead(size_t i);
   void* AddTail(size_t i);

@@ -24,7 +24,8 @@ struct TableState {
   // otherwise keep training out from its first shard to its last.
   Mutex mutex;
   Mutex queue;
-  CondVar changed;  // Signalled when a shard has been handed out, or a cache has made room.
+  CondVar changed;  // Signalled when a shard has been handed out, or a cache has fetched rows or
+                    // made room.
 
   // Once this is set, the rows may be inconsistent, and every call fails.
   Status failure PSCTL_GUARDED_BY(mutex);

@@ -174,21 +174,21 @@ def run_to_end(job: Watched) -> tuple[float, int]:
 
 
 def measure_disk(folder: Path, repeats: int) -> None:
-    logs = {
-        "a click log": ("clicklog", 8_000_000, 1),
-        "an endless tail": ("long_tail", ENDLESS_TAIL, 1_200_000, 1),
+    cases = {
+        "a click log": (["clicklog", "8000000", "1"], "[64, 32]"),
+        "an endless tail": (["long_tail", str(ENDLESS_TAIL), "1200000", "1"], "[64, 32]"),
+        "a click log, wide net": (["clicklog", "2000000", "1"], "[400, 400, 400]"),
     }
-    for name, (tool, *arguments) in logs.items():
-        rows = generate(folder / "rows.tsv", str(tool), *map(int, arguments))
+    for name, ((tool, *arguments), hidden) in cases.items():
+        rows = generate(folder / "rows.tsv", tool, *map(int, arguments))
+        settings = (f"data.train={rows}", f"phases.train.model.hidden={hidden}")
         cache_mib, ratios, peaks = 0, [], []
         for _ in range(repeats):
             seconds = []
             for on_disk in (False, True):
                 cache = [f"tables.ids.cache_mib={cache_mib}"] if on_disk else []
                 sync_disks()
-                with Watched(
-                    folder / "log", *train(folder / "run", f"data.train={rows}", *cache)
-                ) as job:
+                with Watched(folder / "log", *train(folder / "run", *settings, *cache)) as job:
                     elapsed, peak = run_to_end(job)
                 keys = count_keys(folder / "run")
                 cache_mib = round(keys * 91 / 10 / 2**20)  # A row takes 91 bytes in memory.
