@@ -205,21 +205,23 @@ def measure_disk(folder: Path, repeats: int) -> None:
 
 
 def measure_huge(folder: Path) -> None:
-    rows = generate(folder / "rows.tsv", "long_tail", ENDLESS_TAIL, 17_000_000, 1)
+    """It needs 70 GB of disk. Give it a memory limit of 4 GiB, or the page cache helps."""
+    rows = generate(folder / "rows.tsv", "long_tail", ENDLESS_TAIL, 18_000_000, 1)
     run, model = folder / "run", folder / "model"
-    settings = (f"data.train={rows}", "tables.ids.cache_mib=1536", "tables.ids.dim=4")
-    command = train(run, *settings, "tables.ids.accessor.plugin=sparse", "checkpoint.keep=1")
-    with Watched(folder / "log", *command) as job:
+    command = train(run, f"data.train={rows}", "tables.ids.cache_mib=1792", "checkpoint.keep=1")
+    for ending, keys in (("SIGKILL", 6e7), ("SIGTERM", 1.7e8), ("the end", 0)):
         started = time.perf_counter()
-        job.wait_for_metric("psctl_server_rows", 1.2e8)
-        peak, elapsed = job.memory("VmHWM"), time.perf_counter() - started
-    print(f"killed after {elapsed:.0f} s, with {peak / 2**30:.2f} GiB", flush=True)
-    with Watched(folder / "log", *command) as job:
-        started, keys = time.perf_counter(), count_keys(run)
-        job.wait_for_metric("psctl_server_pushed_keys_total", 1)
-        print(f"{keys} keys are loaded in {time.perf_counter() - started:.0f} s", flush=True)
-        elapsed, peak = run_to_end(job)
-    print(f"{count_keys(run)} keys after {elapsed:.0f} s more, with {peak / 2**30:.2f} GiB")
+        with Watched(folder / "log", *command) as job:
+            job.wait_for_metric("psctl_server_pushed_keys_total", 1)
+            loading = time.perf_counter() - started
+            job.wait_for_metric("psctl_server_rows", keys)
+            peak = job.memory("VmHWM") if keys else run_to_end(job)[1]
+            training = time.perf_counter() - started - loading
+            stopping = job.stop() if ending == "SIGTERM" else 0
+        print(
+            f"loading {loading:.0f} s, training {training:.0f} s until {ending}, stopping "
+            f"{stopping:.0f} s, with {peak >> 20} MiB; {count_keys(run)} keys are saved"
+        )
     rows.unlink()
     started = time.perf_counter()
     timed = [

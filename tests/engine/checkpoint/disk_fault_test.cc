@@ -296,9 +296,10 @@ TEST(Checkpoints, ByDefaultTheyFollowTheClockAndNotThePasses) {
   EXPECT_THAT(machine.WholeCheckpoints(), ::testing::ElementsAre(10));
 
   // A pass that ends while the last save is being written gets none.
-  machine.clock.tick = 60;
-  ASSERT_OK(machine.Train({"train.epochs=4", "train.allow_label_leak=true"}));
-  EXPECT_GT(machine.WholeCheckpoints().size(), 2U);
+  Machine slow({"train.pass_rows=2", "checkpoint.keep=100"});
+  slow.clock.tick = 60;
+  ASSERT_OK(slow.Train());
+  EXPECT_GT(slow.WholeCheckpoints().size(), 1U);
 }
 
 TEST(SaveSchedule, SavingTakesATwentiethOfTheTimeWithinBounds) {
