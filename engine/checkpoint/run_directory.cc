@@ -97,14 +97,16 @@ Status RunDirectory::Retire(const std::string& checkpoint) {
   return RenameDurably(*files_, checkpoint, UniqueUnfinishedPath(checkpoint));
 }
 
-// If no checkpoint has a whole pass, any metrics are from passes that were never saved, and
+// If no checkpoint is trained, any metrics are from passes that were never saved, and
 // do not count. If no checkpoint exists, the metrics are all that remains of a run, and do count.
 Result<bool> RunDirectory::HasTrainedState() const {
   PSCTL_ASSIGN(const std::vector<std::string> names, files_->List(CheckpointsFolder(path_)));
   bool has_untrained = false;
   for (const std::string& name : names) {
     if (!IsCheckpointName(name)) continue;
-    if (CheckpointId::Parse(name).value_or(CheckpointId()).passes > 0) return true;
+    const CheckpointId id = CheckpointId::Parse(name).value_or(CheckpointId());
+    // A cut that has been renamed is safe where it is.
+    if (id.passes > 0 || (id.is_cut() && name.find('.') == kNowhere)) return true;
     has_untrained = true;
   }
   PSCTL_ASSIGN(const FileInfo metrics, files_->Stat(metrics_path()));

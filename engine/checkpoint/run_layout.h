@@ -35,6 +35,7 @@ struct CheckpointId {
 
   bool is_cut() const { return steps > 0; }
   bool is_trained() const { return passes > 0 || steps > 0; }
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 in the generated comparison.
   auto operator<=>(const CheckpointId&) const = default;
 
   uint64_t passes = 0;

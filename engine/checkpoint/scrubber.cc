@@ -7,12 +7,11 @@
 namespace psctl {
 namespace {
 
-constexpr int64_t kBytesAtOnce = 4 << 20;
 // What opening a file, and what reading a record, count as.
 constexpr int64_t kBytesToOpen = 64 << 10;
 constexpr int64_t kBytesToRead = 1 << 10;
 constexpr std::chrono::milliseconds kPauseInRound(500);
-constexpr std::chrono::minutes kPauseAfterRound(10);
+constexpr std::chrono::minutes kPauseAfterRound(1);
 
 // Verifies records from `*offset` on, until `*budget` is used up. Returns whether the file has
 // ended.
@@ -36,7 +35,7 @@ Scrubber::Scrubber(FileSystem& files)
         for (std::chrono::milliseconds pause = 10 * kPauseInRound;
              SleepUnlessStopped(stop, pause);) {
           const MutexLock lock(mutex_);
-          pause = !listed_.empty() && VerifySome() ? kPauseAfterRound : kPauseInRound;
+          pause = !listed_.empty() && VerifySome(kFewBytes) ? kPauseAfterRound : kPauseInRound;
         }
       }) {}
 
@@ -57,16 +56,17 @@ void Scrubber::WatchAlso(const std::vector<ListedFile>& listed) {
   AppendAll(listed, &listed_);
 }
 
-Status Scrubber::Check() {
+Status Scrubber::Check(int64_t bytes) {
   const MutexLock lock(mutex_);
-  VerifySome();
+  VerifySome(bytes);
   return damage_;
 }
 
-bool Scrubber::VerifySome() {
+bool Scrubber::VerifySome(int64_t budget) {
   bool wrapped = false;
-  int64_t budget = kBytesAtOnce;
-  for (size_t opened = 0; damage_.ok() && budget > 0 && opened < listed_.size(); ++opened) {
+  // A file that is half read comes again at the end, for its first half.
+  const size_t most = listed_.size() + (offset_ > 0 ? 1 : 0);
+  for (size_t opened = 0; damage_.ok() && budget > 0 && opened < most; ++opened) {
     auto ended = VerifyRecords(files_, listed_[file_], &offset_, &budget);
     if (ended.status().code() == Status::Code::kCorruption) damage_ = ended.status();
     if (ended.ok() && !*ended) break;

@@ -21,13 +21,15 @@ class Scrubber {
   void Watch(std::vector<ListedFile> listed);
   void WatchAlso(const std::vector<ListedFile>& listed);
 
-  // Verifies the next few MiB. Fails with kCorruption if any damage has been found since Watch. A
-  // file that cannot be read just now is left for the next round.
-  Status Check();
+  // Verifies about that many more bytes, or all files if that is less. Fails with kCorruption if
+  // any damage has been found since Watch. A file that cannot be read just now is left for the next
+  // round.
+  static constexpr int64_t kFewBytes = 4 << 20;
+  Status Check(int64_t bytes = kFewBytes);
 
  private:
   // Returns whether it has come to the end of the list.
-  bool VerifySome() PSCTL_REQUIRES(mutex_);
+  bool VerifySome(int64_t budget) PSCTL_REQUIRES(mutex_);
 
   FileSystem& files_;
   Mutex mutex_;

@@ -13,6 +13,9 @@ namespace {
 // then depends on no other.
 constexpr uint64_t kFewestSharedBytes = 256 << 10;
 
+// Even a stop has time to write tables of this size whole.
+constexpr uint64_t kMostQuickBytes = 512 << 20;
+
 // Layers are merged as they come only up to this size, so that a small pass makes a small save.
 constexpr uint64_t kSmallLayerBytes = 6 << 20;
 
@@ -77,10 +80,10 @@ SavePlan PlanSave(const Checkpoint& parent, const proto::Manifest& next, size_t 
   const std::vector<uint64_t> bytes = BytesOfLayers(parent.manifest);
   const uint64_t changes = std::accumulate(bytes.begin() + 1, bytes.end(), uint64_t{0});
   if (bytes[0] + changes < kFewestSharedBytes) return {};
-  SavePlan plan = {BaseName(parent.directory), false};
+  if (changes >= bytes[0] && bytes[0] + changes <= kMostQuickBytes) return {};
+  SavePlan plan = {BaseName(parent.directory), changes >= bytes[0] && !in_a_hurry};
   // A run that is only ever stopped must still merge its layers in the end.
   if (in_a_hurry && bytes.size() < kMostLayers) return plan;
-  plan.whole = changes >= bytes[0];
   if (!plan.whole) plan.merged_layers = CountLayersToMerge(std::span(bytes).subspan(1), servers);
   return plan;
 }

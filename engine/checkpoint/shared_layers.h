@@ -26,6 +26,10 @@ struct SaveOutcome {
   std::string damage;
 };
 
+inline bool SharesLayers(const proto::Manifest& manifest) {
+  return manifest.tables_size() > 0 && manifest.tables(0).earlier_size() > 0;
+}
+
 // Plans a save of the tables of `next` by that many servers. The plan keeps the layers few, and
 // their total size within about twice the tables'. With `in_a_hurry`, it writes as little as it
 // can instead.

@@ -26,7 +26,8 @@ struct StoredShard {
   std::vector<uint64_t> unpublished_deletions;  // As in SweptShard. Each layer has them all.
 
   // The records that the heads and tails point into, if they were read from files.
-  std::vector<std::vector<uint64_t>> records;
+  using Buffers = std::vector<std::vector<uint64_t>>;
+  Buffers records;
 };
 
 // Returns one layer that has the effect of all of `layers`, which are oldest first.

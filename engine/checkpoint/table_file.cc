@@ -70,7 +70,7 @@ Result<StoredShard> TableReader::ReadShard(size_t shard) {
   for (int layer = CountLayers(stored_) - 1; layer >= first_layer_; --layer) {
     PSCTL_ASSIGN(RecordReader * part,
                  Part(layer, Partition::OwnerOfShard(shard, stored_.parts_size())));
-    PSCTL_ASSIGN(layers.emplace_back(), ReadStoredShard(*part, layout_, shard));
+    PSCTL_ASSIGN(layers.emplace_back(), ReadStoredShard(*part, layout_, shard, &spare_buffers_));
     if (layer == 0) layers.back().whole = true;
     if (layers.back().whole) break;
   }
@@ -102,7 +102,11 @@ Status TableReader::ReadShare(Partition partition, const Visitor& visit) {
     // On an early return, the future's destructor waits for the read.
     auto next = std::async(std::launch::async, read_some);
     for (auto& [number, stored] : shards) PSCTL_TRY(visit(number, stored));
-    PSCTL_ASSIGN(shards, next.get());
+    PSCTL_ASSIGN(Shards later, next.get());
+    spare_buffers_.clear();
+    for (auto& [number, stored] : std::exchange(shards, std::move(later))) {
+      std::ranges::move(stored.records, std::back_inserter(spare_buffers_));
+    }
   }
   return Finish();
 }

@@ -57,6 +57,7 @@ class TableReader {
   int first_layer_;
   RowLayout layout_;
   std::vector<std::optional<RecordReader>> parts_;  // By layer, and then by server.
+  StoredShard::Buffers spare_buffers_;
 };
 
 // Adds stored rows to a table, upgrading them if their layout is older.

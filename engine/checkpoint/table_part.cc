@@ -34,12 +34,17 @@ bool AddStoredBlock(std::string_view record, const RowLayout& layout, StoredShar
   const auto has_tail = [](uint8_t row_flags) { return (row_flags & kHasTail) != 0; };
   if (!arrays.complete() || std::ranges::count_if(flags, has_tail) != header[0].tails) return false;
   AppendAll(keys, &shard->keys);
+  const size_t first = shard->heads.size();
+  shard->heads.resize(shard->keys.size());
+  shard->tails.resize(shard->keys.size());
+  shard->flags.resize(shard->keys.size());
+  const size_t head_stride = layout.head_stride();
+  const size_t tail_stride = layout.tail_stride();
   char* tail = const_cast<char*>(tails.data());
   for (size_t i = 0; i < keys.size(); ++i) {
-    shard->heads.push_back(const_cast<char*>(heads.data()) + i * layout.head_stride());
-    shard->tails.push_back(has_tail(flags[i]) ? std::exchange(tail, tail + layout.tail_stride())
-                                              : nullptr);
-    shard->flags.push_back(flags[i] & Row::kStoredFlags);
+    shard->heads[first + i] = const_cast<char*>(heads.data()) + i * head_stride;
+    if (has_tail(flags[i])) shard->tails[first + i] = std::exchange(tail, tail + tail_stride);
+    shard->flags[first + i] = flags[i] & Row::kStoredFlags;
   }
   return true;
 }
@@ -127,12 +132,18 @@ Result<proto::StoredFile> TablePartWriter::Finish() {
   return file;
 }
 
-Result<StoredShard> ReadStoredShard(RecordReader& part, const RowLayout& layout, size_t shard) {
+Result<StoredShard> ReadStoredShard(RecordReader& part, const RowLayout& layout, size_t shard,
+                                    StoredShard::Buffers* spare) {
   StoredShard stored;
   while (!part.done() && part.tag() % kShards < shard) PSCTL_TRY(part.Skip());
   while (!part.done() && part.tag() % kShards == shard) {
     const size_t kind = part.tag() - shard;
-    PSCTL_ASSIGN(const std::string_view record, part.Read(&stored.records.emplace_back()));
+    std::vector<uint64_t>& buffer = stored.records.emplace_back();
+    if (!spare->empty()) {
+      buffer = std::move(spare->back());
+      spare->pop_back();
+    }
+    PSCTL_ASSIGN(const std::string_view record, part.Read(&buffer));
     const bool sound = (kind == kRowsTag && AddStoredBlock(record, layout, &stored)) ||
                        (kind == kDeletedTag && AddStoredKeys(record, &stored.deleted)) ||
                        (kind == kUnpublishedDeletionsTag &&

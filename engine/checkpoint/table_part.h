@@ -39,6 +39,8 @@ class TablePartWriter {
 };
 
 // Reads the records of one shard, and skips those of earlier shards. It needs no plugin.
-Result<StoredShard> ReadStoredShard(RecordReader& part, const RowLayout& layout, size_t shard);
+// It takes buffers from `spare` while there are any, since fresh memory is slow to fill.
+Result<StoredShard> ReadStoredShard(RecordReader& part, const RowLayout& layout, size_t shard,
+                                    StoredShard::Buffers* spare);
 
 }  // namespace psctl

@@ -64,8 +64,11 @@ Status WarmStart::With(FileSystem& files, const Job& job, const std::vector<NetS
 
 Result<WarmStart> WarmStart::Of(FileSystem& files, Checkpoint source, const Job& job,
                                 const std::vector<NetShape>& shapes) {
-  if (source.manifest.passes() == 0 && !source.manifest.imported()) {
-    return InvalidArgument("{}: nothing has been trained yet: no pass has ended", source.directory);
+  if (source.manifest.passes() == 0 && !source.manifest.has_cut() && !source.manifest.imported()) {
+    return InvalidArgument(
+        "{}: nothing has been trained yet: no pass has ended; if the run has a checkpoint from "
+        "inside the first pass, name that directory",
+        source.directory);
   }
   WarmStart start(std::move(source), job, shapes);
   PSCTL_ASSIGN(start.earlier_, start.source_.SavedJob(nullptr));

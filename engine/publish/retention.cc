@@ -1,5 +1,7 @@
 #include "engine/publish/retention.h"
 
+#include "engine/checkpoint/shared_layers.h"
+
 namespace psctl {
 namespace {
 
@@ -65,8 +67,7 @@ std::set<uint64_t> SparedPasses(const Job& job, const proto::Manifest& manifest,
     if (passes > 0) spared.insert(passes);
   }
   // Damage to a shared file takes all checkpoints that share it, so one that does not is kept too.
-  const bool shares = manifest.tables_size() > 0 && manifest.tables(0).earlier_size() > 0;
-  if (shares && job.checkpoint.keep > 1 && manifest.independent_pass() > 0) {
+  if (SharesLayers(manifest) && job.checkpoint.keep > 1 && manifest.independent_pass() > 0) {
     spared.insert(manifest.independent_pass());
   }
   return spared;

@@ -68,10 +68,11 @@ Result<Checkpoint> Choose(const std::vector<Checkpoint>& kept, const std::option
     names.push_back(std::to_string(each.manifest.passes()) +
                     (minute > 0 ? fmt::format(" (before {})", TimeSplitName(minute)) : ""));
   }
-  return InvalidArgument("{}; the run has those of passes {}",
-                         to ? fmt::format("--to: no checkpoint is {}", Quote(*to))
-                            : "--skip: no checkpoint from before that is kept",
-                         Join(names, ", "));
+  return InvalidArgument(
+      "{}; the run has those of passes {}",
+      to ? fmt::format("--to: no checkpoint from the end of a pass is {}", Quote(*to))
+         : "--skip: no checkpoint from before that is kept",
+      Join(names, ", "));
 }
 
 Result<std::vector<Checkpoint>> OpenAll(FileSystem& files,
@@ -122,7 +123,12 @@ Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
   PSCTL_ASSIGN(const auto names, ListCheckpoints(files, options.run));
   PSCTL_ASSIGN(const std::vector<Checkpoint> kept, OpenAll(files, names));
   if (kept.empty() || (kept.back().manifest.passes() == 0 && !kept.back().manifest.has_online())) {
-    return NotFound("{}: this run has no checkpoint yet", options.run);
+    if (names.empty() || !names.back().id.is_cut()) {
+      return NotFound("{}: this run has no checkpoint yet", options.run);
+    }
+    if (!options.attempt) return NotFound("{}: this run has not ended a pass yet", options.run);
+    summary.checkpoint = names.back().path;
+    return summary;
   }
   const proto::Manifest& newest = kept.back().manifest;
   PSCTL_ASSIGN(const std::vector<Period> skips, ParseSkips(kept.back(), options.skip));

@@ -88,7 +88,10 @@ Status UseCheckpoint(FileSystem& files, const PluginLoader& plugins, const Check
                   checkpoint.directory);
   }
   if (manifest.examples() == 0 && !manifest.has_cut()) {
-    return Failed("{}: nothing has been trained yet: no pass has ended", checkpoint.directory);
+    return Failed(
+        "{}: nothing has been trained yet: no pass has ended; if the run has a checkpoint from "
+        "inside the first pass, name that directory",
+        checkpoint.directory);
   }
   ModelSource source;
   source.name = checkpoint.directory;

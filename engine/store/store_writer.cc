@@ -36,7 +36,7 @@ class LayersToMerge {
   }
 
   Result<std::string> Finish() {
-    for (size_t i = 0; i < readers_.size(); ++i) PSCTL_TRY(Note(readers_[i].Finish()));
+    for (TableReader& reader : std::exchange(readers_, {})) PSCTL_TRY(Note(reader.Finish()));
     return damage_;
   }
 

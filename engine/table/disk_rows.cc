@@ -30,8 +30,9 @@ void FindBlocks(std::vector<Search>* searches) {
   };
   size_t kept = 0;
   for (size_t i = 0; i < searches->size(); ++i) {
-    for (const DiskRows::Run& run : *ahead(i + 2 * kKeysAhead).runs)
+    for (const DiskRows::Run& run : *ahead(i + 2 * kKeysAhead).runs) {
       __builtin_prefetch(run.rows.get());
+    }
     const Search& later = ahead(i + kKeysAhead);
     for (const DiskRows::Run& run : *later.runs) run.rows->PrefetchFilter(Mix(later.key));
     Search search = (*searches)[i];

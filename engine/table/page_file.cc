@@ -8,6 +8,8 @@
 namespace psctl {
 namespace {
 
+constexpr std::string_view kPlace = "the cache_directory of a table on disk";
+
 size_t SizeClass(size_t pages) { return std::countr_zero(std::bit_ceil(pages)); }
 
 // The page's number counts too, so that a page from the wrong place is noticed.
@@ -20,7 +22,7 @@ uint64_t PageChecksum(const char* page, size_t bytes, uint64_t number) {
 Result<uint64_t> PageFile::Allocate(size_t pages) {
   const MutexLock lock(mutex_);
   if (file_ == nullptr) {
-    PSCTL_TRY(MakeDirectories(files_, directory_));
+    PSCTL_TRY(MakeDirectories(files_, directory_).At(kPlace));
     PSCTL_ASSIGN(file_, files_.OpenScratch(directory_));
   }
   std::vector<uint64_t>& free = free_.at(SizeClass(pages));
@@ -41,7 +43,7 @@ Result<PageFile::Extent> PageFile::Write(char* pages, size_t count) {
     const uint64_t checksum = PageChecksum(pages + i * page_bytes_, page_bytes_, first + i);
     std::memcpy(pages + i * page_bytes_, &checksum, sizeof checksum);
   }
-  PSCTL_TRY(file_->Write(first * page_bytes_, {pages, count * page_bytes_}));
+  PSCTL_TRY(file_->Write(first * page_bytes_, {pages, count * page_bytes_}).At(kPlace));
   return Extent{first, count};
 }
 

@@ -91,9 +91,9 @@ void RowCache::Admit(uint64_t key, uint16_t flags, const void* head, const void*
 // Adds the rows that were found on disk, and absent rows for the other keys.
 void RowCache::Admit(std::span<const uint64_t> missing, RowList& found) {
   state_.mutex.AssumeHeld();
-  ResidentRows& rows = state_.rows;
+  const ResidentRows* rows = &state_.rows;
   constexpr size_t kKeysAhead = 16;
-  const auto expect = [&rows](uint64_t key) { rows.shard(ShardOf(key)).PrefetchIndex(Mix(key)); };
+  const auto expect = [rows](uint64_t key) { rows->shard(ShardOf(key)).PrefetchIndex(Mix(key)); };
   for (size_t i = 0; i < found.size(); ++i) {
     expect(found[std::min(i + kKeysAhead, found.size() - 1)].key);
     Row& row = found[i];
@@ -260,16 +260,19 @@ Status RowCache::MakeRoom(size_t shard) {
       if (AgeOf(row) >= age) leaving.emplace_back(handle, row.last_use);
     });
     dirty.Reserve(leaving.size());
+    const Shard& cached = rows.shard(shard);
     const auto leaving_row = [&](size_t i) -> Row& {
-      return *rows.shard(shard).At(leaving[std::min(i, leaving.size() - 1)].first);
+      return *cached.At(leaving[std::min(i, leaving.size() - 1)].first);
     };
     for (size_t i = 0; i < leaving.size(); ++i) {
       constexpr size_t kRowsAhead = 16;
-      if (void* tail = rows.TailOf(leaving_row(i + kRowsAhead)))
+      if (void* tail = rows.TailOf(leaving_row(i + kRowsAhead))) {
         psctl::Prefetch(tail, layout_.tail_bytes);
+      }
       Row& row = leaving_row(i);
-      if (row.Has(Row::kDirty))
+      if (row.Has(Row::kDirty)) {
         dirty.Add(row.key, row.flags, row.head(), rows.TailOf(row), row.key);
+      }
       row.flags &= ~Row::kDirty;
     }
     shard_rows = state_.sweeps.ledger(shard).size;

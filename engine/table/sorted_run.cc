@@ -112,8 +112,9 @@ Result<std::shared_ptr<const SortedRun>> SortedRun::Builder::Finish(double bits)
   const auto index_bits = [&] {
     return 64 * static_cast<double>(run.pages_) / static_cast<double>(run.block_pages_);
   };
-  while (run.block_pages_ < PageFile::kExtentPages && 3 * index_bits() > bits * rows)
+  while (run.block_pages_ < PageFile::kExtentPages && 3 * index_bits() > bits * rows) {
     run.block_pages_ *= 2;
+  }
   size_t blocks = 0;
   for (size_t page = 0; page < run.pages_; page += run.block_pages_) index[blocks++] = index[page];
   index.resize(blocks);

@@ -38,7 +38,7 @@ Status SweepQueue::Apply(Sweep& sweep, RowGroup* group) {
     if (next != nullptr) held_bytes_ -= next->allocated_bytes();
     last = next;
   };
-  const Status status = sweep.Apply(accessor_, *group, [&](uint64_t key) -> SweptShard& {
+  Status status = sweep.Apply(accessor_, *group, [&](uint64_t key) -> SweptShard& {
     SweptShard& output = sweep.shards[ShardOf(key)];
     if (&output.rows != last) settle(&output.rows);
     return output;

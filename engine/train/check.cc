@@ -254,8 +254,11 @@ std::string AsText(const Json& report) {
   }
   text += '\n';
   for (const auto& [name, table] : report["tables"].items()) {
-    text += fmt::format("table {}: {}{} keys, {}\n", name, table["exact"] == true ? "" : "~",
+    text += fmt::format("table {}: {}{} keys, {}", name, table["exact"] == true ? "" : "~",
                         table["keys"].dump(), bytes(table["bytes"]));
+    if (table.contains("disk_bytes"))
+      text += " and up to " + bytes(table["disk_bytes"]) + " on disk";
+    text += '\n';
   }
   const Json& memory = report["memory"];
   return text +
@@ -328,12 +331,14 @@ Result<std::string> CheckJob(const ReaderEnv& env, const Job& job, const CheckOp
   double tables = 0;
   for (size_t i = 0; i < job.tables.size(); ++i) {
     const DistinctCounter& keys = train.data_profile.keys(i);
-    const double bytes = std::min(SparseTable::EstimateBytes(job.tables[i].accessor->layout(),
-                                                             keys.count() + inherited.keys[i]),
-                                  static_cast<double>(job.tables[i].max_bytes.value_or(
-                                      job.tables[i].cache_bytes.value_or(UINT64_MAX))));
+    const TableSpec& table = job.tables[i];
+    const double all =
+        SparseTable::EstimateBytes(table.accessor->layout(), keys.count() + inherited.keys[i]);
+    const double bytes = std::min(
+        all, static_cast<double>(table.max_bytes.value_or(table.cache_bytes.value_or(UINT64_MAX))));
     report["tables"][job.tables[i].name] = {
         {"keys", keys.count()}, {"exact", keys.exact()}, {"bytes", std::llround(bytes)}};
+    if (table.cache_bytes) report["tables"][table.name]["disk_bytes"] = std::llround(2 * all);
     tables += bytes;
   }
   const Passes passes =

@@ -17,7 +17,13 @@ void CheckpointWriter::NoteDamage(const std::string& damage) {
   is_damaged_ = true;
   environment_.logger.Warning(
       damage +
-      "; the checkpoints that share this file cannot be loaded, so the next one is written whole");
+      "; the checkpoints that share this file cannot be loaded, so all rows are saved again");
+}
+
+bool CheckpointWriter::FindDamage(int64_t bytes) {
+  if (is_damaged_) return true;
+  if (const Status damage = scrubber_.Check(bytes); !damage.ok()) NoteDamage(damage.message());
+  return is_damaged_;
 }
 
 Result<SavePlan> CheckpointWriter::Plan(const proto::Manifest& manifest, bool all_changed) {
@@ -27,10 +33,7 @@ Result<SavePlan> CheckpointWriter::Plan(const proto::Manifest& manifest, bool al
                             : job_.cluster.CountServers();
   SavePlan plan = PlanSave(*parent_, manifest, stores, environment_.stop);
   if (plan.parent.empty() || all_changed) return SavePlan();
-  if (const Status damage = scrubber_.Check(); !damage.ok()) {
-    NoteDamage(damage.message());
-    return SavePlan();
-  }
+  if (FindDamage(Scrubber::kFewBytes)) return SavePlan();
   if (has_hard_links_) return plan;
   const Status linked = TryHardLinks(environment_.files, *parent_, directory_);
   if (linked.code() == Status::Code::kNotFound) return SavePlan();

@@ -37,6 +37,11 @@ class CheckpointWriter {
   // Removes the files of a checkpoint that was begun, after a failure.
   void Abandon() { run_.Abandon(id_); }
 
+  // Verifies that many more bytes of the newest checkpoint's tables, and returns is_damaged().
+  // REQUIRES: no checkpoint is under way.
+  bool FindDamage(int64_t bytes);
+  bool shares_files() const { return parent_ && SharesLayers(parent_->manifest); }
+
   // Whether a file of the newest checkpoint has turned out to be damaged, which has been logged.
   // The next checkpoint then shares nothing. Thread-safe.
   bool is_damaged() const { return is_damaged_; }

@@ -93,6 +93,10 @@ class Chief {
   // that was staged for that pass. Returns when both are done.
   Status Save(const proto::Manifest& manifest);
 
+  // Call it now and then while waiting between passes. If the newest checkpoint has turned out to
+  // be damaged, it saves all rows again.
+  Status SaveIfDamaged(const proto::Manifest& manifest);
+
   // Whether to cut the pass now: to stop, because a pass has gone on for long without a checkpoint,
   // or to report a failure.
   bool WantsCut() const;

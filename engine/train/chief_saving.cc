@@ -114,12 +114,18 @@ Status Chief::SaveIfDue(const proto::Manifest& manifest, bool last) {
 
 Status Chief::Save(const proto::Manifest& manifest) {
   environment_.status.Begin(TrainerStatus::Activity::kSaving);
+  const bool is_new = begun_ != CheckpointId::Of(manifest);
   PSCTL_TRY(BeginSave(manifest));
   PSCTL_TRY(background_.Wait());
-  // There may be no later checkpoint to take the place of one that has turned out to be damaged.
-  if (!writer_.is_damaged()) return {};
+  // This may be the last chance to replace a damaged file, so older ones get about a second.
+  const int64_t bytes = is_new && !writer_.shares_files() ? 0 : 512 << 20;
+  if (!writer_.FindDamage(bytes)) return {};
   PSCTL_TRY(BeginSave(manifest));
   return background_.Wait();
+}
+
+Status Chief::SaveIfDamaged(const proto::Manifest& manifest) {
+  return !background_.is_busy() && writer_.FindDamage(0) ? BeginSave(manifest) : Status();
 }
 
 Status Chief::SaveCut(proto::Manifest manifest) {

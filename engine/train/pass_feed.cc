@@ -8,10 +8,7 @@ PassFeed::PassFeed(PassSource& reader, const Job& job, Group& group)
   if (group.size() > 1) shuffler_.emplace(job, group);
 }
 
-PassFeed::~PassFeed() {
-  reader_.Abandon();
-  if (thread_.joinable()) thread_.join();
-}
+PassFeed::~PassFeed() { reader_.Abandon(); }
 
 Status PassFeed::Read(PassLimit limit, std::optional<Pass::Shuffling> shuffling, Pass* pass) {
   PSCTL_TRY(reader_.Read(limit, shuffler_ ? &unshuffled_ : pass));
@@ -23,15 +20,15 @@ Status PassFeed::Read(PassLimit limit, std::optional<Pass::Shuffling> shuffling,
 void PassFeed::Start(PassLimit limit, std::optional<Pass::Shuffling> shuffling) {
   current_ = 1 - current_;
   is_read_ = false;
-  thread_ = std::thread([=, this] {
-    status_ = Read(limit, shuffling, &passes_[current_]);
-    is_read_ = status_.ok();
+  reading_ = std::async(std::launch::async, [=, this] {
+    Status status = Read(limit, shuffling, &passes_[current_]);
+    is_read_ = status.ok();
+    return status;
   });
 }
 
 Result<const Pass*> PassFeed::Wait() {
-  if (thread_.joinable()) thread_.join();
-  PSCTL_TRY(status_);
+  if (reading_.valid()) PSCTL_TRY(reading_.get());
   return &passes_[current_];
 }
 

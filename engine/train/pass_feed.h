@@ -2,7 +2,7 @@
 
 #include <array>
 #include <atomic>
-#include <thread>
+#include <future>
 
 #include "engine/input/pass_source.h"
 #include "engine/input/row_shuffler.h"
@@ -28,6 +28,11 @@ class PassFeed {
   // the input, and when an online job's time splits have no rows.
   Result<const Pass*> Wait();
 
+  // Waits for up to that long, and returns whether Wait would return at once.
+  bool WaitFor(std::chrono::seconds patience) const {
+    return !reading_.valid() || reading_.wait_for(patience) == std::future_status::ready;
+  }
+
   // Returns that pass if it has been read, or else null. Other threads may call this between Start
   // and the next Start.
   const Pass* Peek() const { return is_read_ ? &passes_[current_] : nullptr; }
@@ -40,9 +45,8 @@ class PassFeed {
   Pass unshuffled_;
   std::array<Pass, 2> passes_;
   size_t current_ = 0;
-  Status status_;
   std::atomic<bool> is_read_ = false;
-  std::thread thread_;
+  std::shared_future<Status> reading_;  // Last, so that its thread ends first.
 };
 
 }  // namespace psctl

@@ -72,7 +72,7 @@ Status PassLoop::Start(TrainingBackend& backend, const std::function<void()>& re
   environment_.status.Begin(Activity::kLoading);
   // A transient error of the run's disk must not end a wait for time splits.
   const auto check = [this, &backend]() -> Status {
-    const Status held = run_ != nullptr ? run_->CheckHeld() : Status();
+    Status held = run_ != nullptr ? run_->CheckHeld() : Status();
     if (held.code() == Status::Code::kFailed) return held;
     PSCTL_TRY(chief_ != nullptr ? chief_->CheckWrites() : Status());
     return backend.Check();
@@ -224,6 +224,10 @@ Status PassLoop::TrainAllPasses() {
     PSCTL_ASSIGN(const bool last, AtBoundary(HasNextPass()));
     if (last) return OnChief(&Chief::SyncReports);
     PSCTL_TRY(environment_.CheckNotStopped());
+    environment_.status.Begin(Activity::kReading);
+    while (!feed_->WaitFor(std::chrono::seconds(1))) {
+      PSCTL_TRY(OnChief(&Chief::SaveIfDamaged, manifest_));
+    }
     auto next = NextPass();
     if (!next.ok()) return KeepAndFail(next.status());
     PSCTL_TRY(TrainPass(**next));
@@ -327,8 +331,11 @@ Status PassLoop::CheckModel(const Pass& pass, const Scores& served, proto::Manif
 Status PassLoop::CheckCutFits(const Pass& pass) {
   PSCTL_ASSIGN(const uint64_t contents, HashContents(pass, *groups_.main));
   if (contents == manifest_.cut().contents()) return {};
+  if (pass.total() == 0) PSCTL_TRY(AwaitChief(&Chief::CheckNoIdleChanges));
   history_.goes_back = true;
-  PSCTL_TRY(AwaitChief(&Chief::DiscardCut, "the rows of that pass have changed"));
+  PSCTL_TRY(AwaitChief(&Chief::DiscardCut, pass.total() == 0
+                                               ? "that pass now has no rows"
+                                               : "the rows of that pass have changed"));
   return Unavailable("the rows of the pass that was cut have changed");
 }
 

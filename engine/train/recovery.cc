@@ -92,7 +92,7 @@ class Recovery {
       if (!status.ok()) damaged.emplace_back(next->path, status);
     }
     if (!start && has_whole_pass && !damaged.empty()) {
-      return Corruption("{}; no older checkpoint is whole, so restore the file or use --restart",
+      return Corruption("{}; no older checkpoint is sound, so restore the file or use --restart",
                         damaged[0].second.message());
     }
     if (!start) {
@@ -116,7 +116,9 @@ class Recovery {
     const proto::Manifest& manifest = checkpoint.manifest;
     if (!manifest.has_cut()) return std::string();
     if (manifest.cut().batching() != HashBatching(job_)) {
-      return std::string("the job now divides a pass into other batches, or reports other scores");
+      return std::string(
+          "the job now has another train.batch_size, train.mode, train.shuffle or number of "
+          "workers, or differs in whether it has dump.train or metrics by user or slice");
     }
     if (job_.train.max_passes.value_or(UINT64_MAX) <= manifest.passes() ||
         IsOutOfPatience(job_, manifest) ||
@@ -127,7 +129,8 @@ class Recovery {
     // Until a whole pass has been saved, any setting may change, and applies from the start.
     PSCTL_ASSIGN(const Job saved, checkpoint.SavedJob(nullptr));
     const std::vector<std::string> changed = ChangedTrainingSettings(saved, job_);
-    return manifest.passes() > 0 || changed.empty() ? "" : Join(changed, ", ") + " has changed";
+    return manifest.passes() > 0 || changed.empty() ? ""
+                                                    : "the job has changed " + Join(changed, ", ");
   }
 
   // Each attempt gets a new admin client, because a client is unusable after a failure.

@@ -1,4 +1,6 @@
 // Checkpoints that hold only what changed, and share the rest.
+#include "engine/checkpoint/shared_layers.h"
+
 #include <csignal>
 #include <filesystem>
 
@@ -140,6 +142,45 @@ TEST_F(SharedLayers, DamageToASharedFileIsNamedWhileTrainingAndLeftBehind) {
     EXPECT_THAT(outcome.err, HasSubstr("warning: " + shared + ": damaged"));
     EXPECT_EQ(Layers(fault), 1);
     EXPECT_TRUE(ExportedFiles(fault) == ExportedFiles(fault + "/exports"));
+  }
+}
+
+TEST_F(SharedLayers, DamageWhileAJobIsIdleIsRepairedAtOnceOrAtAStop) {
+  Write(dir_ / "job.toml", AsOnline(OnePhaseJob()));
+  Write(dir_ / "logs/20260101/0000/part.csv", WideThenNarrowLog(100, 400, 101));
+  Write(dir_ / "logs/20260101/0600/part.csv", ClickLog(100, 1));
+  SucceedInShell("touch logs/20260101/{0000,0600}/_SUCCESS");
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    const std::string run = fmt::format("run{}", signal);
+    const std::string newest = run + "/checkpoints/pass-00000002";
+    Process job(dir_.path(), TrainCommand(run, {"publish.gate=false"}));
+    Await(job, "the delta", [&] { return Stat(dir_ / run + "/exports/00000002-delta").exists(); });
+    Damage(newest + "/table-ids.0.0");
+    if (signal == SIGKILL) {
+      Await(job, "the repair", [&] {
+        return Stat(dir_ / newest + ".damaged").exists() && Stat(dir_ / newest).exists();
+      });
+    }
+    job.Signal(signal);
+    EXPECT_THAT(job.Wait().err, HasSubstr("warning: " + newest + "/table-ids.0.0: damaged"));
+    EXPECT_TRUE(ExportedFiles(run) == ExportedFiles(run + "/exports"));
+  }
+}
+
+TEST_F(SharedLayers, AJobThatIsOnlyEverStoppedStillBoundsThem) {
+  Train("run", Passes(1));
+  for (const uint64_t mib : {1, 10'000}) {
+    Checkpoint parent = Newest("run");
+    proto::StoredTable& table = *parent.manifest.mutable_tables(0);
+    for (proto::StoredFile& part : *table.mutable_parts()) part.set_bytes(mib << 20);
+    for (int stop = 0; stop < 200; ++stop) {
+      const SavePlan plan = PlanSave(parent, parent.manifest, 2, true);
+      ASSERT_TRUE(mib == 1 || !plan.whole);
+      *table.add_earlier()->mutable_parts() = table.parts();
+      const int dropped = plan.whole ? table.earlier_size() : plan.merged_layers;
+      table.mutable_earlier()->DeleteSubrange(table.earlier_size() - dropped, dropped);
+      ASSERT_LE(CountLayers(table), mib == 1 ? 2 : 64);
+    }
   }
 }
 

@@ -120,9 +120,31 @@ TEST_F(Stopping, InTheFirstPassAnySettingMayStillChange) {
   ExpectFailure({"export-model", "run", "--to", "model"}, 1, {"no pass has ended"});
   Succeed({"export-model", CheckpointOf("run", NewestId("run")), "--to", "model"});
   const Settings job = job_ + Settings{"tables.ids.optimizer.learning_rate=0.01"};
-  EXPECT_THAT(Run(TrainCommand("run", job)).err, HasSubstr("learning_rate has changed"));
+  EXPECT_THAT(Run(TrainCommand("run", job)).err,
+              HasSubstr("has changed tables.ids.optimizer.learning_rate"));
   Train("fresh", job);
   ExpectSameRuns("run", "fresh");
+}
+
+TEST_F(Stopping, ACutOfTheFirstPassOutlivesARestartAndStartsAnotherRun) {
+  StopInsideAPass("run", job_);
+  const CheckpointId cut = NewestId("run");
+  ASSERT_EQ(cut.passes, 0U);
+  const Tree saved = ReadTree(dir_ / CheckpointOf("run", cut));
+  Succeed({"train", "job.toml", "--output", "run", "--restart", "--set", "train.max_passes=1"});
+  EXPECT_THAT(Succeed({"rewind", "run", "--attempt", "1"}), HasSubstr(CheckpointOf("run", cut)));
+  EXPECT_TRUE(ReadTree(dir_ / CheckpointOf("run", cut)) == saved);
+  Train("warm", {"train.init_from=" + CheckpointOf("run", cut), "train.allow_label_leak=true",
+                 "train.max_passes=1"});
+}
+
+TEST_F(Stopping, ARefusedJobLeavesTheCutInPlace) {
+  const Settings job = job_ + Settings{"train.allow_label_leak=true", "train.epochs=2"};
+  Train("run", job + Settings{"train.max_passes=2"});
+  StopInsideAPass("run", job);
+  const CheckpointId cut = NewestId("run");
+  EXPECT_EQ(Run(TrainCommand("run", job + Settings{"train.epochs=1"})).status, 2);
+  EXPECT_TRUE(NewestId("run") == cut);
 }
 
 TEST_F(Stopping, AClusterSavesForAnyStoppedProcessAndWaitsForIt) {

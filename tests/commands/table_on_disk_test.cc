@@ -78,6 +78,12 @@ TEST_F(TablesOnDisk, ARunMayMoveBetweenMemoryAndDiskAndChangeItsRows) {
   EXPECT_TRUE(ExportedFiles("warm") == ExportedFiles("warm-memory"));
 }
 
+TEST_F(TablesOnDisk, CheckCountsTheCacheAsMemoryAndTheRowsAsDisk) {
+  const Fields report(Succeed({"check", "job.toml", "--json", "--set", on_disk_[0]}));
+  EXPECT_EQ(report.Number("memory.tables"), 1 << 20);
+  EXPECT_GT(report.Number("tables.ids.disk_bytes"), 100 * report.Number("tables.ids.keys"));
+}
+
 TEST_F(TablesOnDisk, SettingsThatNeedAllRowsInMemoryAreRefused) {
   ExpectFailure(TrainCommand("run", on_disk_ + Settings{"tables.ids.max_memory_mib=5"}), 2,
                 {"max_memory_mib", "only one of the two"});

@@ -42,10 +42,11 @@ class SweptTable {
         std::min(sweep.next + shards, index == 0 ? kShards : under_way_[index - 1].next);
     for (; sweep.next < end; ++sweep.next) {
       SweptShard swept = Must(sweep.driver->Next());
-      if (sweep.kind == Sweep::Kind::kSave)
+      if (sweep.kind == Sweep::Kind::kSave) {
         Save(sweep.next, std::move(swept), &sweep.saved);
-      else if (sweep.kind == Sweep::Kind::kPublish)
+      } else if (sweep.kind == Sweep::Kind::kPublish) {
         Publish(sweep.next, swept);
+      }
     }
     if (sweep.next < kShards) return;
     if (sweep.kind == Sweep::Kind::kSave) saves.push_back(sweep.saved);
