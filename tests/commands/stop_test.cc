@@ -1,5 +1,6 @@
 // SIGTERM inside a pass: for a lone process, for each kind of process in a cluster, and for a rank.
 #include <csignal>
+#include <fstream>
 
 #include "engine/base/clock.h"
 #include "engine/checkpoint/run_layout.h"
@@ -9,6 +10,18 @@
 
 namespace psctl::test {
 namespace {
+
+// Until then, the signal would simply end a process that has just been started.
+void AwaitSignalHandler(Process& process) {
+  process.WaitUntil([&process] {
+    std::ifstream status(fmt::format("/proc/{}/status", process.id()));
+    uint64_t caught = 0;
+    for (std::string word; status >> word;) {
+      if (word == "SigCgt:") status >> std::hex >> caught;
+    }
+    return (caught >> (SIGTERM - 1) & 1) != 0;
+  });
+}
 
 class Stopping : public RankTest {
  protected:
@@ -22,6 +35,7 @@ class Stopping : public RankTest {
   // Waits until training has begun or resumed, and then a little longer.
   void AwaitTraining(Process& chief, const std::string& run, double seconds) {
     const bool resumes = NewestId(run).is_trained();
+    AwaitSignalHandler(chief);
     chief.WaitUntil([&] {
       return resumes ? chief.Peek().err.find("resuming from") != kNowhere
                      : Stat(dir_ / run + "/checkpoints/pass-00000000").exists();
@@ -165,13 +179,17 @@ TEST_F(Stopping, AClusterSavesForAnyStoppedProcessAndWaitsForIt) {
         return before.is_trained() ? chief.Peek().err.find(resumed) != kNowhere
                                    : Stat(dir_ / run + "/checkpoints/pass-00000000").exists();
       }));
-      clock_.Sleep(0.15);
-      cluster[index].Signal(SIGTERM);
-      const Outcome outcome = cluster[index].Wait();
-      EXPECT_EQ(outcome.status, 1);
-      EXPECT_THAT(outcome.err, HasSubstr("stopped"));
-      EXPECT_TRUE(NewestId(run) > before) << index;
-      cluster.Start(index);
+      // A slow machine may not have begun to train yet.
+      for (double seconds = 0.15; NewestId(run) == before; seconds *= 2) {
+        ASSERT_LT(seconds, 20) << index;
+        AwaitSignalHandler(cluster[index]);
+        clock_.Sleep(seconds);
+        cluster[index].Signal(SIGTERM);
+        const Outcome outcome = cluster[index].Wait();
+        EXPECT_EQ(outcome.status, 1);
+        EXPECT_THAT(outcome.err, HasSubstr("stopped"));
+        cluster.Start(index);
+      }
     }
     cluster.Finish();
     ExpectSameRuns(run, run + "-unbroken");

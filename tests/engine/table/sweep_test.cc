@@ -275,7 +275,8 @@ TEST(TableOnDisk, AFullDiskFailsTheTableByName) {
   for (uint64_t key = 0; status.ok() && key < 100'000; ++key) {
     status = table.Push({{&key, 1}, {&feature, 1}, inputs, gradient}, MakeStep(1, 1, 0), true);
   }
-  EXPECT_EQ(status.message(), "/scratch: No space left on device");
+  EXPECT_EQ(status.message(),
+            "the cache_directory of a table on disk: /scratch: No space left on device");
   EXPECT_EQ(table.BeginSave(true).Complete().message(), status.message());
 }
 
