@@ -256,8 +256,9 @@ std::string AsText(const Json& report) {
   for (const auto& [name, table] : report["tables"].items()) {
     text += fmt::format("table {}: {}{} keys, {}", name, table["exact"] == true ? "" : "~",
                         table["keys"].dump(), bytes(table["bytes"]));
-    if (table.contains("disk_bytes"))
+    if (table.contains("disk_bytes")) {
       text += " and up to " + bytes(table["disk_bytes"]) + " on disk";
+    }
     text += '\n';
   }
   const Json& memory = report["memory"];
