@@ -15,8 +15,12 @@
 
 namespace psctl::cli {
 
+inline std::string ModulesFolder(const std::string& prefix) {
+  return JoinPath(prefix, "lib/psctl/modules");
+}
+
 struct Context {
-  std::string modules() const { return JoinPath(prefix, "lib/psctl/modules"); }
+  std::string modules() const { return ModulesFolder(prefix); }
   ReaderEnv reader_env() const { return {.files = files, .logger = &logger, .modules = modules()}; }
 
   FileSystem& files;

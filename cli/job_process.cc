@@ -41,6 +41,8 @@ const std::atomic<bool>& CatchStop() {
   return stop_requested;
 }
 
+bool IsStopRequested() { return stop_requested; }
+
 std::optional<std::string> Variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;

@@ -12,6 +12,9 @@ namespace psctl::cli {
 // Installs handlers for SIGINT and SIGTERM, and returns the flag that they set.
 const std::atomic<bool>& CatchStop();
 
+// Reads that flag.
+bool IsStopRequested();
+
 std::optional<std::string> Variable(const char* name);
 
 // Returns the default run directory: runs/NAME for NAME.toml.

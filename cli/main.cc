@@ -11,8 +11,10 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/job_process.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
+#include "engine/s3/s3_file_system.h"
 
 namespace psctl::cli {
 namespace {
@@ -151,8 +153,10 @@ Status Run(int argc, char** argv, Console& console) {
     return ExplainUsage(Reached(&app), error, std::span(argv, argc));
   }
 
-  const std::unique_ptr<FileSystem> files = NewPosixFileSystem();
-  PSCTL_ASSIGN(const std::string prefix, FindPrefix(*files));
+  const std::unique_ptr<FileSystem> disk = NewPosixFileSystem();
+  PSCTL_ASSIGN(const std::string prefix, FindPrefix(*disk));
+  const std::unique_ptr<FileSystem> files =
+      NewS3FileSystem(*disk, ModulesFolder(prefix), {console, IsStopRequested});
   const PluginLoader plugins(*files, JoinPath(prefix, "lib/psctl"));
   for (size_t i = 0; i < commands.size(); ++i) {
     if (parsers[i]->parsed()) PSCTL_TRY(commands[i].run({*files, plugins, console, prefix}));

@@ -16,7 +16,7 @@ pkg_check_modules(simdjson REQUIRED IMPORTED_TARGET simdjson)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 
 # Each folder is a library, and may use only those in earlier layers.
-set(layers "base" "plugin rpc http metrics settings" "blocks collective" "job"
+set(layers "base" "plugin rpc http s3 metrics settings" "blocks collective" "job"
            "features table plugin_tools device" "formats batch membership" "input init graph" "ops"
            "model" "checkpoint" "migrate saved_model" "inference store" "export serving ps ranks"
            "cluster client" "report" "publish" "train")
@@ -80,6 +80,7 @@ psctl_library(base LINKS fmt::fmt PkgConfig::xxhash Threads::Threads ${CMAKE_DL_
 psctl_library(plugin USES base LINKS psctl_plugin_header)
 psctl_library(rpc USES base LINKS PkgConfig::uv PkgConfig::sodium protobuf::libprotobuf-lite)
 psctl_library(http USES base LINKS PkgConfig::microhttpd)
+psctl_library(s3 USES base)
 psctl_library(metrics USES base)
 psctl_library(settings USES base LINKS PkgConfig::toml)
 psctl_library(blocks USES settings)
@@ -157,4 +158,5 @@ else()
 endif()
 
 include(formats/modules/parquet.cmake)
+include(s3/modules/s3.cmake)
 include(device/modules/cuda.cmake)

@@ -78,6 +78,7 @@ v1_plugin(rebuilt_optimizer optimizer.c 1)
 v1_plugin(helper1 helper.cc 1)
 v1_plugin(helper2 helper.cc 2)
 add_subdirectory(devices)
+add_subdirectory(s3)
 
 add_executable(dump_ops crosscheck/dump_ops.cc)
 target_link_libraries(dump_ops PRIVATE device_examples psctl_export)

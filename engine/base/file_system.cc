@@ -30,6 +30,18 @@ Status InputFile::Skip(uint64_t bytes) {
   return {};
 }
 
+Result<std::vector<DirectoryEntry>> FileSystem::ListEntries(
+    const std::string& directory, const std::function<bool(std::string_view name)>& wanted) {
+  PSCTL_ASSIGN(const std::vector<std::string> names, List(directory));
+  std::vector<DirectoryEntry> entries;
+  for (const std::string& name : names) {
+    if (!wanted(name)) continue;
+    PSCTL_ASSIGN(const FileInfo info, Stat(JoinPath(directory, name)));
+    entries.push_back({name, info});
+  }
+  return entries;
+}
+
 Result<bool> Exists(FileSystem& files, const std::string& path) {
   PSCTL_ASSIGN(const FileInfo info, files.Stat(path));
   return info.exists();
@@ -68,6 +80,18 @@ Result<std::string> ReadFile(FileSystem& files, const std::string& path, size_t 
   }
 }
 
+Status CopyFile(FileSystem& files, const std::string& from, const std::string& to,
+                const std::function<bool()>& cancelled) {
+  PSCTL_ASSIGN(const auto source, files.OpenInput(from));
+  PSCTL_ASSIGN(const auto copy, files.OpenOutput(to, FileSystem::Mode::kReplace));
+  for (std::string piece(1 << 20, '\0');;) {
+    if (cancelled && cancelled()) return Stopped("stopped");
+    PSCTL_ASSIGN(const size_t read, source->Read(piece.data(), piece.size()));
+    PSCTL_TRY(copy->Append({piece.data(), read}));
+    if (read < piece.size()) return copy->Sync();
+  }
+}
+
 std::string UnfinishedPath(const std::string& path) { return path + std::string(kUnfinished); }
 
 std::string UniqueUnfinishedPath(const std::string& path) {
@@ -99,6 +123,8 @@ Status WriteFileAtomically(FileSystem& files, const std::string& path, std::stri
 }
 
 Status MakeDirectories(FileSystem& files, const std::string& path) {
+  // An object store needs no parents, and its user may not be allowed to look at them.
+  if (IsUrl(path)) return files.MakeDirectory(path);
   PSCTL_ASSIGN(const bool present, IsDirectory(files, path));
   if (present) return {};
   const std::string parent = DirName(path);

@@ -24,6 +24,11 @@ struct FileInfo {
   uint32_t permissions = 0;
 };
 
+struct DirectoryEntry {
+  std::string name;
+  FileInfo info;
+};
+
 // A file's contents as read-only memory. They stay valid even if the file is removed, but not if
 // it is cut short; see TryMappedReads.
 class MappedFile {
@@ -140,6 +145,11 @@ class FileSystem {
   // The names in a directory, sorted by byte.
   virtual Result<std::vector<std::string>> List(const std::string& directory) = 0;
 
+  // Like List and then Stat, for the names that are `wanted`. That is also the default
+  // implementation; an object store answers with far fewer requests.
+  virtual Result<std::vector<DirectoryEntry>> ListEntries(
+      const std::string& directory, const std::function<bool(std::string_view name)>& wanted);
+
   // Returns the absolute form of an existing path, with symbolic links, "." and ".." resolved.
   virtual Result<std::string> RealPath(const std::string& path) = 0;
 
@@ -180,6 +190,10 @@ Result<std::string> RealPathIfPresent(FileSystem& files, const std::string& path
 
 // Returns a file's contents. Fails with kBadData if the file is longer than `max_bytes`.
 Result<std::string> ReadFile(FileSystem& files, const std::string& path, size_t max_bytes);
+
+// Copies a file and syncs the copy. Fails with kStopped once `cancelled`, if given, returns true.
+Status CopyFile(FileSystem& files, const std::string& from, const std::string& to,
+                const std::function<bool()>& cancelled = nullptr);
 
 // An atomic commit writes a file or directory under an unfinished name, syncs it, renames it, and
 // syncs the parent directory. After a crash, the final name has either its old contents or all of

@@ -38,6 +38,10 @@ Status CheckMarker(FileSystem& files, const std::string& path, LockedFile& marke
 }  // namespace
 
 Result<RunDirectory> RunDirectory::Open(FileSystem& files, const std::string& path) {
+  if (IsUrl(path)) {
+    return InvalidArgument(
+        "{}: a run must be on a mounted file system; publish.to and export-model take a URL", path);
+  }
   PSCTL_TRY(CheckNotForeign(files, path));
   PSCTL_TRY(MakeDirectories(files, path));
   RunDirectory run(files, path);

@@ -114,6 +114,9 @@ void TrainerStatus::AddMetrics(MetricsPage* page) const {
   add("checkpoint_age_seconds", now - record_->checkpoint_time, "Since that was saved.");
   add("version", record_->version, "The newest published version, or 0.");
   add("version_passes", record_->version_passes, "Passes in that version.");
+  if (copied_version_ >= 0) {
+    add("copied_version", copied_version_.load(), "The newest version known to be in publish.to.");
+  }
   add("gate_open", record_->gate_fault.empty() ? 1 : 0,
       "0 while the gate rejects passes or holds versions back.");
   add("rejected_passes_total", rejected_passes_.load(), "Passes that the gate kept from training.");

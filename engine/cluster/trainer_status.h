@@ -54,6 +54,7 @@ class TrainerStatus {
 
   void Set(const Position& position);
   void Set(const Record& record);
+  void SetCopiedVersion(uint64_t number) { copied_version_ = static_cast<int64_t>(number); }
   void CountRejectedPass() { ++rejected_passes_; }
   void CountLostTimeSplit() { ++lost_time_splits_; }
 
@@ -86,6 +87,7 @@ class TrainerStatus {
   std::atomic<uint64_t> progress_ = 0;
   std::atomic<uint64_t> rejected_passes_ = 0;
   std::atomic<uint64_t> lost_time_splits_ = 0;
+  std::atomic<int64_t> copied_version_ = -1;  // Negative without publish.to.
 
   mutable Mutex mutex_;
   Activity activity_ PSCTL_GUARDED_BY(mutex_) = Activity::kStarting;

@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "engine/base/path.h"
+#include "engine/base/s3_url.h"
 #include "engine/base/text.h"
 
 namespace psctl {
@@ -34,36 +35,58 @@ bool IsSidecar(std::string_view name) {
 
 bool IsLeftover(std::string_view name) { return IsUnfinished(name) || IsSidecar(name); }
 
-// Matches one path component at a time, so that brackets in the name of an existing parent
-// directory are taken literally.
-Result<Paths> Expand(FileSystem& files, const std::string& pattern) {
-  Paths paths = {pattern.starts_with('/') ? "/" : "."};
-  for (const std::string_view part : Split(pattern, '/')) {
-    if (part.empty()) continue;
-    Paths deeper;
-    for (const std::string& directory : paths) {
-      PSCTL_ASSIGN(const bool literal, Exists(files, JoinPath(directory, part)));
-      if (literal) {
-        deeper.push_back(JoinPath(directory, part));
-      } else if (part.find_first_of("*?[") != std::string_view::npos) {
-        PSCTL_ASSIGN(const Paths names, ListIfPresent(files, directory));
-        for (const std::string& name : names) {
-          if (fnmatch(std::string(part).c_str(), name.c_str(), FNM_PERIOD) == 0 &&
-              (IsLeftover(part) || !IsLeftover(name))) {
-            deeper.push_back(JoinPath(directory, name));
-          }
-        }
-      }
-    }
-    paths = std::move(deeper);
-  }
-  return paths;
+bool IsPattern(std::string_view part) { return part.find_first_of("*?[") != kNowhere; }
+
+// Returns the entries of a directory that one component of a pattern matches, named by their paths.
+Result<std::vector<DirectoryEntry>> MatchPart(FileSystem& files, const std::string& directory,
+                                              const std::string& part) {
+  const std::string literal = JoinPath(directory, part);
+  PSCTL_ASSIGN(const FileInfo info, files.Stat(literal));
+  std::vector<DirectoryEntry> matches;
+  if (info.exists()) matches.push_back({literal, info});
+  if (info.exists() || !IsPattern(part)) return matches;
+  auto entries = files.ListEntries(directory, [&part](std::string_view name) {
+    return fnmatch(part.c_str(), std::string(name).c_str(), FNM_PERIOD) == 0 &&
+           (IsLeftover(part) || !IsLeftover(name));
+  });
+  if (entries.status().code() == Status::Code::kNotFound) return matches;
+  PSCTL_ASSIGN(matches, std::move(entries));
+  for (DirectoryEntry& match : matches) match.name = JoinPath(directory, match.name);
+  return matches;
 }
 
-Status AddFiles(FileSystem& files, const std::string& path, int depth, std::vector<DataFile>* out,
-                Paths* unfinished) {
+// Matches one path component at a time, so that brackets in the name of an existing parent
+// directory are taken literally. Returns entries that are named by their paths.
+Result<std::vector<DirectoryEntry>> Expand(FileSystem& files, std::string_view pattern) {
+  std::string root = pattern.starts_with('/') ? "/" : ".";
+  if (IsUrl(pattern)) {
+    PSCTL_TRY(CheckS3Url(pattern));
+    root = BucketUrl(pattern);
+    pattern.remove_prefix(root.size());
+  }
+  std::vector<DirectoryEntry> found = {{root, {FileInfo::Kind::kDirectory}}};
+  std::vector<std::string_view> parts = Split(pattern, '/');
+  std::erase(parts, "");
+  for (size_t i = 0; i < parts.size(); ++i) {
+    std::vector<DirectoryEntry> deeper;
+    for (const DirectoryEntry& parent : found) {
+      if (parent.info.kind != FileInfo::Kind::kDirectory) continue;
+      // A plain parent is not looked at, because an object store may allow only what is below it.
+      if (i + 1 < parts.size() && !IsPattern(parts[i])) {
+        deeper.push_back({JoinPath(parent.name, parts[i]), parent.info});
+        continue;
+      }
+      PSCTL_ASSIGN(const auto matches, MatchPart(files, parent.name, std::string(parts[i])));
+      deeper.insert(deeper.end(), matches.begin(), matches.end());
+    }
+    found = std::move(deeper);
+  }
+  return found;
+}
+
+Status AddFiles(FileSystem& files, const std::string& path, const FileInfo& info, int depth,
+                std::vector<DataFile>* out, Paths* unfinished) {
   constexpr int kMaxDepth = 16;
-  PSCTL_ASSIGN(const FileInfo info, files.Stat(path));
   if (info.kind != FileInfo::Kind::kDirectory) {
     out->push_back({path, info.bytes, info.kind == FileInfo::Kind::kStream, info.modified});
     return {};
@@ -72,13 +95,14 @@ Status AddFiles(FileSystem& files, const std::string& path, int depth, std::vect
     return InvalidArgument("{}: more than {} directories deep; is a link looping?", path,
                            kMaxDepth);
   }
-  PSCTL_ASSIGN(const Paths names, files.List(path));
-  for (const std::string& name : names) {
-    if (name.starts_with('.') || name.starts_with('_')) continue;
+  const auto is_data = [&](std::string_view name) {
+    if (name.starts_with('.') || name.starts_with('_')) return false;
     if (IsUnfinished(name) && unfinished != nullptr) unfinished->push_back(JoinPath(path, name));
-    if (!IsLeftover(name)) {
-      PSCTL_TRY(AddFiles(files, JoinPath(path, name), depth + 1, out, unfinished));
-    }
+    return !IsLeftover(name);
+  };
+  PSCTL_ASSIGN(const std::vector<DirectoryEntry> entries, files.ListEntries(path, is_data));
+  for (const DirectoryEntry& entry : entries) {
+    PSCTL_TRY(AddFiles(files, JoinPath(path, entry.name), entry.info, depth + 1, out, unfinished));
   }
   return {};
 }
@@ -116,7 +140,8 @@ std::vector<std::pair<std::string, std::string>> PartitionValues(std::string_vie
 
 Status AddFilesBelow(FileSystem& files, const std::string& directory, std::vector<DataFile>* out,
                      Paths* unfinished) {
-  return AddFiles(files, directory, 0, out, unfinished);
+  PSCTL_ASSIGN(const FileInfo info, files.Stat(directory));
+  return AddFiles(files, directory, info, 0, out, unfinished);
 }
 
 Result<std::vector<DataFile>> ListFiles(FileSystem& files, const Paths& patterns,
@@ -126,9 +151,11 @@ Result<std::vector<DataFile>> ListFiles(FileSystem& files, const Paths& patterns
     const size_t before = found.size();
     if (pattern == kStandardInput) {
       found.push_back({pattern, 0, true});
-    } else if (!pattern.empty() && !IsUrl(pattern)) {
-      PSCTL_ASSIGN(const Paths paths, Expand(files, pattern));
-      for (const std::string& path : paths) PSCTL_TRY(AddFiles(files, path, 0, &found, nullptr));
+    } else if (!pattern.empty() && (data.command.empty() || !IsUrl(pattern))) {
+      PSCTL_ASSIGN(const std::vector<DirectoryEntry> matches, Expand(files, pattern));
+      for (const DirectoryEntry& match : matches) {
+        PSCTL_TRY(AddFiles(files, match.name, match.info, 0, &found, nullptr));
+      }
     }
     if (found.size() > before) continue;
     if (data.command.empty()) return InvalidArgument("no file matches \"{}\"", pattern);

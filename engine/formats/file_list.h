@@ -25,7 +25,8 @@ inline constexpr std::string_view kStandardInput = "-";
 // pattern. Inside a directory, names that begin with "." or "_", such as Hadoop's markers, are
 // skipped. Temporary and metadata files, such as "part.csv.tmp" and "manifest.json", are skipped
 // too, unless a pattern asks for them. An entry that matches no file fails with kInvalidArgument,
-// unless data.command is set; then the entry is returned as it is, for the command to interpret.
+// unless data.command is set; then the entry, like any URL, is returned as it is, for the command
+// to interpret.
 Result<std::vector<DataFile>> ListFiles(FileSystem& files, const std::vector<std::string>& patterns,
                                         const DataSpec& data = {});
 

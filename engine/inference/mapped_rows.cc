@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "engine/base/mapped_reads.h"
+#include "engine/base/path.h"
 #include "engine/table/sharding.h"
 
 namespace psctl {
@@ -101,6 +102,8 @@ Result<std::unique_ptr<MappedRows>> MappedRows::Open(FileSystem& files, const St
 Status MappedRows::AddFile(RecordReader& reader, size_t part, size_t parts,
                            std::vector<Header>* headers) {
   PSCTL_ASSIGN(const FileInfo info, reader.file().Stat());
+  // An object is downloaded here, so that the headers are then read from the copy.
+  PSCTL_ASSIGN(auto mapping, reader.file().Map());
   const size_t headers_before = headers->size();
   std::vector<bool> has_rows(kShards);
   while (!reader.done()) {
@@ -125,7 +128,6 @@ Status MappedRows::AddFile(RecordReader& reader, size_t part, size_t parts,
     PSCTL_TRY(reader.Skip());
   }
   if (headers->size() == headers_before) return {};
-  PSCTL_ASSIGN(auto mapping, reader.file().Map());
   if (mapping->bytes().size() != info.bytes) return reader.Damaged("it is being changed");
   files_.push_back({reader.path(), std::move(mapping), info});
   return {};
@@ -238,6 +240,7 @@ bool MappedRows::NoticeChangedFiles(FileSystem& files) {
   const MutexLock lock(info_mutex_);
   bool changed = false;
   for (size_t file = 0; file < files_.size(); ++file) {
+    if (IsUrl(files_[file].path)) continue;  // Nothing can change the private copy that is mapped.
     FileInfo& before = files_[file].info;
     auto now = files.Stat(files_[file].path);
     if (!now.ok() || !now->exists()) continue;

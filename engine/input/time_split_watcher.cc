@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/base/path.h"
+
 namespace psctl {
 namespace {
 
@@ -240,16 +242,20 @@ Status TimeSplitWatcher::NoteFailure(int64_t split, const Status& failure) {
   const double now = clock_.Now();
   const std::string problem =
       fmt::format("split {} cannot be read: {}", TimeSplitName(split), failure.message());
+  // A request to an object store waits for an outage to end, so a later split that can be read does
+  // not show that this one is at fault.
+  const bool may_be_outage = code == Code::kIoError && IsUrl(folders_.PathOf(split));
   if (unreadable_.split != split) {
     unreadable_ = {split, now};
-    env_.logger->Warning(problem + "; trying again until a later split can be read");
+    env_.logger->Warning(problem + "; trying again until " +
+                         (may_be_outage ? "it" : "a later split") + " can be read");
   }
   // With data.command, bad data and an outage of the command's servers look the same.
   const double grace = of_disk || !job_.data.command.empty()
                            ? online_.grace_seconds
                            : std::min(online_.grace_seconds, kBadDataGraceSeconds);
   const double waited = now - unreadable_.since;
-  if (waited >= grace && IsLaterSplitReadable(split)) {
+  if (!may_be_outage && waited >= grace && IsLaterSplitReadable(split)) {
     Lose({split, LostTimeSplit::Cause::kUnreadable, failure.message()});
     return {};
   }

@@ -44,6 +44,7 @@ struct PublishSpec {
   uint64_t every_passes = 0;  // Passes between deltas, or 0 to publish only bases.
   size_t after_phase = 0;
   size_t keep = 0;
+  std::optional<std::string> to;  // A directory or URL to which the versions are copied.
   GateSpec gate;
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "engine/base/path.h"
+#include "engine/base/s3_url.h"
 #include "engine/base/text.h"
 #include "engine/blocks/common_blocks.h"
 #include "engine/job/readers.h"
@@ -79,10 +80,7 @@ void ReadFormat(Section& section, DataSpec* data) {
 FileList ReadFileList(Section& section, std::string_view key, const DataSpec& data) {
   FileList list = {section.Paths(key), section.Place(key)};
   for (const std::string& pattern : list.patterns) {
-    if (IsUrl(pattern) && data.command.empty()) {
-      section.Fail(
-          key, fmt::format("to read {}, name a program that can in data.command", Quote(pattern)));
-    }
+    if (data.command.empty()) CheckUrl(section, key, pattern);
   }
   return list;
 }
@@ -177,6 +175,11 @@ std::optional<size_t> ReadAmount(Section& section, std::string_view key, Job* jo
 }
 
 }  // namespace
+
+void CheckUrl(Section& section, std::string_view key, std::string_view path) {
+  const Status status = IsUrl(path) ? CheckS3Url(path) : Status();
+  if (!status.ok()) section.Fail(key, status.message());
+}
 
 void ReadDataAndHeads(Section& root, Job* job) {
   DataSpec& data = job->data;

@@ -1,5 +1,6 @@
 // [online] and [publish]: following folders of logs, and handing models to servers.
 #include "engine/base/path.h"
+#include "engine/base/s3_url.h"
 #include "engine/base/text.h"
 #include "engine/job/readers.h"
 
@@ -20,9 +21,10 @@ std::optional<int64_t> ReadDay(Section& section, std::string_view key) {
 void ReadFolders(Section& root, Section& section, Job* job) {
   OnlineSpec& online = *job->online;
   const std::vector<std::string>& folders = job->data.train.patterns;
-  if (folders.size() > 1 || (folders.size() == 1 && IsUrl(folders[0]))) {
-    root.Table("data").Fail("train",
-                            "with [online], name one mounted directory, which holds the days");
+  const bool is_url = folders.size() == 1 && IsUrl(folders[0]);
+  if (folders.size() > 1 || (is_url && !CheckS3Url(folders[0]).ok())) {
+    root.Table("data").Fail(
+        "train", "with [online], name one mounted directory or s3:// URL, which holds the days");
   }
   if (job->data.validation) {
     root.Table("data").Fail("validation",
@@ -34,7 +36,8 @@ void ReadFolders(Section& root, Section& section, Job* job) {
        online.done_marker.find_first_not_of('.') == std::string::npos)) {
     section.Fail("done_marker", "expected the name of a file");
   }
-  online.poll_seconds = section.Number("poll_seconds", 1, 0.01, 3600);
+  // An object store charges for each request.
+  online.poll_seconds = section.Number("poll_seconds", is_url ? 5 : 1, 0.01, 3600);
   online.missing_after_seconds = section.OptionalNumber("missing_after_seconds", 0, 1e9);
   online.grace_seconds = section.Number("grace_seconds", 30, 0, 1e9);
 }
@@ -131,6 +134,8 @@ void ReadPublish(Section& root, Job* job) {
   PublishSpec& publish = job->publish.emplace();
   publish.every_passes = section.Integer("every_passes", 1, 0, kMaxCount);
   publish.keep = section.Integer("keep", 24, 1, kMaxCount);
+  publish.to = section.OptionalPath("to");
+  if (publish.to) CheckUrl(section, "to", *publish.to);
   publish.gate = ReadGate(section, *job);
   section.Allow("after_phase");
   section.Finish();

@@ -41,6 +41,9 @@ void ReadUpdater(Section section, const PluginLoader* plugins, Job* job);
 // Checks the name of a table, phase or head, which becomes part of paths and keys.
 void CheckName(Section& section, std::string_view key, const std::string& name);
 
+// Records a fault if `path` is a URL that psctl cannot use.
+void CheckUrl(Section& section, std::string_view key, std::string_view path);
+
 // A list of columns, with its ranges expanded.
 std::vector<std::string> ReadColumns(Section& section, std::string_view key);
 

@@ -46,6 +46,15 @@ Status Publisher::Begin(const proto::Publishing* saved) {
   if (saved != nullptr) record_ = *saved;
   PSCTL_ASSIGN(const auto released, staging_.Settle(record_.version(), record_.id()));
   if (released) environment_.logger.Info("published " + staging_.PathOf(*released));
+  if (job_.publish && job_.publish->to) {
+    PSCTL_ASSIGN(const uint64_t replaced,
+                 Destination(environment_.files, run_, *job_.publish->to).LastReplacedNumber());
+    if (replaced > record_.version()) {
+      record_.set_version(replaced);
+      record_.clear_id();
+    }
+    copier_ = std::make_unique<VersionCopier>(environment_, *job_.publish, run_);
+  }
   if (job_.publish) PSCTL_TRY(Prune());
   const bool has_gate =
       job_.publish && (job_.publish->gate.uses_history || job_.publish->gate.HasBounds());
@@ -142,7 +151,8 @@ Result<bool> Publisher::CanBeDelta(const proto::ModelManifest& next,
   PSCTL_ASSIGN(const auto versions, ListVersions(environment_.files, staging_.folder()));
   if (record.base_due() || job_.publish->every_passes == 0 || versions.empty() ||
       versions.back().number != record.version() || record.id() == 0 ||
-      record.tracked_settings() != HashAccessors(job_)) {
+      record.tracked_settings() != HashAccessors(job_) ||
+      (copier_ != nullptr && copier_->needs_base())) {
     return false;
   }
   // Reading the chain again says which of its versions is gone.
@@ -240,11 +250,29 @@ Status Publisher::Release() {
       fmt::format("published {}: {} rows{}, {}", staging_.PathOf(name), version.rows,
                   version.delta ? fmt::format(", {} deleted", version.deletions) : "",
                   HumanBytes(static_cast<double>(version.bytes))));
+  if (copier_ != nullptr) copier_->Wake();
+  return Prune();
+}
+
+Status Publisher::AwaitCopies() {
+  if (copier_ == nullptr) return {};
+  const Status copied = copier_->Finish();
+  if (copied.code() == Status::Code::kIoError) {
+    return IoError("{}; training has ended, and the same command copies the remaining versions",
+                   copied.message());
+  }
+  PSCTL_TRY(copied);
+  if (copier_->needs_base()) {
+    environment_.logger.Warning(
+        "publish.to lacks the newest version, because it needs a base first; psctl rewind --to " +
+        std::to_string(record().passes()) + " publishes one");
+  }
   return Prune();
 }
 
 Status Publisher::Prune() {
-  PSCTL_TRY(staging_.Prune(job_.publish->keep));
+  PSCTL_TRY(staging_.Prune(job_.publish->keep,
+                           copier_ != nullptr ? copier_->newest_copied() : UINT64_MAX));
   const Status& postponed = staging_.postponed();
   if (!std::exchange(has_leftovers_, !postponed.ok()) && !postponed.ok()) {
     environment_.logger.Warning(postponed.message() + "; trying again after the next version");

@@ -2,6 +2,7 @@
 
 #include "engine/checkpoint/scrubber.h"
 #include "engine/cluster/environment.h"
+#include "engine/publish/version_copier.h"
 #include "engine/report/report.h"
 #include "engine/saved_model/staging.h"
 #include "engine/store/admin_client.h"
@@ -22,6 +23,7 @@ class Publisher {
       : environment_(environment),
         job_(job),
         shape_(shape),
+        run_(run),
         staging_(environment.files, run),
         admin_(admin),
         scrubber_(environment.files) {}
@@ -56,6 +58,9 @@ class Publisher {
   // Publishes the staged version, if there is one. REQUIRES: a checkpoint has stored record().
   Status Release();
 
+  // Waits until publish.to, if it is set, has every version that was released.
+  Status AwaitCopies();
+
  private:
   struct Staged {
     std::string directory;
@@ -77,6 +82,7 @@ class Publisher {
   const Environment& environment_;
   const Job& job_;
   const NetShape& shape_;
+  const std::string run_;
   Staging staging_;
   AdminClient& admin_;
   mutable Mutex mutex_;
@@ -93,6 +99,7 @@ class Publisher {
 
   bool warned_of_lag_ = false;
   bool has_leftovers_ = false;
+  std::unique_ptr<VersionCopier> copier_;  // Null without publish.to.
 };
 
 // Summarizes a version for the reports.

@@ -99,6 +99,14 @@ Result<proto::ModelManifest> StageBase(FileSystem& files, const PluginLoader& pl
   return model.manifest;
 }
 
+// Returns the path of the base in the destination.
+Result<std::string> CopyBase(Destination& destination, VersionName base) {
+  const Status status = destination.CopyNewVersions([](VersionName) {}).status();
+  if (status.ok()) return destination.PathOf(base);
+  return Status(status.code(), status.message() + "; the run is rewound, and psctl train copies " +
+                                   base.ToString() + " when it resumes");
+}
+
 }  // namespace
 
 Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
@@ -117,8 +125,8 @@ Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
   PSCTL_TRY(run.status());
   RewindSummary summary;
   if (options.attempt) {
-    PSCTL_ASSIGN(const std::optional<std::string> replaced, run->BringBack(*options.attempt));
-    if (replaced) summary.set_aside.push_back(*replaced);
+    PSCTL_ASSIGN(const std::optional<std::string> aside, run->BringBack(*options.attempt));
+    if (aside) summary.set_aside.push_back(*aside);
   }
   PSCTL_ASSIGN(const auto names, ListCheckpoints(files, options.run));
   PSCTL_ASSIGN(const std::vector<Checkpoint> kept, OpenAll(files, names));
@@ -171,8 +179,11 @@ Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
   std::optional<Publication> base;
   PSCTL_ASSIGN(const Job job, kept.back().SavedJob(nullptr));
   PSCTL_ASSIGN(const auto versions, ListVersions(files, staging.folder()));
-  const uint64_t last_version =
-      std::max(newest.publishing().version(), versions.empty() ? 0 : versions.back().number);
+  const std::optional<std::string> to = job.publish ? job.publish->to : std::nullopt;
+  Destination destination(files, options.run, to.value_or(""));
+  PSCTL_ASSIGN(const uint64_t replaced, destination.LastReplacedNumber());
+  const uint64_t last_version = std::max(
+      {newest.publishing().version(), versions.empty() ? 0 : versions.back().number, replaced});
   if (manifest.examples() == 0) {
     // There is no model to publish. The first that is trained will follow the last version.
     manifest.clear_publishing();
@@ -198,6 +209,9 @@ Result<RewindSummary> Rewind(FileSystem& files, const PluginLoader& plugins,
   PSCTL_TRY(log.Sync());
   PSCTL_TRY(staging.Release({base->version, false}));
   summary.published = staging.PathOf({base->version, false});
+  if (to) {
+    PSCTL_ASSIGN(summary.published, CopyBase(destination, {base->version, false}));
+  }
   return summary;
 }
 

@@ -50,7 +50,11 @@ Result<std::optional<uint64_t>> ReadPinFile(FileSystem& files, const std::string
 }
 
 Result<std::set<uint64_t>> FindKeptVersions(FileSystem& files, const std::string& folder,
-                                            int64_t now) {
+                                            VersionName newest) {
+  // Lease ages are measured against the newest version, so that both times come from the file
+  // server's clock.
+  PSCTL_ASSIGN(const FileInfo manifest,
+               files.Stat(JoinPath(JoinPath(folder, newest.ToString()), kModelManifestName)));
   PSCTL_ASSIGN(std::set<uint64_t> numbers, ReadPins(files, folder));
   PSCTL_ASSIGN(const std::vector<std::string> names, ListIfPresent(files, folder));
   for (const std::string& name : names) {
@@ -58,7 +62,7 @@ Result<std::set<uint64_t>> FindKeptVersions(FileSystem& files, const std::string
     if (!number) continue;
     PSCTL_ASSIGN(const FileInfo info, files.Stat(JoinPath(folder, name)));
     if (info.kind != FileInfo::Kind::kFile) continue;
-    if (now - info.modified <= kLeaseNanoseconds) {
+    if (manifest.modified - info.modified <= kLeaseNanoseconds) {
       numbers.insert(*number);
     } else {
       // An expired lease protects nothing, even if it cannot be removed.
@@ -66,6 +70,22 @@ Result<std::set<uint64_t>> FindKeptVersions(FileSystem& files, const std::string
     }
   }
   return numbers;
+}
+
+Status RemoveOldVersions(const std::vector<VersionName>& versions, size_t keep,
+                         const std::set<uint64_t>& kept,
+                         const std::function<Result<bool>(VersionName)>& remove) {
+  // Going newest first means that every version that is listed meanwhile has its parent.
+  bool is_parent = false;  // Whether a delta that stays depends on this version.
+  for (size_t i = versions.size(); i-- > 0;) {
+    const VersionName name = versions[i];
+    bool removed = false;
+    if (!is_parent && i + keep < versions.size() && !kept.contains(name.number)) {
+      PSCTL_ASSIGN(removed, remove(name));
+    }
+    is_parent = !removed && name.delta;
+  }
+  return {};
 }
 
 Leases::Leases(FileSystem& files, const Clock& clock, std::string holder)

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "engine/base/clock.h"
-#include "engine/base/file_system.h"
+#include "engine/saved_model/versions.h"
 
 namespace psctl {
 
@@ -18,9 +18,15 @@ inline constexpr int kLeaseDays = 30;
 Result<std::optional<uint64_t>> ReadPinFile(FileSystem& files, const std::string& path);
 
 // The numbers of the versions that are pinned or leased in `folder`. It removes the leases that had
-// expired at `now`, a time as in FileInfo::modified. It fails if any of the files cannot be read.
+// expired when the `newest` version was written. It fails if any of the files cannot be read.
 Result<std::set<uint64_t>> FindKeptVersions(FileSystem& files, const std::string& folder,
-                                            int64_t now);
+                                            VersionName newest);
+
+// Calls `remove` on each of `versions`, newest first, except for the newest `keep`, those in
+// `kept`, and those that they depend on. `remove` returns false if the version stays after all.
+Status RemoveOldVersions(const std::vector<VersionName>& versions, size_t keep,
+                         const std::set<uint64_t>& kept,
+                         const std::function<Result<bool>(VersionName)>& remove);
 
 // The leases of one prediction server. The files outlast this object, so that the server can
 // restart. Not thread-safe.

@@ -7,10 +7,6 @@
 namespace psctl {
 namespace {
 
-bool IsVersionFile(std::string_view name) {
-  return name.starts_with(kModelManifestName) || IsPartFileName(name);
-}
-
 // Parses the version in a staged name, such as "00000012-base.RANDOM.tmp". The random part may be
 // missing.
 std::optional<VersionName> ParseStagedName(std::string_view name) {
@@ -93,14 +89,7 @@ Result<std::optional<VersionName>> Staging::Settle(uint64_t number, uint64_t id)
   return released;
 }
 
-Result<std::set<uint64_t>> Staging::FindPinned(VersionName newest) {
-  // Lease ages are measured against the newest version, so that both times come from the file
-  // server's clock.
-  PSCTL_ASSIGN(const FileInfo info, files_.Stat(JoinPath(PathOf(newest), kModelManifestName)));
-  return FindKeptVersions(files_, folder_, info.modified);
-}
-
-Status Staging::Prune(size_t keep) {
+Status Staging::Prune(size_t keep, uint64_t keep_from) {
   postponed_ = {};
   PSCTL_ASSIGN(const auto versions, ListVersions(files_, folder_));
   if (versions.empty()) return {};
@@ -111,32 +100,27 @@ Status Staging::Prune(size_t keep) {
     if (name && name->number <= versions.back().number) RemoveStaged(JoinPath(folder_, entry));
   }
 
-  auto pinned = FindPinned(versions.back());
-  if (!pinned.ok()) {
-    postponed_ = pinned.status();
+  auto kept = FindKeptVersions(files_, folder_, versions.back());
+  if (!kept.ok()) {
+    postponed_ = kept.status();
     return {};
   }
-  // Go newest first, and rename each version before emptying it, so that every listed version is
-  // complete and has its parent.
-  bool is_parent = false;  // Whether a delta that stays depends on this version.
-  for (size_t i = versions.size(); i-- > 0;) {
-    const VersionName name = versions[i];
-    bool stays = is_parent || i + keep >= versions.size() || pinned->contains(name.number);
-    if (!stays) {
-      const std::string staged = UniqueUnfinishedPath(PathOf(name));
-      bool renamed = false;
-      const Status retired = RenameDurably(files_, PathOf(name), staged, &renamed);
-      if (renamed) {
-        PSCTL_TRY(retired);
-        RemoveStaged(staged);
-      } else {
-        postponed_ = retired;
-        stays = true;
-      }
-    }
-    is_parent = stays && name.delta;
+  for (const VersionName name : versions) {
+    if (name.number >= keep_from) kept->insert(name.number);
   }
-  return {};
+  // Each version is renamed before it is emptied, so that every listed version is complete.
+  return RemoveOldVersions(versions, keep, *kept, [this](VersionName name) -> Result<bool> {
+    const std::string staged = UniqueUnfinishedPath(PathOf(name));
+    bool renamed = false;
+    const Status retired = RenameDurably(files_, PathOf(name), staged, &renamed);
+    if (!renamed) {
+      postponed_ = retired;
+      return false;
+    }
+    PSCTL_TRY(retired);
+    RemoveStaged(staged);
+    return true;
+  });
 }
 
 }  // namespace psctl

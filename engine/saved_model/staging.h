@@ -3,7 +3,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "engine/saved_model/versions.h"
 
@@ -31,10 +30,11 @@ class Staging {
   // staged versions. Files that cannot be removed are left to a later Prune.
   Result<std::optional<VersionName>> Settle(uint64_t number, uint64_t id);
 
-  // Removes all versions except the newest `keep`, the pinned ones, and those that they depend on.
-  // Files that cannot be removed, as when a reader on NFS has one open, are left to the next call.
-  // Fails only if the folder cannot be listed or synced. REQUIRES: keep > 0
-  Status Prune(size_t keep);
+  // Removes all versions except the newest `keep`, those from the number `keep_from` on, the pinned
+  // ones, and those that they depend on. Files that cannot be removed, as when a reader on NFS has
+  // one open, are left to the next call. Fails only if the folder cannot be listed or synced.
+  // REQUIRES: keep > 0
+  Status Prune(size_t keep, uint64_t keep_from = UINT64_MAX);
 
   // Why the last Prune could not remove something, or OK. For the log.
   const Status& postponed() const { return postponed_; }
@@ -42,7 +42,6 @@ class Staging {
  private:
   Status MoveIntoPlace(const std::string& staged, VersionName name);
   Result<bool> IsRecorded(const std::string& staged, VersionName name, uint64_t id);
-  Result<std::set<uint64_t>> FindPinned(VersionName newest);
   void RemoveStaged(const std::string& staged);
 
   FileSystem& files_;

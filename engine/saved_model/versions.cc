@@ -60,15 +60,26 @@ std::optional<VersionName> VersionName::Parse(std::string_view name) {
 
 std::string VersionName::ToString() const { return fmt::format("{:08}-{}", number, kind()); }
 
-Result<std::vector<VersionName>> ListVersions(FileSystem& files, const std::string& folder) {
+std::vector<VersionName> VersionsAmong(const std::vector<std::string>& names) {
   std::vector<VersionName> versions;
-  PSCTL_ASSIGN(const std::vector<std::string> names, ListIfPresent(files, folder));
   for (const std::string& name : names) {
     if (const auto version = VersionName::Parse(name)) versions.push_back(*version);
+    if (!name.ends_with(kIncompleteSuffix)) continue;
+    std::erase(versions,
+               VersionName::Parse(name.substr(0, name.size() - kIncompleteSuffix.size())));
   }
   std::stable_sort(versions.begin(), versions.end(),
                    [](VersionName a, VersionName b) { return a.number < b.number; });
   return versions;
+}
+
+Result<std::vector<VersionName>> ListVersions(FileSystem& files, const std::string& folder) {
+  PSCTL_ASSIGN(const std::vector<std::string> names, ListIfPresent(files, folder));
+  return VersionsAmong(names);
+}
+
+bool IsVersionFile(std::string_view name) {
+  return name.starts_with(kModelManifestName) || IsPartFileName(name);
 }
 
 Result<StoredModel> OpenVersion(FileSystem& files, const std::string& folder, VersionName name) {

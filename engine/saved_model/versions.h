@@ -16,8 +16,18 @@ struct VersionName {
   bool delta = false;
 };
 
+// An object store cannot rename a directory. So a version that is being copied or removed has an
+// empty file beside it, which is its name with this suffix, and does not count as a version.
+inline constexpr std::string_view kIncompleteSuffix = ".incomplete";
+
+// The versions among a folder's sorted names, oldest first.
+std::vector<VersionName> VersionsAmong(const std::vector<std::string>& names);
+
 // Lists the versions, oldest first. A missing folder has none.
 Result<std::vector<VersionName>> ListVersions(FileSystem& files, const std::string& folder);
+
+// Whether a version's directory may hold a file of this name.
+bool IsVersionFile(std::string_view name);
 
 // Opens a version. Also fails if the directory holds a different version from the one in its name.
 Result<StoredModel> OpenVersion(FileSystem& files, const std::string& folder, VersionName name);

@@ -11,6 +11,8 @@ namespace {
 constexpr double kFirstRetrySeconds = 0.25;
 constexpr double kLastRetrySeconds = 30;
 
+constexpr double kRemotePollSeconds = 1;
+
 // How long each poll may spend on checking a mapped model. An update may wait this much longer.
 constexpr double kCheckSeconds = 0.05;
 
@@ -24,7 +26,9 @@ Result<bool> MayBeExports(FileSystem& files, const std::string& path) {
 }
 
 // An I/O error does not mean that the version is bad, so it is no reason to fall back to another.
-bool IsFailedRead(const Status& status) { return status.code() == Status::Code::kIoError; }
+bool IsFailedRead(const Status& status) {
+  return status.code() == Status::Code::kIoError || status.code() == Status::Code::kStopped;
+}
 
 }  // namespace
 
@@ -105,11 +109,14 @@ Result<ModelFollower::DiskState> ModelFollower::ReadStateOfLoneModel() const {
 Result<ModelFollower::DiskState> ModelFollower::ReadDiskState() const {
   const std::string& path = options_.path;
   DiskState state;
-  PSCTL_ASSIGN(const bool is_run, IsRunDirectory(files_, path));
-  state.folder = is_run ? ExportsFolder(path) : path;
-  PSCTL_ASSIGN(state.versions, ListVersions(files_, state.folder));
-  PSCTL_ASSIGN(const bool is_model, IsModelDirectory(files_, path));
-  if (is_model || (seen_.is_lone && state.versions.empty())) return ReadStateOfLoneModel();
+  // One listing answers all these questions, because an object store charges for each request.
+  PSCTL_ASSIGN(const std::vector<std::string> names, ListIfPresent(files_, path));
+  const auto has = [&names](std::string_view name) { return std::ranges::count(names, name) > 0; };
+  state.folder = has(kRunMarkerName) ? ExportsFolder(path) : path;
+  PSCTL_ASSIGN(state.versions,
+               has(kRunMarkerName) ? ListVersions(files_, state.folder) : VersionsAmong(names));
+  if (has(kModelManifestName) || (seen_.is_lone && state.versions.empty()))
+    return ReadStateOfLoneModel();
   state.pin = options_.pin;
   if (options_.pin_file) {
     PSCTL_ASSIGN(state.pin, ReadPinFile(files_, *options_.pin_file));
@@ -141,7 +148,11 @@ void ModelFollower::HoldLeases() {
 void ModelFollower::Poll() {
   if (is_checkpoint_) return;
   if (retired_.use_count() == 1) retired_.reset();
-  LookForUpdate();
+  if (clock_.Now() >= next_look_time_) {
+    LookForUpdate();
+    const bool is_remote = IsUrl(options_.path) || IsUrl(options_.pin_file.value_or(""));
+    if (is_remote) next_look_time_ = clock_.Now() + kRemotePollSeconds;
+  }
   CheckModel();
 }
 
@@ -185,6 +196,7 @@ void ModelFollower::LookForUpdate() {
   HoldLeases();
   if (state.ok() && !changed && (refusal_.ok() || clock_.Now() < retry_time_)) return;
   const Status outcome = state.ok() ? Update(seen_) : state.status();
+  if (outcome.code() == Status::Code::kStopped) return;
   if (!outcome.ok() && outcome.message() != refusal_.message()) {
     ++stats_.refusals;
     logger_.Warning(fmt::format("refused an update: {}; {}", outcome.message(),

@@ -53,8 +53,8 @@ class ModelFollower {
   // for a version could not help.
   Status Start();
 
-  // Checks the path again, and applies any update. Then spends a short time on checking a mapped
-  // model.
+  // Checks the path again, but a URL only once a second, and applies any update. Then spends a
+  // short time on checking a mapped model.
   void Poll();
 
  private:
@@ -108,6 +108,7 @@ class ModelFollower {
   Status refusal_;
   double retry_seconds_ = 0;
   double retry_time_ = 0;
+  double next_look_time_ = 0;
 };
 
 }  // namespace psctl

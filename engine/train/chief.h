@@ -111,6 +111,9 @@ class Chief {
   // Fails if writing in the background has failed. Thread-safe.
   Status CheckWrites() const;
 
+  // As Publisher::AwaitCopies. Call it once training has ended.
+  Status AwaitCopies();
+
   // Waits for the background, and returns the path of the newest checkpoint, if there is one.
   std::optional<std::string> AwaitSaved();
 

@@ -224,6 +224,11 @@ void Chief::ShowSaved(const proto::Manifest& manifest, double time) {
   environment_.status.Set(shown_);
 }
 
+Status Chief::AwaitCopies() {
+  PSCTL_TRY(background_.Wait());
+  return publisher_.AwaitCopies();
+}
+
 std::optional<std::string> Chief::AwaitSaved() {
   static_cast<void>(background_.Wait());  // Whatever ends training has already been returned.
   const MutexLock lock(mutex_);

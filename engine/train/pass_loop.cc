@@ -50,7 +50,9 @@ Result<TrainSummary> PassLoop::Run(TrainingBackend& backend, const std::function
   const Status trained = TrainAllPasses();
   if (trained.code() == Status::Code::kStopped && !is_in_pass_) return KeepAndFail(trained);
   PSCTL_TRY(trained);
-  return chief_ != nullptr ? Summarize() : TrainSummary();
+  if (chief_ == nullptr) return TrainSummary();
+  PSCTL_TRY(chief_->AwaitCopies());
+  return Summarize();
 }
 
 Result<bool> PassLoop::ShareDecision(bool decision) {

@@ -6,7 +6,7 @@
 #include "engine/job/subsets.h"
 #include "engine/migrate/warm_start.h"
 #include "engine/publish/gate.h"
-#include "engine/saved_model/versions.h"
+#include "engine/saved_model/destination.h"
 #include "engine/train/early_stopping.h"
 #include "engine/train/pass_cut.h"
 
@@ -98,6 +98,7 @@ class Recovery {
     if (!start) {
       PSCTL_ASSIGN(start, checkpoints.empty() ? StartAfresh() : StartUntrained());
     }
+    if (options_.replace_published) PSCTL_TRY(CheckDestination());
     for (const auto& [path, obstacle] : unsuited) {
       PSCTL_TRY(SetCutAside(environment_.logger, run_, path, obstacle));
     }
@@ -141,8 +142,22 @@ class Recovery {
     return StartingPoint{std::move(admin)};
   }
 
+  // A trained run leaves this check to its VersionCopier, so that it can resume during an outage.
+  Status CheckDestination() const {
+    if (!job_.publish || !job_.publish->to) return {};
+    Destination destination(environment_.files, run_.path(), *job_.publish->to);
+    PSCTL_ASSIGN(const std::optional<VersionName> foreign, destination.FindForeignVersion());
+    if (!foreign) return {};
+    if (options_.replace_published) return destination.AllowReplacing();
+    return InvalidArgument(
+        "publish.to: another run has published {}, and this one would put a barely trained model "
+        "in its place on the servers; choose another folder, or add --replace-published",
+        destination.PathOf(*foreign));
+  }
+
   // `allowed` is the newest version that an untrained model has been allowed to follow.
   Status CheckMayReplace(uint64_t allowed) const {
+    PSCTL_TRY(CheckDestination());
     const std::string folder = ExportsFolder(run_.path());
     PSCTL_ASSIGN(const auto versions, ListVersions(environment_.files, folder));
     if (versions.empty() || versions.back().number <= allowed || options_.replace_published) {

@@ -142,7 +142,7 @@ TEST_F(Input, AReaderGetsEachNameAsOneArgument) {
   EXPECT_TRUE(ExportedFiles("remote") == ExportedFiles("plain"));
   EXPECT_THAT(Read(dir_ / "names"), ::testing::StartsWith("s3://bucket/day=1/*\n"));
   EXPECT_FALSE(Stat(dir_ / "hacked").exists());
-  ExpectFailure(TrainCommand("run", {"data.train=s3://bucket/a"}), 2, {"data.command"});
+  ExpectFailure(TrainCommand("run", {"data.train=hdfs://cluster/a"}), 2, {"data.command"});
 }
 
 TEST_F(Input, AReaderThatFailsFailsTheJob) {
