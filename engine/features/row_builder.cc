@@ -81,6 +81,13 @@ uint64_t CrossKey(uint64_t so_far, uint64_t key) {
   return Hash(AsBytes(std::span(&key, 1)), so_far);
 }
 
+// For each use of a column: the keys to take in place of reading it, if any. It may be empty.
+using KnownKeys = std::span<const std::optional<ColumnKeys>>;
+
+KnownKeys KnownKeysOf(const SharedPart* shared) {
+  return shared != nullptr ? KnownKeys(shared->known_keys) : KnownKeys();
+}
+
 Status TooManyKeys() {
   return BadRow("the row has more than the limit of {} ids", RowBuilder::kMaxKeysPerRow);
 }
@@ -91,25 +98,54 @@ Status TooManyKeys() {
 template <typename Source>
 class RowBuilder::Builder {
  public:
-  Builder(const RowBuilder& plan, Source source, Rows* rows, std::span<char> decimal_marks = {})
+  Builder(const RowBuilder& plan, Source source, Rows* rows, KnownKeys known = {},
+          std::span<char> decimal_marks = {})
       : plan_(plan),
         job_(plan.job_),
         values_(plan.values_),
         source_(source),
         rows_(*rows),
+        known_(known),
         decimal_marks_(decimal_marks),
         key_limit_(rows->keys.size() + kMaxKeysPerRow) {}
 
   Status Run() {
     if (const Status status = AddAll(); !status.ok()) {
       rows_.DropUnfinishedRow();
-      return status.At("column " + Quote(plan_.columns_[plan_.uses_[use_ - 1]]));
+      return AtLastColumn(status);
     }
     ++rows_.count;
     return {};
   }
 
+  // In place of Run: reads only the column at `use`, which is that source of that slot.
+  // REQUIRES: the rows are empty. They are left so.
+  Result<ColumnKeys> ReadKeys(size_t use, size_t slot, size_t source) {
+    use_ = use;
+    const Slot& spec = job_.slots[slot];
+    const Status status = spec.sequence ? AddItems(job_.sequences[*spec.sequence], slot)
+                                        : AddKeys(spec.sources[source], plan_.seeds_[slot][source]);
+    ColumnKeys keys = {std::exchange(rows_.keys, {}), std::exchange(rows_.key_weights, {})};
+    if (!status.ok()) return AtLastColumn(status);
+    return keys;
+  }
+
  private:
+  Status AtLastColumn(const Status& status) const {
+    return status.At("column " + Quote(plan_.columns_[plan_.uses_[use_ - 1]]));
+  }
+
+  // If the keys of the next column are known, consumes it, adds them and returns true.
+  bool AddKnownKeys() {
+    if (known_.empty()) return false;
+    const std::optional<ColumnKeys>& known = known_[use_];
+    if (!known) return false;
+    AppendAll(known->keys, &rows_.keys);
+    AppendAll(known->weights, &rows_.key_weights);
+    ++use_;
+    return true;
+  }
+
   Status AddAll() {
     for (const Target& target : job_.targets) {
       double value = 0;
@@ -279,6 +315,13 @@ class RowBuilder::Builder {
   }
 
   Status AddDense(const DenseFeature& feature) {
+    // The feature belongs to the other part of a ranking request. Unlike a missing value, it gives
+    // zeros and no bin in every format.
+    if (AddKnownKeys()) {
+      rows_.numbers.insert(rows_.numbers.end(), feature.width, NAN);
+      rows_.dense.insert(rows_.dense.end(), feature.width, 0);
+      return {};
+    }
     size_t count = 0;
     PSCTL_TRY(Take(feature.separator, [&](const Token& token) {
       if (++count > feature.width) return Status();
@@ -322,6 +365,7 @@ class RowBuilder::Builder {
   }
 
   Status AddKeys(const IdSource& source, uint64_t seed) {
+    if (AddKnownKeys()) return {};
     return Take(source.separator, [&](const Token& token) { return AddKey(token, source, seed); });
   }
 
@@ -334,12 +378,11 @@ class RowBuilder::Builder {
     return values_.Key(token, source, plan_.seeds_[slot][0], &key);
   }
 
-  // Adds one list of a sequence, and aligns the lists after the last. Only the items that are kept
-  // count towards the row's limit.
-  Status AddList(const Sequence& sequence, size_t slot) {
+  Status AddItems(const Sequence& sequence, size_t slot) {
+    if (AddKnownKeys()) return {};
     const IdSource& source = job_.slots[slot].sources[0];
     const std::string_view cell = source.separator.empty() ? NextCell() : "";
-    PSCTL_TRY(Take(source.separator, [&](const Token& token) {
+    return Take(source.separator, [&](const Token& token) {
       // The whole history would silently become one id.
       const size_t at = token.text == cell ? cell.find_first_of("|^,; \t") : kNowhere;
       if (at != kNowhere) {
@@ -349,7 +392,13 @@ class RowBuilder::Builder {
             Quote(cell), Quote(cell.substr(at, 1)));
       }
       return AddItem(token, sequence, slot);
-    }));
+    });
+  }
+
+  // Adds one list of a sequence, and aligns the lists after the last. Only the items that are kept
+  // count towards the row's limit.
+  Status AddList(const Sequence& sequence, size_t slot) {
+    PSCTL_TRY(AddItems(sequence, slot));
     rows_.offsets.push_back(static_cast<uint32_t>(rows_.keys.size()));
     if (slot + 1 < sequence.first_slot + sequence.lists) return {};
     return AlignSequence(job_, sequence,
@@ -403,6 +452,7 @@ class RowBuilder::Builder {
   const CellValues& values_;
   const Source source_;
   Rows& rows_;
+  const KnownKeys known_;
   const std::span<char> decimal_marks_;
   const size_t key_limit_;
   size_t use_ = 0;
@@ -455,16 +505,69 @@ bool RowBuilder::IsFeature(size_t i) const {
 }
 
 Status RowBuilder::Add(std::span<const std::string_view> cells, std::span<const size_t> positions,
-                       Rows* rows, std::span<char> decimal_marks) const {
-  return Builder<Cells>(*this, {cells, positions}, rows, decimal_marks).Run();
+                       Rows* rows, std::span<char> decimal_marks, const SharedPart* shared) const {
+  return Builder<Cells>(*this, {cells, positions}, rows, KnownKeysOf(shared), decimal_marks).Run();
 }
 
 Status RowBuilder::Add(std::span<const std::vector<Token>> tokens, Rows* rows) const {
   return Builder<Tokens>(*this, {tokens}, rows).Run();
 }
 
-Status RowBuilder::Add(std::span<const Field> fields, Rows* rows) const {
-  return Builder<Fields>(*this, {fields}, rows).Run();
+Status RowBuilder::Add(std::span<const Field> fields, Rows* rows, const SharedPart* shared) const {
+  return Builder<Fields>(*this, {fields}, rows, KnownKeysOf(shared)).Run();
+}
+
+std::vector<bool> RowBuilder::FindSharedFeatures(const std::vector<bool>& columns) const {
+  const size_t slots = job_.slots.size();
+  std::vector<bool> features(slots + job_.dense.size(), true);
+  size_t use = first_feature_use_;
+  for (size_t i = 0; i < job_.dense.size(); ++i) features[slots + i] = columns[uses_[use++]];
+  for (size_t slot = 0; slot < first_bin_slot_; ++slot) {
+    for (const size_t end = use + job_.slots[slot].sources.size(); use < end; ++use) {
+      if (!columns[uses_[use]]) features[slot] = false;
+    }
+  }
+  for (size_t slot = first_bin_slot_; slot < slots; ++slot) {
+    features[slot] = features[slots + job_.slots[slot].sources[0].dense];
+  }
+  // Which items of a list are kept depends on the other lists.
+  for (const Sequence& sequence : job_.sequences) {
+    const auto first = features.begin() + static_cast<ptrdiff_t>(sequence.first_slot);
+    const auto end = first + static_cast<ptrdiff_t>(sequence.lists);
+    std::fill(first, end, std::find(first, end, false) == end);
+  }
+  return features;
+}
+
+Status RowBuilder::Share(std::span<const Field> fields, SharedPart* shared) const {
+  PSCTL_CHECK(purpose_ == Purpose::kScoring);
+  shared->features = FindSharedFeatures(shared->columns);
+  shared->row.Clear();
+  shared->ids = 0;
+  shared->known_keys.assign(uses_.size(), std::nullopt);
+  // Each use is left out either of the candidates' rows or of the shared row.
+  std::vector<std::optional<ColumnKeys>> left_out(uses_.size());
+  size_t use = 0;
+  for (size_t i = 0; i < job_.dense.size(); ++i, ++use) {
+    (shared->features[job_.slots.size() + i] ? shared->known_keys : left_out)[use].emplace();
+  }
+  for (size_t slot = 0; slot < first_bin_slot_; ++slot) {
+    double combinations = 0;
+    for (size_t source = 0; source < job_.slots[slot].sources.size(); ++source, ++use) {
+      (shared->features[slot] ? shared->known_keys : left_out)[use].emplace();
+      if (shared->features[slot] || !shared->columns[uses_[use]]) continue;
+      Builder<Fields> builder(*this, {fields}, &shared->row);
+      PSCTL_ASSIGN(ColumnKeys known, builder.ReadKeys(use, slot, source));
+      if (!known.keys.empty()) {
+        combinations = std::max(combinations, 1.0) * static_cast<double>(known.keys.size());
+      }
+      shared->known_keys[use] = std::move(known);
+    }
+    shared->ids += combinations;
+  }
+  PSCTL_TRY(Builder<Fields>(*this, {fields}, &shared->row, left_out).Run());
+  shared->ids += static_cast<double>(shared->row.keys.size());
+  return {};
 }
 
 Result<uint64_t> RowBuilder::Key(size_t slot, std::string_view value) const {

@@ -7,6 +7,7 @@
 
 #include "engine/features/cell_values.h"
 #include "engine/features/rows.h"
+#include "engine/features/shared_part.h"
 
 namespace psctl {
 
@@ -48,19 +49,24 @@ class RowBuilder {
   bool IsFeature(size_t i) const;
 
   // Each Add appends one row to `rows`. On failure it leaves `rows` unchanged and names the column;
-  // the code is kBadRow, except as noted.
+  // the code is kBadRow, except as noted. With `shared`, the row is a candidate's, and must have no
+  // values in the shared columns.
   //
   // In this overload, the value of columns()[i] is cells[positions[i]]. `decimal_marks` is either
   // empty, or records the decimal mark seen so far in each column, with 0 for none. A number with
   // the other mark then fails with kBadData.
   Status Add(std::span<const std::string_view> cells, std::span<const size_t> positions, Rows* rows,
-             std::span<char> decimal_marks = {}) const;
+             std::span<char> decimal_marks = {}, const SharedPart* shared = nullptr) const;
 
   // columns()[i] has the values tokens[i].
   Status Add(std::span<const std::vector<Token>> tokens, Rows* rows) const;
 
   // columns()[i] is fields[i].
-  Status Add(std::span<const Field> fields, Rows* rows) const;
+  Status Add(std::span<const Field> fields, Rows* rows, const SharedPart* shared = nullptr) const;
+
+  // Fills in `shared` from the fields of the columns that shared->columns marks. Fails as Add does.
+  // REQUIRES: the purpose is kScoring.
+  Status Share(std::span<const Field> fields, SharedPart* shared) const;
 
   // Returns the key of one value of a slot. For a cross, `value` is the columns' values joined by
   // "*".
@@ -69,6 +75,8 @@ class RowBuilder {
  private:
   template <typename Source>
   class Builder;
+
+  std::vector<bool> FindSharedFeatures(const std::vector<bool>& columns) const;
 
   const Job& job_;
   const Purpose purpose_;

@@ -141,15 +141,28 @@ Status RowFields::SetList(size_t column, std::span<const Datum> values) {
   return {};
 }
 
-Status RowFields::AddRow(Rows* rows) {
-  if (!has_list_ && data_.IsTable()) return builder_.Add(cells_, in_order_, rows);
+void RowFields::MakeFieldsOfCells() {
   for (size_t column = 0; column < fields_.size(); ++column) {
     if (given_[column] == Given::kList) continue;
     Field& field = fields_[column];
     field.is_cell = data_.IsTable();
     field.tokens.assign(field.is_cell ? 1 : 0, {Trim(cells_[column]), {}});
   }
-  return builder_.Add(fields_, rows);
+}
+
+Status RowFields::Add(const SharedPart* shared, Rows* rows) {
+  if (!has_list_ && data_.IsTable()) return builder_.Add(cells_, in_order_, rows, {}, shared);
+  MakeFieldsOfCells();
+  return builder_.Add(fields_, rows, shared);
+}
+
+Status RowFields::AddRow(Rows* rows) { return Add(nullptr, rows); }
+
+Status RowFields::Share(SharedPart* shared) {
+  shared->columns.resize(given_.size());
+  for (size_t i = 0; i < given_.size(); ++i) shared->columns[i] = IsGiven(i);
+  MakeFieldsOfCells();
+  return builder_.Share(fields_, shared);
 }
 
 }  // namespace psctl

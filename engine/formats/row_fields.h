@@ -36,6 +36,11 @@ class RowFields {
   // Builds the row and appends it to `rows`. A column that was not set is missing.
   Status AddRow(Rows* rows);
 
+  // In place of AddRow, for a ranking request. Share makes its shared part of the columns that were
+  // set. AddCandidate appends a candidate's row. REQUIRES: a candidate sets no shared column.
+  Status Share(SharedPart* shared);
+  Status AddCandidate(const SharedPart& shared, Rows* rows) { return Add(&shared, rows); }
+
   // Returns a kBadRow status that names the column.
   Status Fault(size_t column, std::string_view cause) const;
 
@@ -46,6 +51,8 @@ class RowFields {
   Status Write(size_t column, const Datum& value, std::string_view* text);
   template <typename Number>
   Status WriteNumber(size_t column, Number number, std::string_view* text);
+  void MakeFieldsOfCells();
+  Status Add(const SharedPart* shared, Rows* rows);
   char* NewText();
   Status AddTokens(size_t column, std::string_view text);
 

@@ -6,6 +6,7 @@
 #include "engine/graph/graph.h"
 #include "engine/graph/onnx_builder.h"
 #include "engine/graph/op_call.h"
+#include "engine/graph/sharing.h"
 #include "engine/settings/section.h"
 
 namespace psctl {
@@ -22,6 +23,29 @@ class Computation {
   // the node's tensors, and adds to those of the tables. It is called only if one of them is
   // wanted.
   virtual Status Backward(OpCall& call) const = 0;
+};
+
+// What a RankingExecutor runs, on the host, for each slice of a request's candidates. It belongs to
+// one executor, and so may keep what the slices have in common.
+class RankingOp {
+ public:
+  virtual ~RankingOp() = default;
+
+  // Is called just before a request's first Forward, with the step of its shared row.
+  virtual void Begin(OpCall& /*call*/, const Step& /*shared*/) {}
+
+  virtual Status Forward(OpCall& call) = 0;
+};
+
+// A way to compute a node that makes use of what the candidates share. It gives the output of
+// `last`, which is that node, or else a later one as in a Fusion.
+struct RankingForm {
+  std::unique_ptr<RankingOp> op;
+
+  // Earlier nodes. One that is wholly shared has the rows of only one candidate.
+  std::vector<size_t> inputs;
+
+  size_t last = 0;
 };
 
 // One node's op, with its attributes.
@@ -43,6 +67,20 @@ class Op : public Computation {
   // The same for the rows of its weights.
   virtual ColumnLabels LabelWeightRows(std::span<const ColumnLabels> inputs) const {
     return inputs.empty() ? ColumnLabels() : inputs[0];
+  }
+
+  // For ranking, the output's shared columns, given those of the inputs. If an op returns none, its
+  // output is shared when all of its inputs are. An op that reads the tables is given the columns
+  // of the net's input.
+  virtual SharedColumns FindSharedColumns(std::span<const SharedColumns> /*inputs*/) const {
+    return {};
+  }
+
+  // May offer a form of its node, which is not wholly shared. Without one, Forward gets a copy of
+  // each shared input for each candidate. The candidates' step lacks the shared features, so an op
+  // that reads both kinds of feature from the tables must offer one.
+  virtual std::optional<RankingForm> ForRanking(const Sharing& /*sharing*/, size_t /*node*/) const {
+    return std::nullopt;
   }
 };
 

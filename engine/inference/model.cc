@@ -265,13 +265,12 @@ TrainingShares Model::UnknownIdsInTraining() const {
   return SharesInTraining(job_, version()->manifest.unknown_ids());
 }
 
-Result<Model::Scored> Model::Score(Scorer& scorer) const {
-  std::vector<TableStep>& parts = scorer.NumberKeys();
-  Scored scored;
+Result<std::shared_ptr<const Model::Version>> Model::Pull(std::span<TableStep> parts) const {
+  std::shared_ptr<const Version> version;
   std::vector<MappedTable::Sources> sources;
   {
     const ReaderLock lock(mutex_);
-    scored.version = version_;
+    version = version_;
     for (size_t i = 0; i < parts.size(); ++i) {
       if (mapped_ != nullptr) {
         sources.push_back(mapped_->Locate(i, parts[i].keys(), mapped_deltas_));
@@ -285,6 +284,12 @@ Result<Model::Scored> Model::Score(Scorer& scorer) const {
   for (size_t i = 0; i < sources.size(); ++i) {
     PSCTL_TRY(mapped_->Pull(i, parts[i].keys(), sources[i], parts[i].rows.data()).status());
   }
+  return version;
+}
+
+Result<Model::Scored> Model::Score(Scorer& scorer) const {
+  Scored scored;
+  PSCTL_ASSIGN(scored.version, Pull(scorer.NumberKeys()));
   PSCTL_ASSIGN(scored.predictions, scorer.Score(scored.version->net));
   return scored;
 }

@@ -58,6 +58,7 @@ class Model {
 
   // The model's job, which has only the served phase.
   const Job& job() const { return job_; }
+  const Graph& graph() const { return graph_; }
   std::shared_ptr<const Version> version() const;
   TrainingShares UnknownIdsInTraining() const;
 
@@ -86,6 +87,10 @@ class Model {
   // Scores the batch in `scorer`, which must come from NewScorer. Fails with kCorruption or
   // kIoError only if a mapped file is at fault.
   Result<Scored> Score(Scorer& scorer) const;
+
+  // Fills in the rows of a step's numbered keys, and returns the version that they are from. Fails
+  // only if a mapped file is at fault.
+  Result<std::shared_ptr<const Version>> Pull(std::span<TableStep> parts) const;
 
  private:
   Model() = default;

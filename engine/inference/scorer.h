@@ -10,11 +10,20 @@ namespace psctl {
 // conditional on another.
 std::vector<std::string> OutputNames(const Job& job);
 
+// Turns a net's outputs[rows][heads] into predictions[rows][outputs], and appends those. Returns
+// the logits, as from `objective`. Fails if an output is not finite.
+Result<std::span<const float>> AppendPredictions(const Job& job, std::span<const float> outputs,
+                                                 Objective& objective,
+                                                 std::vector<double>* predictions);
+
 // Runs batches through a net. The caller supplies the embedding rows and the weights. Not
 // thread-safe.
 class Scorer {
  public:
   static constexpr size_t kBatchRows = 512;  // The batch size for callers that read files.
+
+  // A slice of a large request ends with the row that brings it to this many ids.
+  static constexpr size_t kSliceKeys = 64 << 10;
 
   // `job` and `graph` must outlive this.
   Scorer(const Job& job, size_t phase, const Graph& graph)

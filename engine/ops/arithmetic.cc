@@ -1,4 +1,5 @@
 // The ops `add` and `multiply`, which work element by element on inputs of one width.
+#include "engine/base/cpu.h"
 #include "engine/graph/op.h"
 
 namespace psctl {
@@ -65,6 +66,28 @@ class AddOp final : public ElementwiseOp {
   }
 };
 
+PSCTL_VECTORIZED void MultiplyEachRow(const float* __restrict x, const float* __restrict factors,
+                                      size_t rows, size_t width, float* __restrict y) {
+  for (; rows > 0; --rows, x += width, y += width) {
+    for (size_t i = 0; i < width; ++i) y[i] = x[i] * factors[i];
+  }
+}
+
+// Multiplies shared items by each candidate's row, without copying either to the other's rows.
+class MultiplySharedItems final : public RankingOp {
+ public:
+  Status Forward(OpCall& call) override {
+    const size_t width = call.output_width();
+    const size_t items = call.rows() / call.examples();
+    float* y = call.NewOutput();
+    for (size_t i = 0; i < call.examples(); ++i) {
+      MultiplyEachRow(call.input(0), call.input(1) + i * width, items, width,
+                      y + i * items * width);
+    }
+    return {};
+  }
+};
+
 class MultiplyOp final : public ElementwiseOp {
  public:
   explicit MultiplyOp(NodeDefinition& node) : ElementwiseOp(node, "Mul") {}
@@ -84,6 +107,13 @@ class MultiplyOp final : public ElementwiseOp {
       call.AddGradient(i, dx);
     }
     return {};
+  }
+
+  std::optional<RankingForm> ForRanking(const Sharing& sharing, size_t node) const override {
+    const std::vector<size_t>& inputs = sharing.graph().nodes[node].inputs;
+    const std::optional<size_t> repeated = sharing.RepeatedBy(inputs[1]);
+    if (!sharing.IsShared(inputs[0]) || !repeated) return std::nullopt;
+    return RankingForm{std::make_unique<MultiplySharedItems>(), {inputs[0], *repeated}, node};
   }
 };
 

@@ -77,6 +77,10 @@ class ColumnNormOp : public Op {
     return onnx.Mul(centred, onnx.Floats(factors.scales));
   }
 
+  SharedColumns FindSharedColumns(std::span<const SharedColumns> inputs) const override {
+    return inputs[0];
+  }
+
  private:
   struct State {
     explicit State(Device& owner) : device(owner) {}

@@ -44,6 +44,12 @@ class ConcatOp final : public Op {
     for (const ColumnLabels& input : inputs) AppendAll(input, &labels);
     return labels;
   }
+
+  SharedColumns FindSharedColumns(std::span<const SharedColumns> inputs) const override {
+    SharedColumns all;
+    for (const SharedColumns& input : inputs) all.insert(all.end(), input.begin(), input.end());
+    return all;
+  }
 };
 
 }  // namespace

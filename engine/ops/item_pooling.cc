@@ -1,5 +1,6 @@
 // The ops that go between examples and their items: `repeat` gives an example's row to each of its
 // items, and `softmax_pool` makes one row of the items' rows.
+#include "engine/base/bytes.h"
 #include "engine/base/cpu.h"
 #include "engine/graph/op.h"
 #include "engine/ops/short_vectors.h"
@@ -60,6 +61,27 @@ class RepeatOp final : public Op {
   const ItemAxis axis_;
 };
 
+// `softmax_pool` of shared items. All the candidates' sums are then one matrix product.
+class SoftmaxPoolOfShared final : public RankingOp {
+ public:
+  Status Forward(OpCall& call) override {
+    const size_t items = call.input_rows(0) / call.examples();
+    float* weights = AtLeast(call.input_rows(0), &weights_);
+    call.device().Launch({call.examples(), 1},
+                         kernel::SoftmaxOfItems{call.input_items(0), call.input(0), weights});
+    call.device().Multiply({call.examples(),
+                            call.output_width(),
+                            items,
+                            {weights},
+                            {call.input(1)},
+                            call.NewOutput()});
+    return {};
+  }
+
+ private:
+  AlignedFloats weights_;
+};
+
 // The first input has a score for each item. The output is the sum of the second's rows, weighted
 // by the softmax of those scores, or zeros for an example without items.
 class SoftmaxPoolOp final : public Op {
@@ -112,6 +134,12 @@ class SoftmaxPoolOp final : public Op {
     ColumnLabels labels = inputs[1];
     for (ColumnLabel& label : labels) label = label.With("softmax_pool", {});
     return labels;
+  }
+
+  std::optional<RankingForm> ForRanking(const Sharing& sharing, size_t node) const override {
+    const std::vector<size_t>& inputs = sharing.graph().nodes[node].inputs;
+    if (!sharing.IsShared(inputs[1])) return std::nullopt;
+    return RankingForm{std::make_unique<SoftmaxPoolOfShared>(), inputs, node};
   }
 
  private:

@@ -2,6 +2,7 @@
 #include "engine/graph/op.h"
 #include "engine/ops/column_sums.h"
 #include "engine/ops/mlp.h"
+#include "engine/ops/ranking_linear.h"
 #include "engine/ops/split_layer.h"
 
 namespace psctl {
@@ -102,6 +103,10 @@ class LinearOp final : public Op {
     if (!has_input()) return bias;
     if (layer_.bias.size() == 0) return onnx.Apply("MatMul", {inputs[0], weights});
     return onnx.Apply("Gemm", {inputs[0], weights, bias});
+  }
+
+  std::optional<RankingForm> ForRanking(const Sharing& sharing, size_t node) const override {
+    return LinearForRanking(layer_, sharing, node);
   }
 
  private:

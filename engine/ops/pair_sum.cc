@@ -2,6 +2,7 @@
 // within one slot. That is half of the squared length of their sum, less their squared lengths.
 #include <algorithm>
 
+#include "engine/base/bytes.h"
 #include "engine/base/cpu.h"
 #include "engine/graph/op.h"
 #include "engine/ops/short_vectors.h"
@@ -39,6 +40,10 @@ PSCTL_VECTORIZED void SumVectors(const Step& step, PairedVectors vectors, float*
               }
             });
       });
+}
+
+void TurnSquaresIntoPairs(const float* sums, size_t count, float* squares) {
+  for (size_t i = 0; i < count; ++i) squares[i] = (sums[i] * sums[i] - squares[i]) / 2;
 }
 
 // Each vector is paired with the sum of all the others.
@@ -85,17 +90,14 @@ class PairSumOp final : public Op {
     if (call.on_host()) {
       std::fill_n(sums, count, 0.0F);
       std::fill_n(pairs, count, 0.0F);
-      for (const PairedVectors& vectors : ListVectors(context)) {
-        SumVectors(*context.step, vectors, sums, pairs);
-      }
-      for (size_t i = 0; i < count; ++i) pairs[i] = (sums[i] * sums[i] - pairs[i]) / 2;
+      AddVectors(context.job, *context.step, sums, pairs);
+      TurnSquaresIntoPairs(sums, count, pairs);
     } else {
       call.device().Launch(
           {call.rows(), dim_},
           kernel::SumPairs{context.ids->batch(), state.is_chosen.data(), dim_, sums, pairs});
     }
-    call.device().Launch({call.rows(), 1},
-                         kernel::SumRow{pairs, {dim_, nullptr, dim_, nullptr}, call.NewOutput()});
+    SumDimensions(call, pairs);
     return {};
   }
 
@@ -109,7 +111,7 @@ class PairSumOp final : public Op {
       });
       return {};
     }
-    for (const PairedVectors& vectors : ListVectors(context)) {
+    for (const PairedVectors& vectors : ListVectors(context.job, *context.step)) {
       if (context.phase.pushes[vectors.table] == Phase::Push::kNone) continue;
       AddPairGradients(*context.step, vectors, state.sums.data(), dy,
                        context.tables[vectors.table].gradients.data());
@@ -137,7 +139,43 @@ class PairSumOp final : public Op {
     return onnx.Mul(twice, onnx.Floats({0.5F}));
   }
 
+  std::optional<RankingForm> ForRanking(const Sharing& /*sharing*/, size_t node) const override {
+    return RankingForm{std::make_unique<Ranking>(*this), {}, node};
+  }
+
  private:
+  // Each candidate's sums start from those of the shared ids.
+  class Ranking final : public RankingOp {
+   public:
+    explicit Ranking(const PairSumOp& op) : op_(op) {}
+
+    void Begin(OpCall& call, const Step& shared) override {
+      shared_sums_.assign(op_.dim_, 0);
+      shared_squares_.assign(op_.dim_, 0);
+      op_.AddVectors(call.context().job, shared, shared_sums_.data(), shared_squares_.data());
+    }
+
+    Status Forward(OpCall& call) override {
+      sums_.clear();
+      pairs_.clear();
+      for (size_t row = 0; row < call.rows(); ++row) {
+        AppendAll(shared_sums_, &sums_);
+        AppendAll(shared_squares_, &pairs_);
+      }
+      op_.AddVectors(call.context().job, *call.context().step, sums_.data(), pairs_.data());
+      TurnSquaresIntoPairs(sums_.data(), sums_.size(), pairs_.data());
+      op_.SumDimensions(call, pairs_.data());
+      return {};
+    }
+
+   private:
+    const PairSumOp& op_;
+    std::vector<float> shared_sums_;
+    std::vector<float> shared_squares_;
+    std::vector<float> sums_;  // As in State.
+    std::vector<float> pairs_;
+  };
+
   struct State {
     State(Device& device, std::span<const char> flags)
         : is_chosen(device, flags), sums(device), pairs(device) {}
@@ -149,15 +187,26 @@ class PairSumOp final : public Op {
 
   State& StateOf(OpCall& call) const { return call.State<State>(call.device(), is_chosen_); }
 
-  std::vector<PairedVectors> ListVectors(const StepContext& context) const {
+  std::vector<PairedVectors> ListVectors(const Job& job, const Step& step) const {
     std::vector<PairedVectors> list;
     for (size_t table = 0; table < has_chosen_slot_.size(); ++table) {
-      const std::vector<float>& pulled = context.step->tables[table].rows;
+      const std::vector<float>& pulled = step.tables[table].rows;
       if (!has_chosen_slot_[table] || pulled.empty()) continue;
-      const size_t stride = context.job.tables[table].pull_width();
+      const size_t stride = job.tables[table].pull_width();
       list.push_back({table, is_chosen_.data(), &pulled[stride - dim_], stride, dim_});
     }
     return list;
+  }
+
+  void AddVectors(const Job& job, const Step& step, float* sums, float* squares) const {
+    for (const PairedVectors& vectors : ListVectors(job, step)) {
+      SumVectors(step, vectors, sums, squares);
+    }
+  }
+
+  void SumDimensions(OpCall& call, const float* pairs) const {
+    call.device().Launch({call.rows(), 1},
+                         kernel::SumRow{pairs, {dim_, nullptr, dim_, nullptr}, call.NewOutput()});
   }
 
   std::vector<char> is_chosen_;        // For each slot.

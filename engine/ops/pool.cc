@@ -154,7 +154,36 @@ class PoolOp final : public Op {
     return inputs[0];
   }
 
+  SharedColumns FindSharedColumns(std::span<const SharedColumns> inputs) const override {
+    return inputs[0];
+  }
+
+  std::optional<RankingForm> ForRanking(const Sharing& /*sharing*/, size_t node) const override {
+    return RankingForm{std::make_unique<Ranking>(*this), {}, node};
+  }
+
  private:
+  // The shared row and a candidate's row each have zeros for the other's features.
+  class Ranking final : public RankingOp {
+   public:
+    explicit Ranking(const PoolOp& op) : op_(op), shared_row_(op.width_) {}
+
+    void Begin(OpCall& call, const Step& shared) override {
+      op_.PoolOnHost(call.context().job, shared, shared_row_.data());
+    }
+
+    Status Forward(OpCall& call) override {
+      float* y = call.NewOutput();
+      op_.PoolOnHost(call.context().job, *call.context().step, y);
+      for (size_t row = 0; row < call.rows(); ++row) AddTo(shared_row_, y + row * op_.width_);
+      return {};
+    }
+
+   private:
+    const PoolOp& op_;
+    std::vector<float> shared_row_;
+  };
+
   struct OnDevice {
     OnDevice(const PoolOp& op, Device& device)
         : slot_of_column(device, op.SlotOfEachColumn()),

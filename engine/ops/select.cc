@@ -34,6 +34,12 @@ class SelectOp final : public Op {
     return LabelsAt(inputs[0], columns_);
   }
 
+  SharedColumns FindSharedColumns(std::span<const SharedColumns> inputs) const override {
+    SharedColumns chosen;
+    for (const size_t column : columns_) chosen.push_back(inputs[0][column]);
+    return chosen;
+  }
+
  private:
   const size_t* Columns(OpCall& call) const {
     return call.State<DeviceArray<size_t>>(call.device(), columns_).data();

@@ -119,6 +119,14 @@ class SequenceOp final : public Op {
     return LabelsAt(inputs[0], columns);
   }
 
+  // The lists are shared all together or not at all, so the first one's scalar stands for them.
+  SharedColumns FindSharedColumns(std::span<const SharedColumns> inputs) const override {
+    SharedColumns columns;
+    columns.assign(lists_.back().first_column + lists_.back().dim,
+                   inputs[0][lists_[0].input_column - 1]);
+    return columns;
+  }
+
  private:
   std::vector<ListColumns> lists_;
   std::vector<size_t> first_columns_;  // Of each list, for the device.
