@@ -1,4 +1,4 @@
-// The two ways to ask for scores. man/psctl-serving.7.md describes both.
+// The ways to ask for scores. man/psctl-serving.7.md describes them.
 #pragma once
 
 #include "engine/http/http_server.h"
@@ -13,9 +13,10 @@ struct Answer {
   size_t rows = 0;
 };
 
-// Predict and Infer fail only if the request is invalid, and say what is wrong. A request with too
+// These three fail only if the request is invalid, and say what is wrong. A request with too
 // many rows or values is kInvalidArgument. They throw std::bad_alloc if memory runs out.
 Result<Answer> Predict(const HttpRequest& request, Workspace& workspace);
+Result<Answer> Rank(const HttpRequest& request, Workspace& workspace);
 Result<Answer> Infer(const HttpRequest& request, const std::string& model_name,
                      Workspace& workspace);
 

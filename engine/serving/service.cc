@@ -21,7 +21,18 @@ HttpResponse OtherVersion(std::string_view wanted, const std::string& served) {
 }  // namespace
 
 struct Service::Route {
-  enum Kind { kUnknown, kLive, kReady, kModelReady, kServer, kModel, kMetrics, kPredict, kInfer };
+  enum Kind {
+    kUnknown,
+    kLive,
+    kReady,
+    kModelReady,
+    kServer,
+    kModel,
+    kMetrics,
+    kPredict,
+    kRank,
+    kInfer
+  };
 
   explicit Route(std::string_view path);
 
@@ -30,7 +41,7 @@ struct Service::Route {
 
   std::string_view name() const {
     constexpr std::array kNames = {"unknown",  "health",  "health",  "health", "metadata",
-                                   "metadata", "metrics", "predict", "infer"};
+                                   "metadata", "metrics", "predict", "rank",   "infer"};
     return kNames[kind];
   }
 
@@ -42,6 +53,7 @@ struct Service::Route {
 Service::Route::Route(std::string_view path) {
   if (path.ends_with('/')) path.remove_suffix(1);
   if (path == "/predict") kind = kPredict;
+  if (path == "/rank") kind = kRank;
   if (path == "/metrics") kind = kMetrics;
   if (path == "/v2") kind = kServer;
   if (path == "/healthz" || path == "/v2/health/live") kind = kLive;
@@ -154,9 +166,10 @@ std::optional<HttpResponse> Service::Screen(const HttpRequest& request) {
     return response;
   }
   if (route.kind == Route::kUnknown) {
-    return Refuse(request, 404,
-                  fmt::format("there is no {}; ask for scores at /predict or /v2/models/{}/infer",
-                              Quote(request.path), options_.model_name));
+    return Refuse(
+        request, 404,
+        fmt::format("there is no {}; ask for scores at /predict, /rank or /v2/models/{}/infer",
+                    Quote(request.path), options_.model_name));
   }
   if (route.model && route.model != options_.model_name) {
     return Refuse(request, 404,
@@ -213,6 +226,7 @@ HttpResponse Service::Score(const HttpRequest& request, const Route& route, Serv
     try {
       std::unique_ptr<Workspace> workspace = model.Take(options_.max_rows);
       answer = route.kind == Route::kPredict ? Predict(request, *workspace)
+               : route.kind == Route::kRank  ? Rank(request, *workspace)
                                              : Infer(request, options_.model_name, *workspace);
       model.Return(std::move(workspace));
     } catch (const std::bad_alloc&) {

@@ -3,28 +3,34 @@
 namespace psctl {
 namespace {
 
-// A slice ends with the row that brings it to this many ids.
-constexpr size_t kSliceKeys = 64 << 10;
-
 // A workspace is not reused if its JSON parser or its rows have grown beyond this size.
 constexpr size_t kMaxKeptBytes = 1 << 20;
 
 }  // namespace
 
-Status Workspace::AddRow() {
+Status Workspace::AddRow(const SharedPart* part) {
   const DataSpec& data = model.job().data;
-  for (size_t i = 0; data.IsTable() && i < fields.columns().size(); ++i) {
-    if (fields.IsGiven(i) || data.optional_columns.contains(fields.columns()[i])) continue;
-    return fields.Fault(i, "it is missing; if it has no value, send null or \"\"");
+  const auto is_shared = [part](size_t i) { return part != nullptr && part->columns[i]; };
+  for (size_t i = 0; part != nullptr && i < fields.columns().size(); ++i) {
+    if (fields.IsGiven(i) && is_shared(i)) {
+      return fields.Fault(i, "it is in shared too; give it in only one of the two places");
+    }
   }
-  PSCTL_TRY(fields.AddRow(&batch));
+  for (size_t i = 0; data.IsTable() && i < fields.columns().size(); ++i) {
+    if (fields.IsGiven(i) || is_shared(i) || data.optional_columns.contains(fields.columns()[i])) {
+      continue;
+    }
+    return fields.Fault(i, fmt::format("it is missing{}; if it has no value, send null or \"\"",
+                                       part != nullptr ? " here and in shared" : ""));
+  }
+  PSCTL_TRY(part != nullptr ? fields.AddCandidate(*part, &batch) : fields.AddRow(&batch));
   if (batch.keys.size() <= kMaxValues) return {};
   return BadData("the rows up to here have more than the limit of {} ids in a request", kMaxValues);
 }
 
 Result<Model::Scored> Workspace::Score() {
   Rows& slice = scorer_->batch();
-  if (batch.count <= Scorer::kBatchRows && batch.keys.size() <= kSliceKeys) {
+  if (batch.count <= Scorer::kBatchRows && batch.keys.size() <= Scorer::kSliceKeys) {
     std::swap(batch, slice);
     auto scored = model.Score(*scorer_);
     std::swap(batch, slice);
@@ -35,7 +41,7 @@ Result<Model::Scored> Workspace::Score() {
   for (size_t row = 0; row < batch.count;) {
     slice.Clear();
     while (row < batch.count && slice.count < Scorer::kBatchRows &&
-           slice.keys.size() < kSliceKeys) {
+           slice.keys.size() < Scorer::kSliceKeys) {
       slice.AddRow(batch, row++);
     }
     PSCTL_ASSIGN(const Model::Scored scored, model.Score(*scorer_));
@@ -49,6 +55,12 @@ Result<Model::Scored> Workspace::Score() {
     version = scored.version;
   }
   return Model::Scored{predictions_, version};
+}
+
+IdCounts Workspace::TakeIdCounts() {
+  IdCounts counts = scorer_->TakeIdCounts();
+  AddIdCounts(ranker_.TakeIdCounts(), &counts);
+  return counts;
 }
 
 bool Workspace::IsLarge() const {

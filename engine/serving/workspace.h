@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/inference/model.h"
+#include "engine/inference/ranker.h"
 #include "engine/serving/json.h"
 
 namespace psctl {
@@ -20,7 +21,9 @@ class Workspace {
         builder(served.job(), Purpose::kScoring),
         fields(builder),
         batch(served.job()),
-        scorer_(served.NewScorer()) {}
+        shared(served.job()),
+        scorer_(served.NewScorer()),
+        ranker_(served) {}
 
   Status CheckRows(const std::string& place, uint64_t rows) const {
     if (rows <= max_rows) return {};
@@ -33,14 +36,18 @@ class Workspace {
 
   // Adds the row in `fields` to `batch`. A model of a table format requires every non-optional
   // column, so that a misspelt name is not taken for a missing value. Token formats omit columns
-  // that have no value, so they require none.
-  Status AddRow();
+  // that have no value, so they require none. With `part`, the row is a candidate, which must have
+  // only the columns that are not shared.
+  Status AddRow(const SharedPart* part = nullptr);
 
   // Scores `batch` with one version of the model. The scores are valid until the next call. A large
   // batch goes through the net in slices, so that the net's buffers stay small.
   Result<Model::Scored> Score();
 
-  IdCounts TakeIdCounts() { return scorer_->TakeIdCounts(); }
+  // The same for a batch of candidates that were added with `shared`.
+  Result<Model::Scored> ScoreCandidates() { return ranker_.Score(shared, batch); }
+
+  IdCounts TakeIdCounts();
 
   // Whether a request has grown the buffers too much for the workspace to be worth keeping.
   bool IsLarge() const;
@@ -52,9 +59,11 @@ class Workspace {
   RowFields fields;
   simdjson::dom::parser parser;
   Rows batch;
+  SharedPart shared;
 
  private:
   const std::unique_ptr<Scorer> scorer_;
+  Ranker ranker_;
   std::vector<double> predictions_;
 };
 
