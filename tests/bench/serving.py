@@ -9,20 +9,17 @@ import itertools
 import json
 import os
 import runpy
-import socket
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
+from prediction_server import Client, output_of, serving
 
 HERE = Path(__file__).resolve().parent
 COLUMNS = ["label", *(f"I{i}" for i in range(1, 14)), *(f"C{i}" for i in range(1, 27))]
@@ -34,53 +31,6 @@ class Measurement(NamedTuple):
     rows_per_second: float  # Of the scorer's own processor time.
     p50: float
     p99: float
-
-
-def output_of(*command: str | Path) -> str:
-    result = subprocess.run(command, capture_output=True, text=True)
-    if result.returncode != 0:
-        sys.exit(result.stderr)
-    return result.stdout
-
-
-class Client:
-    """It does less than http.client, whose own time would hide the server's."""
-
-    def __init__(self, port: int) -> None:
-        self.stream = socket.create_connection(("127.0.0.1", port)).makefile("rwb")
-
-    def ask(self, route: str, body: bytes = b"", headers: str = "") -> bytes:
-        start = f"{route} HTTP/1.1\r\nHost: bench\r\n{headers}Content-Length: {len(body)}\r\n\r\n"
-        self.stream.write(start.encode() + body)
-        self.stream.flush()
-        lines = list(iter(self.stream.readline, b"\r\n"))
-        assert b" 200 " in lines[0], lines[0]
-        (length,) = (line for line in lines if line.startswith(b"Content-Length:"))
-        return self.stream.read(int(length.split()[1]))
-
-    def server_seconds(self) -> float:
-        return float(self.ask("GET /metrics").split(b"\nprocess_cpu_seconds_total ")[1].split()[0])
-
-
-@contextmanager
-def serving(psctl: Path, exports: Path) -> Iterator[Client]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command: list[str | Path] = [
-        psctl,
-        "serve",
-        "--model",
-        exports,
-        "--listen",
-        f"127.0.0.1:{port}",
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stderr is not None
-            assert any("listening on" in line for line in server.stderr)
-            yield Client(port)
-        finally:
-            server.terminate()
 
 
 def train(build: Path, folder: Path, rows: int) -> list[Path]:
