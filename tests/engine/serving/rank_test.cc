@@ -19,7 +19,7 @@ using RankJson = nlohmann::ordered_json;
 // The manual promises this.
 constexpr double kRankTolerance = 1e-5;
 
-constexpr const char* kHistoryJob = R"(
+constexpr const char* kPurchaseJob = R"(
 data = { label = "bought", train = "train.csv" }
 features = [
   { columns = ["item", "kind"], kind = "sparse" },
@@ -34,7 +34,7 @@ train = { batch_size = 32, epochs = 10 }
 )";
 
 // With parallel lists that have gaps, and of which one may be empty.
-std::string HistoryLog(size_t rows, uint64_t seed, size_t length) {
+std::string PurchaseLog(size_t rows, uint64_t seed, size_t length) {
   Random random(seed);
   const auto list = [&](const char* prefix, size_t count) {
     Words ids;
@@ -133,8 +133,8 @@ class Ranking : public OnlineTest, public ::testing::WithParamInterface<std::str
   }
 
   void TrainOnHistories(const std::string& run, const Settings& settings = {}) {
-    Write(dir_ / "job.toml", kHistoryJob);
-    Write(dir_ / "train.csv", HistoryLog(1000, 1, 6));
+    Write(dir_ / "job.toml", kPurchaseJob);
+    Write(dir_ / "train.csv", PurchaseLog(1000, 1, 6));
     Train(run, settings);
   }
 
@@ -172,15 +172,15 @@ TEST_F(Ranking, GivesThemForHistoriesOfAnyLength) {
     const std::string run = std::to_string(++runs);
     TrainOnHistories(run, {fmt::format("phases.train.model={{{}}}", model)});
     const ModelServer server(dir_.path(), run);
-    ExpectWholeScoresForSplits(server, RowsOfCsv(HistoryLog(12, 2, 7)), 60);
+    ExpectWholeScoresForSplits(server, RowsOfCsv(PurchaseLog(12, 2, 7)), 60);
 
     // All but the first take several slices, and the last has one candidate in each.
     for (const auto& [length, count] :
          {std::pair(0, 3), std::pair(1, 1100), std::pair(300, 40), std::pair(2500, 3)}) {
       if (length > 300 && std::string_view(model) == "type='bst'") continue;
       SCOPED_TRACE(length);
-      const RankJson user = RowsOfCsv(HistoryLog(1, 3, length))[0];
-      ExpectWholeScores(server, RankCase(RowsOfCsv(HistoryLog(count, 4, 0)), user,
+      const RankJson user = RowsOfCsv(PurchaseLog(1, 3, length))[0];
+      ExpectWholeScores(server, RankCase(RowsOfCsv(PurchaseLog(count, 4, 0)), user,
                                          {"items", "kinds", "searches", "age"}));
     }
   }
