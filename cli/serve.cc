@@ -3,6 +3,7 @@
 #include "cli/job_process.h"
 #include "cli/serve_model.h"
 #include "engine/cluster/cluster_node.h"
+#include "engine/cluster/job_secret.h"
 #include "engine/input/job_loader.h"
 #include "engine/model/net_graph.h"
 #include "engine/train/recovery.h"
@@ -43,8 +44,9 @@ Status RunParameterServer(const Context& context, const ServeArguments& argument
   const size_t index = given.value_or(0);
   context.logger.StampLines(fmt::format("server {}", index));
   PSCTL_ASSIGN(const std::vector<NetShape> shapes, NetShapes(job));
-  PSCTL_ASSIGN(std::string secret, FindSecret(context.files, Variable, job.cluster, nullptr));
-  const std::unique_ptr<Transport> transport = NewTcpTransport(std::move(secret));
+  PSCTL_ASSIGN(std::string secret, FindSecret(context.files, Variable, job.cluster));
+  PSCTL_ASSIGN(const Encryption encryption, ParseEncryption(Variable("PSCTL_ENCRYPTION")));
+  const std::unique_ptr<Transport> transport = NewTcpTransport(std::move(secret), encryption);
   const Server::Options options = {context.files, job, shapes, {index, addresses.size()}, output};
   return WithPluginsNamedOnFault(job, [&] {
     return Serve(*transport, context.logger, options, listen.value_or(addresses[index]), monitor,

@@ -6,6 +6,7 @@
 #include "engine/base/cpu.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
+#include "engine/cluster/job_secret.h"
 #include "engine/input/job_loader.h"
 #include "engine/train/trainer.h"
 
@@ -36,7 +37,7 @@ Status PrintSummary(const TrainSummary& summary) {
   return Print(text);
 }
 
-// Checks this first: the later start-up steps differ by mode, so ranks that disagree on the mode
+// Checks this early: the later start-up steps differ by mode, so ranks that disagree on the mode
 // could not report it to each other.
 Status CheckSameMode(const Job& job, MpiWorld& mpi) {
   PSCTL_ASSIGN(const auto ranks, mpi.NewGroup());
@@ -88,14 +89,18 @@ Status Run(const Context& context, const TrainArguments& arguments) {
   if (job.train.device == TrainSpec::Device::kCuda) {
     PSCTL_TRY(FindGpus(JoinPath(modules, "cuda.so"), job, &process).At(job.train.device_place));
   }
+  PSCTL_ASSIGN(const Encryption encryption, ParseEncryption(Variable("PSCTL_ENCRYPTION")));
   std::unique_ptr<MpiWorld> mpi;
+  std::string secret;
   if (process.launch.is_mpi) {
     PSCTL_ASSIGN(mpi, MpiWorld::Start(JoinPath(modules, "mpi.so")));
     process.mpi = mpi.get();
+    PSCTL_ASSIGN(secret, SecureRanks(context.files, Variable, job.cluster, encryption, *mpi));
     PSCTL_TRY(CheckSameMode(job, *mpi));
+  } else {
+    PSCTL_ASSIGN(secret, FindSecret(context.files, Variable, job.cluster));
   }
-  PSCTL_ASSIGN(std::string secret, FindSecret(context.files, Variable, job.cluster, mpi.get()));
-  const std::unique_ptr<Transport> transport = NewTcpTransport(std::move(secret));
+  const std::unique_ptr<Transport> transport = NewTcpTransport(std::move(secret), encryption);
   const SystemClock clock;
   TrainerStatus status(context.logger, job.metrics.stall_seconds);
   const Environment environment = {context.files,       clock,  *transport, context.logger, stop,

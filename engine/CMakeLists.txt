@@ -2,6 +2,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(GnuTLS REQUIRED)
 find_package(fmt REQUIRED)
 find_package(FastFloat REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -78,14 +79,15 @@ target_link_libraries(onnx_messages PUBLIC protobuf::libprotobuf-lite)
 
 psctl_library(base LINKS fmt::fmt PkgConfig::xxhash Threads::Threads ${CMAKE_DL_LIBS})
 psctl_library(plugin USES base LINKS psctl_plugin_header)
-psctl_library(rpc USES base LINKS PkgConfig::uv PkgConfig::sodium protobuf::libprotobuf-lite)
-psctl_library(http USES base LINKS PkgConfig::microhttpd)
+psctl_library(rpc USES base LINKS PkgConfig::uv PkgConfig::sodium GnuTLS::GnuTLS
+              protobuf::libprotobuf-lite)
+psctl_library(http USES base LINKS PkgConfig::microhttpd GnuTLS::GnuTLS)
 psctl_library(s3 USES base)
 psctl_library(metrics USES base)
 psctl_library(settings USES base LINKS PkgConfig::toml)
 psctl_library(blocks USES settings)
 psctl_library(job USES plugin blocks)
-psctl_library(collective USES base)
+psctl_library(collective USES base LINKS GnuTLS::GnuTLS)
 psctl_library(features USES job LINKS FastFloat::fast_float)
 psctl_library(formats USES features LINKS ZLIB::ZLIB PkgConfig::zstd PkgConfig::simdjson)
 psctl_library(input USES formats collective)
@@ -115,9 +117,9 @@ psctl_library(publish USES report export)
 psctl_library(train USES publish ranks)
 
 # These are linked without the rest of their folders, by psctl_devices or by the client library, so
-# that those need no oneDNN.
-set_source_files_properties(job/job.cc device/multiply.cc graph/net_shape.cc
-  batch/step.cc ps/channel.cc ps/row_traffic.cc membership/membership_client.cc
+# that those need no oneDNN, and psctl_devices no GnuTLS.
+set_source_files_properties(collective/collective.cc job/job.cc device/multiply.cc
+  graph/net_shape.cc batch/step.cc ps/channel.cc ps/row_traffic.cc membership/membership_client.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/client/exports.map)

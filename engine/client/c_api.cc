@@ -81,7 +81,9 @@ Result<std::unique_ptr<Client>> Open(const psctl_client_options& options) {
   }
   const double seconds = options.deadline_seconds == 0 ? 300 : options.deadline_seconds;
   if (!(seconds >= 1)) return InvalidArgument("deadline_seconds must be at least 1");
-  return std::make_unique<Client>(NewTcpTransport(*secret), std::move(servers), Deadline{seconds});
+  PSCTL_ASSIGN(const Encryption encryption, ParseEncryption(Text(std::getenv("PSCTL_ENCRYPTION"))));
+  return std::make_unique<Client>(NewTcpTransport(*secret, encryption), std::move(servers),
+                                  Deadline{seconds});
 }
 
 }  // namespace

@@ -3,41 +3,8 @@
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/job/subsets.h"
-#include "engine/rpc/secret.h"
 
 namespace psctl {
-namespace {
-
-Result<std::string> AgreeOnSecret(MpiWorld& mpi) {
-  PSCTL_ASSIGN(const auto ranks, mpi.NewGroup());
-  Group& group = *ranks;
-  const SecretRecipient self;
-  PSCTL_ASSIGN(const Group::Messages keys, group.Gather(self.public_key()));
-  const std::string secret = RandomSecret();
-  Group::Messages sealed(group.size());
-  for (size_t rank = 0; rank < keys.size(); ++rank) {
-    PSCTL_ASSIGN(sealed[rank], SecretRecipient::Seal(secret, keys[rank]));
-  }
-  PSCTL_ASSIGN(sealed, group.Exchange(std::move(sealed), nullptr));
-  return self.Open(sealed[0]);
-}
-
-}  // namespace
-
-Result<std::string> FindSecret(FileSystem& files, const Variables& variables,
-                               const ClusterSpec& cluster, MpiWorld* mpi) {
-  const std::optional<std::string> text = variables("PSCTL_SECRET");
-  std::optional<std::string> file = variables("PSCTL_SECRET_FILE");
-  if (!file && !text) file = cluster.secret_file;
-  // mpirun forwards few environment variables, so the ranks might not all see the same secret.
-  if (mpi != nullptr) return AgreeOnSecret(*mpi);
-  if (cluster.IsAlone()) return RandomSecret();
-  PSCTL_ASSIGN(const std::optional<std::string> secret, ReadSecret(files, file, text));
-  if (secret) return *secret;
-  return InvalidArgument(
-      "the processes of a job need a secret; give each the same PSCTL_SECRET, PSCTL_SECRET_FILE or "
-      "cluster.secret_file");
-}
 
 ClusterNode::ClusterNode(FileSystem& files, const std::string& run)
     : files_(files), folder_(JoinPath(run, "servers")) {}

@@ -27,12 +27,6 @@ struct ProcessInfo {
   std::optional<Address> monitor;
 };
 
-// Returns the job's shared secret. A lone trainer generates one, and the ranks of `mpi` agree on a
-// new one. Other processes take it from PSCTL_SECRET_FILE, PSCTL_SECRET or cluster.secret_file, in
-// that order.
-Result<std::string> FindSecret(FileSystem& files, const Variables& variables,
-                               const ClusterSpec& cluster, MpiWorld* mpi);
-
 // The parts of a trainer that outlive a generation: its membership client, and the servers that it
 // hosts unless the job lists their addresses.
 class ClusterNode {

@@ -12,8 +12,7 @@ namespace psctl {
 struct MpiModule {
   using Handle = void*;  // A communicator or a request.
 
-  // An array divided into parts. Counts and offsets are in values for a sum, and otherwise in
-  // bytes.
+  // An array divided into parts. Counts and offsets are in bytes.
   struct Parts {
     char* data;
     const int* counts;
@@ -22,6 +21,7 @@ struct MpiModule {
 
   int (*start)(int* rank, int* size);
   int (*duplicate)(Handle* communicator, Handle* request);
+  // Begins an all-gather or an all-to-all.
   int (*begin)(Collective::Operation::Kind kind, Parts out, Parts in, Handle communicator,
                Handle* request);
   int (*send)(const char* bytes, int count, int to, Handle* request);

@@ -8,31 +8,30 @@
 
 #include "engine/base/module.h"
 #include "engine/collective/backoff.h"
+#include "engine/collective/encrypted_collective.h"
+#include "engine/collective/rank_cipher.h"
+#include "engine/collective/summing_collective.h"
 
 namespace psctl {
 namespace {
 
-using Kind = Collective::Operation::Kind;
-
-size_t ValueBytes(Kind kind) {
-  if (kind == Kind::kSumDoubles) return sizeof(double);
-  return kind == Kind::kSumFloats || kind == Kind::kReduceScatter ? sizeof(float) : 1;
-}
+// The stream of each collective is its number, from 1.
+constexpr uint64_t kNoteStream = 0;
 
 }  // namespace
 
 // A copy of the send buffer or the receive buffer of an operation.
 class MpiWorld::Staging {
  public:
-  Result<MpiModule::Parts> Prepare(Collective::Sizes sizes, size_t value_bytes) {
+  Result<MpiModule::Parts> Prepare(Collective::Sizes sizes) {
     const size_t total = Total(sizes);
-    if (total / value_bytes > INT32_MAX) {
+    if (total > INT32_MAX) {
       return Failed("a step would move {} bytes at once, which is too much for MPI", total);
     }
     // Allocate at least one byte, because MPI gives a null buffer a special meaning.
     if (bytes_.size() <= total) bytes_.resize(total + 1);
     counts_.clear();
-    for (const size_t size : sizes) counts_.push_back(static_cast<int>(size / value_bytes));
+    for (const size_t size : sizes) counts_.push_back(static_cast<int>(size));
     offsets_.resize(counts_.size());
     std::exclusive_scan(counts_.begin(), counts_.end(), offsets_.begin(), 0);
     return MpiModule::Parts{bytes_.data(), counts_.data(), offsets_.data()};
@@ -67,6 +66,7 @@ Status MpiWorld::CallLocked(Function function, Arguments... arguments) {
   return code == 0 ? Status() : Failed("MPI failed with error {}", code);
 }
 
+// Supports only AllGather and AllToAll.
 class MpiWorld::Communicator final : public Collective {
  public:
   Communicator(MpiWorld& world, Check check)
@@ -82,9 +82,8 @@ class MpiWorld::Communicator final : public Collective {
 
   Status Run(const Operation& operation) override {
     PSCTL_TRY(failure_);
-    const size_t value_bytes = ValueBytes(operation.kind);
-    PSCTL_ASSIGN(const auto out, line_.out.Prepare(operation.out_sizes, value_bytes));
-    PSCTL_ASSIGN(const auto in, line_.in.Prepare(operation.in_sizes, value_bytes));
+    PSCTL_ASSIGN(const auto out, line_.out.Prepare(operation.out_sizes));
+    PSCTL_ASSIGN(const auto in, line_.in.Prepare(operation.in_sizes));
     std::copy_n(static_cast<const char*>(operation.out), Total(operation.out_sizes), out.data);
     PSCTL_TRY(world_.Call(world_.module_.begin, operation.kind, out, in, line_.communicator,
                           &line_.request));
@@ -196,10 +195,19 @@ Result<std::unique_ptr<MpiWorld>> MpiWorld::Start(const std::string& path) {
   return world;
 }
 
+void MpiWorld::Encrypt(std::string secret) {
+  const MutexLock lock(mutex_);
+  secret_ = std::move(secret);
+  notes_sent_.resize(size());
+  notes_received_.resize(size());
+}
+
 Result<std::unique_ptr<Collective>> MpiWorld::NewCollective(Collective::Check check) {
   auto communicator = std::make_unique<Communicator>(*this, std::move(check));
   PSCTL_TRY(communicator->Open());
-  return std::unique_ptr<Collective>(std::move(communicator));
+  if (!encrypts()) return NewSummingCollective(std::move(communicator));
+  return NewSummingCollective(
+      NewEncryptedCollective(std::move(communicator), secret_, lines_.size()));
 }
 
 Result<std::unique_ptr<Group>> MpiWorld::NewGroup(const Collective::Check& check) {
@@ -210,7 +218,14 @@ Result<std::unique_ptr<Group>> MpiWorld::NewGroup(const Collective::Check& check
 
 Status MpiWorld::Send(size_t to, std::string_view text) {
   const MutexLock lock(mutex_);
-  Sending& note = sending_.emplace_back(Sending{std::string(text.substr(0, kMaxNoteBytes))});
+  text = text.substr(0, kMaxNoteBytes);
+  std::string bytes(text);
+  if (encrypts()) {
+    PSCTL_ASSIGN(RankCipher cipher, RankCipher::Create(secret_, {kNoteStream, notes_sent_[to]++}));
+    bytes.resize(text.size() + RankCipher::kTagBytes);
+    PSCTL_TRY(cipher.Encrypt({rank(), to}, text, bytes.data()));
+  }
+  Sending& note = sending_.emplace_back(Sending{std::move(bytes)});
   return CallLocked(module_.send, note.text.data(), static_cast<int>(note.text.size()),
                     static_cast<int>(to), &note.request);
 }
@@ -222,12 +237,20 @@ Result<std::optional<MpiWorld::Note>> MpiWorld::Receive() {
     int done = 0;
     return CallLocked(module_.test, &note.request, &done).ok() && done != 0;
   });
-  std::string text(kMaxNoteBytes, '\0');
-  int count = kMaxNoteBytes;
+  int count = kMaxNoteBytes + RankCipher::kTagBytes;
+  std::string bytes(count, '\0');
   int from = 0;
-  PSCTL_TRY(CallLocked(module_.receive, text.data(), &count, &from));
+  PSCTL_TRY(CallLocked(module_.receive, bytes.data(), &count, &from));
   if (from < 0) return std::optional<Note>();
-  return std::optional(Note{static_cast<size_t>(from), text.substr(0, count)});
+  bytes.resize(count);
+  Note note = {static_cast<size_t>(from), bytes};
+  if (encrypts()) {
+    PSCTL_ASSIGN(RankCipher cipher,
+                 RankCipher::Create(secret_, {kNoteStream, notes_received_[from]++}));
+    PSCTL_TRY(cipher.Decrypt({note.from, rank()}, bytes, note.text.data()));
+    note.text.resize(bytes.size() - RankCipher::kTagBytes);
+  }
+  return std::optional(std::move(note));
 }
 
 Status MpiWorld::Finish() { return Call(module_.finish); }

@@ -21,6 +21,12 @@ class MpiWorld {
   size_t rank() const { return rank_; }
   size_t size() const { return size_; }
 
+  // Encrypts all notes, and the collectives and groups that are created from now on. All ranks must
+  // call it with the same secret, before they send a note or use the world from a second thread.
+  // REQUIRES: no other start of a job has had this secret.
+  void Encrypt(std::string secret);
+  bool encrypts() const { return !secret_.empty(); }
+
   // All ranks must create collectives and groups in the same order, from one thread. The results
   // must not outlive the world. A collective moves less than 2 GiB per operation; a group has no
   // limit.
@@ -68,6 +74,11 @@ class MpiWorld {
 
   Mutex mutex_;  // Also held during every call into MPI.
   std::list<Sending> sending_ PSCTL_GUARDED_BY(mutex_);
+
+  std::string secret_;
+  // How many encrypted notes have gone to and come from each rank. MPI keeps them in order.
+  std::vector<uint64_t> notes_sent_ PSCTL_GUARDED_BY(mutex_);
+  std::vector<uint64_t> notes_received_ PSCTL_GUARDED_BY(mutex_);
 };
 
 }  // namespace psctl

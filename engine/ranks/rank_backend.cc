@@ -5,6 +5,14 @@
 #include "engine/job/subsets.h"
 
 namespace psctl {
+namespace {
+
+bool SplitsLayers(const Job& job) {
+  return std::ranges::any_of(job.phases,
+                             [](const Phase& phase) { return phase.model.splits_layers; });
+}
+
+}  // namespace
 
 RankBackend::RankBackend(Options options) : options_(std::move(options)) {
   if (options_.mpi == nullptr) return;
@@ -19,6 +27,12 @@ Status RankBackend::Start() {
   PSCTL_ASSIGN(auto orders, NewGroup([this] { return heartbeat_->CheckAlive(); }));
   PSCTL_ASSIGN(const std::string settings, group->Broadcast(0, DescribeFor(Peer::kTrainer, job)));
   PSCTL_TRY(CheckSameSettings(Peer::kTrainer, job, settings, "rank 0"));
+  if (options_.cuda != nullptr && options_.mpi != nullptr && options_.mpi->encrypts() &&
+      SplitsLayers(job)) {
+    return InvalidArgument(
+        "split layers on GPUs need NCCL, which cannot encrypt; on a network that you trust, give "
+        "every rank PSCTL_ENCRYPTION=off");
+  }
   // Rank 0 sends no admin command until every rank has come this far.
   PSCTL_TRY(group->Barrier());
   store_server_.emplace(options_.files, job, options_.shapes, options_.run, std::move(orders));
@@ -57,7 +71,10 @@ Result<std::unique_ptr<Collective>> RankBackend::NewCollective(Collective::Check
   if (options_.mpi == nullptr) {
     return std::unique_ptr<Collective>(std::make_unique<CollectiveOfOne>());
   }
-  if (options_.cuda == nullptr) return options_.mpi->NewCollective(std::move(check));
+  // NCCL cannot encrypt. Only split layers exchange arrays in a GPU's memory, so MPI can stand in.
+  if (options_.cuda == nullptr || options_.mpi->encrypts()) {
+    return options_.mpi->NewCollective(std::move(check));
+  }
   PSCTL_ASSIGN(const auto group, NewGroup(check));
   std::string id;
   if (group->rank() == 0) {
@@ -75,9 +92,7 @@ Result<TrainingBackend::WorkerLinks> RankBackend::ConnectWorker(size_t worker) {
     synchronizer_.emplace(store_server_->store(), options_.shapes, std::move(ranks));
   }
   WorkerLinks links = {synchronizer_->NewParameters(worker)};
-  const std::vector<Phase>& phases = options_.job.phases;
-  const auto splits = [](const Phase& phase) { return phase.model.splits_layers; };
-  if (options_.mpi == nullptr || std::none_of(phases.begin(), phases.end(), splits)) return links;
+  if (options_.mpi == nullptr || !SplitsLayers(options_.job)) return links;
   PSCTL_ASSIGN(links.peers, NewCollective([this]() -> Status {
                  PSCTL_TRY(Check());
                  return synchronizer_->Check();

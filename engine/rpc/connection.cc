@@ -15,6 +15,22 @@ namespace {
 // dropping an idle connection.
 constexpr unsigned kKeepAliveSeconds = 60;
 
+// The least room for one read. A plain read also has room for the rest of the current frame.
+constexpr size_t kTlsDataReadBytes = 256 << 10;
+constexpr size_t kTlsControlReadBytes = 4 << 10;
+constexpr size_t kPlainDataReadBytes = 64 << 10;
+
+// A socket that listens on IPv6 sees an IPv4 peer at a mapped address.
+bool IsLoopbackAddress(const sockaddr_storage& name) {
+  if (name.ss_family == AF_INET) {
+    return ntohl(reinterpret_cast<const sockaddr_in&>(name).sin_addr.s_addr) >> 24 ==
+           IN_LOOPBACKNET;
+  }
+  const in6_addr& address = reinterpret_cast<const sockaddr_in6&>(name).sin6_addr;
+  return IN6_IS_ADDR_LOOPBACK(&address) ||
+         (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET);
+}
+
 template <typename HandleOrRequest>
 Connection& Owner(HandleOrRequest* object) {
   return *static_cast<Connection*>(object->data);
@@ -40,29 +56,48 @@ void Connection::Accept(uv_stream_t* server, const HandOver* hand_over) {
   uv_timer_start(
       &timer_, [](uv_timer_t* timer) { Owner(timer).Close(UvStatus(UV_ETIMEDOUT)); },
       kHandshakeMilliseconds, 0);
-  Start(uv_accept(server, stream()), handshake_.Opening());
+  Start(uv_accept(server, stream()));
 }
 
-void Connection::Adopt(int socket, std::string_view answer) {
-  const int code = uv_tcp_open(&socket_, socket);
-  if (code < 0) close(socket);
+void Connection::Adopt(Admitted admitted) {
+  const int code = uv_tcp_open(&socket_, admitted.socket);
+  if (code < 0) close(admitted.socket);
   admitted_ = true;
-  Start(code, answer);
+  tls_ = std::move(admitted.tls);
+  Start(code);
+  SendHandshake(admitted.answer);
+  Deliver();
 }
 
 void Connection::Connect(const sockaddr* address) {
   const int code =
       uv_tcp_connect(&connect_, &socket_, address,
-                     [](uv_connect_t* request, int result) { Owner(request).Start(result, ""); });
+                     [](uv_connect_t* request, int result) { Owner(request).Start(result); });
   if (code < 0) Close(UvStatus(code));
 }
 
-void Connection::Start(int code, std::string_view opening) {
+bool Connection::IsOnLoopback() const {
+  for (const auto get_name : {uv_tcp_getsockname, uv_tcp_getpeername}) {
+    sockaddr_storage name = {};
+    int length = sizeof name;
+    const int code = get_name(&socket_, reinterpret_cast<sockaddr*>(&name), &length);
+    if (code != 0 || !IsLoopbackAddress(name)) return false;
+  }
+  return true;
+}
+
+void Connection::Start(int code) {
   if (code < 0 || close_reason_) return Close(UvStatus(code));
   uv_tcp_nodelay(&socket_, 1);
   uv_tcp_keepalive(&socket_, 1, kKeepAliveSeconds);
-  SendHandshake(opening);
+  if (!admitted_) SendHandshake(handshake_.Begin(IsOnLoopback()));
   SetReading(true);
+}
+
+size_t Connection::ReadBytes() const {
+  const bool bulky = admitted_ && handshake_.lane() == Lane::kData;
+  if (tls_ != nullptr) return bulky ? kTlsDataReadBytes : kTlsControlReadBytes;
+  return bulky ? kPlainDataReadBytes : Handshake::kMaxFrameBytes;
 }
 
 void Connection::SetReading(bool reading) {
@@ -74,14 +109,12 @@ void Connection::SetReading(bool reading) {
   }
   const auto on_room = [](uv_handle_t* handle, size_t /*suggested*/, uv_buf_t* buffer) {
     Connection& self = Owner(handle);
-    const bool bulky = self.admitted_ && self.handshake_.lane() == Lane::kData;
-    const std::span<char> room = bulky ? self.incoming_.ReceiveRoom()
-                                       : self.incoming_.ReceiveRoom(Handshake::kMaxFrameBytes);
+    const std::span<char> room = self.received().ReceiveRoom(self.ReadBytes());
     *buffer = uv_buf_init(room.data(), static_cast<unsigned>(room.size()));
   };
   const auto on_read = [](uv_stream_t* stream, ssize_t bytes, const uv_buf_t* /*buffer*/) {
     if (bytes < 0) return Owner(stream).Close(UvStatus(static_cast<int>(bytes)));
-    Owner(stream).incoming_.Received(bytes);
+    Owner(stream).received().Received(bytes);
     Owner(stream).Deliver();
     Owner(stream).Flush();  // Send the replies before handling other peers' requests.
   };
@@ -93,33 +126,57 @@ void Connection::Deliver() {
     // Only the listener applies backpressure. If both sides did, they could deadlock.
     SetReading(dials() || queued_.size() + writing_.size() < kMaxQueuedBytes);
     if (!reading_) return;
+    if (tls_ != nullptr && tls_->received().size() > 0) {
+      const Status status = admitted_ ? tls_->Decrypt(&incoming_) : NegotiateTls();
+      if (!status.ok()) Refuse(status);
+      continue;
+    }
     auto frame = incoming_.TakeFrame(admitted_ ? SIZE_MAX : Handshake::kMaxFrameBytes);
     if (!frame.ok()) return Refuse(frame.status());
     if (!frame->has_value()) return;
-    const Status status = admitted_ ? receiver_->OnFrame(this, **frame) : Admit(**frame);
+    const Status status = admitted_ ? receiver_->OnFrame(this, **frame) : TakeHandshake(**frame);
     if (!status.ok()) Refuse(status);
   }
 }
 
-Status Connection::Admit(const Frame& frame) {
+Status Connection::TakeHandshake(const Frame& frame) {
   std::string answer;
   Status status = handshake_.Take(frame.body, &answer);
-  if (handshake_.done() && !dials() && handshake_.lane() == Lane::kData) {
-    uv_os_fd_t socket = -1;
-    uv_fileno(reinterpret_cast<uv_handle_t*>(&socket_), &socket);
-    socket = fcntl(socket, F_DUPFD_CLOEXEC, 0);
-    if (socket >= 0) (*hand_over_)({socket, handshake_, answer});
-    Close(UvStatus(UV_EOF));
+  if (handshake_.done() && !handshake_.NeedsTls()) {
+    Admit(std::move(answer));
     return {};
   }
   SendHandshake(answer);
-  if (handshake_.done()) {
-    admitted_ = true;
-    loop_.NoteKnown(this);
-    uv_timer_stop(&timer_);
-    AskForFlush();
+  if (!handshake_.done()) return status;
+  // The peer waits for its turn, so someone else has added these bytes. They must not pass for
+  // decrypted frames.
+  if (incoming_.size() > 0) return Unavailable("plain bytes arrived on an encrypted link");
+  PSCTL_ASSIGN(tls_, TlsSession::Create(handshake_.role(), handshake_.TlsKey()));
+  return NegotiateTls();
+}
+
+Status Connection::NegotiateTls() {
+  FrameBuffer to_send;
+  PSCTL_ASSIGN(const bool complete, tls_->Negotiate(&to_send));
+  WriteNow(to_send.bytes());
+  if (complete) Admit("");
+  return {};
+}
+
+void Connection::Admit(std::string answer) {
+  if (close_reason_) return;
+  if (!dials() && handshake_.lane() == Lane::kData) {
+    uv_os_fd_t socket = -1;
+    uv_fileno(reinterpret_cast<uv_handle_t*>(&socket_), &socket);
+    socket = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+    if (socket >= 0) (*hand_over_)({socket, handshake_, std::move(answer), std::move(tls_)});
+    return Close(UvStatus(UV_EOF));
   }
-  return status;
+  SendHandshake(answer);
+  admitted_ = true;
+  loop_.NoteKnown(this);
+  uv_timer_stop(&timer_);
+  AskForFlush();
 }
 
 void Connection::Refuse(const Status& reason) {
@@ -135,13 +192,18 @@ void Connection::Refuse(const Status& reason) {
   Close(reason);
 }
 
-// Writes synchronously, so that a refusal is sent before the socket closes. The message is small
-// enough to fit in a new socket's send buffer.
 void Connection::SendHandshake(std::string_view message) {
   if (message.empty()) return;
   FrameBuffer frame;
   message.copy(frame.AddFrame(0, message.size()).body, message.size());
-  const uv_buf_t buffer = uv_buf_init(frame.bytes().data(), static_cast<unsigned>(frame.size()));
+  WriteNow(frame.bytes());
+}
+
+// Writes synchronously, so that a refusal is sent before the socket closes. The messages of both
+// handshakes are small enough to fit in a new socket's send buffer.
+void Connection::WriteNow(std::span<char> bytes) {
+  if (bytes.empty() || close_reason_) return;
+  const uv_buf_t buffer = uv_buf_init(bytes.data(), static_cast<unsigned>(bytes.size()));
   const int written = uv_try_write(stream(), &buffer, 1);
   if (written != static_cast<int>(buffer.len)) Close(UvStatus(written < 0 ? written : UV_ENOBUFS));
 }
@@ -160,7 +222,13 @@ void Connection::AskForFlush() {
 void Connection::Flush() {
   unflushed_ = false;
   if (close_reason_ || !admitted_ || queued_.size() == 0 || writing_.size() > 0) return;
-  std::swap(queued_, writing_);
+  if (tls_ == nullptr) {
+    std::swap(queued_, writing_);
+  } else {
+    const Status status = tls_->Encrypt(queued_.bytes(), &writing_);
+    queued_.Clear();
+    if (!status.ok()) return Close(status);
+  }
   uv_buf_t buffer = {};  // uv_buf_init would cut the length to 32 bits.
   buffer.base = writing_.bytes().data();
   buffer.len = writing_.size();

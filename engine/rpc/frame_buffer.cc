@@ -9,7 +9,7 @@ namespace psctl {
 namespace {
 
 constexpr uint32_t kMagic = 0x54435350;
-constexpr uint32_t kProtocolVersion = 1;
+constexpr uint32_t kProtocolVersion = 2;
 
 struct Prefix {
   uint32_t magic;
@@ -61,6 +61,11 @@ FrameBuffer::Room FrameBuffer::AddFrame(size_t header_bytes, size_t body_bytes) 
 std::span<char> FrameBuffer::ReceiveRoom(size_t least) {
   Reserve(std::max(missing_, least));
   return {data_.get() + end_, capacity_ - end_};
+}
+
+void FrameBuffer::Received(size_t bytes) {
+  end_ += bytes;
+  missing_ -= std::min(missing_, bytes);
 }
 
 Result<std::optional<Frame>> FrameBuffer::TakeFrame(size_t max_bytes) {

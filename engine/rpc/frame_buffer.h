@@ -26,7 +26,7 @@ class FrameBuffer {
 
   // Returns space to receive at least `least` bytes. Call Received with the number of bytes read.
   std::span<char> ReceiveRoom(size_t least = 64 << 10);
-  void Received(size_t bytes) { end_ += bytes; }
+  void Received(size_t bytes);
 
   // Removes and returns the first frame, or returns nullopt if it is incomplete. The frame is valid
   // until the next AddFrame or ReceiveRoom. Fails as soon as the prefix is invalid, or declares a
@@ -35,6 +35,7 @@ class FrameBuffer {
 
   std::span<char> bytes() { return {data_.get() + begin_, size()}; }
   size_t size() const { return end_ - begin_; }
+  void Discard(size_t bytes) { begin_ += bytes; }  // From the front.
   void Clear() { begin_ = end_ = 0; }
 
  private:

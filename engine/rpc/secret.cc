@@ -30,6 +30,15 @@ std::string RandomSecret() {
   return bytes;
 }
 
+std::string Hmac(std::string_view key, std::string_view message) {
+  std::string mac(crypto_auth_hmacsha256_BYTES, '\0');
+  crypto_auth_hmacsha256_state state;
+  crypto_auth_hmacsha256_init(&state, Unsigned(key), key.size());
+  crypto_auth_hmacsha256_update(&state, Unsigned(message), message.size());
+  crypto_auth_hmacsha256_final(&state, Unsigned(mac));
+  return mac;
+}
+
 Result<std::optional<std::string>> ReadSecret(FileSystem& files,
                                               const std::optional<std::string>& file,
                                               const std::optional<std::string>& text,

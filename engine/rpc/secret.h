@@ -14,6 +14,9 @@ inline constexpr size_t kRandomSecretBytes = 32;
 // Returns kRandomSecretBytes cryptographically random bytes.
 std::string RandomSecret();
 
+// Returns the 32 bytes of HMAC-SHA-256.
+std::string Hmac(std::string_view key, std::string_view message);
+
 // Returns the secret, with surrounding white space removed. It comes from `file` if that is given,
 // and otherwise from `text`, the value of the environment variable `variable`. Returns nullopt if
 // neither is given. A world-writable file or a short secret is rejected. Every failure is

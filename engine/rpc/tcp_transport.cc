@@ -51,7 +51,8 @@ in_port_t& PortOf(sockaddr_storage& name) { return reinterpret_cast<sockaddr_in&
 // connections to the data lane's thread.
 class TcpListener final : public Listener {
  public:
-  TcpListener(std::string_view secret, Receiver* data, Receiver* control) : secret_(secret) {
+  TcpListener(std::string_view secret, Encryption encryption, Receiver* data, Receiver* control)
+      : secret_(secret), encryption_(encryption) {
     data_.receiver = data;
     control_.receiver = control;
   }
@@ -131,8 +132,8 @@ class TcpListener final : public Listener {
     if (code < 0) return;
     auto& self = *static_cast<TcpListener*>(server->data);
     EventLoop& loop = *self.control_.loop;
-    Connection& connection =
-        loop.Add({Handshake::Role::kListener, self.secret_}, self.control_.receiver);
+    Connection& connection = loop.Add({Handshake::Role::kListener, self.secret_, self.encryption_},
+                                      self.control_.receiver);
     connection.Accept(server, &self.hand_over_);
     if (loop.connections() > kMaxConnections) connection.Close(UvStatus(UV_EMFILE));
   }
@@ -146,17 +147,22 @@ class TcpListener final : public Listener {
     }
   }
 
-  void AdoptArrivals() {
+  std::vector<Connection::Admitted> TakeArrivals() {
     const MutexLock lock(mutex_);
-    for (const Connection::Admitted& admitted : arriving_) {
+    return std::exchange(arriving_, {});
+  }
+
+  // Adopting may handle requests, so it must not hold the lock that the control lane needs.
+  void AdoptArrivals() {
+    for (Connection::Admitted& admitted : TakeArrivals()) {
       Connection& connection = data_.loop->Add(admitted.handshake, data_.receiver);
-      connection.Adopt(admitted.socket, admitted.answer);
+      connection.Adopt(std::move(admitted));
       if (data_.loop->connections() > kMaxConnections) connection.Close(UvStatus(UV_EMFILE));
     }
-    arriving_.clear();
   }
 
   const std::string_view secret_;
+  const Encryption encryption_;
   Address address_;
   std::deque<uv_tcp_t> sockets_;  // The loop closes these. A deque keeps their addresses stable.
   Thread data_;
@@ -174,11 +180,12 @@ class TcpListener final : public Listener {
 
 class TcpDialer final : public Dialer {
  public:
-  TcpDialer(std::unique_ptr<EventLoop> loop, std::string_view secret)
-      : loop_(std::move(loop)), secret_(secret) {}
+  TcpDialer(std::unique_ptr<EventLoop> loop, std::string_view secret, Encryption encryption)
+      : loop_(std::move(loop)), secret_(secret), encryption_(encryption) {}
 
   Link* Dial(const Address& address, Lane lane, Receiver* receiver) override {
-    Connection& connection = loop_->Add({Handshake::Role::kDialer, secret_, lane}, receiver);
+    Connection& connection =
+        loop_->Add({Handshake::Role::kDialer, secret_, encryption_, lane}, receiver);
     auto resolved = LookUp(address, AI_NUMERICHOST);
     if (resolved.ok()) {
       connection.Connect(reinterpret_cast<sockaddr*>(resolved->data()));
@@ -196,11 +203,13 @@ class TcpDialer final : public Dialer {
  private:
   const std::unique_ptr<EventLoop> loop_;
   const std::string_view secret_;
+  const Encryption encryption_;
 };
 
 class TcpTransport final : public Transport {
  public:
-  explicit TcpTransport(std::string secret) : secret_(std::move(secret)) {}
+  TcpTransport(std::string secret, Encryption encryption)
+      : secret_(std::move(secret)), encryption_(encryption) {}
 
   Result<std::vector<Address>> Resolve(const Address& address) override {
     PSCTL_ASSIGN(const std::vector<sockaddr_storage> names, LookUp(address));
@@ -217,24 +226,26 @@ class TcpTransport final : public Transport {
 
   Result<std::unique_ptr<Listener>> Listen(const Address& address, Receiver* data,
                                            Receiver* control) override {
-    auto listener = std::make_unique<TcpListener>(secret_, data, control);
+    auto listener = std::make_unique<TcpListener>(secret_, encryption_, data, control);
     PSCTL_TRY(listener->Start(address).At("cannot listen on " + address.ToString()));
     return std::unique_ptr<Listener>(std::move(listener));
   }
 
   Result<std::unique_ptr<Dialer>> NewDialer() override {
     PSCTL_ASSIGN(auto loop, EventLoop::Create());
-    return std::unique_ptr<Dialer>(std::make_unique<TcpDialer>(std::move(loop), secret_));
+    return std::unique_ptr<Dialer>(
+        std::make_unique<TcpDialer>(std::move(loop), secret_, encryption_));
   }
 
  private:
   const std::string secret_;
+  const Encryption encryption_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> NewTcpTransport(std::string secret) {
-  return std::make_unique<TcpTransport>(std::move(secret));
+std::unique_ptr<Transport> NewTcpTransport(std::string secret, Encryption encryption) {
+  return std::make_unique<TcpTransport>(std::move(secret), encryption);
 }
 
 }  // namespace psctl

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "engine/base/address.h"
+#include "engine/rpc/encryption.h"
 
 namespace psctl {
 
@@ -116,7 +117,10 @@ class Transport {
   virtual Result<std::unique_ptr<Dialer>> NewDialer() = 0;
 };
 
-// TCP through libuv. REQUIRES: the process ignores SIGPIPE.
-std::unique_ptr<Transport> NewTcpTransport(std::string secret);
+// TCP through libuv, with TLS on each link for which either end wants encryption. An end takes a
+// link to stay on its machine if both addresses of its socket are loopback.
+// REQUIRES: the process ignores SIGPIPE.
+std::unique_ptr<Transport> NewTcpTransport(std::string secret,
+                                           Encryption encryption = Encryption::kAuto);
 
 }  // namespace psctl

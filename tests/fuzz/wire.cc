@@ -1,11 +1,12 @@
 // libFuzzer's entry for what arrives on a socket. PSCTL_FUZZ is "frames" for the frame decoder and
-// the handshake, or "requests" for what an admitted peer may send to a server.
+// both handshakes, or "requests" for what an admitted peer may send to a server.
 #include <cstdlib>
 
 #include "engine/model/net_graph.h"
 #include "engine/ps/server.h"
 #include "engine/rpc/frame_buffer.h"
 #include "engine/rpc/handshake.h"
+#include "engine/rpc/tls_session.h"
 #include "tests/support/memory_file_system.h"
 
 namespace psctl::test {
@@ -40,12 +41,20 @@ void FuzzFrames(std::string_view bytes) {
   const std::vector<std::string> decoded = Decode(bytes, bytes.size() + 1);
   PSCTL_CHECK(Decode(bytes, 1 + bytes.size() % 23) == decoded);
   for (const Handshake::Role role : {Handshake::Role::kListener, Handshake::Role::kDialer}) {
-    Handshake handshake(role, "a secret that is never guessed");
+    Handshake handshake(role, "a secret that is never guessed", Encryption::kAuto);
+    handshake.Begin(bytes.size() % 2 == 0);
     std::string answer;
     for (size_t i = 1; i < decoded.size() && handshake.Take(decoded[i], &answer).ok(); i += 2) {
       continue;
     }
     PSCTL_CHECK(!handshake.done());
+
+    const auto tls = std::move(*TlsSession::Create(role, "a key that is never guessed"));
+    FrameBuffer& received = tls->received();
+    received.Received(bytes.copy(received.ReceiveRoom(bytes.size()).data(), bytes.size()));
+    FrameBuffer to_send;
+    auto complete = tls->Negotiate(&to_send);
+    PSCTL_CHECK(!complete.ok() || (!*complete && received.size() == 0));
   }
 }
 

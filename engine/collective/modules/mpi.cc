@@ -35,22 +35,15 @@ int Begin(Kind kind, MpiModule::Parts out, MpiModule::Parts in, Handle communica
           Handle* request) {
   auto* ranks = static_cast<MPI_Comm>(communicator);
   switch (kind) {
-    case Kind::kSumFloats:
-    case Kind::kSumDoubles:
-      return MPI_Iallreduce(out.data, in.data, out.counts[0],
-                            kind == Kind::kSumFloats ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, ranks,
-                            AsRequest(request));
-    case Kind::kReduceScatter:
-      return MPI_Ireduce_scatter(out.data, in.data, out.counts, MPI_FLOAT, MPI_SUM, ranks,
-                                 AsRequest(request));
     case Kind::kAllGather:
       return MPI_Iallgatherv(out.data, out.counts[0], MPI_BYTE, in.data, in.counts, in.offsets,
                              MPI_BYTE, ranks, AsRequest(request));
     case Kind::kAllToAll:
       return MPI_Ialltoallv(out.data, out.counts, out.offsets, MPI_BYTE, in.data, in.counts,
                             in.offsets, MPI_BYTE, ranks, AsRequest(request));
+    default:
+      return MPI_ERR_OP;
   }
-  return MPI_ERR_OP;
 }
 
 int Send(const char* bytes, int count, int to, Handle* request) {

@@ -1,19 +1,16 @@
 // Two servers and two trainers, each in a network namespace of its own, are killed, stopped and cut
 // off at seeded moments. PSCTL_CHAOS_TRIALS says how many jobs are run.
-#include <unistd.h>
-
 #include <csignal>
 #include <iostream>
 #include <thread>
 
 #include "engine/base/random.h"
 #include "engine/base/text.h"
-#include "tests/support/cluster.h"
+#include "tests/support/network.h"
 
 namespace psctl::test {
 namespace {
 
-constexpr size_t kNodes = 4;
 constexpr size_t kReports = 120;
 
 // Faults last up to half of it, so a third of them outlast a link.
@@ -21,33 +18,8 @@ constexpr int kDeadlineSeconds = 6;
 
 enum class Blow { kKill, kStop, kPartition, kOneWayPartition, kSilentDeath };
 
-class Chaos : public ClusterTest {
+class Chaos : public NetworkTest {
  protected:
-  // The bridge has a namespace too, so nothing of the machine's own network changes.
-  void SetUp() override {
-    if (Shell("/", fmt::format("ip netns add {0}; ip -n {0} link", Space(kNodes))).status != 0) {
-      GTEST_SKIP() << "this test needs the right to make and enter network namespaces";
-    }
-    Ip(kNodes, "link add bridge0 up type bridge");
-    for (size_t node = 0; node < kNodes; ++node) {
-      SucceedInShell("ip netns add " + Space(node));
-      Ip(kNodes, fmt::format("link add port{} up master bridge0 type veth peer name eth0 netns {}",
-                             node, Space(node)));
-      Ip(node, fmt::format("address add {}/24 dev eth0", Host(node)));
-      Ip(node, "link set eth0 up");
-    }
-  }
-
-  void TearDown() override {
-    for (size_t node = 0; node <= kNodes; ++node) Shell("/", "ip netns delete " + Space(node));
-  }
-
-  static std::string Space(size_t node) { return fmt::format("psctl-test-{}-{}", getpid(), node); }
-  static std::string Host(size_t node) { return fmt::format("10.77.0.{}", node + 1); }
-  void Ip(size_t node, const std::string& words) {
-    SucceedInShell(fmt::format("ip -n {} {}", Space(node), words));
-  }
-
   // Trainer 0 is held meanwhile, so that the job cannot end before the fault has begun.
   void Strike(Processes& job, Blow fault, size_t victim, std::chrono::milliseconds length) {
     const size_t first = job.Trainer(0);
@@ -58,7 +30,7 @@ class Chaos : public ClusterTest {
     if (job.CountReports() >= kReports - 2) return job[first].Signal(SIGCONT);
     ++faults_;
     if (kills) ++kills_;
-    if (cuts) Ip(kNodes, fmt::format("link set port{} nomaster", victim));
+    if (cuts) Ip(kBridge, fmt::format("link set port{} nomaster", victim));
     if (fault == Blow::kOneWayPartition) {
       Ip(victim, "neighbour replace " + neighbour + " lladdr 2:0:0:0:0:1");
     }
@@ -67,7 +39,7 @@ class Chaos : public ClusterTest {
     if (victim != first || !(kills || fault == Blow::kStop)) job[first].Signal(SIGCONT);
 
     std::this_thread::sleep_for(length);
-    if (cuts) Ip(kNodes, fmt::format("link set port{} master bridge0", victim));
+    if (cuts) Ip(kBridge, fmt::format("link set port{} master bridge0", victim));
     if (fault == Blow::kOneWayPartition) Ip(victim, "neighbour delete " + neighbour);
     if (fault == Blow::kStop) job[victim].Signal(SIGCONT);
     if (kills) job.Start(victim);
@@ -92,13 +64,8 @@ TEST_F(Chaos, EveryJobEndsAndInSyncModeAsAnUnbrokenOne) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     const std::string mode = seed % 6 < 4 ? "sync" : seed % 6 == 4 ? "async" : "geo";
     const std::string run = fmt::format("run{}", seed);
-    Processes::Options options = {2, 2, run,
-                                  settings + Settings{"train.workers=1", "train.mode=" + mode}};
-    for (size_t node = 0; node < kNodes; ++node) {
-      options.hosts.push_back(Host(node));
-      options.wrappers.push_back({"ip", "netns", "exec", Space(node)});
-    }
-    Processes job(dir_.path(), options);
+    Processes job(dir_.path(),
+                  OnNodes(run, settings + Settings{"train.workers=1", "train.mode=" + mode}));
     job.StartAll();
     Random random(seed);
     const int kills_before = kills_;

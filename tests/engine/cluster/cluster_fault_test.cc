@@ -283,12 +283,12 @@ std::string Prefix(uint32_t version, uint32_t body_bytes) {
 }
 
 TEST_F(Faulty, AnotherProtocolVersionIsNamed) {
-  Socket later;
-  later.Listen();
+  Socket older;
+  older.Listen();
   Processes job(dir_.path(), {1, 1});
   job.Start(1);
-  later.AcceptAndSend(Prefix(2, 0));
-  ExpectEnd(job[1], 1, "the peer speaks version 2 of the protocol, and this psctl 1");
+  older.AcceptAndSend(Prefix(1, 0));
+  ExpectEnd(job[1], 1, "the peer speaks version 1 of the protocol, and this psctl 2");
 }
 
 // It reads only until its first reply.
@@ -318,10 +318,10 @@ TEST_F(Faulty, GarbageAndDeafClientsNeitherStallNorGrowAServer) {
     constexpr size_t kUnfinished = 3;
     const Words kinds = {"",
                          "PS",
-                         Prefix(1, 200),
+                         Prefix(2, 200),
                          garbage,
-                         Prefix(1, UINT32_MAX),
-                         Prefix(1, kMaxBodyBytes) + garbage,
+                         Prefix(2, UINT32_MAX),
+                         Prefix(2, kMaxBodyBytes) + garbage,
                          Prefix(9, 0)};
     idle.emplace_back().ConnectAndSend(kinds[i % kinds.size()]);
     if (i % kinds.size() >= kUnfinished) {

@@ -129,6 +129,19 @@ TEST_P(Gpu, RanksOverNcclGiveTheCpusModel) {
   EXPECT_THAT(crowded.err, HasSubstr("each rank needs a GPU of its own"));
 }
 
+TEST_P(Gpu, RanksThatEncryptDoWithoutNccl) {
+  if (gpus_ < 2) GTEST_SKIP() << "this needs two GPUs";
+  const auto train = [&](const std::string& run, const Settings& settings) {
+    return Mpirun(Words{"-x", "PSCTL_ENCRYPTION=always"} +
+                  OnRanks(2, run, sgd_ + Settings{"train.device=cuda"} + settings, psctl_));
+  };
+  Train("cpu", sgd_);
+  ASSERT_EQ(train("run", {}).status, 0);
+  ExpectSameModel("run", "cpu", {"join", "update"});
+  EXPECT_THAT(train("split", {"phases.join.model.split=['columns', 'rows']"}).err,
+              HasSubstr("NCCL, which cannot encrypt"));
+}
+
 INSTANTIATE_TEST_SUITE_P(Cuda, Gpu, ::testing::Values("Real", "Simulated"));
 
 }  // namespace

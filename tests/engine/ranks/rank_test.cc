@@ -32,6 +32,17 @@ class Ranks : public RankTest {
   }
 };
 
+// With five ranks and a large net, MPI's own sum would add in another order.
+TEST_F(Ranks, EncryptionChangesNoBit) {
+  Prepare(TwoPhaseJob(), 500);
+  for (const std::string encryption : {"off", "always"}) {
+    const Outcome outcome = Mpirun(Words{"-x", "PSCTL_ENCRYPTION=" + encryption} +
+                                   OnRanks(5, encryption, {"phases.join.model.hidden=[256, 128]"}));
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+  }
+  EXPECT_TRUE(CheckpointFiles("always") == CheckpointFiles("off"));
+}
+
 // Each pass ends with a step of 2 rows, for which most ranks have none.
 TEST_F(Ranks, AnyNumberWithAnyPlacementAndSplitGivesOneRanksModel) {
   Prepare(TwoPhaseJob(), 1450);

@@ -1,59 +1,15 @@
-#include <netinet/in.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <atomic>
-#include <thread>
-
 #include "engine/base/random.h"
 #include "engine/rpc/frame_buffer.h"
-#include "engine/store/protocol.pb.h"
-#include "tests/support/expect.h"
+#include "tests/engine/rpc/peers.h"
 
 namespace psctl::test {
 namespace {
 
-void Send(Link* link, std::string_view body) {
-  proto::Reply header;
-  header.set_sequence(body.size());
-  std::copy(body.begin(), body.end(), link->Send(header, body.size()));
-}
-
-struct Echo final : Receiver {
-  Status OnFrame(Link* link, const Frame& frame) override {
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(frame.body.data()) % 8, 0U);
-    ++frames;
-    while (blocked) std::this_thread::yield();
-    Send(link, frame.body);
-    return {};
-  }
-  void OnClose(Link* /*link*/, const Status& /*reason*/) override {}
-
-  std::atomic<int> frames = 0;
-  std::atomic<bool> blocked = false;
-};
-
-struct Inbox final : Receiver {
-  Status OnFrame(Link* /*link*/, const Frame& frame) override {
-    bodies.emplace_back(frame.body);
-    return {};
-  }
-  void OnClose(Link* /*link*/, const Status& reason) override { closed = reason; }
-
-  std::vector<std::string> bodies;
-  std::optional<Status> closed;
-};
-
-class Rpc : public ::testing::Test {
+class Rpc : public ::testing::TestWithParam<Encryption> {
  protected:
   // Sends bytes without the transport, and returns all that comes back before the server hangs up.
   std::string SendRaw(std::string_view bytes) {
-    const int socket_id = socket(AF_INET, SOCK_STREAM, 0);
-    sockaddr_in to = {};
-    to.sin_family = AF_INET;
-    to.sin_port = htons(listener_->address().port);
-    to.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    EXPECT_EQ(connect(socket_id, reinterpret_cast<sockaddr*>(&to), sizeof to), 0);
+    const int socket_id = ConnectToLoopback(listener_->address().port);
     EXPECT_EQ(write(socket_id, bytes.data(), bytes.size()), static_cast<ssize_t>(bytes.size()));
     std::string received;
     for (char c = 0; read(socket_id, &c, 1) == 1;) received += c;
@@ -65,12 +21,12 @@ class Rpc : public ::testing::Test {
     Inbox inbox;
     const auto dialer = Must(transport_->NewDialer());
     Link* link = dialer->Dial(listener_->address(), lane, &inbox);
-    for (const std::string& body : bodies) Send(link, body);
+    for (const std::string& body : bodies) SendBody(link, body);
     while (inbox.bodies.size() < bodies.size() && !inbox.closed) dialer->Wait();
     EXPECT_TRUE(inbox.bodies == bodies);
   }
 
-  const std::unique_ptr<Transport> transport_ = NewTcpTransport("the secret");
+  const std::unique_ptr<Transport> transport_ = NewTcpTransport("the secret", GetParam());
   Echo echo_;
   Echo control_;
   std::unique_ptr<Listener> listener_ =
@@ -79,7 +35,7 @@ class Rpc : public ::testing::Test {
 };
 
 // More is in flight than either side will queue, so the listener must hold back and go on.
-TEST_F(Rpc, FramesOfAnySizeArriveWholeAndInOrder) {
+TEST_P(Rpc, FramesOfAnySizeArriveWholeAndInOrder) {
   Random random(1);
   std::vector<std::string> bodies = {"", std::string(kMaxBodyBytes, 'x')};
   for (int i = 0; i < 200; ++i) {
@@ -88,16 +44,16 @@ TEST_F(Rpc, FramesOfAnySizeArriveWholeAndInOrder) {
   ExpectEcho(bodies);
 }
 
-TEST_F(Rpc, APeerWithAnotherSecretIsRefused) {
-  const auto other = NewTcpTransport("a guess");
+TEST_P(Rpc, APeerWithAnotherSecretIsRefused) {
+  const auto other = NewTcpTransport("a guess", GetParam());
   const auto dialer = Must(other->NewDialer());
-  Send(dialer->Dial(listener_->address(), Lane::kData, &inbox_), "early");
+  SendBody(dialer->Dial(listener_->address(), Lane::kData, &inbox_), "early");
   while (!inbox_.closed) dialer->Wait();
   EXPECT_THAT(inbox_.closed->message(), HasSubstr("do not have the same secret"));
   EXPECT_EQ(echo_.frames, 0);
 }
 
-TEST_F(Rpc, GarbageAndEarlyFramesReachNobody) {
+TEST_P(Rpc, GarbageAndEarlyFramesReachNobody) {
   const auto frame = [](size_t body_bytes) {
     FrameBuffer buffer;
     std::fill_n(buffer.AddFrame(0, body_bytes).body, body_bytes, 'x');
@@ -111,7 +67,7 @@ TEST_F(Rpc, GarbageAndEarlyFramesReachNobody) {
   ExpectEcho({"still here"});
 }
 
-TEST_F(Rpc, FailuresNameTheAddress) {
+TEST_P(Rpc, FailuresNameTheAddress) {
   const Address address = listener_->address();
   EXPECT_EQ(transport_->Listen(address, &echo_, &control_).status().message(),
             "cannot listen on " + address.ToString() + ": address already in use");
@@ -122,7 +78,7 @@ TEST_F(Rpc, FailuresNameTheAddress) {
   EXPECT_EQ(inbox_.closed->message(), "connection refused");
 }
 
-TEST_F(Rpc, ADialNeverWaitsForANameService) {
+TEST_P(Rpc, ADialNeverWaitsForANameService) {
   const auto dialer = Must(transport_->NewDialer());
   dialer->Dial({"localhost", listener_->address().port}, Lane::kData, &inbox_);
   while (!inbox_.closed) dialer->Wait();
@@ -131,15 +87,18 @@ TEST_F(Rpc, ADialNeverWaitsForANameService) {
               ::testing::Contains(Address{"127.0.0.1", 7}));
 }
 
-TEST_F(Rpc, TheControlLaneAnswersWhileTheDataLaneWorks) {
+TEST_P(Rpc, TheControlLaneAnswersWhileTheDataLaneWorks) {
   echo_.blocked = true;
   const auto dialer = Must(transport_->NewDialer());
-  Send(dialer->Dial(listener_->address(), Lane::kData, &inbox_), "work");
+  SendBody(dialer->Dial(listener_->address(), Lane::kData, &inbox_), "work");
   while (echo_.frames == 0) dialer->Wait();
   ExpectEcho({"beat"}, Lane::kControl);
   echo_.blocked = false;
   while (inbox_.bodies.empty()) dialer->Wait();
 }
+
+INSTANTIATE_TEST_SUITE_P(Links, Rpc, ::testing::Values(Encryption::kAuto, Encryption::kAlways),
+                         [](const auto& each) { return each.index == 0 ? "Plain" : "Encrypted"; });
 
 TEST(Address, ParsesWhatItPrints) {
   for (const char* text : {"a:1", "ps-0.ps.svc:65535", "10.0.0.1:7000", "[::1]:7000"}) {
