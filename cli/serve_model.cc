@@ -44,6 +44,8 @@ std::vector<Argument> ModelArguments::List() {
        {"--pin", "VERSION", "Serve this version, and no later one", &pin},
        {"--pin-file", "FILE", "The same for as long as this file holds a number", &pin_file},
        {"--token-file", "FILE", "Ask clients for this bearer token", &token_file},
+       {"--tls-cert", "FILE", "Speak HTTPS, with this certificate chain in PEM form", &tls_cert},
+       {"--tls-key", "FILE", "The certificate's private key in PEM form", &tls_key},
        {"--threads", "N", "Score this many requests at once (default: one for each core)",
         &threads},
        {"--max-wait-ms", "N",
@@ -64,6 +66,11 @@ Status RunModelServer(const Context& context, const ModelArguments& arguments,
   PSCTL_ASSIGN(options.follower.placement, arguments.map.Read(context));
   if (arguments.pin && arguments.pin_file) {
     return InvalidArgument("give --pin or --pin-file, not both");
+  }
+  if (arguments.tls_cert && arguments.tls_key) {
+    options.certificate = {*arguments.tls_cert, *arguments.tls_key};
+  } else if (arguments.tls_cert || arguments.tls_key) {
+    return InvalidArgument("give both --tls-cert and --tls-key");
   }
 
   Service::Options& service = options.service;

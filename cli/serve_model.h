@@ -15,6 +15,8 @@ struct ModelArguments {
   std::optional<std::string> pin;
   std::optional<std::string> pin_file;
   std::optional<std::string> token_file;
+  std::optional<std::string> tls_cert;
+  std::optional<std::string> tls_key;
   std::optional<std::string> threads;
   std::optional<std::string> max_wait_ms;
   std::optional<std::string> max_rows;

@@ -1,5 +1,6 @@
 #include "engine/http/http_server.h"
 
+#include <gnutls/abstract.h>
 #include <microhttpd.h>
 #include <netdb.h>
 #include <poll.h>
@@ -7,10 +8,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <system_error>
 
 #include "engine/base/text.h"
+#include "engine/http/server_certificate.h"
 
 namespace psctl {
 namespace {
@@ -22,6 +25,27 @@ constexpr size_t kDoublingBodyBytes = 256 << 10;
 // Most clients send their whole body before they read the response, and would miss it if the
 // connection were closed early. So up to this many bytes of a rejected body are read and discarded.
 constexpr uint64_t kMaxDroppedBytes = 256 << 20;
+
+// Leaves out the key exchange without forward secrecy, and the ciphers that are not AEADs.
+constexpr const char* kHttpsPriorities =
+    "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA:-CIPHER-ALL:+AES-128-GCM:+AES-256-GCM:"
+    "+CHACHA20-POLY1305";
+
+// What the server keeps for each open connection.
+struct ConnectionContext {
+  ConnectionTable::Connection& entry;
+  ServerCertificate::Credentials credentials = nullptr;  // GnuTLS does not copy them.
+};
+
+// libmicrohttpd needs a certificate or a callback to start, and cannot replace either. So it gets
+// this callback, which fails every handshake, and each connection then gets the current
+// certificate.
+int NoCertificate(gnutls_session_t /*session*/, const gnutls_datum_t* /*issuers*/,
+                  int /*issuer_count*/, const gnutls_pk_algorithm_t* /*algorithms*/,
+                  int /*algorithm_count*/, gnutls_pcert_st** /*chain*/, unsigned* /*chain_length*/,
+                  gnutls_privkey_t* /*key*/) {
+  return -1;
+}
 
 // Returns a socket for each of the host's addresses that this machine has.
 Result<std::vector<int>> Listen(const Address& address) {
@@ -69,8 +93,8 @@ int SocketOf(MHD_Connection* connection) {
 }
 
 ConnectionTable::Connection& EntryOf(MHD_Connection* connection) {
-  return *static_cast<ConnectionTable::Connection*>(
-      MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context);
+  const auto* info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT);
+  return static_cast<ConnectionContext*>(info->socket_context)->entry;
 }
 
 }  // namespace
@@ -98,14 +122,22 @@ struct HttpServer::Exchange {
 struct HttpServer::Callbacks {
   // Called when a connection opens and when it closes. libmicrohttpd closes the socket only after
   // the second call.
-  static void OnConnection(void* self, MHD_Connection* connection, void** entry,
+  static void OnConnection(void* self, MHD_Connection* connection, void** state,
                            MHD_ConnectionNotificationCode event) {
-    ConnectionTable& table = static_cast<HttpServer*>(self)->connections_;
-    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-      *entry = &table.Add(SocketOf(connection));
-    } else if (*entry != nullptr) {
-      table.Remove(*static_cast<ConnectionTable::Connection*>(std::exchange(*entry, nullptr)));
+    HttpServer& server = *static_cast<HttpServer*>(self);
+    if (event != MHD_CONNECTION_NOTIFY_STARTED) {
+      const std::unique_ptr<ConnectionContext> context(
+          static_cast<ConnectionContext*>(std::exchange(*state, nullptr)));
+      if (context != nullptr) server.connections_.Remove(context->entry);
+      return;
     }
+    auto* context = new ConnectionContext{server.connections_.Add(SocketOf(connection))};
+    *state = context;
+    if (server.certificate_ == nullptr) return;
+    context->credentials = server.certificate_->credentials();
+    const auto* info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    gnutls_credentials_set(static_cast<gnutls_session_t>(info->tls_session), GNUTLS_CRD_CERTIFICATE,
+                           context->credentials.get());
   }
 
   // Called when the request line arrives. Returns the initial `state` for OnRequest.
@@ -153,22 +185,31 @@ HttpServer::HttpServer(size_t max_connections, size_t max_body_bytes, HttpHandle
                    [&handler](CloseCause cause) { handler.OnClose(cause); }) {}
 
 Result<std::unique_ptr<HttpServer>> HttpServer::Start(const Address& address, size_t max_body_bytes,
-                                                      HttpHandler& handler) {
+                                                      HttpHandler& handler,
+                                                      const ServerCertificate* certificate) {
   const std::string place = "cannot listen on " + address.ToString();
   auto sockets = Listen(address);
   PSCTL_TRY(sockets.status().At(place));
   const unsigned limit = ConnectionLimit();
   std::unique_ptr<HttpServer> server(new HttpServer(limit, max_body_bytes, handler));
   for (const int socket : *sockets) server->listeners_.push_back({socket, nullptr});
+  server->certificate_ = certificate;
+  unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC;
+  std::array<MHD_OptionItem, 3> tls_options = {};  // Zeros end the list.
+  if (certificate != nullptr) {
+    flags |= MHD_USE_TLS;
+    tls_options[0] = {MHD_OPTION_HTTPS_PRIORITIES, 0, const_cast<char*>(kHttpsPriorities)};
+    tls_options[1] = {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, reinterpret_cast<void*>(NoCertificate)};
+  }
   for (Listener& listener : server->listeners_) {
     listener.daemon =
-        MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
-                         0, nullptr, nullptr, Callbacks::OnRequest, server.get(),              //
+        MHD_start_daemon(flags, 0, nullptr, nullptr, Callbacks::OnRequest, server.get(),       //
                          MHD_OPTION_LISTEN_SOCKET, listener.socket,                            //
                          MHD_OPTION_NOTIFY_COMPLETED, Callbacks::OnEnd, server.get(),          //
                          MHD_OPTION_NOTIFY_CONNECTION, Callbacks::OnConnection, server.get(),  //
                          MHD_OPTION_URI_LOG_CALLBACK, Callbacks::OnFirstLine, server.get(),    //
                          MHD_OPTION_CONNECTION_LIMIT, 2 * limit,                               //
+                         MHD_OPTION_ARRAY, tls_options.data(),                                 //
                          MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes, MHD_OPTION_END);
     listener.socket = -1;
     if (listener.daemon == nullptr) return Failed("{}: the HTTP server does not start", place);

@@ -13,6 +13,8 @@ struct MHD_Daemon;
 
 namespace psctl {
 
+class ServerCertificate;
+
 struct HttpRequest {
   // The name may be in any letter case.
   std::optional<std::string_view> Header(const char* name) const;
@@ -69,9 +71,11 @@ class HttpServer {
   // that is larger.
   static constexpr size_t kBytesOfAllBodies = 128 << 20;
 
-  // `handler` must outlive the server.
+  // With a certificate, the server speaks only HTTPS, with TLS 1.2 or later. A connection counts as
+  // idle during TLS's handshake. `handler` and `certificate` must outlive the server.
   static Result<std::unique_ptr<HttpServer>> Start(const Address& address, size_t max_body_bytes,
-                                                   HttpHandler& handler);
+                                                   HttpHandler& handler,
+                                                   const ServerCertificate* certificate = nullptr);
 
   // Closes all connections, also in the middle of a request.
   ~HttpServer();
@@ -108,6 +112,7 @@ class HttpServer {
   std::atomic<size_t> in_flight_ = 0;
   const SystemClock clock_{};
   ConnectionTable connections_;
+  const ServerCertificate* certificate_ = nullptr;
 };
 
 }  // namespace psctl

@@ -10,7 +10,7 @@ namespace psctl {
 namespace {
 
 constexpr double kPollSeconds = 0.1;
-constexpr double kTrimSeconds = 2;
+constexpr double kUpkeepSeconds = 2;
 
 // A request that was already sent when the server stopped accepting arrives within this time.
 constexpr double kQuietSeconds = 0.2;
@@ -42,6 +42,10 @@ std::string ServerName(const Address& address) {
 
 Status ServeModel(FileSystem& files, const Clock& clock, Logger& logger,
                   const ServingOptions& options, const std::atomic<bool>& stop) {
+  std::unique_ptr<ServerCertificate> certificate;
+  if (options.certificate) {
+    PSCTL_ASSIGN(certificate, ServerCertificate::Load(files, *options.certificate));
+  }
   ModelFollower::Stats updates;
   ShedCounts shed;
   Service service(clock, options.service, updates, shed);
@@ -51,21 +55,23 @@ Status ServeModel(FileSystem& files, const Clock& clock, Logger& logger,
       [&service](std::shared_ptr<const Model> model) { service.Install(std::move(model)); });
 
   // Listen first, so that liveness checks pass while a large model loads.
-  PSCTL_ASSIGN(const auto http,
-               HttpServer::Start(options.address, options.max_body_bytes, service));
+  PSCTL_ASSIGN(const auto http, HttpServer::Start(options.address, options.max_body_bytes, service,
+                                                  certificate.get()));
   PSCTL_TRY(follower.Start());
-  logger.Info("listening on http://" + options.address.ToString());
+  logger.Info(fmt::format("listening on {}://{}", certificate ? "https" : "http",
+                          options.address.ToString()));
   if (!options.service.token && !IsLoopback(options.address.host)) {
     logger.Warning("anyone who reaches this address can use the model; --token-file limits that");
   }
-  for (double trimmed = clock.Now(); !stop; clock.Sleep(kPollSeconds)) {
+  for (double last_upkeep = clock.Now(); !stop; clock.Sleep(kPollSeconds)) {
     follower.Poll();
     shed.Log(clock.Now(), logger);
     service.LogUnknownIds(logger);
-    if (clock.Now() - trimmed < kTrimSeconds) continue;
+    if (clock.Now() - last_upkeep < kUpkeepSeconds) continue;
+    if (certificate) certificate->Refresh(logger);
     // Otherwise malloc would keep the pages that large requests and old models have freed.
     malloc_trim(0);
-    trimmed = clock.Now();
+    last_upkeep = clock.Now();
   }
 
   logger.Info("draining");
