@@ -30,27 +30,35 @@ def scrape() -> dict[str, float]:
     return {name.split("{")[0].removeprefix("psctl_server_"): float(value) for name, value in lines}
 
 
-def measure(data: Path, settings: list[str]) -> dict[str, float]:
-    """Returns the last reading, which misses at most a twentieth of a second."""
+def job_arguments(data: Path, run: str, settings: list[str]) -> list[str]:
+    common = [f"data.train={data}", "train.workers=1", "checkpoint.every_passes=0", *settings]
+    job = [str(ROOT / "tests/bench/ctr-dnn.toml"), "--output", run]
+    return job + [word for setting in common for word in ("--set", setting)]
+
+
+def start_cluster(job: list[str], more_variables: dict[str, str]) -> list[subprocess.Popen[bytes]]:
+    """Returns a server and two trainers."""
     variables = {
         "PSCTL_SECRET": secrets.token_hex(),
         "PSCTL_SERVERS": f"{HOST}:7000",
         "PSCTL_TRAINERS": "2",
     }
-    common = [f"data.train={data}", "train.workers=1", "checkpoint.every_passes=0", *settings]
+    roles = [("serve", "0", "--metrics", f"{HOST}:7100"), ("train", "0"), ("train", "1")]
+    return [
+        subprocess.Popen(
+            [ROOT / "build/psctl", role, *job, "--index", *rest],
+            env=os.environ | variables | more_variables,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        for role, *rest in roles
+    ]
+
+
+def measure(data: Path, settings: list[str]) -> dict[str, float]:
+    """Returns the last reading, which misses at most a twentieth of a second."""
     with tempfile.TemporaryDirectory() as run:
-        job = [str(ROOT / "tests/bench/ctr-dnn.toml"), "--output", run]
-        job += [word for setting in common for word in ("--set", setting)]
-        roles = [("serve", "0", "--metrics", f"{HOST}:7100"), ("train", "0"), ("train", "1")]
-        processes = [
-            subprocess.Popen(
-                [ROOT / "build/psctl", role, *job, "--index", *rest],
-                env=os.environ | variables,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-            for role, *rest in roles
-        ]
+        processes = start_cluster(job_arguments(data, run, settings), {})
         reading: dict[str, float] = {}
         while processes[0].poll() is None:
             time.sleep(0.05)
