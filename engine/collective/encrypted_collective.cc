@@ -23,8 +23,9 @@ class EncryptedCollective final : public Collective {
   Status Run(const Operation& operation) override {
     const auto* out = static_cast<const char*>(operation.out);
     auto* in = static_cast<char*>(operation.in);
-    if (operation.kind == Operation::Kind::kAllGather)
+    if (operation.kind == Operation::Kind::kAllGather) {
       return SendToAll(out, in, operation.in_sizes);
+    }
     PSCTL_CHECK(operation.kind == Operation::Kind::kAllToAll);
     return SendToEach(out, operation.out_sizes, in, operation.in_sizes);
   }

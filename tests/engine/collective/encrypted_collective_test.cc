@@ -67,7 +67,7 @@ void OnEachRank(SharedParts& shared, const std::function<void(Collective&)>& wor
 }
 
 // The part that one rank has for another. Its whole numbers add up exactly.
-std::vector<float> PartOf(uint64_t seed, size_t from, size_t to, size_t count) {
+std::vector<float> PartFor(uint64_t seed, size_t from, size_t to, size_t count) {
   Random random(seed, from, to);
   std::vector<float> values(count);
   for (float& value : values) value = static_cast<float>(random.Below(1000));
@@ -81,15 +81,15 @@ void CheckEveryOperation(uint64_t seed, Collective& ranks) {
   std::vector<size_t> out_sizes, in_sizes, own_sizes;
   std::vector<double> total(seed % 9);
   for (size_t peer = 0; peer < ranks.size(); ++peer) {
-    AppendAll(PartOf(seed, own, peer, count_of(own, peer)), &out);
-    AppendAll(PartOf(seed, peer, own, count_of(peer, own)), &in);
-    AppendAll(PartOf(seed, peer, peer, count_of(peer, peer)), &gathered);
-    AppendAll(PartOf(seed, own, peer, count_of(peer, peer)), &parts);
+    AppendAll(PartFor(seed, own, peer, count_of(own, peer)), &out);
+    AppendAll(PartFor(seed, peer, own, count_of(peer, own)), &in);
+    AppendAll(PartFor(seed, peer, peer, count_of(peer, peer)), &gathered);
+    AppendAll(PartFor(seed, own, peer, count_of(peer, peer)), &parts);
     out_sizes.push_back(count_of(own, peer) * sizeof(float));
     in_sizes.push_back(count_of(peer, own) * sizeof(float));
     own_sizes.push_back(count_of(peer, peer) * sizeof(float));
-    for (size_t i = 0; i < sum.size(); ++i) sum[i] += PartOf(seed, peer, own, sum.size())[i];
-    for (size_t i = 0; i < total.size(); ++i) total[i] += PartOf(seed, peer, 0, total.size())[i];
+    for (size_t i = 0; i < sum.size(); ++i) sum[i] += PartFor(seed, peer, own, sum.size())[i];
+    for (size_t i = 0; i < total.size(); ++i) total[i] += PartFor(seed, peer, 0, total.size())[i];
   }
   // In place, as a group's exchange of lengths is.
   out.resize(std::max(out.size(), in.size()));
@@ -99,14 +99,14 @@ void CheckEveryOperation(uint64_t seed, Collective& ranks) {
 
   std::vector<float> got(gathered.size());
   EXPECT_TRUE(
-      IsOk(ranks.AllGather(PartOf(seed, own, own, sum.size()).data(), got.data(), own_sizes)));
+      IsOk(ranks.AllGather(PartFor(seed, own, own, sum.size()).data(), got.data(), own_sizes)));
   EXPECT_EQ(got, gathered);
 
   got.resize(sum.size());
   EXPECT_TRUE(IsOk(ranks.ReduceScatter(parts.data(), own_sizes, got.data())));
   EXPECT_EQ(got, sum);
 
-  std::vector<float> floats = PartOf(seed, own, 0, total.size());
+  std::vector<float> floats = PartFor(seed, own, 0, total.size());
   std::vector<double> doubles(floats.begin(), floats.end());
   EXPECT_TRUE(IsOk(ranks.AllReduce(std::span(floats))));
   EXPECT_TRUE(IsOk(ranks.AllReduce(std::span(doubles))));
