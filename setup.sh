@@ -31,7 +31,7 @@ END
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev libuv1-dev
   libcli11-dev libtomlplusplus-dev libdnnl-dev libfmt-dev libxxhash-dev zlib1g-dev
   libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev libmicrohttpd-dev libopenmpi-dev
-  libgnutls28-dev libsimdjson-dev libonnx-dev lowdown python3-venv)
+  libgnutls28-dev libsimdjson-dev libonnx-dev libjs-chart.js lowdown python3-venv)
 PYARROW=27.0.0
 DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(libgtest-dev libgmock-dev)
@@ -76,7 +76,7 @@ build() {
 
 prepare_tests() {
   install "${DEB_PACKAGES[@]}" binutils make man-db openmpi-bin iproute2 procps curl openssl python3-numpy \
-    python3-xxhash
+    python3-xxhash chromium chromium-driver python3-selenium fonts-dejavu-core
   build "$1" all "${@:2}"
 }
 

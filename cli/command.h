@@ -49,6 +49,7 @@ struct Command {
 Command InitCommand();
 Command TrainCommand();
 Command EvalCommand();
+Command ReportCommand();
 Command ServeCommand();
 Command RewindCommand();
 Command CheckCommand();

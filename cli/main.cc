@@ -128,10 +128,10 @@ Status ExplainUsage(const Reached& reached, const CLI::ParseError& error, std::s
 
 Status Run(int argc, char** argv, Console& console) {
   const std::vector<Command> commands = {
-      InitCommand(),       TrainCommand(),       EvalCommand(),         ServeCommand(),
-      CheckCommand(),      ExportModelCommand(), RewindCommand(),       PredictCommand(),
-      EmbeddingsCommand(), InspectCommand(),     ImportPaddleCommand(), PluginListCommand(),
-      PluginNewCommand(),  PluginCheckCommand()};
+      InitCommand(),       TrainCommand(),      EvalCommand(),        ReportCommand(),
+      ServeCommand(),      CheckCommand(),      ExportModelCommand(), RewindCommand(),
+      PredictCommand(),    EmbeddingsCommand(), InspectCommand(),     ImportPaddleCommand(),
+      PluginListCommand(), PluginNewCommand(),  PluginCheckCommand()};
   CLI::App app("Trains click-through-rate models with large sparse embeddings.", "psctl");
   app.set_version_flag("--version", "psctl " PSCTL_VERSION);
   app.require_subcommand(1);

@@ -20,7 +20,7 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 set(layers "base" "plugin rpc http s3 metrics settings" "blocks collective" "job"
            "features table plugin_tools device" "formats batch membership" "input init graph" "ops"
            "model" "checkpoint" "migrate saved_model" "inference store" "export serving ps ranks"
-           "cluster client" "report" "publish" "train")
+           "cluster client" "report" "publish html_report" "train")
 
 # The client library is made of these too, and exports its C functions alone.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -114,6 +114,7 @@ psctl_library(cluster USES ps http)
 psctl_library(client TYPE SHARED USES ps)
 psctl_library(report USES cluster inference LINKS nlohmann_json::nlohmann_json)
 psctl_library(publish USES report export)
+psctl_library(html_report USES report LINKS PkgConfig::sodium)
 psctl_library(train USES publish ranks)
 
 # These are linked without the rest of their folders, by psctl_devices or by the client library, so
@@ -159,6 +160,7 @@ else()
   message(WARNING "Open MPI is missing, so this psctl will not run under mpirun")
 endif()
 
+include(html_report/page.cmake)
 include(formats/modules/parquet.cmake)
 include(s3/modules/s3.cmake)
 include(device/modules/cuda.cmake)

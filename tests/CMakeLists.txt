@@ -86,8 +86,8 @@ target_compile_options(dump_ops PRIVATE -O0)
 
 # `./setup.sh quick` leaves these out. Each waits for deadlines, or trains for many seconds.
 set(slow_suites Bundled Chaos ClientLibrary ComposedNet Cuda/Gpu DefaultGate DiskFault DiskFault/OneFailure
-    Encrypted Faulty Following GateOnRealLogs Heads Https Install Learning LongTlsSession Manual
-    Online Online/Memory OnlineFault
+    Encrypted Faulty Following GateOnRealLogs Heads HtmlReport Https Install Learning
+    LongTlsSession Manual Online Online/Memory OnlineFault
     PeakMemory Plateaus PluginKit Presets Publishing Ranks RealData RealData/RealSet Resume Separate
     ServingLoad SharedLayers SharedLayerFault Stopping TableFormats TablesOnDisk Training WarmStart)
 list(TRANSFORM slow_suites APPEND ".*")

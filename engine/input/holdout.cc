@@ -35,6 +35,7 @@ Result<Holdout> Holdout::Of(const ReaderEnv& env, const Job& job,
   }
   const uint64_t total = std::accumulate(counts.begin(), counts.end(), uint64_t{0});
   holdout.first_row_ = total - std::llround(holdout.spec_.share * static_cast<double>(total));
+  holdout.rows_before_ = holdout.first_row_;
   while (holdout.first_file_ + 1 < files.size() &&
          holdout.first_row_ >= counts[holdout.first_file_]) {
     holdout.first_row_ -= counts[holdout.first_file_++];

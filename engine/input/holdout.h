@@ -21,6 +21,9 @@ class Holdout {
   // The filter for the held-out rows, for a PassReader over the files from first_file() on.
   RowFilter HeldOutRows() const;
 
+  // How many rows come before the held-out ones. REQUIRES: the last rows are held out.
+  uint64_t rows_before() const { return rows_before_; }
+
  private:
   bool Holds(size_t file, uint64_t row) const;
 
@@ -28,6 +31,7 @@ class Holdout {
   uint64_t seed_ = 0;
   size_t first_file_ = 0;
   uint64_t first_row_ = 0;  // In first_file_, if the last rows are held out.
+  uint64_t rows_before_ = 0;
 };
 
 }  // namespace psctl

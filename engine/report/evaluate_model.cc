@@ -61,4 +61,20 @@ Result<std::vector<Report>> EvaluateModel(const ReaderEnv& env, const Model& mod
   return reports;
 }
 
+std::string SliceBySetting(const std::vector<std::string>& columns) {
+  Value list = Value::Array({});
+  for (const std::string& column : columns) list.items.push_back(Value::String(column));
+  return "metrics.slice_by=" + FormatValue(list);
+}
+
+Result<std::vector<DataFile>> ListRereadableFiles(FileSystem& files,
+                                                  const std::vector<std::string>& patterns) {
+  PSCTL_ASSIGN(std::vector<DataFile> listed, ListFiles(files, patterns));
+  for (const DataFile& file : listed) {
+    if (!file.is_stream) continue;
+    return InvalidArgument("{} can be read only once; save its rows in a file", file.path);
+  }
+  return listed;
+}
+
 }  // namespace psctl

@@ -1,6 +1,7 @@
 // psctl eval.
 #pragma once
 
+#include "engine/formats/file_list.h"
 #include "engine/inference/model.h"
 #include "engine/report/report.h"
 
@@ -10,5 +11,12 @@ namespace psctl {
 // Logs warnings about suspicious data. REQUIRES: the model was loaded for evaluation.
 Result<std::vector<Report>> EvaluateModel(const ReaderEnv& env, const Model& model,
                                           const std::vector<std::string>& patterns);
+
+// Returns the assignment for Model::Reading that slices by these columns.
+std::string SliceBySetting(const std::vector<std::string>& columns);
+
+// Like ListFiles, but refuses pipes and standard input.
+Result<std::vector<DataFile>> ListRereadableFiles(FileSystem& files,
+                                                  const std::vector<std::string>& patterns);
 
 }  // namespace psctl

@@ -96,6 +96,16 @@ Json ToJson(const Report& report) {
     line["slices"][slices.column] = std::move(values);
   }
   for (const auto& [feature, share] : report.unknown_shares) line["unknown_ids"][feature] = share;
+  if (report.importance) {
+    line["importance_rows"] = report.importance->rows;
+    Json& columns = line["importance"] = Json::array();
+    for (const ColumnImportance& each : report.importance->columns) {
+      columns.push_back({{"column", each.column},
+                         {"loss_increase", each.loss_increase},
+                         {"standard_error", each.standard_error}});
+      if (!report.scores.numeric) columns.back()["auc_drop"] = OrNull(each.auc_drop);
+    }
+  }
   line["seconds"] = report.seconds;
   return line;
 }

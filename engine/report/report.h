@@ -11,6 +11,19 @@
 
 namespace psctl {
 
+// How much worse one head's scores get when one column's values are shuffled among the rows.
+struct ColumnImportance {
+  std::string column;        // The lists of a sequence are joined by "+".
+  double loss_increase = 0;  // In the log loss, or in a numeric head's own loss.
+  double standard_error = 0;
+  std::optional<double> auc_drop;
+};
+
+struct Importance {
+  uint64_t rows = 0;                      // The rows that were scored and have the head's label.
+  std::vector<ColumnImportance> columns;  // The most important first.
+};
+
 // The scores of one head of one phase, on a training pass or on the evaluation files.
 struct Report {
   // kValidation is used only if the job also has data.eval.
@@ -43,6 +56,8 @@ struct Report {
   // The counts of ids and unknown ids, by slot. Training counts only a sample of the ids.
   IdCounts ids;
   std::vector<std::pair<std::string, double>> unknown_shares;  // By feature, in an evaluation.
+
+  std::optional<Importance> importance;  // Only from psctl eval.
 };
 
 // A version that was published, or a version or pass that the gate held back.

@@ -1,6 +1,7 @@
 #include "engine/train/checkpoint_writer.h"
 
 #include "engine/checkpoint/table_file.h"
+#include "engine/checkpoint/table_growth.h"
 
 namespace psctl {
 
@@ -73,6 +74,7 @@ Status CheckpointWriter::AwaitFiles(proto::Manifest* manifest) {
 // A checkpoint with a damaged layer is committed all the same. It records a version that may be
 // waiting, and the training that it stands for cannot be saved in any other way before the next.
 Status CheckpointWriter::Commit(proto::Manifest manifest) {
+  *manifest.mutable_growth() = ExtendGrowth(parent_ ? parent_->manifest : manifest, manifest);
   PSCTL_TRY(run_.FinishCheckpoint(manifest));
   SetParent({run_.CheckpointPath(id_), std::move(manifest)});
   is_damaged_ = false;
