@@ -1,7 +1,7 @@
 file(GLOB pages CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.md)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md
         DESTINATION share/doc/psctl)
-install(FILES ${pages} DESTINATION share/doc/psctl/man)
+install(FILES ${pages} report.png DESTINATION share/doc/psctl/man)
 
 find_program(LOWDOWN lowdown)
 if(NOT LOWDOWN)

@@ -18,8 +18,9 @@ std::vector<std::string> NameRuns(const std::vector<std::string>& paths) {
     const auto is_ambiguous = [&](const std::string& other) {
       return other != path && other.ends_with(path.substr(slash));
     };
-    while (slash > 0 && std::ranges::any_of(paths, is_ambiguous))
+    while (slash > 0 && std::ranges::any_of(paths, is_ambiguous)) {
       slash = path.rfind('/', slash - 1);
+    }
     names.push_back(Printable(path.substr(slash > 0 ? slash + 1 : 0)));
   }
   return names;

@@ -6,6 +6,7 @@
 
 namespace psctl {
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it mistakes the JSON's noexcept move.
 struct RunSummary {
   PageData data;
   FlatSettings settings;  // Empty if they cannot be read.

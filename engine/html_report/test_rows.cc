@@ -31,8 +31,9 @@ bool IsInPastSplit(FileSystem& files, const Job& job, const proto::Manifest& man
 bool HasTrainingFile(FileSystem& files, const Job& job, const proto::Manifest& manifest,
                      const std::vector<DataFile>& scored) {
   std::set<std::pair<std::string, uint64_t>> stored;
-  for (const auto& input : manifest.position().inputs())
+  for (const auto& input : manifest.position().inputs()) {
     stored.emplace(input.name(), input.bytes());
+  }
   std::set<std::string> paths;
   for (size_t i = 0; !job.online && i < job.data.train.patterns.size(); ++i) {
     auto listed = ListFiles(files, {job.data.train.patterns[i]}, job.data);
@@ -58,8 +59,9 @@ Result<bool> AreAsTrained(const ReaderEnv& env, const Checkpoint& checkpoint, co
   // Finding the last line again reads the file, which is worth it only if that may have changed.
   PSCTL_ASSIGN(const FileInfo saved, env.files.Stat(JoinPath(checkpoint.directory, kManifestName)));
   const DataFile& last = files[position->file];
-  if (last.modified < saved.modified && last.bytes == stored.inputs().rbegin()->bytes())
+  if (last.modified < saved.modified && last.bytes == stored.inputs().rbegin()->bytes()) {
     return true;
+  }
   return PassReader(env, job, files).Resume(*position).ok();
 }
 
@@ -109,14 +111,15 @@ Result<std::vector<DataFile>> ListLaterSplits(FileSystem& files, const Job& job,
 // A run that keeps up has trained on every split, but an earlier checkpoint has not.
 Result<TestRows> ChooseOnlineRows(FileSystem& files, const std::string& run, const Checkpoint& best,
                                   const Job& job, const OnlineSpec& online) {
-  PSCTL_ASSIGN(const auto names, ListCheckpoints(files, run));
-  for (auto name = names.rbegin(); name != names.rend(); ++name) {
-    auto checkpoint = Checkpoint::Open(files, name->path);
-    if (name->id.is_cut() || !checkpoint.ok() || checkpoint->manifest.examples() == 0) continue;
+  PSCTL_ASSIGN(auto names, ListCheckpoints(files, run));
+  std::reverse(names.begin(), names.end());
+  for (const CheckpointName& name : names) {
+    auto checkpoint = Checkpoint::Open(files, name.path);
+    if (name.id.is_cut() || !checkpoint.ok() || checkpoint->manifest.examples() == 0) continue;
     const proto::Manifest& manifest = checkpoint->manifest;
     PSCTL_ASSIGN(std::vector<DataFile> later, ListLaterSplits(files, job, online, manifest));
     if (later.empty()) continue;
-    return TestRows{name->path,
+    return TestRows{name.path,
                     {std::move(later)},
                     fmt::format("the splits from {} on, which came after it",
                                 TimeSplitName(manifest.online().next_minute()))};
@@ -145,8 +148,9 @@ Result<TestRows> ChooseTestRows(const ReaderEnv& env, const std::string& run,
   if (job.data.train.patterns.empty()) return Failed("its job names no files");
   if (job.online) return ChooseOnlineRows(env.files, run, best, job, *job.online);
   PSCTL_ASSIGN(const auto files, ListFiles(env.files, job.data.train.patterns, job.data));
-  if (!job.data.validation)
+  if (!job.data.validation) {
     return TestRows{best.directory, {files}, "the files of data.train", true};
+  }
   PSCTL_ASSIGN(rows.source, HeldOutSource(env, best, job, *job.data.validation, files));
   rows.description = "the share that data.validation held out";
   if (!best.manifest.origin().checkpoint().empty()) {

@@ -249,8 +249,9 @@ TEST(TableGrowthRecord, StaysBoundedAndCoversTheWholeRun) {
   ASSERT_EQ(points.size(), kMaxGrowthPoints);
   EXPECT_EQ(points[0].passes(), 0U);
   EXPECT_EQ(points.rbegin()->passes(), 5000U);
-  for (int i = 1; i < points.size(); ++i)
+  for (int i = 1; i < points.size(); ++i) {
     EXPECT_LE(points[i].passes() - points[i - 1].passes(), 64U);
+  }
 }
 
 TEST_F(HtmlReport, TellsRunsApartAndShowsWhatDiffersButNoSecretOrRareValue) {

@@ -190,8 +190,9 @@ TEST_F(PlantedColumns, RankAsPlantedAndMatchAShuffleOfTheFile) {
     for (uint64_t seed = 100; seed < 100 + kTimes; ++seed) {
       CellGrid rows = test_rows_;
       Random random(seed);
-      for (size_t i = rows.size(); i > 1; --i)
+      for (size_t i = rows.size(); i > 1; --i) {
         std::swap(rows[i - 1][at], rows[random.Below(i)][at]);
+      }
       Write(dir_ / "shuffled.csv", GridAsCsv(header_, rows));
       const nlohmann::json after = Evaluate({"shuffled.csv"});
       increase += (after["logloss"].get<double>() - line["logloss"].get<double>()) / kTimes;
