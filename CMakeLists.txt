@@ -70,7 +70,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "psctl developers")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "trains click-through-rate models with large sparse embeddings")
 set(CPACK_PACKAGE_DESCRIPTION "One binary and one TOML file, with a parameter server inside.
-It comes with accessor and optimizer plugins, and the headers to write others.")
+It comes with accessor and optimizer plugins, the headers to write others, and a Python package.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

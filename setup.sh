@@ -11,8 +11,10 @@ usage: ./setup.sh COMMAND
   build     build build/psctl
   demo      build, and run the README's quick start on the bundled sample
   package   build a Debian package in build/
+  wheel     build a Python wheel in build/
   test      build everything and run the tests
   quick     build everything and run the tests that take under a minute together
+  python    build the wheel, and test it in a new virtual environment
   lint      check formatting and lint
   chaos     as root: kill, stop and cut off processes of a cluster, 75 times or as many as follow
   sanitize  run the tests under AddressSanitizer and UBSan, then under ThreadSanitizer
@@ -31,7 +33,7 @@ END
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev libuv1-dev
   libcli11-dev libtomlplusplus-dev libdnnl-dev libfmt-dev libxxhash-dev zlib1g-dev
   libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev libmicrohttpd-dev libopenmpi-dev
-  libgnutls28-dev libsimdjson-dev libonnx-dev libjs-chart.js lowdown python3-venv)
+  libsimdjson-dev libonnx-dev libgnutls28-dev libjs-chart.js lowdown python3-venv)
 PYARROW=27.0.0
 DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(libgtest-dev libgmock-dev)
@@ -49,6 +51,11 @@ install() {
   done
   ((${#missing[@]} > 0)) || return 0
   ((EUID == 0)) || as_root=(sudo)
+  if ((EUID != 0)) && [[ ${PSCTL_SUDO:-} == no ]]; then
+    echo "setup.sh: packages are missing; run this, and then try again:" >&2
+    echo "  sudo apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
   echo "installing ${missing[*]}" >&2
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
@@ -91,6 +98,12 @@ python_tools() {
   "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
 }
 
+make_wheel() {
+  build build psctl
+  python_tools build/wheel-tools auditwheel==6.8.2 patchelf==0.19.3.0 wheel==0.48.0
+  build/wheel-tools/bin/python -B engine/python/wheel/make_wheel.py build
+}
+
 prepare_peers() {
   install openmpi-bin
   build build all
@@ -127,6 +140,17 @@ case ${1:-} in
     install "${DEB_PACKAGES[@]}"
     build build psctl
     cpack --config build/CPackConfig.cmake -B build
+    ;;
+  wheel)
+    make_wheel
+    ;;
+  python)
+    install make openmpi-bin
+    make_wheel
+    rm -rf build/python-tests
+    python_tools build/python-tests --no-compile build/psctl-*.whl pandas==3.1.2 polars==2.2.0 \
+      "pyarrow==$PYARROW" optuna==5.1.0 pytest==9.2.0
+    build/python-tests/bin/pytest -q tests/python "${@:2}"
     ;;
   test)
     run_tests build

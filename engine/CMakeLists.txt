@@ -20,7 +20,7 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 set(layers "base" "plugin rpc http s3 metrics settings" "blocks collective" "job"
            "features table plugin_tools device" "formats batch membership" "input init graph" "ops"
            "model" "checkpoint" "migrate saved_model" "inference store" "export serving ps ranks"
-           "cluster client" "report" "publish html_report" "train")
+           "cluster client python" "report" "publish html_report" "train")
 
 # The client library is made of these too, and exports its C functions alone.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -132,7 +132,8 @@ add_dependencies(bundled_plugins psctl_client)
 install(TARGETS psctl_client DESTINATION lib)
 psctl_ship(share/psctl export export/onnx/*.py)
 psctl_ship(include client/include client/include/psctl/*)
-psctl_ship(lib/python3/dist-packages client/python client/python/*.py)
+psctl_ship(lib/python3/dist-packages client/python client/python/*.py
+           client/python/py.typed)
 psctl_ship(share/psctl client client/examples/*.py client/examples/*.toml)
 configure_file(client/psctl_client.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/psctl_client.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/psctl_client.pc DESTINATION lib/pkgconfig)
@@ -164,3 +165,4 @@ include(html_report/page.cmake)
 include(formats/modules/parquet.cmake)
 include(s3/modules/s3.cmake)
 include(device/modules/cuda.cmake)
+include(python/python.cmake)

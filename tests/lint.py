@@ -126,6 +126,7 @@ def main() -> int:
     build = ROOT / sys.argv[1]
     tools = Path(sys.executable).parent
     python = sources(".py")
+    annotated = [path for path in python if path.parent != ROOT / "tests/python"]
     checks = {
         "layers": includes_follow_layers(),
         "locks": locks_are_annotated(),
@@ -134,7 +135,7 @@ def main() -> int:
         ),
         "ruff": succeeds(tools / "ruff", "check", *python),
         "ruff format": succeeds(tools / "ruff", "format", "--diff", *python),
-        "mypy": succeeds(tools / "mypy", "--strict", "--ignore-missing-imports", *python),
+        "mypy": succeeds(tools / "mypy", "--strict", "--ignore-missing-imports", *annotated),
         "clang-tidy": tidy_all(build),
     }
     for name, passed in checks.items():

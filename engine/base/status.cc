@@ -10,7 +10,8 @@ Status Status::At(std::string_view place) const {
   return {code_, fmt::format("{}: {}", place, message_)};
 }
 
-void CheckFailed(const char* file, int line, const char* condition) {
+// Weak, so that the Python module can raise an exception instead.
+[[gnu::weak]] void CheckFailed(const char* file, int line, const char* condition) {
   fmt::print(stderr, "psctl: internal error at {}:{}: {}\n", file, line, condition);
   std::abort();
 }

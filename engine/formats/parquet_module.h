@@ -2,14 +2,12 @@
 // and psctl are built together, so the interface may change freely.
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "engine/base/file_system.h"
-#include "engine/features/datum.h"
+#include "engine/formats/typed_column.h"
 
 namespace psctl {
 
@@ -17,24 +15,9 @@ namespace psctl {
 // other failure is kBadData, and does not include the file name.
 class ParquetFile {
  public:
-  // A field of a struct is named "struct.field", also if the structs are in a list. A map is a list
-  // of structs with the fields "key" and "value".
-  struct Column {
-    std::string name;
-    std::string type;  // For messages.
-    bool readable = false;
-  };
-
-  // One column's part of a batch of rows.
-  struct Values {
-    std::vector<Datum> items;
-    std::vector<size_t> list_ends;  // For a list column: where each row's items end.
-    std::deque<std::string> texts;  // Storage that some of the items point into.
-  };
-
   virtual ~ParquetFile() = default;
 
-  virtual const std::vector<Column>& columns() const = 0;
+  virtual const std::vector<TypedColumn>& columns() const = 0;
   virtual const std::vector<uint64_t>& row_group_sizes() const = 0;
 
   // A hash of the file's size and row groups, to detect that the file has been replaced.
@@ -46,7 +29,7 @@ class ParquetFile {
 
   // Replaces `batch` with the next rows of the columns passed to Start, and returns the number of
   // rows, which is 0 only at the end of the row group. The values are valid until the next call.
-  virtual Result<size_t> ReadBatch(std::vector<Values>* batch) = 0;
+  virtual Result<size_t> ReadBatch(std::vector<ColumnValues>* batch) = 0;
 };
 
 struct ParquetModule {

@@ -6,9 +6,8 @@
 #include "engine/base/module.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
-#include "engine/formats/column_finder.h"
 #include "engine/formats/file_list.h"
-#include "engine/formats/row_fields.h"
+#include "engine/formats/typed_rows.h"
 #include "engine/formats/unchanged_file.h"
 
 namespace psctl {
@@ -65,24 +64,13 @@ Result<OpenedParquet> OpenParquet(const ReaderEnv& env, const DataSpec& data,
   return OpenedParquet{std::move(*file), info.bytes, in_place};
 }
 
-Status Unreadable(const ParquetFile::Column& column, const std::vector<ParquetFile::Column>& all) {
-  const auto is_field = [&](const ParquetFile::Column& other) {
-    return other.readable && other.name.starts_with(column.name + ".");
-  };
-  const auto field = std::ranges::find_if(all, is_field);
-  return BadData("column {} has the type {}, which psctl cannot use{}", Quote(column.name),
-                 Printable(column.type),
-                 field != all.end() ? "; name its fields, such as " + Quote(field->name) : "");
-}
-
 class ParquetReader final : public RowReader {
  public:
   ParquetReader(OpenedParquet opened, std::string name, const RowBuilder& builder)
       : opened_(std::move(opened)),
         file_(*opened_.file),
         name_(std::move(name)),
-        wanted_(builder, name_),
-        fields_(builder),
+        rows_(builder, name_),
         fingerprint_(file_.Fingerprint()) {
     for (const uint64_t rows : file_.row_group_sizes()) {
       rows_before_.push_back(rows_before_.back() + rows);
@@ -90,20 +78,7 @@ class ParquetReader final : public RowReader {
     end_group_ = file_.row_group_sizes().size();
   }
 
-  Status FindColumns() {
-    const std::vector<ParquetFile::Column>& all = file_.columns();
-    std::vector<std::string> names;
-    names.reserve(all.size());
-    for (const ParquetFile::Column& column : all) names.push_back(column.name);
-    PSCTL_ASSIGN(const std::vector<size_t> positions, MatchColumns(names, wanted_));
-    for (const size_t position : positions) {
-      const bool absent = position == ColumnLayout::kAbsent;
-      if (!absent && !all[position].readable) return Unreadable(all[position], all);
-      sources_.push_back(absent ? position : read_columns_.size());
-      if (!absent) read_columns_.push_back(position);
-    }
-    return {};
-  }
+  Status FindColumns() { return rows_.FindColumns(file_.columns()); }
 
   std::string Place() const override { return PlaceOf(rows_read()); }
 
@@ -149,8 +124,8 @@ class ParquetReader final : public RowReader {
   // Decodes batches until one contains the next row. Skipped rows are decoded only if a later row
   // of their row group is needed.
   Status LoadNextRow() {
-    if (read_columns_.empty()) return {};
-    if (!std::exchange(started_, true)) PSCTL_TRY(file_.Start(group_, read_columns_));
+    if (rows_.read_columns().empty()) return {};
+    if (!std::exchange(started_, true)) PSCTL_TRY(file_.Start(group_, rows_.read_columns()));
     while (batch_end_ <= rows_read()) {
       PSCTL_ASSIGN(const size_t count, file_.ReadBatch(&batch_));
       if (count == 0) return BadData("the file is damaged: a row group is shorter than it says");
@@ -161,23 +136,7 @@ class ParquetReader final : public RowReader {
 
   Status AddRow(Rows* rows) {
     PSCTL_TRY(LoadNextRow());
-    const size_t row = rows_read() - batch_begin_;
-    fields_.Clear();
-    for (size_t column = 0; column < sources_.size(); ++column) {
-      if (sources_[column] == ColumnLayout::kAbsent) {
-        PSCTL_TRY(fields_.SetCell(column, wanted_.defaults[column]));
-        continue;
-      }
-      const ParquetFile::Values& values = batch_[sources_[column]];
-      if (values.list_ends.empty()) {
-        PSCTL_TRY(fields_.SetCell(column, values.items[row]));
-        continue;
-      }
-      const size_t begin = row > 0 ? values.list_ends[row - 1] : 0;
-      PSCTL_TRY(fields_.SetList(
-          column, std::span(values.items).subspan(begin, values.list_ends[row] - begin)));
-    }
-    return fields_.AddRow(rows);
+    return rows_.Add(batch_, rows_read() - batch_begin_, rows);
   }
 
   Result<bool> Read(Rows* rows) override {
@@ -195,17 +154,14 @@ class ParquetReader final : public RowReader {
   const OpenedParquet opened_;
   ParquetFile& file_;
   const std::string name_;
-  const WantedColumns wanted_;
-  RowFields fields_;
+  TypedRows rows_;
   const uint64_t fingerprint_;
   std::vector<uint64_t> rows_before_ = {0};  // The first row of each row group, then the total.
-  std::vector<size_t> read_columns_;         // Indexes into the file's columns.
-  std::vector<size_t> sources_;  // For each wanted column: its index in read_columns_, or kAbsent.
 
   size_t group_ = 0;
   size_t end_group_ = 0;
   bool started_ = false;  // Whether the file has been started on group_.
-  std::vector<ParquetFile::Values> batch_;
+  std::vector<ColumnValues> batch_;
   uint64_t batch_begin_ = 0;  // The range of rows in batch_, counted from the start of the file.
   uint64_t batch_end_ = 0;
 };
@@ -230,10 +186,8 @@ Result<std::unique_ptr<RowReader>> NewParquetReader(const ReaderEnv& env, const 
   return std::unique_ptr<RowReader>(std::move(reader));
 }
 
-Result<std::vector<ParquetFile::Column>> ListParquetColumns(const ReaderEnv& env,
-                                                            const DataSpec& data,
-                                                            const std::string& path,
-                                                            LineReader& lines) {
+Result<std::vector<TypedColumn>> ListParquetColumns(const ReaderEnv& env, const DataSpec& data,
+                                                    const std::string& path, LineReader& lines) {
   PSCTL_ASSIGN(const OpenedParquet opened, OpenParquet(env, data, path, lines));
   return opened.file->columns();
 }

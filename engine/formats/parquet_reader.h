@@ -15,9 +15,7 @@ bool HoldsParquet(const DataSpec& data, const LineReader& lines);
 Result<std::unique_ptr<RowReader>> NewParquetReader(const ReaderEnv& env, const std::string& path,
                                                     LineReader& lines, const RowBuilder& builder);
 
-Result<std::vector<ParquetFile::Column>> ListParquetColumns(const ReaderEnv& env,
-                                                            const DataSpec& data,
-                                                            const std::string& path,
-                                                            LineReader& lines);
+Result<std::vector<TypedColumn>> ListParquetColumns(const ReaderEnv& env, const DataSpec& data,
+                                                    const std::string& path, LineReader& lines);
 
 }  // namespace psctl

@@ -31,6 +31,10 @@ class RowFields {
   Status SetCell(size_t column, const Datum& value);
   Status SetList(size_t column, std::span<const Datum> values);
 
+  // Converts a value of a column as SetCell does, without setting it. The text is valid until
+  // Clear.
+  Status Write(size_t column, const Datum& value, std::string_view* text);
+
   bool IsGiven(size_t column) const { return given_[column] != Given::kNothing; }
 
   // Builds the row and appends it to `rows`. A column that was not set is missing.
@@ -48,7 +52,6 @@ class RowFields {
   enum class Given : uint8_t { kNothing, kCell, kList };
 
   Status Claim(size_t column, Given given);
-  Status Write(size_t column, const Datum& value, std::string_view* text);
   template <typename Number>
   Status WriteNumber(size_t column, Number number, std::string_view* text);
   void MakeFieldsOfCells();

@@ -25,30 +25,30 @@ class EmbeddingGroups {
  public:
   using Visit = std::function<Status(std::span<const Embedding>)>;
 
-  EmbeddingGroups(FileSystem& files, const Model& model, size_t table, const Visit& visit)
+  EmbeddingGroups(FileSystem& files, const Model& model, size_t slot, const Visit& visit)
       : files_(files),
         model_(model),
-        table_(table),
-        spec_(model.job().tables[table]),
+        slot_(slot),
+        builder_(model.job(), Purpose::kScoring),
+        values_(model.job().data),
+        spec_(model.job().tables[model.job().slots[slot].table]),
         visit_(visit),
         rows_(kIds * spec_.pull_width()) {
     ids_.reserve(kIds);  // The ids must not move, because group_ points into them.
   }
 
-  // `key` is nullopt for a missing value.
-  Status Add(std::string id, std::optional<uint64_t> key) {
+  const RowBuilder& builder() const { return builder_; }
+
+  Status Add(std::string id) {
     const std::span<float> row =
         std::span(rows_).subspan(ids_.size() * spec_.pull_width(), spec_.pull_width());
     if (ids_.empty()) model_.NoticeChangedFiles(files_);
-    PSCTL_ASSIGN(const bool known,
-                 key ? model_.Find(table_, *key, row.data()) : Result<bool>(false));
-    if (!known) {
-      std::ranges::fill(row, 0.0F);
-      if (unknown_++ == 0) first_unknown_ = id;
-    }
-    ++count_;
     ids_.push_back(std::move(id));
-    group_.push_back({ids_.back(), known, row[spec_.count_columns], row.last(spec_.dim)});
+    PSCTL_ASSIGN(const Embedding found,
+                 FindEmbedding(model_, builder_, slot_, values_, ids_.back(), row));
+    if (!found.known && unknown_++ == 0) first_unknown_ = found.id;
+    ++count_;
+    group_.push_back(found);
     return ids_.size() == kIds ? Flush() : Status();
   }
 
@@ -72,7 +72,9 @@ class EmbeddingGroups {
 
   FileSystem& files_;
   const Model& model_;
-  const size_t table_;
+  const size_t slot_;
+  const RowBuilder builder_;
+  const CellValues values_;
   const TableSpec& spec_;
   const Visit& visit_;
   std::vector<float> rows_;
@@ -109,6 +111,22 @@ Result<size_t> FindSlot(const Job& job, std::string_view name) {
                          names.empty() ? "there are none" : Suggest(name, names));
 }
 
+Result<Embedding> FindEmbedding(const Model& model, const RowBuilder& builder, size_t slot,
+                                const CellValues& values, std::string_view id,
+                                std::span<float> row) {
+  const Job& job = model.job();
+  const Slot& feature = job.slots[slot];
+  bool known = false;
+  if (!values.IsMissing(id)) {
+    if (job.data.canonical) PSCTL_TRY(CheckUtf8(feature.name, id));
+    PSCTL_ASSIGN(const uint64_t key, builder.Key(slot, id));
+    PSCTL_ASSIGN(known, model.Find(feature.table, key, row.data()));
+  }
+  if (!known) std::ranges::fill(row, 0.0F);
+  const TableSpec& table = job.tables[feature.table];
+  return Embedding{id, known, row[table.count_columns], row.last(table.dim)};
+}
+
 Status ReadEmbeddings(const ReaderEnv& env, const Model& model, size_t slot,
                       const std::string& path,
                       const std::function<Status(std::span<const Embedding>)>& visit) {
@@ -117,9 +135,7 @@ Status ReadEmbeddings(const ReaderEnv& env, const Model& model, size_t slot,
   if (BeginsParquet(lines.start())) {
     return BadData("{}: this is Parquet; expected text with one id on each line", lines.name());
   }
-  const RowBuilder builder(job, Purpose::kScoring);
-  const CellValues values(job.data);
-  EmbeddingGroups groups(env.files, model, job.slots[slot].table, visit);
+  EmbeddingGroups groups(env.files, model, slot, visit);
   for (uint64_t blank_lines = 0;;) {
     PSCTL_ASSIGN(const bool more, lines.Next());
     if (!more) break;
@@ -127,20 +143,15 @@ Status ReadEmbeddings(const ReaderEnv& env, const Model& model, size_t slot,
       ++blank_lines;
       continue;
     }
-    for (; blank_lines > 0; --blank_lines) PSCTL_TRY(groups.Add("", std::nullopt));
+    for (; blank_lines > 0; --blank_lines) PSCTL_TRY(groups.Add(""));
     std::string id = IdOfLine(lines.line());
     if (lines.number() == 1) {
-      PSCTL_ASSIGN(const bool is_header, IsHeaderOfIds(model, builder, slot, id));
+      PSCTL_ASSIGN(const bool is_header, IsHeaderOfIds(model, groups.builder(), slot, id));
       if (is_header) continue;
     }
-    std::optional<uint64_t> key;
-    if (!values.IsMissing(id)) {
-      const Status text = job.data.canonical ? CheckUtf8(job.slots[slot].name, id) : Status();
-      auto hashed = text.ok() ? builder.Key(slot, id) : Result<uint64_t>(text);
-      if (!hashed.ok()) return hashed.status().At(lines.Place(lines.number()));
-      key = *hashed;
-    }
-    PSCTL_TRY(groups.Add(std::move(id), key));
+    Status status = groups.Add(std::move(id));
+    if (status.code() == Status::Code::kBadRow) return status.At(lines.Place(lines.number()));
+    PSCTL_TRY(status);
   }
   PSCTL_TRY(groups.Flush());
   if (env.logger != nullptr) groups.WarnOfUnknown(*env.logger);

@@ -21,6 +21,13 @@ struct Embedding {
 // Returns the position in job.slots of the sparse feature `name`, or fails with kInvalidArgument.
 Result<size_t> FindSlot(const Job& job, std::string_view name);
 
+// Writes the row of an id of `slot` to row[the table's pull_width], and returns what it holds. The
+// result points into `id` and `row`. `builder` must have the model's job. Fails with kBadRow if the
+// text cannot be such an id.
+Result<Embedding> FindEmbedding(const Model& model, const RowBuilder& builder, size_t slot,
+                                const CellValues& values, std::string_view id,
+                                std::span<float> row);
+
 // Reads one id of `slot` from each line of a file, or of standard input if `path` is "-", and
 // passes their embeddings to `visit` in order, a group at a time. Afterwards it warns of the ids
 // that were unknown.

@@ -27,6 +27,14 @@ class Install : public CommandLineTest {
     SucceedInShell("export PKG_CONFIG_PATH='" + prefix + R"(/lib/pkgconfig'
         echo '#include <psctl/plugin.hpp>' | eval c++ -E -x c++ $(pkg-config --cflags psctl) - -o /dev/null)");
 
+    // A sanitized module cannot be loaded into Python.
+    if (!kSanitized) {
+      EXPECT_EQ(SucceedInShell("PYTHONPATH='" + prefix + R"(/lib/python3/dist-packages' \
+          /usr/bin/python3 -B -c 'import psctl, psctl_client
+print(psctl.PREFIX, *psctl.load(psctl.Run("whole").export("from-python")).outputs)')"),
+                prefix + " clicked\n");
+    }
+
     for (const std::string& name : PageNames()) {
       if (name == "README.md") continue;
       const std::vector<std::string_view> parts = Split(std::string_view(name).substr(4), '.');

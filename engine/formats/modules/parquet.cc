@@ -1,6 +1,7 @@
 // Parquet files, through Apache Arrow.
 #include <arrow/array.h>
 #include <arrow/buffer.h>
+#include <arrow/c/bridge.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
@@ -10,7 +11,8 @@
 
 #include "engine/base/hash.h"
 #include "engine/base/text.h"
-#include "engine/formats/modules/arrow_values.h"
+#include "engine/formats/arrow_values.h"
+#include "engine/formats/parquet_module.h"
 
 namespace psctl {
 namespace {
@@ -97,6 +99,20 @@ class BoundedPool final : public arrow::ProxyMemoryPool {
   const int64_t largest_;
 };
 
+bool IsUsable(const arrow::DataType& type) {
+  ArrowOwner<ArrowSchema> exported;
+  return arrow::ExportType(type, exported.Reset()).ok() && IsUsableLeaf(*exported);
+}
+
+// An export shares the array's buffers, so the values are valid for as long as `array` is.
+arrow::Status ReadValues(const arrow::Array& array, ColumnValues* values) {
+  ArrowOwner<ArrowSchema> type;
+  ArrowOwner<ArrowArray> exported;
+  ARROW_RETURN_NOT_OK(arrow::ExportArray(array, exported.Reset(), type.Reset()));
+  const Status status = ReadArrowValues(*type, *exported, {}, 0, array.length(), values);
+  return status.ok() ? arrow::Status::OK() : arrow::Status::TypeError(status.message());
+}
+
 class ArrowParquetFile final : public ParquetFile {
  public:
   static Result<std::unique_ptr<ParquetFile>> Open(std::unique_ptr<InputFile> file,
@@ -108,7 +124,7 @@ class ArrowParquetFile final : public ParquetFile {
     return std::unique_ptr<ParquetFile>(std::move(opened));
   }
 
-  const std::vector<Column>& columns() const override { return columns_; }
+  const std::vector<TypedColumn>& columns() const override { return columns_; }
   const std::vector<uint64_t>& row_group_sizes() const override { return row_group_sizes_; }
   uint64_t Fingerprint() const override { return fingerprint_; }
 
@@ -128,7 +144,7 @@ class ArrowParquetFile final : public ParquetFile {
     return {};
   }
 
-  Result<size_t> ReadBatch(std::vector<Values>* batch) override {
+  Result<size_t> ReadBatch(std::vector<ColumnValues>* batch) override {
     batch->resize(streams_.size());
     int64_t rows = 0;
     for (size_t i = 0; i < streams_.size(); ++i) {
@@ -143,7 +159,7 @@ class ArrowParquetFile final : public ParquetFile {
             if (next == nullptr) return arrow::Status::OK();
             ARROW_RETURN_NOT_OK(next->ValidateFull());
             stream.current = next->column(0);
-            return ReadValues(&stream.current, &(*batch)[i]);
+            return ReadValues(*stream.current, &(*batch)[i]);
           },
           stream.column));
     }
@@ -221,8 +237,7 @@ class ArrowParquetFile final : public ParquetFile {
     if (field.children.size() == 1 && type.storage_id() != arrow::Type::STRUCT) {
       return AddColumns(field.children[0], name, named, lists + 1);
     }
-    columns_.push_back(
-        {name, named.ToString(), field.is_leaf() && lists <= 1 && IsUsableLeaf(type)});
+    columns_.push_back({name, named.ToString(), field.is_leaf() && lists <= 1 && IsUsable(type)});
     if (lists > 1 && named.num_fields() == 0) columns_.back().type += " in nested lists";
     leaves_.push_back(field.column_index);
     for (const parquet::arrow::SchemaField& child : field.children) {
@@ -233,7 +248,7 @@ class ArrowParquetFile final : public ParquetFile {
   std::unique_ptr<BoundedPool> pool_;  // Declared first, so that it outlives its allocations.
   std::shared_ptr<ArrowInput> input_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
-  std::vector<Column> columns_;
+  std::vector<TypedColumn> columns_;
   std::vector<int> leaves_;  // Parquet's own number for each readable column.
   std::vector<uint64_t> row_group_sizes_;
   uint64_t fingerprint_ = 0;

@@ -40,10 +40,12 @@ class _Parameter(ctypes.Structure):
 
 
 def _load() -> ctypes.CDLL:
-    # It lies in lib/python3/dist-packages of a psctl tree, unless it has been copied elsewhere.
+    # It lies beside the tree in a wheel, and in lib/python3/dist-packages of any other tree, unless
+    # it has been copied elsewhere.
     name = "libpsctl_client.so.1"
-    beside = Path(__file__).resolve().parent.parent.parent.parent / name
-    library = ctypes.CDLL(str(beside) if beside.exists() else name)
+    packages = Path(__file__).resolve().parent.parent
+    places = (packages / "psctl/lib" / name, packages.parent.parent / name)
+    library = ctypes.CDLL(next((str(place) for place in places if place.exists()), name))
     library.psctl_client_error.restype = ctypes.c_char_p
     library.psctl_client_key.restype = ctypes.c_uint64
     library.psctl_client_close.restype = library.psctl_client_stop_waiting.restype = None

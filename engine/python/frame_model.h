@@ -1,0 +1,69 @@
+#pragma once
+
+#include "engine/inference/model.h"
+#include "engine/python/frame_reader.h"
+
+namespace psctl {
+
+// A model in a Python process, with what loading it needs. Thread-safe once it is loaded.
+class FrameModel {
+ public:
+  // `prefix` is the installed tree.
+  explicit FrameModel(const std::string& prefix);
+
+  // The arguments are as for Model::Load. Call it once, before any other method.
+  Status Load(const std::string& path, const std::vector<std::string>& overrides,
+              Placement::Map map);
+
+  const Model& model() const { return *model_; }
+  FileSystem& files() const { return *files_; }
+
+  // The checkpoint, version or export that was loaded. A run may have gone on to later ones.
+  const std::string& directory() const { return stored_.directory; }
+
+  // Fails if directory() no longer holds this model.
+  Status CheckStillStored() const;
+
+  // Writes known[ids], weights[ids] and vectors[ids][dim], for `count` ids from `first`.
+  Status FindEmbeddings(size_t slot, const ArrowSchema& type, const ArrowArray& ids, int64_t first,
+                        int64_t count, bool* known, float* weights, float* vectors) const;
+
+ private:
+  struct Stored {
+    std::string directory;
+    uint64_t fingerprint = 0;
+  };
+
+  // Calls `use` on what `path` stands for, and again if training removes that meanwhile.
+  Status WithStored(const std::string& path, const std::function<Status(const Stored&)>& use) const;
+
+  const std::unique_ptr<FileSystem> files_;
+  const PluginLoader plugins_;
+  Stored stored_;
+  std::unique_ptr<Model> model_;
+};
+
+// Scores one frame in steps, between which Python can handle a signal. Not thread-safe.
+class FrameScoring {
+ public:
+  // `model` and `stream` must outlive this.
+  FrameScoring(const FrameModel& model, ArrowArrayStream& stream);
+
+  // Call it once, before Next.
+  Status Open() { return reader_.Open(); }
+
+  // Returns the predictions of the next rows as Scorer::Score does, or none at the end. The batches
+  // are those of ScoreFiles, so the predictions equal its own bit for bit.
+  Result<std::span<const double>> Next();
+
+  // As from WarnOfUnknownIds, for the rows since the last call.
+  std::optional<std::string> TakeWarning();
+
+ private:
+  const FrameModel& model_;
+  const RowBuilder builder_;
+  FrameReader reader_;
+  const std::unique_ptr<Scorer> scorer_;
+};
+
+}  // namespace psctl
