@@ -17,6 +17,7 @@ usage: ./setup.sh COMMAND
   python    build the wheel, and test it in a new virtual environment
   lint      check formatting and lint
   chaos     as root: kill, stop and cut off processes of a cluster, 75 times or as many as follow
+  slurm     as root: requeue, preempt and kill jobs of the Slurm script under a real Slurm
   sanitize  run the tests under AddressSanitizer and UBSan, then under ThreadSanitizer
   fuzz      run each parser under libFuzzer, for 60 seconds or as many as follow
   peers     check the models and the client against PyTorch, and reports against TensorBoard and scikit-learn
@@ -33,7 +34,7 @@ END
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev libuv1-dev
   libcli11-dev libtomlplusplus-dev libdnnl-dev libfmt-dev libxxhash-dev zlib1g-dev
   libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev libmicrohttpd-dev libopenmpi-dev
-  libsimdjson-dev libonnx-dev libgnutls28-dev libjs-chart.js lowdown python3-venv)
+  libsimdjson-dev libonnx-dev libgnutls28-dev libjs-chart.js lowdown python3-venv make) # Plugins are built with make.
 PYARROW=27.0.0
 DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(libgtest-dev libgmock-dev)
@@ -76,7 +77,7 @@ build() {
   local pyarrow
   pyarrow=$(fetch_pyarrow)
   cmake -G Ninja -B "$1" -DPSCTL_WERROR="${PSCTL_WERROR:-OFF}" -DPSCTL_CUDA="${PSCTL_CUDA:-AUTO}" \
-    -DPSCTL_PYARROW="$pyarrow" --log-level=WARNING "${@:3}"
+    -DPSCTL_MPI="${PSCTL_MPI:-ON}" -DPSCTL_PYARROW="$pyarrow" --log-level=WARNING "${@:3}"
   # With a base directory, ccache also serves other checkouts.
   CCACHE_BASEDIR=$PWD cmake --build "$1" --target "$2" --parallel "$(nproc)"
 }
@@ -169,6 +170,11 @@ case ${1:-} in
     install iproute2
     build build all
     PSCTL_CHAOS_TRIALS=${2:-75} build/tests/psctl_tests --gtest_filter='Chaos.*'
+    ;;
+  slurm)
+    install slurmctld slurmd slurm-client munge iproute2 procps
+    build build psctl
+    /usr/bin/python3 -B tests/crosscheck/slurm.py build "${@:2}"
     ;;
   sanitize)
     LSAN_OPTIONS=suppressions=$PWD/tests/lsan.supp:print_suppressions=0 \

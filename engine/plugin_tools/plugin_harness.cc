@@ -148,7 +148,9 @@ Status PluginHarness::MaintainRows(const psctl_step& step, Group group) {
   PSCTL_ASSIGN(const std::string keep,
                Invoke({"end_day", Call::Rows::kChanged, 1, 1, end_day}, group));
   for (size_t i = 0; i < group.size(); ++i) {
-    if (keep[i] == 0) group[i]->head = group[i]->tail = std::nullopt;
+    if (keep[i] != 0) continue;
+    group[i]->head.reset();
+    group[i]->tail.reset();
   }
   return {};
 }

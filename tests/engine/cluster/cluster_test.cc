@@ -159,13 +159,13 @@ TEST_F(Separate, TheSlurmScriptStartsATaskOnEachRank) {
     export SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NUM_NODES=1
     SLURM_PROCID=1 "$@" & SLURM_PROCID=0 "$@" && wait $!)");
   SucceedInShell(
-      "chmod +x bin/srun; PATH=$PWD/bin:$PATH SLURM_CPUS_PER_TASK=1 bash '" PSCTL_SOURCE_DIR
+      "chmod +x bin/srun; PATH=$PWD/bin:$PATH SLURM_CPUS_PER_TASK=16 bash '" PSCTL_SOURCE_DIR
       "/configs/cluster/slurm.sbatch' job.toml run");
   Train("one", {"train.workers=28"});
   EXPECT_TRUE(ExportedFiles("run") == ExportedFiles("one"));
 }
 
-// Slurm signals the script before the time limit, and ends the tasks once the job is requeued.
+// Slurm signals the script before the time limit. tests/crosscheck/slurm.py has the real one do so.
 TEST_F(Separate, TheSlurmScriptRequeuesItselfAndResumes) {
   Prepare(
       Replaced(OnePhaseJob(), "[train]", "[checkpoint]\nevery_passes = 1\n[train]\nepochs = 15"),
@@ -173,11 +173,15 @@ TEST_F(Separate, TheSlurmScriptRequeuesItselfAndResumes) {
   Write(dir_ / "bin/srun", R"(#!/bin/bash
     while [[ $1 == --* ]]; do shift; done
     export SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NUM_NODES=1
-    SLURM_PROCID=1 "$@" & SLURM_PROCID=0 "$@" && wait $!)");
+    for rank in 0 1; do SLURM_PROCID=$rank "$@" & echo $! >> tasks; done
+    status=0
+    for each in $(jobs -p); do wait $each || status=$?; done
+    exit $status)");
+  Write(dir_ / "bin/scancel", "#!/bin/bash\nkill -TERM $(pgrep --parent $(paste -sd, tasks))");
   Write(dir_ / "bin/scontrol", "#!/bin/bash\necho \"$@\" > asked; kill -TERM 0");
   const std::string said = SucceedInShell(R"(
     chmod +x bin/*
-    export PATH=$PWD/bin:$PATH SLURM_CPUS_PER_TASK=1 SLURM_JOB_ID=7
+    export PATH=$PWD/bin:$PATH SLURM_CPUS_PER_TASK=16 SLURM_JOB_ID=7
     script=')" PSCTL_SOURCE_DIR R"(/configs/cluster/slurm.sbatch'
     # The pipe ends only when the script and all of its tasks have.
     { setsid bash "$script" job.toml run & echo $! > batch; } 2>&1 | cat > first.log &
