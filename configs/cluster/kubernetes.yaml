@@ -1,12 +1,13 @@
 # Trains on four pods, each with a server and 14 workers. It needs:
 #
 #   - Kubernetes 1.28 or later;
-#   - an image with the psctl package, in place of "psctl" below;
-#   - a ReadWriteMany claim "psctl" that holds job.toml and its data;
-#   - kubectl create secret generic psctl --from-literal=secret="$(head -c 24 /dev/urandom | base64)"
+#   - the image of the Dockerfile, in place of "psctl" below;
+#   - a ReadWriteMany claim "psctl" that holds job.toml and its data, and that user 10001 may write;
+#   - kubectl create secret generic psctl \
+#         --from-literal=secret="$(head -c 24 /dev/urandom | base64)"
 #
-# When a pod is evicted, the others wait for its replacement, and all go on from the last
-# checkpoint.
+# When a pod is evicted, the job saves, and the others wait for the pod's replacement. When a pod is
+# killed, they go on from the last checkpoint.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -29,13 +30,25 @@ spec:
   template:
     spec:
       restartPolicy: Never  # The policy above needs this. The Job replaces a pod that has failed.
+      # The time that a save may take after SIGTERM. A pod ends as soon as it has saved.
+      terminationGracePeriodSeconds: 300
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch  # Otherwise each start goes through all of the data.
+        seccompProfile: { type: RuntimeDefault }
       containers:
         - name: psctl
           image: psctl
-          command: [psctl, train, /shared/job.toml, --output, /shared/run]
-          # The deadline leaves time to start a node and pull the image for a replacement.
           args:
+            - train
+            - /shared/job.toml
+            - --output=/shared/run
             - --set=train.workers=14
+            # This leaves time to start a node and pull the image for a replacement.
             - --set=cluster.deadline_seconds=900
             - --metrics=0.0.0.0:9100
           env:
@@ -48,8 +61,15 @@ spec:
           resources:
             requests: { cpu: "16", memory: 32Gi }
             limits: { memory: 32Gi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: shared, mountPath: /shared }
+            - { name: tmp, mountPath: /tmp }
       volumes:
         - name: shared
           persistentVolumeClaim: { claimName: psctl }
+        - name: tmp
+          emptyDir: {}

@@ -103,6 +103,25 @@ TEST_F(Manual, HasEveryCommandAndFlagAndNoOther) {
   EXPECT_GE(commands.size(), 11U);
 }
 
+TEST_F(Manual, TheManifestsFitTheCommandAndTheImage) {
+  const Names user = FindAll(Read(PSCTL_SOURCE_DIR "/Dockerfile"), R"(^USER (\d+))");
+  ASSERT_EQ(user.size(), 1U);
+  for (const auto& [name, command] :
+       {std::pair("kubernetes.yaml", "train"), std::pair("kubernetes-serving.yaml", "serve")}) {
+    SCOPED_TRACE(name);
+    const std::string manifest = Read(JoinPath(PSCTL_SOURCE_DIR "/configs/cluster", name));
+    EXPECT_EQ(FindAll(manifest, R"(runAsUser: (\d+))"), user);
+    EXPECT_EQ(FindAll(manifest, "^ +- ([a-z]+)$"), Names{command});
+    const Names flags = FindAll(manifest, "^ +- (--[a-z-]+)");
+    EXPECT_GE(flags.size(), 3U);
+    const std::string help = SucceedInShell(fmt::format("psctl {} --help", command));
+    EXPECT_THAT(flags, testing::IsSubsetOf(FindAll(help, "^  (--[a-z-]+)")));
+    for (const std::string& setting : FindAll(manifest, R"(^ +- (--set=\S+))")) {
+      SucceedInShell("psctl check '" PSCTL_SOURCE_DIR "/configs/two-phase.toml' " + setting);
+    }
+  }
+}
+
 TEST_F(Manual, HasEveryJobSettingWithItsDefaultAndNoOther) {
   // It has every section, and gives only what has no default or makes other settings apply.
   const std::string text = R"(
