@@ -2,6 +2,8 @@
 FROM debian:13-slim AS build
 WORKDIR /src
 COPY . .
+# The image has no mpirun, and Open MPI's libraries would double its size.
+ARG PSCTL_MPI=OFF
 RUN ./setup.sh package
 
 FROM debian:13-slim
