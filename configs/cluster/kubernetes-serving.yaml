@@ -9,8 +9,8 @@
 #       kubectl create secret tls psctl-tls --cert=tls.crt --key=tls.key
 #       kubectl create secret generic psctl-s3 --from-env-file=s3.env
 #
-# s3.env sets AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION, and AWS_ENDPOINT_URL for a
-# store other than Amazon's.
+# s3.env sets AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION. For a store other than
+# Amazon's, it also sets AWS_ENDPOINT_URL and AWS_EC2_METADATA_DISABLED=true.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -76,7 +76,7 @@ spec:
           secret: { secretName: psctl-token, defaultMode: 0440 }
         - name: tls
           secret: { secretName: psctl-tls, defaultMode: 0440 }
-        # The server's copy of the versions. Request room for two bases and their deltas above.
+        # The server's copy of a mapped model. Request room for two bases and their deltas above.
         - name: versions
           emptyDir: {}
 ---
