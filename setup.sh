@@ -34,7 +34,8 @@ END
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev libuv1-dev
   libcli11-dev libtomlplusplus-dev libdnnl-dev libfmt-dev libxxhash-dev zlib1g-dev
   libzstd-dev libfast-float-dev nlohmann-json3-dev libsodium-dev libmicrohttpd-dev libopenmpi-dev
-  libsimdjson-dev libonnx-dev libgnutls28-dev libjs-chart.js lowdown python3-venv make) # Plugins are built with make.
+  libsimdjson-dev libonnx-dev libgnutls28-dev libjs-chart.js lowdown python3-venv
+  make) # The last is for users' plugins.
 PYARROW=27.0.0
 DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(libgtest-dev libgmock-dev)
@@ -71,6 +72,16 @@ fetch_pyarrow() {
   build/pyarrow/bin/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))'
 }
 
+# The tests of S3 need a real server. Debian has no small one, and conda-forge has.
+fetch_minio() {
+  [[ ! -x build/minio/bin/minio ]] || return 0
+  if command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$PWD/build/minio" --channel conda-forge minio-server
+  else
+    echo "setup.sh: micromamba is missing, so MinIO is too, and the tests of S3 will not run" >&2
+  fi
+}
+
 # build DIRECTORY TARGET [CMAKE ARGUMENT]...
 build() {
   install "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
@@ -83,8 +94,9 @@ build() {
 }
 
 prepare_tests() {
-  install "${DEB_PACKAGES[@]}" binutils make man-db openmpi-bin iproute2 procps curl openssl python3-numpy \
-    python3-xxhash chromium chromium-driver python3-selenium fonts-dejavu-core
+  install "${DEB_PACKAGES[@]}" binutils man-db openmpi-bin iproute2 procps curl openssl \
+    python3-numpy python3-xxhash chromium chromium-driver python3-selenium fonts-dejavu-core
+  fetch_minio
   build "$1" all "${@:2}"
 }
 
@@ -146,7 +158,7 @@ case ${1:-} in
     make_wheel
     ;;
   python)
-    install make openmpi-bin
+    install openmpi-bin
     make_wheel
     rm -rf build/python-tests
     python_tools build/python-tests --no-compile build/psctl-*.whl pandas==3.1.2 polars==2.2.0 \

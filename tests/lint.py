@@ -126,7 +126,8 @@ def main() -> int:
     build = ROOT / sys.argv[1]
     tools = Path(sys.executable).parent
     python = sources(".py")
-    annotated = [path for path in python if path.parent != ROOT / "tests/python"]
+    tests = (ROOT / "tests/python", ROOT / "tests/s3")
+    annotated = [path for path in python if path.parent not in tests]
     checks = {
         "layers": includes_follow_layers(),
         "locks": locks_are_annotated(),

@@ -133,8 +133,19 @@ class Relay(http.server.BaseHTTPRequestHandler):
         length = [("Content-Length", str(len(body)))]
         self.reply(status, length, b"" if self.command == "HEAD" else body)
 
+    def read_body(self) -> bytes:
+        """Returns it with its framing, which the request's signature covers."""
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        pieces = []
+        while True:
+            line = self.rfile.readline()
+            pieces += [line, self.rfile.read(int(line, 16) + 2)]
+            if int(line, 16) == 0:
+                return b"".join(pieces)
+
     def relay(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.read_body()
         self.server.requests.append((self.command, self.path))
         fault = self.server.fault(self.command, self.path)
         self.close_connection = fault in ("drop", "cut")

@@ -7,7 +7,18 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from fixture import JOB, NEW_ROWS, SOURCE, Background, S3Test, Server, csv_of, settings
+from fixture import (
+    HEADER,
+    JOB,
+    NEW_ROWS,
+    ROWS,
+    SOURCE,
+    Background,
+    S3Test,
+    Server,
+    csv_of,
+    settings,
+)
 from store import wait_until
 
 MODELS = "s3://bucket/models"
@@ -62,7 +73,11 @@ class Publishing(S3Test):
 
     def test_a_served_export_is_replaced_whole_or_not_at_all(self) -> None:
         self.psctl("train", JOB, "--output", "old", *settings("train.max_passes=2"))
-        self.psctl("train", JOB, "--output", "new", *settings("tables.ids.dim=512"))
+        # With a user for each row, the table is uploaded in several parts.
+        rows = (row.replace(",u", f",{number}u", 1) for number, row in enumerate(ROWS))
+        (self.folder / "users.csv").write_text("".join([HEADER, *rows]))
+        large = settings("data.train=users.csv", "data.eval=[]", "tables.ids.dim=256")
+        self.psctl("train", JOB, "--output", "new", *large)
         self.psctl("export-model", "old", "--to", MODELS)
         servers = [Server(self, MODELS), Server(self, MODELS, "--map")]
         before = servers[0].predict()
@@ -77,7 +92,7 @@ class Publishing(S3Test):
         self.proxy.fault = lambda method, path: ""
         self.psctl("export-model", "new", "--to", MODELS)
         for server in servers:
-            wait_until("the new model", lambda each=server: each.predict() != before)  # type: ignore[misc]
+            wait_until("the new model", lambda each=server: each.predict() != before)
             self.expect_scores(server.predict()["scores"], "new")
 
     def test_no_version_is_lost_doubled_or_served_in_part_when_the_store_is_killed(self) -> None:
@@ -156,6 +171,15 @@ class Publishing(S3Test):
         seen = len(self.proxy.requests)
         wait_until("requests in the outage", lambda: len(self.proxy.requests) > seen + 12)
         self.store.start()
+
+    def test_a_split_that_the_store_withholds_is_never_given_up(self) -> None:
+        self.put_splits(range(4))
+        self.proxy.fault = lambda method, path: "forbid" if "0600/part-0" in path else ""
+        trainer = Background(self, *self.online("run", 1, "online.grace_seconds=0"))
+        trainer.await_log("trying again until it can be read")
+        wait_until("retries", lambda: sum("0600/part" in x for _, x in self.proxy.requests) > 4)
+        self.proxy.fault = lambda method, path: ""
+        trainer.await_log("trained: passes 4  examples 4000")
 
     def test_versions_wait_for_the_store_and_are_then_pruned_around_pins(self) -> None:
         self.put_splits(range(12))

@@ -3,6 +3,8 @@
 import ctypes
 import json
 import os
+import shutil
+import tempfile
 import threading
 import warnings
 import weakref
@@ -13,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from psctl import _process
-from psctl._arguments import PathOrUrl, Settings, absolute, assignments, flags
+from psctl._arguments import PathOrUrl, Settings, absolute, assignments, flags, is_url
 from psctl._errors import DataWarning
 from psctl._frames import Data, Frame, temporary_paths, to_column, to_stream
 from psctl._library import c_text, call, call_for_text, capsule_pointer
@@ -73,7 +75,7 @@ class Model:
     """A model that `load` has read. It never changes, and threads may share it.
 
     Attributes:
-        path: The export, version or checkpoint that was read.
+        path: The export, version or checkpoint that was read; for a URL, its local copy.
         columns: The columns that `predict` needs.
         outputs: The names of a row's predictions.
         features: The names that `embeddings` takes.
@@ -84,10 +86,20 @@ class Model:
     def __init__(self, path: PathOrUrl, overrides: Settings | None, mapped: bool | None) -> None:
         self._overrides = dict(overrides or {})
         self._mapped = mapped
-        self._loaded = _load_interruptibly(absolute(path), assignments(overrides), mapped)
+        local = absolute(path)
+        if is_url(local):
+            local = self._download(local)
+        self._loaded = _load_interruptibly(local, assignments(overrides), mapped)
         self.path: str = os.fsdecode(call("Directory", self._loaded.handle))
         names: list[list[str]] = json.loads(call_for_text("Names", self._loaded.handle))
         self.columns, self.outputs, self.features = (tuple(each) for each in names)
+
+    def _download(self, url: str) -> str:
+        """The command does this, because psctl's Arrow must stay apart from the user's."""
+        folder = tempfile.mkdtemp(prefix="psctl-model-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        _process.run(["export-model", url, "--to", folder], progress=False)
+        return folder
 
     def __repr__(self) -> str:
         return f"<psctl.Model {self.path!r}>"
