@@ -8,10 +8,10 @@ name=$(basename "$page" .md)
 # The title "# psctl-job(5): summary" becomes the NAME section, which whatis reads, and the text
 # below it the opening one. A link to another page becomes its name.
 as_man_markdown() {
-  sed -E -e '1 s/^# ([a-z-]+)\([0-9]\): (.*)/# NAME\n\n\1 - \2\n\n# '"$opening"'/' \
+  sed -E -e '1 s/^# ([a-z0-9-]+)\([0-9]\): (.*)/# NAME\n\n\1 - \2\n\n# '"$opening"'/' \
     -e 's/^## (.*)/# \1/' -e 's/^### /## /' \
-    -e 's/\[(psctl[a-z-]*)(\([0-9]\))\]\([^)]*\)/**\1**\2/g' \
-    -e 's/\[([^]]*)\]\((psctl[a-z-]*)\.([0-9])\.md\)/\1 (see **\2**(\3))/g' "$page"
+    -e 's/\[(psctl[a-z0-9-]*)(\([0-9]\))\]\([^)]*\)/**\1**\2/g' \
+    -e 's/\[([^]]*)\]\((psctl[a-z0-9-]*)\.([0-9])\.md\)/\1 (see **\2**(\3))/g' "$page"
 }
 
 # Tables of prose do not fit a terminal, so each row becomes a term with its other cells below it.

@@ -130,7 +130,8 @@ class RunSummarizer {
   Status AddAnalysis(const Checkpoint& best, const std::vector<DataFile>& eval,
                      const AnalysisOptions& options) {
     if (best.manifest.examples() == 0) return Failed("no checkpoint has a trained pass yet");
-    PSCTL_ASSIGN(const Job saved, best.SavedJob(nullptr));
+    PSCTL_ASSIGN(Job saved, best.SavedJob(nullptr));
+    PSCTL_TRY(FindMovedFrames(env_.files, run_, &saved.data));
     ReaderEnv quiet = env_;
     quiet.logger = nullptr;  // Training has warned of these files.
     PSCTL_ASSIGN(const TestRows rows, ChooseTestRows(quiet, run_, best, saved, eval));

@@ -3,25 +3,12 @@
 #include <set>
 
 #include "engine/base/text.h"
+#include "engine/job/subsets.h"
 
 namespace psctl {
 namespace {
 
 constexpr const char* kHiddenValue = "(hidden)";
-
-void FlattenSetting(const std::string& name, const Value& value, FlatSettings* flat) {
-  const bool is_table = value.type == Value::Type::kTable;
-  if (!is_table && (value.items.empty() || value.items.front().type != Value::Type::kTable)) {
-    (*flat)[name] = FormatValue(value);
-    return;
-  }
-  size_t position = 0;
-  for (const Value& item : value.items) {
-    const Value* own = is_table ? nullptr : item.Find("name");
-    const std::string key = own != nullptr ? own->text : std::to_string(position++);
-    FlattenSetting(fmt::format("{}.{}", name, is_table ? item.key : key), item, flat);
-  }
-}
 
 void FlattenFeature(const Value& feature, FlatSettings* flat) {
   const Value* kind = feature.Find("kind");

@@ -132,6 +132,19 @@ Result<TestRows> ChooseOnlineRows(FileSystem& files, const std::string& run, con
 
 }  // namespace
 
+Status FindMovedFrames(FileSystem& files, const std::string& run, DataSpec* data) {
+  constexpr std::string_view kFrames = "frames";
+  for (FileList* list : {&data->train, &data->eval}) {
+    for (std::string& path : list->patterns) {
+      if (BaseName(DirName(path)) != kFrames) continue;
+      const std::string inside = JoinPath(JoinPath(run, kFrames), BaseName(path));
+      PSCTL_ASSIGN(const bool is_inside, Exists(files, inside));
+      if (is_inside) path = inside;
+    }
+  }
+  return {};
+}
+
 Result<TestRows> ChooseTestRows(const ReaderEnv& env, const std::string& run,
                                 const Checkpoint& best, const Job& job,
                                 const std::vector<DataFile>& given) {

@@ -21,4 +21,7 @@ Result<TestRows> ChooseTestRows(const ReaderEnv& env, const std::string& run,
                                 const Checkpoint& best, const Job& job,
                                 const std::vector<DataFile>& given);
 
+// The Python package stores frames inside the run. This corrects their paths if the run has moved.
+Status FindMovedFrames(FileSystem& files, const std::string& run, DataSpec* data);
+
 }  // namespace psctl

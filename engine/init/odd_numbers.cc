@@ -62,7 +62,12 @@ std::vector<std::string> FindPlaceholders(const SampledColumn& column, const Cel
     if (!IsPlaceholder(text) || found.size() == kMostPlaceholders) return {};
     found.emplace_back(text);
   }
-  if (column.values.size() < found.size() + kManyNumbers) return {};
+  // A value such as "inf" shows that the others are measures, however few they are.
+  const bool are_numbers = std::ranges::all_of(found, [](const std::string& text) {
+    double number = 0;
+    return ParseAnyNumber(text, '.', &number);
+  });
+  if (column.values.size() < found.size() + (are_numbers ? 1 : kManyNumbers)) return {};
   return found;
 }
 

@@ -165,23 +165,6 @@ Value SharedSettings(const Job& job, Peer peer) {
   return settings;
 }
 
-// Adds each setting under the name that --set has for it.
-void Flatten(const std::string& path, const Value& value,
-             std::map<std::string, std::string>* flat) {
-  const bool is_table = value.type == Value::Type::kTable;
-  if (!is_table && (value.items.empty() || value.items.front().type != Value::Type::kTable)) {
-    (*flat)[path] = FormatValue(value);
-    return;
-  }
-  size_t position = 0;
-  for (const Value& item : value.items) {
-    const Value* name = is_table ? nullptr : item.Find("name");
-    const std::string key =
-        is_table ? item.key : (name != nullptr ? name->text : std::to_string(position++));
-    Flatten(path.empty() ? key : fmt::format("{}.{}", path, key), item, flat);
-  }
-}
-
 // Returns the settings that affect training, by name. The code lists what to leave out, so that any
 // setting added later is included by default.
 std::map<std::string, std::string> TrainingSettings(const Job& job) {
@@ -201,7 +184,7 @@ std::map<std::string, std::string> TrainingSettings(const Job& job) {
   for (Value& phase : settings.Find("phases")->items) DropFromModel(&phase, {"split"});
   Normalize(&settings);
   std::map<std::string, std::string> flat;
-  Flatten("", settings, &flat);
+  FlattenSetting("", settings, &flat);
   return flat;
 }
 
@@ -254,6 +237,22 @@ Status CheckSameSettings(Peer self, const Job& job, std::string_view theirs,
                          const std::string& who) {
   PSCTL_ASSIGN(const Value other, ParseToml(theirs, who, ""));
   return Compare(who, "", other, SharedSettings(job, self));
+}
+
+void FlattenSetting(const std::string& path, const Value& value,
+                    std::map<std::string, std::string>* flat) {
+  const bool is_table = value.type == Value::Type::kTable;
+  if (!is_table && (value.items.empty() || value.items.front().type != Value::Type::kTable)) {
+    (*flat)[path] = FormatValue(value);
+    return;
+  }
+  size_t position = 0;
+  for (const Value& item : value.items) {
+    const Value* name = is_table ? nullptr : item.Find("name");
+    const std::string key =
+        is_table ? item.key : (name != nullptr ? name->text : std::to_string(position++));
+    FlattenSetting(path.empty() ? key : fmt::format("{}.{}", path, key), item, flat);
+  }
 }
 
 }  // namespace psctl

@@ -21,6 +21,11 @@ Status CheckSameModel(const Job& saved, const Job& job);
 // for reading files, evaluating, reporting, publishing and laying out processes are ignored.
 std::vector<std::string> ChangedTrainingSettings(const Job& saved, const Job& job);
 
+// Adds each setting in `value` to `flat` as TOML, under the name that --set has for it. `path` is
+// that name of `value`, and is empty for a whole job.
+void FlattenSetting(const std::string& path, const Value& value,
+                    std::map<std::string, std::string>* flat);
+
 // DescribeFor returns, as TOML, the settings that a peer must share with `job`. A server must have
 // the same model and learning rates, and another trainer nearly all settings except paths. An
 // updater's servers must have the same seed, tables and optimizer.

@@ -263,9 +263,10 @@ Status Publisher::AwaitCopies() {
   }
   PSCTL_TRY(copied);
   if (copier_->needs_base()) {
-    environment_.logger.Warning(
-        "publish.to lacks the newest version, because it needs a base first; psctl rewind --to " +
-        std::to_string(record().passes()) + " publishes one");
+    environment_.logger.Warning(fmt::format(
+        "publish.to lacks the newest version, because it needs a base first; run psctl rewind {} "
+        "--to {}, and then this command again",
+        run_, record().passes()));
   }
   return Prune();
 }

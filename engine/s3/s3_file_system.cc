@@ -79,7 +79,11 @@ class S3FileSystem final : public FileSystem {
   }
 
   Status MakeDirectory(const std::string& path) override {
-    return IsUrl(path) ? CheckS3Url(path) : local_.MakeDirectory(path);
+    if (!IsUrl(path)) return local_.MakeDirectory(path);
+    // Some stores would destroy an object that became a prefix too.
+    PSCTL_ASSIGN(const FileInfo info, Stat(path));
+    if (info.kind != FileInfo::Kind::kFile) return {};
+    return IoError("{}: cannot make the directory: it is an object", path);
   }
 
   Status Remove(const std::string& path) override {

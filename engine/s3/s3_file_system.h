@@ -11,7 +11,7 @@ namespace psctl {
 // An object store differs from a disk in these ways:
 //
 // - A file appears whole at its Sync, and cannot be appended to later, linked or locked.
-// - A directory is the common prefix of its files, so making or syncing one does nothing, and
+// - A directory is the common prefix of its files, so making or syncing one changes nothing, and
 //   listing a missing one gives no names.
 // - Only a file can be renamed. It is copied, so `to` is replaced atomically, but a failure may
 //   leave both names.

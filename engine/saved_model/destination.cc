@@ -25,13 +25,27 @@ Result<std::optional<proto::ModelManifest>> ReadIfSound(FileSystem& files,
   return std::optional(std::move(*manifest));
 }
 
-// Whether the last of the versions is a base, or has all versions back to one.
-bool EndsInWholeChain(const std::vector<VersionName>& versions) {
-  for (size_t i = versions.size(); i-- > 0;) {
-    if (!versions[i].delta) return true;
-    if (i == 0 || versions[i - 1].number + 1 != versions[i].number) break;
+struct Waiting {
+  VersionName name;
+  uint64_t id;
+  uint64_t parent;
+};
+
+// Returns the sound versions after the number `after`, oldest first. A version is left out if a
+// later one has fewer passes, because a rewind or restart has then rejected it.
+Result<std::vector<Waiting>> ListWaiting(FileSystem& files, const std::string& exports,
+                                         uint64_t after) {
+  PSCTL_ASSIGN(const auto names, ListVersions(files, exports));
+  std::vector<Waiting> waiting;
+  uint64_t fewest_passes = UINT64_MAX;
+  for (auto name = names.rbegin(); name != names.rend() && name->number > after; ++name) {
+    PSCTL_ASSIGN(const auto manifest, ReadIfSound(files, exports, *name));
+    if (!manifest || manifest->passes() > fewest_passes) continue;
+    fewest_passes = manifest->passes();
+    waiting.push_back({*name, ModelId(*manifest), manifest->parent()});
   }
-  return false;
+  std::reverse(waiting.begin(), waiting.end());
+  return waiting;
 }
 
 }  // namespace
@@ -58,31 +72,66 @@ Status Destination::Touch(const std::string& path) {
   return files_.SyncDirectory(DirName(path));
 }
 
-// A damaged version does not show whose the folder is, so this returns the newest sound one.
 Result<std::optional<Destination::Newest>> Destination::ReadNewest(
     const std::vector<VersionName>& versions) {
-  for (auto name = versions.rbegin(); name != versions.rend(); ++name) {
-    PSCTL_ASSIGN(const auto manifest, ReadIfSound(files_, folder_, *name));
-    if (manifest) return std::optional(Newest{*name, ModelId(*manifest)});
-  }
-  return std::optional<Newest>();
+  if (versions.empty()) return std::optional<Newest>();
+  PSCTL_ASSIGN(const auto manifest, ReadIfSound(files_, folder_, versions.back()));
+  return std::optional(Newest{versions.back(), manifest ? ModelId(*manifest) : 0});
+}
+
+// A damaged version is of no use to anyone, so its name is proof enough.
+Result<bool> Destination::IsOwn(const Newest& newest) {
+  PSCTL_ASSIGN(const auto own, ReadIfSound(files_, exports_, newest.name));
+  return own && (newest.id == 0 || ModelId(*own) == newest.id);
 }
 
 Result<bool> Destination::IsForeign(const std::optional<Newest>& newest) {
   if (!newest) return false;
-  PSCTL_ASSIGN(const auto own, ReadIfSound(files_, exports_, newest->name));
-  if (own && ModelId(*own) == newest->id) return false;
+  PSCTL_ASSIGN(const bool is_own, IsOwn(*newest));
   PSCTL_ASSIGN(const bool allowed, Exists(files_, ReplacedPath(*newest)));
-  return !allowed;
+  return !is_own && !allowed;
+}
+
+Result<bool> Destination::HasAllFiles(VersionName name) {
+  PSCTL_ASSIGN(const auto own,
+               files_.ListEntries(JoinPath(exports_, name.ToString()), IsVersionFile));
+  PSCTL_ASSIGN(const auto copies, files_.ListEntries(PathOf(name), IsVersionFile));
+  return std::includes(copies.begin(), copies.end(), own.begin(), own.end(),
+                       [](const DirectoryEntry& a, const DirectoryEntry& b) {
+                         return std::tie(a.name, a.info.bytes) < std::tie(b.name, b.info.bytes);
+                       });
+}
+
+// Returns what the newest version needs and the folder lacks, oldest first. There may be a thousand
+// deltas, so only the base is looked into. It is also what a bucket's expiry rule takes first.
+Result<std::vector<VersionName>> Destination::FindLost(const Newest& newest,
+                                                       const std::vector<VersionName>& there) {
+  std::vector<VersionName> lost;
+  PSCTL_ASSIGN(const bool is_own, IsOwn(newest));
+  if (!is_own) return lost;
+  PSCTL_ASSIGN(const auto own, ListVersions(files_, exports_));
+  for (auto name = std::find(own.rbegin(), own.rend(), newest.name); name != own.rend(); ++name) {
+    bool is_whole =
+        std::ranges::count(there, *name) > 0 && (*name != newest.name || newest.id != 0);
+    if (is_whole && !name->delta) {
+      PSCTL_ASSIGN(is_whole, HasAllFiles(*name));
+    }
+    if (!is_whole) lost.push_back(*name);
+    if (!name->delta) break;
+  }
+  std::reverse(lost.begin(), lost.end());
+  return lost;
 }
 
 Result<std::optional<VersionName>> Destination::FindForeignVersion() {
   PSCTL_ASSIGN(const std::vector<std::string> names, ListIfPresent(files_, folder_));
   PSCTL_ASSIGN(const bool is_exports, IsExportsFolder(files_, folder_));
   const auto has = [&names](std::string_view name) { return std::ranges::count(names, name) > 0; };
-  if (is_exports || has(kRunMarkerName) || has(kModelManifestName) || has(kManifestName)) {
-    return InvalidArgument("publish.to: {} is a model or a part of a run; choose another folder",
-                           folder_);
+  PSCTL_ASSIGN(const FileInfo info, names.empty() ? files_.Stat(folder_) : FileInfo());
+  if (is_exports || info.kind == FileInfo::Kind::kFile || has(kRunMarkerName) ||
+      has(kModelManifestName) || has(kManifestName)) {
+    return InvalidArgument(
+        "publish.to: {} is a file, a model or a part of a run; choose another folder", folder_);
   }
   const std::vector<VersionName> versions = VersionsAmong(names);
   PSCTL_ASSIGN(const std::optional<Newest> newest, ReadNewest(versions));
@@ -133,24 +182,29 @@ Result<Destination::Progress> Destination::CopyNewVersions(
         "publishes there and train with --replace-published",
         PathOf(*foreign));
   }
-  PSCTL_ASSIGN(std::vector<VersionName> there, ListVersions(files_, folder_));
+  PSCTL_ASSIGN(const auto there, ListVersions(files_, folder_));
   PSCTL_ASSIGN(std::optional<Newest> newest, ReadNewest(there));
-  PSCTL_ASSIGN(const auto own, ListVersions(files_, exports_));
-  for (const VersionName name : own) {
-    if (!there.empty() && name.number <= there.back().number) continue;
-    PSCTL_ASSIGN(const auto manifest, ReadIfSound(files_, exports_, name));
-    if (!manifest || (name.delta && (!newest || manifest->parent() != newest->id))) continue;
-    PSCTL_TRY(Copy(name, cancelled));
-    there.push_back(name);
-    newest = {name, ModelId(*manifest)};
-    copied(name);
+  if (newest) {
+    PSCTL_ASSIGN(const std::vector<VersionName> lost, FindLost(*newest, there));
+    for (const VersionName name : lost) {
+      PSCTL_TRY(Copy(name, cancelled));
+      copied(name);
+    }
+    if (!lost.empty()) {
+      PSCTL_ASSIGN(newest, ReadNewest(there));
+    }
   }
-  Progress progress = {there.empty() ? 0 : there.back().number};
-  if (own.empty()) return progress;
-  PSCTL_ASSIGN(const auto last, ReadIfSound(files_, exports_, own.back()));
-  progress.needs_base =
-      !last || !newest || ModelId(*last) != newest->id || !EndsInWholeChain(there);
-  return progress;
+  Newest last = newest.value_or(Newest());
+  PSCTL_ASSIGN(const std::vector<Waiting> waiting, ListWaiting(files_, exports_, last.name.number));
+  for (const Waiting& version : waiting) {
+    if (version.name.delta && version.parent != last.id) continue;
+    PSCTL_TRY(Copy(version.name, cancelled));
+    last = {version.name, version.id};
+    copied(version.name);
+  }
+  PSCTL_ASSIGN(const auto own, ListVersions(files_, exports_));
+  PSCTL_ASSIGN(const bool is_own, IsOwn(last));
+  return Progress{last.name.number, !own.empty() && (own.back() != last.name || !is_own)};
 }
 
 // The marker stays if the directory has files that are not psctl's.

@@ -31,9 +31,10 @@ class Destination {
   };
 
   // Copies the run's versions that are newer than the folder's newest, in order, and calls `copied`
-  // after each. It leaves out a version that is damaged, and a delta whose parent is not there.
-  // Fails without a change if there is a foreign version, and with kStopped once `cancelled`
-  // returns true.
+  // after each. It leaves out a version that is damaged, one that a rewind has undone since, and a
+  // delta whose parent is not there. Before that, it copies again whatever the folder's newest
+  // version needs and has lost. Fails without a change if there is a foreign version, and with
+  // kStopped once `cancelled` returns true.
   Result<Progress> CopyNewVersions(const std::function<void(VersionName)>& copied,
                                    const std::function<bool()>& cancelled = nullptr);
 
@@ -44,11 +45,15 @@ class Destination {
  private:
   struct Newest {
     VersionName name;
-    uint64_t id = 0;
+    uint64_t id = 0;  // 0 if its manifest is missing or damaged.
   };
 
   Result<std::optional<Newest>> ReadNewest(const std::vector<VersionName>& versions);
+  Result<bool> IsOwn(const Newest& newest);
   Result<bool> IsForeign(const std::optional<Newest>& newest);
+  Result<bool> HasAllFiles(VersionName name);
+  Result<std::vector<VersionName>> FindLost(const Newest& newest,
+                                            const std::vector<VersionName>& there);
   std::string ReplacedPath(const Newest& newest) const;
   std::string MarkerPath(VersionName name) const;
   Status Touch(const std::string& path);

@@ -199,10 +199,12 @@ void ModelFollower::LookForUpdate() {
   if (outcome.code() == Status::Code::kStopped) return;
   if (!outcome.ok() && outcome.message() != refusal_.message()) {
     ++stats_.refusals;
-    logger_.Warning(fmt::format("refused an update: {}; {}", outcome.message(),
-                                model_ != nullptr
-                                    ? "still serving version " + model_->version()->name
-                                    : "there is nothing to serve yet"));
+    logger_.Warning(
+        fmt::format("{}: {}; {}",
+                    IsFailedRead(state.status()) ? "cannot look for updates" : "refused an update",
+                    outcome.message(),
+                    model_ != nullptr ? "still serving version " + model_->version()->name
+                                      : "there is nothing to serve yet"));
   }
   refusal_ = outcome;
   retry_seconds_ = changed || !state.ok()

@@ -1,5 +1,6 @@
 #include "engine/train/chief.h"
 
+#include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/checkpoint/stored_features.h"
 #include "engine/job/subsets.h"
@@ -14,6 +15,19 @@ Status Chief::CheckNoIdleChanges() const {
   std::vector<std::string> changed = ChangedTrainingSettings(saved, job_);
   if (job_.train.max_passes.value_or(UINT64_MAX) < start_.manifest.passes()) {
     changed.emplace_back("train.max_passes");
+  }
+  // With early stopping, the last pass is not evaluated again, so its old scores would stand.
+  const auto names = [](const Job& job) {
+    std::vector<std::string> bases;
+    for (const std::string& path : job.data.eval.patterns) bases.push_back(BaseName(path));
+    return bases;
+  };
+  if (job_.train.patience && job_.data.validation && !names(job_).empty() &&
+      names(job_) != names(saved)) {
+    return InvalidArgument(
+        "{} has already finished, so the change of data.eval would have no effect; score those "
+        "rows with psctl eval",
+        run_.path());
   }
   if (changed.empty()) return {};
   return InvalidArgument(

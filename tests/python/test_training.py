@@ -182,3 +182,47 @@ def test_a_server_gives_the_same_scores(sample, exported):
     assert answer["scores"] == pytest.approx(psctl.load(exported).predict(sample[:100]), rel=1e-6)
     with pytest.raises(OSError, match="refused"):
         urllib.request.urlopen(server.url + "/healthz")
+
+
+def test_other_evaluation_rows_for_a_finished_run_are_refused(sample):
+    job = psctl.init(sample[:3000], "clicked")
+    for _ in range(2):
+        psctl.train(job, sample[:3000], eval=sample[3000:4000], output="run")
+    with pytest.raises(psctl.UsageError, match="the change of data.eval would have no effect"):
+        psctl.train(job, sample[:3000], eval=sample[4000:5000], output="run")
+
+
+def test_a_moved_run_is_reported_on_its_own_frames(sample):
+    psctl.train(JOB, sample[:3000], eval=sample[3000:4000], output="run")
+    command("report", "run", "--to", "before.html")
+    os.mkdir("elsewhere")
+    os.rename("run", "elsewhere/run")
+    command("report", "elsewhere/run", "--to", "after.html")
+    assert Path("after.html").read_text() == Path("before.html").read_text()
+
+
+def test_the_own_types_of_pandas_and_polars_are_their_text(sample):
+    rows = sample[["clicked", "ad"]][:3000].assign(
+        band=pandas.qcut(sample.price[:3000], 4),
+        month=pandas.period_range("2020-01", periods=6, freq="M").repeat(500),
+    )
+    job = JOB | {"features": [{"columns": ["ad", "band", "month"], "kind": "sparse"}]}
+    model = psctl.load(psctl.train(job, rows, output="run"))
+    rows.to_csv("rows.csv", index=False)
+    assert_printed(model.predict(rows), "run", "rows.csv")
+    assert model.embeddings("month", ["2020-01", 600]).known.tolist() == [True, False]
+    wide = polars.read_csv("rows.csv").with_columns(big=polars.lit(7, polars.Int128))
+    assert model.evaluate(wide)["auc"] == model.evaluate(rows)["auc"]
+    assert (model.predict(wide) == model.predict(rows)).all()
+    with pytest.raises(TypeError, match="not a Series"):
+        model.predict(rows.iloc[0])
+
+
+def test_init_takes_numbered_columns_and_a_few_measures_with_an_infinity(sample):
+    measures = (sample.position[:3000] / 3).mask(sample.index[:3000] == 0, np.inf)
+    rows = pandas.DataFrame({0: sample.clicked[:3000], 1: sample.ad[:3000], 2: measures})
+    job = psctl.init(rows, 0)
+    assert {"columns": ["2"], "kind": "dense"} in job["features"]
+    assert psctl.train(job, rows, output="run").metrics
+    with pytest.raises(TypeError, match="a column's name"):
+        psctl.init(rows, rows[0])

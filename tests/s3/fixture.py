@@ -73,11 +73,12 @@ class Server(Background):
         header, *lines = (line.split(",") for line in Path(NEW_ROWS).read_text().splitlines())
         body = json.dumps({"rows": [dict(zip(header, line, strict=True)) for line in lines]})
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        had_model = "serving version" in self.log()
         try:
             with opener.open(f"http://{self.address}/predict", body.encode()) as reply:
                 return json.load(reply)
         except urllib.error.HTTPError as refusal:
-            assert refusal.code == 503 and "serving version" not in self.log(), refusal.read()
+            assert refusal.code == 503 and not had_model, refusal.read()
             return None
 
 

@@ -69,6 +69,9 @@ class Publishing(S3Test):
         self.put("taken/notes.txt", b"mine")
         message = self.psctl("export-model", "run", "--to", "s3://bucket/taken", status=2)
         self.assertIn("neither empty nor a model", message)
+        notes = "s3://bucket/taken/notes.txt"
+        self.assertIn("it is an object", self.psctl("export-model", "run", "--to", notes, status=1))
+        self.assertIn("is a file", self.psctl("train", JOB, f"--set=publish.to={notes}", status=2))
         self.assertEqual(self.stored_tree("taken"), {"notes.txt": b"mine"})
 
     def test_a_served_export_is_replaced_whole_or_not_at_all(self) -> None:
@@ -96,28 +99,30 @@ class Publishing(S3Test):
             self.expect_scores(server.predict()["scores"], "new")
 
     def test_no_version_is_lost_doubled_or_served_in_part_when_the_store_is_killed(self) -> None:
-        self.put_splits(range(2))
-        # Without retries in the SDK, every outage also reaches psctl's own recovery.
-        for attempts in ("1", "1000"):
-            with self.subTest(attempts=attempts):
-                self.environment["AWS_MAX_ATTEMPTS"] = attempts
-                self.follow_across_kills(f"run{attempts}")
-                self.objects.delete_dir("bucket/models")
-                for day in ("20260101/1200", "20260101/1800", "20260102", "20260103"):
-                    self.objects.delete_dir(f"bucket/logs/{day}")
+        self.follow_across_kills()
 
-    def follow_across_kills(self, run: str) -> None:
+    def test_the_same_if_each_outage_outlasts_the_retries(self) -> None:
+        self.environment["AWS_MAX_ATTEMPTS"] = "1"
+        self.follow_across_kills()
+
+    def follow_across_kills(self) -> None:
+        self.put_splits(range(2))
         servers = [Server(self, MODELS), Server(self, MODELS, "--map")]
-        trainer = Background(self, *self.online(run, 3, "online.grace_seconds=0"))
+        trainer = Background(self, *self.online("run", 3, "online.grace_seconds=0"))
         trainer.await_log(f"published {MODELS}/00000002-delta")
         done = threading.Event()
+        answers: dict[Server, list[tuple[int, list[float]]]] = {server: [] for server in servers}
 
-        def ask(server: Server) -> list[tuple[int, tuple[float, ...]]]:
-            answers = []
+        def ask(server: Server) -> None:
             while not done.wait(0.05):
                 if answer := server.predict():
-                    answers.append((int(answer["version"]), tuple(answer["scores"])))
-            return answers
+                    answers[server].append((int(answer["version"]), answer["scores"]))
+
+        def await_answers(number: int) -> None:
+            wait_until(
+                f"answers from version {number}",
+                lambda: all(each and each[-1][0] == number for each in answers.values()),
+            )
 
         with ThreadPoolExecutor() as pool:
             asking = [pool.submit(ask, server) for server in servers]
@@ -128,29 +133,29 @@ class Publishing(S3Test):
                     (range(6, 8), "DELETE", "00000007-delta.incomplete"),
                     (range(8, 10), "GET", "00000010-delta/table"),
                 ):
+                    await_answers(splits.start)
                     self.kill_store_at(method, name, splits)
                 self.put_splits(range(10, 12))
                 self.assertEqual(trainer.process.wait(200), 0, trainer.log())
-                for server in servers:
-                    server.await_log("serving version 12,")
+                await_answers(12)
             finally:
                 done.set()
+                for future in asking:
+                    future.result()
 
-        self.psctl(*self.online(f"{run}-undisturbed", 3, "data.train=logs", f"publish.to={run}-to"))
+        self.psctl(*self.online("undisturbed", 3, "data.train=logs", "publish.to=to"))
         self.assertEqual(self.stored_versions(), [version_name(i) for i in range(1, 13)])
-        self.assertEqual(self.stored_tree("models"), self.local_tree(f"{run}/exports"))
+        self.assertEqual(self.stored_tree("models"), self.local_tree("run/exports"))
         announced = re.findall(f"published {MODELS}/(.*)", trainer.log())
         self.assertEqual(announced, sorted(set(announced)))
-        for server, future in zip(servers, asking, strict=True):
-            answers = [answer for answer, _ in itertools.groupby(future.result())]
-            numbers = [number for number, _ in answers]
+        for server in servers:
+            distinct = [answer for answer, _ in itertools.groupby(answers[server])]
+            numbers = [number for number, _ in distinct]
             self.assertEqual(numbers, sorted(set(numbers)))
-            self.assertGreater(len(numbers), 1)
-            for number, scores in answers:
-                self.expect_scores(list(scores), f"{run}-to/{version_name(number)}")
-            self.expect_scores(server.predict()["scores"], f"{run}-undisturbed/exports")
+            for number, scores in distinct:
+                self.expect_scores(scores, f"to/{version_name(number)}")
+            self.expect_scores(server.predict()["scores"], "undisturbed/exports")
             self.assertNotIn("damaged", server.log())
-            server.kill()
 
     def kill_store_at(self, wanted_method: str, name: str, splits: range) -> None:
         """Adds the splits, kills the store at the first such request, and starts it again."""

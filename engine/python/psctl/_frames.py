@@ -46,6 +46,25 @@ def _cell_text(value: Any) -> str | None:
     return str(value.tolist() if hasattr(value, "tolist") else value)
 
 
+def _is_pandas_own(kind: Any) -> bool:
+    """Arrow holds pandas' periods and intervals as numbers that mean nothing outside pandas."""
+    import pyarrow
+
+    values = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
+    return bool(getattr(values, "extension_name", "").startswith("pandas."))
+
+
+def _without_polars_own(values: Any) -> Any:
+    """Arrow has no integers of 128 bits, so a Polars frame or series gets their text."""
+    polars = sys.modules["polars"]
+    wide = [getattr(polars, name) for name in ("Int128", "UInt128") if hasattr(polars, name)]
+    if isinstance(values, polars.Series):
+        return values.cast(polars.String) if values.dtype in wide else values
+    return values.cast(
+        {name: polars.String for name, kind in values.schema.items() if kind in wide}
+    )
+
+
 def to_column(name: str, values: Any) -> Any:
     """Returns a pyarrow.Array or ChunkedArray."""
     import pyarrow
@@ -53,17 +72,18 @@ def to_column(name: str, values: Any) -> Any:
     if isinstance(values, pyarrow.Array | pyarrow.ChunkedArray):
         return values
     if _is_from("polars", "Series", values):
-        return values.to_arrow()
+        return _without_polars_own(values).to_arrow()
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
         raise UsageError(f"{name}: expected a list of values, not a {type(values).__name__}")
     if getattr(values, "ndim", 1) > 1:
         values = list(values)
-    try:
-        return pyarrow.array(values, from_pandas=True)
-    except (pyarrow.ArrowException, OverflowError, TypeError):
-        # Its values have several types, as when read_csv finds both numbers and words in a column.
-        # Each is then the cell that a CSV file would hold.
-        return pyarrow.array(map(_cell_text, values), pyarrow.large_string())
+    with contextlib.suppress(pyarrow.ArrowException, OverflowError, TypeError):
+        column = pyarrow.array(values, from_pandas=True)
+        if not _is_pandas_own(column.type):
+            return column
+    # Its values may have several types, as when read_csv finds both numbers and words in a column.
+    # Each is then the cell that a CSV file would hold.
+    return pyarrow.array(map(_cell_text, values), pyarrow.large_string())
 
 
 def _pandas_columns(frame: Any) -> list[tuple[str, Any]]:
@@ -81,7 +101,9 @@ def to_stream(frame: Frame, is_wanted: Callable[[str], bool] = lambda name: True
         columns = _pandas_columns(frame)
     elif isinstance(frame, Mapping):
         columns = [(str(name), values) for name, values in frame.items()]
-    elif hasattr(frame, "__arrow_c_stream__"):
+    elif _is_from("polars", "DataFrame", frame):
+        return _without_polars_own(frame)  # type: ignore[no-any-return]
+    elif hasattr(frame, "__arrow_c_stream__") and not _is_from("pandas", "Series", frame):
         return frame  # type: ignore[return-value]
     else:
         raise TypeError(
@@ -111,7 +133,9 @@ def _write_parquet(frame: Any, path: Path) -> None:
     import pyarrow.parquet
 
     # Polars then gives plain strings, not the views that older versions of pyarrow cannot write.
-    stream = frame.to_arrow() if _is_from("polars", "DataFrame", frame) else to_stream(frame)
+    stream: Any = to_stream(frame)
+    if _is_from("polars", "DataFrame", stream):
+        stream = stream.to_arrow()
     try:
         table = pyarrow.table(stream).replace_schema_metadata()
         with open(path, "xb") as file, pyarrow.parquet.ParquetWriter(file, table.schema) as writer:

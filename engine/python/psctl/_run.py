@@ -61,10 +61,12 @@ class Run:
 
 
 def init(
-    data: Data, label: str | Sequence[str], *, overrides: Settings | None = None
+    data: Data, label: str | int | Sequence[str], *, overrides: Settings | None = None
 ) -> dict[str, Any]:
     """Returns the job that `psctl init` writes. For frames it has no data.train."""
-    labels = [label] if isinstance(label, str) else list(label)
+    if not isinstance(label, str | int | list | tuple):
+        raise TypeError(f"label: expected a column's name or a list, not a {type(label).__name__}")
+    labels = [label] if isinstance(label, str | int) else label
     with temporary_paths(data) as paths:
         job = tomllib.loads(_process.run(["init", *paths, *flags({"label": labels}, overrides)]))
     if not all(isinstance(part, str | os.PathLike) for part in parts_of(data)):

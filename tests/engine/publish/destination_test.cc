@@ -69,21 +69,43 @@ TEST_F(PublishTo, AnotherRunsFolderIsTakenOverOnlyOnRequest) {
 
 TEST_F(PublishTo, RefusesAModelOrAPartOfARun) {
   Succeed(TrainingTo("run", 1));
-  for (const std::string& to : {Export("run"), std::string("run"), std::string("run/exports")}) {
+  for (const std::string& to :
+       {Export("run"), std::string("run"), std::string("run/exports"), std::string("train.csv")}) {
     ExpectFailure(TrainingTo("new", 1, {"publish.to=" + to}), 2, {"choose another folder"});
   }
   ExpectFailure(TrainingTo("new", 1, {"publish.to=gs://bucket"}), 2, {"publish.to", "s3://"});
 }
 
-TEST_F(PublishTo, AsksForABaseIfTheChainIsBroken) {
+TEST_F(PublishTo, WhatTheNewestVersionNeedsIsCopiedAgainIfItIsLost) {
   Succeed(TrainingTo("run", 6));
-  Destination destination(Disk(), dir_ / "run", dir_ / "to/exports");
-  EXPECT_FALSE(Must(destination.CopyNewVersions([](VersionName) {})).needs_base);
-  std::filesystem::remove_all(dir_ / "to/exports/00000005-delta");
-  EXPECT_TRUE(Must(destination.CopyNewVersions([](VersionName) {})).needs_base);
-  EXPECT_THAT(Run(TrainingTo("run", 6)).err, HasSubstr("psctl rewind --to 6"));
-  EXPECT_THAT(Succeed({"rewind", "run", "--to", "6"}), HasSubstr("to/exports/00000007-base"));
+  const Tree whole = ReadTree(dir_ / "to");
+  for (const std::string lost :
+       {"00000004-base", "00000004-base/table-ids.0", "00000005-delta", "00000006-delta/MODEL"}) {
+    ASSERT_GT(std::filesystem::remove_all(dir_ / ("to/exports/" + lost)), 0);
+    Succeed(TrainingTo("run", 6));
+    EXPECT_TRUE(ReadTree(dir_ / "to") == whole) << lost;
+  }
+}
+
+TEST_F(PublishTo, ARewindDoesNotCopyTheVersionsThatItRejects) {
+  Succeed(TrainingTo("run", 7));
+  for (const std::string name : {"00000005-delta", "00000006-delta", "00000007-delta"}) {
+    std::filesystem::remove_all(dir_ / ("to/exports/" + name));
+  }
+  EXPECT_THAT(Succeed({"rewind", "run", "--to", "5"}), HasSubstr("to/exports/00000008-base"));
+  EXPECT_EQ(Versions("to"), "1b 2d 3d 4b 5d 8b");
   EXPECT_EQ(Predict("to/exports"), Predict("run/exports"));
+}
+
+TEST_F(PublishTo, AFinishedRunThatTakesOverSaysHowToPublishABase) {
+  Succeed(TrainingTo("first", 2));
+  Train("second", {"seed=2", "train.max_passes=3"});
+  EXPECT_THAT(Run(Replacing(TrainingTo("second", 3, {"seed=2"}))).err,
+              HasSubstr("psctl rewind second --to 3"));
+  EXPECT_EQ(Versions("to"), "1b 2d");
+  Succeed({"rewind", "second", "--to", "3"});
+  Succeed(TrainingTo("second", 3, {"seed=2"}));
+  EXPECT_EQ(Predict("to/exports"), Predict("second/exports"));
 }
 
 TEST_F(PublishTo, APowerCutAtAnyPointShowsOnlyWholeVersions) {

@@ -254,6 +254,41 @@ TEST_F(Retention, ReadersOutlivePruning) {
   }));
 }
 
+TEST_F(Retention, ExportsThatOverlapLeaveAWholeModel) {
+  TrainTo(2, 24);
+  const std::vector<std::vector<double>> scores = {Predict("run/exports/00000001-base"),
+                                                   Predict("run/exports")};
+  const PluginLoader plugins(Disk(), PSCTL_BUILD_DIR "/lib/psctl");
+  const auto export_to_model = [&](FileSystem& files, const std::string& from) {
+    return ExportModel(files, plugins, {{dir_ / from}, dir_ / "model"}).ok();
+  };
+  ASSERT_TRUE(export_to_model(Disk(), "run/exports"));
+  // The second export runs before each operation of the first in turn. It runs to its end, or is
+  // cut off after a few operations of its own, as if it were still going.
+  for (const int second_operations : {INT_MAX, 1, 2, 3, 4}) {
+    for (int at = 0, operations = INT_MAX; at < operations; ++at) {
+      int left = second_operations;
+      InterceptedDisk second([&](std::string_view operation, const std::string& path) {
+        if (operation == "create" || operation == "rename") --left;
+        return left >= 0 ? Status() : IoError("{}: cut off", path);
+      });
+      bool succeeded = false;
+      operations = 0;
+      InterceptedDisk first([&](std::string_view /*operation*/, const std::string& path) {
+        if (path.starts_with(dir_ / "model") && operations++ == at) {
+          succeeded = export_to_model(second, "run/exports");
+        }
+        return Status();
+      });
+      succeeded = export_to_model(first, "run/exports/00000001-base") || succeeded;
+      EXPECT_TRUE(succeeded || second_operations < INT_MAX) << at;
+      EXPECT_THAT(scores, ::testing::Contains(Predict("model"))) << second_operations << " " << at;
+    }
+  }
+  ASSERT_TRUE(export_to_model(Disk(), "run/exports"));
+  EXPECT_EQ(Must(Disk().List(dir_ / "model")).size(), 3);
+}
+
 TEST_F(Retention, ReadersOutliveTheReplacementOfAModel) {
   TrainTo(2, 9);
   const auto put = [&](int number) {
