@@ -6,6 +6,7 @@
 #include "engine/base/bytes.h"
 #include "engine/base/random.h"
 #include "engine/base/text.h"
+#include "engine/features/cross_key.h"
 
 namespace psctl {
 namespace {
@@ -211,7 +212,7 @@ void RowSample::AddCross(const SlotLayout& slot, size_t row, const Shuffle& shuf
     const size_t end = rows_.KeysBegin(from, part.stored + 1);
     for (const auto& [key, weight] : std::exchange(crossed, {})) {
       for (size_t i = begin; i < end && crossed.size() < RowBuilder::kMaxKeysPerRow; ++i) {
-        crossed.emplace_back(Hash(AsBytes(std::span(&rows_.keys[i], 1)), key),
+        crossed.emplace_back(CrossKey(key, rows_.keys[i]),
                              rows_.weighted ? weight * rows_.key_weights[i] : 1);
       }
     }
