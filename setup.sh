@@ -102,7 +102,8 @@ prepare_tests() {
 
 run_tests() {
   prepare_tests "$@"
-  ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error
+  # Many tests wait for deadlines, so one more than there are cores keeps the cores busy.
+  ctest --test-dir "$1" --parallel "$(($(nproc) + 1))" --output-on-failure --no-tests=error
 }
 
 # python_tools DIRECTORY PACKAGE...

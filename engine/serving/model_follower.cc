@@ -115,8 +115,9 @@ Result<ModelFollower::DiskState> ModelFollower::ReadDiskState() const {
   state.folder = has(kRunMarkerName) ? ExportsFolder(path) : path;
   PSCTL_ASSIGN(state.versions,
                has(kRunMarkerName) ? ListVersions(files_, state.folder) : VersionsAmong(names));
-  if (has(kModelManifestName) || (seen_.is_lone && state.versions.empty()))
+  if (has(kModelManifestName) || (seen_.is_lone && state.versions.empty())) {
     return ReadStateOfLoneModel();
+  }
   state.pin = options_.pin;
   if (options_.pin_file) {
     PSCTL_ASSIGN(state.pin, ReadPinFile(files_, *options_.pin_file));
