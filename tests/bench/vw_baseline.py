@@ -18,13 +18,15 @@ COUNTS = 13
 def convert(path: Path) -> Path:
     converted = path.with_suffix(".vw")
     if not converted.exists():
-        with path.open() as lines, converted.open("w") as out:
+        unfinished = path.with_suffix(".unfinished")
+        with path.open() as lines, unfinished.open("w") as out:
             for line in lines:
                 label, *cells = line.rstrip("\n").split("\t")
                 counts = enumerate(float(cell or 0) for cell in cells[:COUNTS])
                 dense = " ".join(f"{i}:{math.log1p(count):.4g}" for i, count in counts if count)
                 ids = " ".join(f"{chr(ord('a') + i)}{id}" for i, id in enumerate(cells[COUNTS:]))
                 out.write(f"{1 if label == '1' else -1} |i {dense} |c {ids}\n")
+        unfinished.rename(converted)
     return converted
 
 
