@@ -30,6 +30,15 @@ class Net(nn.Module):  # type: ignore[misc]
     initial_range = 1e-3
     onednn = False
 
+    def initialize(self, labels: Tensor) -> None:
+        """Starts as psctl does. With PyTorch's own initial values, din's AUC is 0.017 lower."""
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):
+                nn.init.kaiming_uniform_(layer.weight, nonlinearity="linear")
+                if layer.bias is not None:
+                    nn.init.constant_(layer.bias, 0.01)
+        self.output.bias.data.copy_(labels.mean(0).logit())
+
     def run(self, layers: nn.Module, x: Tensor) -> Tensor:
         """Dense fp32 tensors are multiplied by MKL, which is slower than oneDNN on AMD's cores."""
         return layers(x.to_mkldnn()).to_dense() if self.onednn else layers(x)
