@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 #if defined(__SSE2__)
 #include <emmintrin.h>
@@ -21,6 +22,31 @@ inline uint32_t MatchBytes(const char* bytes, char wanted) {
   for (int i = 0; i < 16; ++i) matches |= uint32_t{bytes[i] == wanted} << i;
   return matches;
 #endif
+}
+
+inline constexpr size_t kPieceScanBytes = 64;
+
+// Splits a text at a separator, kPieceScanBytes at a time. Bit i of the result is set if a piece
+// ends at first + i, at a separator or at the end of the text. REQUIRES: first <= text.size()
+inline uint64_t FindPieceEnds(std::string_view text, size_t first, char separator) {
+  const auto match = [separator](const char* block) {
+    uint64_t matches = 0;
+    for (size_t i = 0; i < kPieceScanBytes; i += 16) {
+      matches |= uint64_t{MatchBytes(block + i, separator)} << i;
+    }
+    return matches;
+  };
+  const size_t left = text.size() - first;
+  if (left >= kPieceScanBytes) return match(text.data() + first);
+  const uint64_t end = uint64_t{1} << left;
+  if (text.size() >= kPieceScanBytes) {
+    // The text's last block overlaps the one before it. One shift by 64 would be undefined.
+    const uint64_t last = match(text.data() + text.size() - kPieceScanBytes);
+    return last >> 1 >> (kPieceScanBytes - 1 - left) | end;
+  }
+  std::array<char, kPieceScanBytes> padded = {};
+  text.copy(padded.data(), left, first);
+  return (match(padded.data()) & (end - 1)) | end;
 }
 
 // Tests 4 words. Bit i of the result is set if words[i] == 0 or (words[i] & mask) == wanted.

@@ -7,6 +7,8 @@
 #include <charconv>
 #include <numeric>
 
+#include "engine/base/bytes.h"
+
 namespace psctl {
 namespace {
 
@@ -138,9 +140,14 @@ size_t CharacterLength(std::string_view text) {
 }
 
 bool IsAscii(std::string_view text) {
-  uint8_t bits = 0;
-  for (const char c : text) bits |= static_cast<uint8_t>(c);
-  return bits < 0x80;
+  if (text.size() < sizeof(uint64_t)) {
+    return std::ranges::all_of(text, [](char c) { return static_cast<uint8_t>(c) < 0x80; });
+  }
+  // The last word may overlap the one before it.
+  const size_t last = text.size() - sizeof(uint64_t);
+  auto bits = Load<uint64_t>(text.data() + last);
+  for (size_t i = 0; i < last; i += sizeof bits) bits |= Load<uint64_t>(text.data() + i);
+  return (bits & 0x8080808080808080) == 0;
 }
 
 bool IsUtf8(std::string_view text) {

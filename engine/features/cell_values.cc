@@ -12,10 +12,6 @@
 namespace psctl {
 namespace {
 
-// The size of the table of logarithms. Most counts are small, and computing a logarithm costs as
-// much as the rest of parsing a cell.
-constexpr size_t kSmallLogs = 4096;
-
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 bool IsDigits(std::string_view text) {
   return !text.empty() && std::all_of(text.begin(), text.end(), IsDigit);
@@ -23,24 +19,6 @@ bool IsDigits(std::string_view text) {
 
 std::string_view WithoutSign(std::string_view text) {
   return text.substr(text.starts_with('-') || text.starts_with('+') ? 1 : 0);
-}
-
-// Returns the value of up to four digits, 0 for an empty text, and kSmallLogs or more for any other
-// text. It avoids branching on the number of digits, which is unpredictable.
-size_t ParseSmall(std::string_view text) {
-  if (text.size() > 4) return kSmallLogs;
-  const size_t size = std::max<size_t>(text.size(), 1);
-  const char* digits = text.empty() ? "0" : text.data();
-  uint32_t word = 0;
-  for (size_t i = 0; i < 4; ++i) {
-    word |= uint32_t{static_cast<uint8_t>(digits[std::min(i, size - 1)])} << (8 * i);
-  }
-  // Convert each byte to its digit's value, and pad with leading zeros. Adding 0x76 then sets the
-  // top bit of any byte above 9.
-  word = (word ^ 0x30303030) << (8 * (4 - size));
-  if ((((word + 0x76767676) | word) & 0x80808080) != 0) return kSmallLogs;
-  word = (word * 10 + (word >> 8)) & 0x00ff00ff;
-  return (word & 0xff) * 100 + (word >> 16);
 }
 
 // Whether the comma is ambiguous: "1,234" may mean 1.234 or 1234.
@@ -106,7 +84,8 @@ bool ParseNumber(std::string_view text, char decimal, double* number) {
 }
 
 CellValues::CellValues(const DataSpec& data) : data_(data), missing_(data.missing) {
-  for (size_t i = 0; i < kSmallLogs; ++i) small_logs_.push_back(Log(static_cast<double>(i)));
+  for (size_t i = 0; i < kSmallNumbers; ++i) small_logs_.push_back(Log(static_cast<double>(i)));
+  small_logs_.push_back(0);
   if (data.canonical) missing_.insert(missing_.end(), {"nan", "NaN", "NAN", "-nan"});
   for (const uint8_t first : {'t', 'T', 'f', 'F'}) suspect_sizes_[first] = sizeof "false" - 1;
   for (const uint8_t first : {'[', '-'}) suspect_sizes_[first] = SIZE_MAX;
@@ -195,11 +174,6 @@ Status CellValues::Time(const Token& token, const std::string& format, Instant* 
   return {};
 }
 
-bool CellValues::SmallNumber(std::string_view text, size_t* number) const {
-  *number = ParseSmall(text);
-  return *number < kSmallLogs && !digits_may_be_missing_;
-}
-
 Status CellValues::Respell(std::string_view* id, std::string* storage) const {
   const std::string_view written = std::exchange(*id, WithoutZeroFraction(*id));
   if (!data_.canonical) return {};
@@ -239,6 +213,10 @@ Status CellValues::BinaryLabel(const Token& token, const Target& target, double*
     return {};
   }
   if (target.may_be_missing && IsMissing(token)) return MissingLabel(token, target, label);
+  if (!token.value && token.text.size() == 1 && (token.text[0] | 1) == '1') {
+    *label = token.text[0] - '0';
+    return {};
+  }
   const bool is_number = Number(token, &number).ok();
   if (is_number && (number == 0 || std::abs(number) == 1)) {
     *label = number > 0 ? 1 : 0;

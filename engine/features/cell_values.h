@@ -55,15 +55,15 @@ class CellValues {
   // Parses a token as a time. `format` is an IdSource::time_format. REQUIRES: !IsMissing(token)
   Status Time(const Token& token, const std::string& format, Instant* time) const;
 
-  // A fast path for small whole numbers of up to four digits; an empty text gives 0. If it returns
-  // false, use Number instead. The result is an output parameter, because an optional would be
-  // returned through memory and stall the caller.
-  bool SmallNumber(std::string_view text, size_t* number) const;
+  // Whether data.missing has a text of digits alone.
+  bool digits_may_be_missing() const { return digits_may_be_missing_; }
 
   // Returns sign(x) ln(1 + |x|).
   static float Log(double x);
-  // Log by table lookup. REQUIRES: `number` came from a successful SmallNumber.
-  float SmallLog(size_t number) const { return small_logs_[number]; }
+  // Log by table lookup. Most counts are small, and computing a logarithm costs as much as the rest
+  // of parsing a cell. kSmallNumbers itself stands for a missing number, and gives 0.
+  static constexpr uint32_t kSmallNumbers = 4096;
+  float SmallLog(uint32_t number) const { return small_logs_[number]; }
 
   // Parses a token as the target asks. A label that may be missing, and is, becomes NaN.
   Status TargetValue(const Token& token, const Target& target, double* value) const;
@@ -79,6 +79,12 @@ class CellValues {
   // requests.
   Status Respell(std::string_view* id, std::string* storage) const;
 
+  // False means that the cell is not a missing value, a boolean, a list or a negative number.
+  // REQUIRES: !cell.empty()
+  bool MayBeWord(std::string_view cell) const {
+    return cell.size() <= suspect_sizes_[static_cast<uint8_t>(cell[0])];
+  }
+
   // A fast path: true means that the cell is a single id, is not missing, and needs no respelling.
   // The tests are combined without branching, because branches on the text are unpredictable.
   // REQUIRES: !cell.empty()
@@ -88,9 +94,8 @@ class CellValues {
       return int{static_cast<uint8_t>(cell[std::min(i, last)] - '+') <= '.' - '+'};
     };
     const size_t before_last = last - (last > 0 ? 1 : 0);
-    return (int{cell.size() <= suspect_sizes_[static_cast<uint8_t>(cell[0])]} | is_mark(1) |
-            is_mark(2) | is_mark(4) | (int{cell[last] == '0'} & int{cell[before_last] <= '0'})) ==
-           0;
+    return (int{MayBeWord(cell)} | is_mark(1) | is_mark(2) | is_mark(4) |
+            (int{cell[last] == '0'} & int{cell[before_last] <= '0'})) == 0;
   }
 
   // Turns "260.0" into "260". Some tools write a column of integers as floats if it has missing

@@ -8,6 +8,7 @@
 #include "engine/base/text.h"
 #include "engine/features/cross_key.h"
 #include "engine/features/list_cell.h"
+#include "engine/features/plain_cells.h"
 #include "engine/features/sequence.h"
 
 namespace psctl {
@@ -159,10 +160,11 @@ class RowBuilder::Builder {
     }
     if (plan_.purpose_ != Purpose::kProfiling) rows_.numbers.clear();
     const size_t first_number = rows_.numbers.size();
-    for (const DenseFeature& feature : job_.dense) {
-      if (!AddPlainNumber(feature)) PSCTL_TRY(AddDense(feature));
+    for (size_t i = TakeSmallNumbers(0); i < job_.dense.size(); i = TakeSmallNumbers(i + 1)) {
+      PSCTL_TRY(AddDense(job_.dense[i]));
     }
-    for (size_t slot = AddPlainIds(0); slot < plan_.first_bin_slot_; slot = AddPlainIds(slot + 1)) {
+    for (size_t slot = TakePlainIds(0); slot < plan_.first_bin_slot_;
+         slot = TakePlainIds(slot + 1)) {
       if (const std::optional<size_t> sequence = job_.slots[slot].sequence) {
         PSCTL_TRY(AddList(job_.sequences[*sequence], slot));
         continue;
@@ -189,24 +191,42 @@ class RowBuilder::Builder {
                                                                  : static_cast<float>(number);
   }
 
-  // A fast path for the usual table cell, a single small number. Returns false, having consumed
-  // nothing, if the cell needs AddDense.
-  bool AddPlainNumber(const DenseFeature& feature) {
+  // The next `count` columns, or as many as a fast path takes at once.
+  CellRun NextCells(size_t count) const {
     if constexpr (std::is_same_v<Source, Cells>) {
-      size_t small = 0;
-      const std::string_view cell = source_.Untrimmed(plan_.uses_[use_]);
-      if (feature.width != 1 || !values_.SmallNumber(cell, &small)) return false;
-      const double number = cell.empty() ? NAN : static_cast<double>(small);
-      if (feature.transform == DenseFeature::Transform::kLog1p) {
-        rows_.numbers.push_back(number);
-        rows_.dense.push_back(values_.SmallLog(small));
-      } else {
-        AddNumber(feature, 0, number);
-      }
-      ++use_;
-      return true;
+      return {source_.cells.data(), source_.positions.data(), plan_.uses_.data() + use_,
+              std::min(count, kMaxCellRun)};
     }
-    return false;
+    return {};
+  }
+
+  // Adds the dense features from `first` on, while their cells are small numbers. Returns the first
+  // that it has not added.
+  size_t TakeSmallNumbers(size_t first) {
+    for (CellRun run; (run = NextCells(plan_.number_runs_[first])).size > 0;) {
+      std::array<uint32_t, kMaxCellRun> numbers;
+      const size_t count = ReadSmallNumbers(values_, run, numbers.data());
+      AddSmallNumbers(first, std::span(numbers).first(count));
+      use_ += count;
+      first += count;
+      if (count < run.size) break;
+    }
+    return first;
+  }
+
+  void AddSmallNumbers(size_t first, std::span<const uint32_t> numbers) {
+    const auto number_of = [](uint32_t small) {
+      return small == CellValues::kSmallNumbers ? NAN : static_cast<double>(small);
+    };
+    if (job_.dense[first].transform != DenseFeature::Transform::kLog1p) {
+      for (const uint32_t small : numbers) AddNumber(job_.dense[first++], 0, number_of(small));
+      return;
+    }
+    std::array<float, kMaxCellRun> logs;
+    for (size_t i = 0; i < numbers.size(); ++i) logs[i] = values_.SmallLog(numbers[i]);
+    AppendAll(std::span(logs).first(numbers.size()), &rows_.dense);
+    if (plan_.purpose_ != Purpose::kProfiling && plan_.first_bin_slot_ == job_.slots.size()) return;
+    for (const uint32_t small : numbers) rows_.numbers.push_back(number_of(small));
   }
 
   void AddBins(const double* number) {
@@ -221,32 +241,34 @@ class RowBuilder::Builder {
     }
   }
 
-  // A fast path for consecutive slots, from `slot` on, whose cell is a single plain id. Returns the
-  // first slot that it did not handle.
-  size_t AddPlainIds(size_t slot) {
-    if constexpr (std::is_same_v<Source, Cells>) {
-      constexpr size_t kMostAtOnce = 64;  // Limits the wasted resizing if the loop stops early.
-      const size_t count = std::min(plan_.plain_runs_[slot], kMostAtOnce);
-      const size_t first = slot;
-      size_t keys = rows_.keys.size();
-      rows_.keys.resize(keys + count);
-      rows_.offsets.resize(rows_.offsets.size() + count);
-      uint32_t* offset = rows_.offsets.data() + rows_.offsets.size() - count;
-      const Cells cells = source_;
-      for (const size_t column : std::span(plan_.uses_).subspan(use_, count)) {
-        const std::string_view id = cells.At(column);
-        if (!id.empty()) {
-          if (!values_.IsPlainId(id)) break;
-          rows_.keys[keys++] = Hash(id, plan_.seeds_[slot][0]);
-        }
-        *offset++ = static_cast<uint32_t>(keys);
-        ++slot;
-      }
-      rows_.keys.resize(keys);
-      rows_.offsets.resize(offset - rows_.offsets.data());
-      use_ += slot - first;
+  // Adds the slots from `slot` on, while their cells are plain ids. Returns the first slot that it
+  // has not added.
+  size_t TakePlainIds(size_t slot) {
+    for (CellRun run; (run = NextCells(plan_.plain_runs_[slot])).size > 0;) {
+      const size_t count = AddPlainIds(values_, run, &plan_.first_seeds_[slot], &rows_);
+      use_ += count;
+      slot += count;
+      if (count < run.size) break;
     }
     return slot;
+  }
+
+  // If the next column is a list of plain ids, consumes it, adds their keys and returns true.
+  bool TakePlainList(const IdSource& source, uint64_t seed, std::string_view padding = "") {
+    if (source.separator.size() != 1 || !source.id_space || !source.HoldsIds() || rows_.weighted ||
+        !job_.data.IsTable()) {
+      return false;
+    }
+    const std::string_view cell = NextCell();
+    if (ListCell::MayBe(cell) || values_.IsMissing(cell)) return false;
+    const size_t before = rows_.keys.size();
+    if (!AddPlainList(values_, cell, source.separator[0], seed, padding, &rows_.keys) ||
+        rows_.keys.size() > key_limit_) {
+      rows_.keys.resize(before);
+      return false;
+    }
+    ++use_;
+    return true;
   }
 
   // Consumes the next entry of uses_, and visits that column's values.
@@ -361,7 +383,7 @@ class RowBuilder::Builder {
   }
 
   Status AddKeys(const IdSource& source, uint64_t seed) {
-    if (AddKnownKeys()) return {};
+    if (AddKnownKeys() || TakePlainList(source, seed)) return {};
     return Take(source.separator, [&](const Token& token) { return AddKey(token, source, seed); });
   }
 
@@ -377,6 +399,7 @@ class RowBuilder::Builder {
   Status AddItems(const Sequence& sequence, size_t slot) {
     if (AddKnownKeys()) return {};
     const IdSource& source = job_.slots[slot].sources[0];
+    if (TakePlainList(source, plan_.first_seeds_[slot], sequence.padding.value_or(""))) return {};
     const std::string_view cell = source.separator.empty() ? NextCell() : "";
     return Take(source.separator, [&](const Token& token) {
       // The whole history would silently become one id.

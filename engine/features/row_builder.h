@@ -99,6 +99,11 @@ class RowBuilder {
   // For each slot: the number of consecutive slots, starting there, whose cell is one hashed,
   // unweighted id.
   std::vector<size_t> plain_runs_;
+  std::vector<uint64_t> first_seeds_;  // For each slot of seeds_.
+
+  // For each dense feature: the number of consecutive features, starting there, that have its
+  // transform and a width of 1.
+  std::vector<size_t> number_runs_;
 };
 
 }  // namespace psctl

@@ -40,6 +40,7 @@ RowBuilder::RowBuilder(const Job& job, Purpose purpose)
       seeds.push_back(Hash(source.id_space.value_or("")));
     }
     seeds.push_back(Hash(slot.cross_space));
+    first_seeds_.push_back(seeds[0]);
     gap_keys_.push_back(GapKey(seeds[0]));
   }
   plain_runs_.resize(job.slots.size() + 1);
@@ -48,6 +49,13 @@ RowBuilder::RowBuilder(const Job& job, Purpose purpose)
     const bool plain = sources.size() == 1 && sources[0].id_space && sources[0].separator.empty() &&
                        sources[0].HoldsIds() && !job.slots[slot].sequence;
     if (plain) plain_runs_[slot] = plain_runs_[slot + 1] + 1;
+  }
+  number_runs_.resize(job.dense.size() + 1);
+  for (size_t i = job.dense.size(); i-- > 0;) {
+    if (job.dense[i].width != 1) continue;
+    const bool continues =
+        i + 1 < job.dense.size() && job.dense[i + 1].transform == job.dense[i].transform;
+    number_runs_[i] = 1 + (continues ? number_runs_[i + 1] : 0);
   }
 }
 

@@ -12,6 +12,17 @@ void Append(const std::vector<T>& from, size_t begin, size_t count, std::vector<
   to->insert(to->end(), from.data() + begin, from.data() + begin + count);
 }
 
+// The processor's own prefetching takes over in a longer range.
+template <typename T>
+[[gnu::always_inline]] inline void PrefetchValues(const std::vector<T>& values, size_t begin,
+                                                  size_t count) {
+  constexpr size_t kInLine = 64 / sizeof(T);
+  if (count == 0) return;
+  const size_t last = begin + std::min(count, 8 * kInLine) - 1;
+  for (size_t i = begin; i < last; i += kInLine) __builtin_prefetch(&values[i]);
+  __builtin_prefetch(&values[last]);
+}
+
 }  // namespace
 
 void Rows::Clear() {
@@ -38,22 +49,33 @@ void Rows::DropUnfinishedRow() {
   texts.resize(text_offsets.back());
 }
 
-void Rows::AddTargets(const Rows& from, size_t row) {
-  Append(from.targets, row * target_width, target_width, &targets);
-  if (exact_width > 0) Append(from.exact_targets, row * exact_width, exact_width, &exact_targets);
+void Rows::AddTargets(const Rows& from, size_t first, size_t rows) {
+  Append(from.targets, first * target_width, rows * target_width, &targets);
+  if (exact_width == 0) return;
+  Append(from.exact_targets, first * exact_width, rows * exact_width, &exact_targets);
 }
 
-void Rows::AddRow(const Rows& from, size_t row) {
-  Append(from.dense, row * dense_width, dense_width, &dense);
-  AddTargets(from, row);
-  const size_t begin = from.KeysBegin(row, 0);
+void Rows::AddRows(const Rows& from, size_t first, size_t rows) {
+  Append(from.dense, first * dense_width, rows * dense_width, &dense);
+  AddTargets(from, first, rows);
+  const size_t begin = from.KeysBegin(first, 0);
   const auto shift = static_cast<uint32_t>(keys.size() - begin);
-  const size_t key_count = from.KeysBegin(row + 1, 0) - begin;
+  const size_t key_count = from.KeysBegin(first + rows, 0) - begin;
   Append(from.keys, begin, key_count, &keys);
   if (weighted) Append(from.key_weights, begin, key_count, &key_weights);
-  Append(from.offsets, row * slot_count + 1, slot_count, &offsets);
-  for (uint32_t& offset : std::span(offsets).last(slot_count)) offset += shift;
-  ++count;
+  Append(from.offsets, first * slot_count + 1, rows * slot_count, &offsets);
+  for (uint32_t& offset : std::span(offsets).last(rows * slot_count)) offset += shift;
+  count += rows;
+}
+
+void Rows::PrefetchRow(size_t row) const {
+  PrefetchValues(dense, row * dense_width, dense_width);
+  PrefetchValues(targets, row * target_width, target_width);
+  PrefetchValues(offsets, row * slot_count, slot_count + 1);
+}
+
+void Rows::PrefetchKeys(size_t row) const {
+  PrefetchValues(keys, KeysBegin(row, 0), KeysBegin(row + 1, 0) - KeysBegin(row, 0));
 }
 
 void Rows::AddTexts(const Rows& from, size_t row) {
@@ -70,7 +92,7 @@ void Rows::AddWholeRow(const Rows& from, size_t row) {
 
 void Rows::AddLabels(const Rows& from, size_t row) {
   AddTexts(from, row);
-  AddTargets(from, row);
+  AddTargets(from, row, 1);
   ++count;
 }
 

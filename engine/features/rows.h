@@ -32,9 +32,14 @@ struct Rows {
   // Discards the values of a partly added row, which `count` does not include yet.
   void DropUnfinishedRow();
 
-  // Appends a row of `from` without its texts, which nets never need.
+  // Appends consecutive rows of `from` without their texts, which nets never need.
   // REQUIRES: `from` was built for the same job.
-  void AddRow(const Rows& from, size_t row);
+  void AddRows(const Rows& from, size_t first, size_t rows);
+  void AddRow(const Rows& from, size_t row) { AddRows(from, row, 1); }
+
+  // These prefetch what AddRow will read. The second reads some of what the first has fetched.
+  void PrefetchRow(size_t row) const;
+  void PrefetchKeys(size_t row) const;
 
   // Appends a row of `from` with its texts. REQUIRES: every row here was added by AddWholeRow.
   void AddWholeRow(const Rows& from, size_t row);
@@ -110,7 +115,7 @@ struct Rows {
     return false;
   }
 
-  void AddTargets(const Rows& from, size_t row);
+  void AddTargets(const Rows& from, size_t first, size_t rows);
   void AddTexts(const Rows& from, size_t row);
 };
 

@@ -14,6 +14,13 @@ struct RawLists {
     return place < Length(list) ? keys[bounds[list] + place] : gap_keys[list];
   }
 
+  bool AllHaveLength(size_t length) const {
+    for (size_t list = 0; list < count(); ++list) {
+      if (Length(list) != length) return false;
+    }
+    return true;
+  }
+
   bool HasItem(size_t place) const {
     for (size_t list = 0; list < count(); ++list) {
       if (At(list, place) != gap_keys[list]) return true;
@@ -58,14 +65,16 @@ Status AlignSequence(const Job& job, const Sequence& sequence, std::span<const u
   for (; ages < length && kept < sequence.max_length; ++ages) {
     kept += lists.HasItem(place_of(ages)) ? 1 : 0;
   }
-  for (size_t list = 0; list < lists.count(); ++list) {
+  // Usually every item is kept, and is in its place already.
+  const bool is_aligned = !sequence.newest_first && kept == length && lists.AllHaveLength(length);
+  for (size_t list = 0; list < lists.count() && !is_aligned; ++list) {
     for (size_t age = ages; age-- > 0;) {
       if (kept == ages || lists.HasItem(place_of(age))) {
         keys.push_back(lists.At(list, place_of(age)));
       }
     }
   }
-  keys.erase(keys.begin() + bounds.front(), keys.begin() + bounds.back());
+  if (!is_aligned) keys.erase(keys.begin() + bounds.front(), keys.begin() + bounds.back());
   for (size_t list = 0; list < lists.count(); ++list) {
     bounds[list + 1] = static_cast<uint32_t>(bounds[list] + kept);
   }

@@ -1,10 +1,10 @@
 #include "engine/formats/cell_splitter.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "engine/base/bytes.h"
+#include "engine/base/cpu.h"
 #include "engine/base/simd.h"
 #include "engine/base/text.h"
 
@@ -48,37 +48,28 @@ size_t CountPlainCells(std::string_view line, std::string_view delimiter) {
 }
 
 constexpr size_t kLookAheadBytes = 64 << 10;
-constexpr size_t kScanBytes = 64;
-
-// Returns a bit mask over the first kScanBytes of `text`, with a bit set wherever a cell ends.
-uint64_t FindEnds(std::string_view text, char delimiter) {
-  std::array<char, kScanBytes> last;
-  const char* block = text.data();
-  if (text.size() < kScanBytes) {
-    // Pad with a byte that differs from the delimiter. Zeros would not do, since the delimiter may
-    // be NUL.
-    last.fill(static_cast<char>(~delimiter));
-    last[text.copy(last.data(), kScanBytes - 1)] = delimiter;
-    block = last.data();
-  }
-  uint64_t ends = 0;
-  for (size_t i = 0; i < kScanBytes; i += 16) {
-    ends |= uint64_t{MatchBytes(block + i, delimiter)} << i;
-  }
-  return ends;
-}
 
 }  // namespace
 
-void CellSplitter::SplitPlain(std::string_view line, char delimiter) {
+// How many cells end in a block is unpredictable, so they are written several at a time. Those that
+// are too many are empty, and are overwritten or ignored.
+PSCTL_VECTORIZED void CellSplitter::SplitPlain(std::string_view line, char delimiter) {
+  constexpr size_t kCellsAtOnce = 4;
   size_t count = 0;
   size_t start = 0;
-  for (size_t first = 0; first <= line.size(); first += kScanBytes) {
-    std::string_view* cells = AtLeast(count + kScanBytes, &cells_);
-    for (uint64_t ends = FindEnds(line.substr(first), delimiter); ends != 0; ends &= ends - 1) {
-      const size_t end = first + std::countr_zero(ends);
-      cells[count++] = {line.data() + start, end - start};
-      start = end + 1;
+  for (size_t first = 0; first <= line.size(); first += kPieceScanBytes) {
+    std::string_view* cell = AtLeast(count + kPieceScanBytes, &cells_) + count;
+    uint64_t ends = FindPieceEnds(line, first, delimiter);
+    if (ends == 0) continue;
+    count += std::popcount(ends);
+    const uint64_t last = std::bit_floor(ends);
+    while (ends != 0) {
+      for (size_t i = 0; i < kCellsAtOnce; ++i, ends &= ends - 1) {
+        const size_t end = first + std::countr_zero(ends | last);
+        const size_t begin = std::min(start, end);
+        *cell++ = {line.data() + begin, end - begin};
+        start = end + 1;
+      }
     }
   }
   count_ = count;

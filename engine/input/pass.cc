@@ -10,13 +10,24 @@ namespace psctl {
 
 Status Pass::Gather(size_t first, size_t count, Rows* batch) const {
   batch->Clear();
-  for (size_t i = first; i < std::min(first + count, size_); ++i) {
+  const size_t end = std::min(first + count, size_);
+  for (size_t i = first; i < end;) {
     const Place place = At(i);
-    batch->AddRow(place.rows, place.row);
-    if (batch->keys.size() > kMaxKeysPerBatch) {
+    const size_t rows = order_.empty() ? std::min(end - i, kChunkRows - place.row) : 1;
+    if (constexpr size_t kAhead = 6; !order_.empty() && i + 2 * kAhead < end) {
+      const Place later = At(i + 2 * kAhead);
+      const Place sooner = At(i + kAhead);
+      later.rows.PrefetchRow(later.row);
+      sooner.rows.PrefetchKeys(sooner.row);
+    }
+    const size_t keys =
+        place.rows.KeysBegin(place.row + rows, 0) - place.rows.KeysBegin(place.row, 0);
+    if (batch->keys.size() + keys > kMaxKeysPerBatch) {
       return Failed("a batch has more than the limit of {} ids; lower train.batch_size",
                     kMaxKeysPerBatch);
     }
+    batch->AddRows(place.rows, place.row, rows);
+    i += rows;
   }
   return {};
 }
