@@ -15,12 +15,9 @@ void KeyNumbering::Reset(size_t max_keys) {
 }
 
 void KeyNumbering::AddAll(std::span<const uint64_t> keys, uint32_t* numbers) {
-  constexpr size_t kAhead = 16;
+  const size_t shift = shift_;
   uint32_t size = size_;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    __builtin_prefetch(&slots_[Home(keys[std::min(i + kAhead, keys.size() - 1)])]);
-    numbers[i] = Enter(keys[i], Home(keys[i]), &size);
-  }
+  for (const uint64_t key : keys) *numbers++ = Enter(key, shift, &size);
   size_ = size;
 }
 

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/base/branchless.h"
+
 namespace psctl {
 
 // Numbers distinct keys 0, 1, 2... in order of first appearance. Every 64-bit value is a valid key.
@@ -25,14 +27,14 @@ class KeyNumbering {
 
   // Returns the key's number, which is the former size() if the key is new.
   // REQUIRES: the key is known, or size() < max_keys
-  uint32_t Add(uint64_t key) { return Enter(key, Home(key), &size_); }
+  uint32_t Add(uint64_t key) { return Enter(key, shift_, &size_); }
 
   // Adds each key and writes its number to `numbers`. Faster than calling Add in a loop.
   void AddAll(std::span<const uint64_t> keys, uint32_t* numbers);
 
   // Returns the key's number, or kAbsent.
   uint32_t Find(uint64_t key) const {
-    size_t slot = Home(key);
+    size_t slot = Home(key, shift_);
     while (slots_[slot] != kAbsent && keys_[slots_[slot]] != key) slot = After(slot);
     return slots_[slot];
   }
@@ -45,17 +47,21 @@ class KeyNumbering {
  private:
   // Returns the first slot to probe. Keys that are not hashes may differ only in their high bits,
   // so the high half is folded into the low half before multiplying.
-  size_t Home(uint64_t key) const { return ((key ^ (key >> 32)) * 0x9e3779b97f4a7c15) >> shift_; }
+  static size_t Home(uint64_t key, size_t shift) {
+    return ((key ^ (key >> 32)) * 0x9e3779b97f4a7c15) >> shift;
+  }
   size_t After(size_t slot) const { return (slot + 1) & (slots_.size() - 1); }
 
   // Finds or inserts `key`. To avoid an unpredictable branch on whether the key is new, the key is
   // first stored under the next unused number, and an empty slot is read as that number. The probe
   // loop then stops at an empty slot just as it does at a match.
-  uint32_t Enter(uint64_t key, size_t slot, uint32_t* size) {
+  uint32_t Enter(uint64_t key, size_t shift, uint32_t* size) {
     const uint32_t next = *size;
     keys_[next] = key;
-    while (keys_[std::min(slots_[slot], next)] != key) slot = After(slot);
-    const uint32_t number = slots_[slot] = std::min(slots_[slot], next);
+    size_t slot = Home(key, shift);
+    uint32_t number = 0;
+    while (keys_[number = Opaque(std::min(slots_[slot], next))] != key) slot = After(slot);
+    slots_[slot] = number;
     *size = next + (number == next ? 1 : 0);
     return number;
   }
@@ -63,7 +69,7 @@ class KeyNumbering {
   std::vector<uint32_t> slots_;
   std::vector<uint64_t> keys_;  // Has a spare element, which Enter writes even for a known key.
   uint32_t size_ = 0;
-  int shift_ = 0;
+  size_t shift_ = 0;
 };
 
 }  // namespace psctl

@@ -26,8 +26,10 @@ void FindSlotsAndFactors(const Job& job, Step* step) {
   const Rows& batch = step->batch;
   if (batch.weighted) {
     step->key_factors = batch.key_weights;
-  } else {
+  } else if (std::ranges::count(job.slots, Slot::Pooling::kMean, &Slot::pooling) > 0) {
     step->key_factors.assign(batch.keys.size(), 1);
+  } else {
+    step->key_factors.resize(batch.keys.size(), 1);  // Earlier steps have left only ones.
   }
   for (size_t slot = 0; slot < job.slots.size(); ++slot) {
     for (size_t row = 0; job.slots[slot].pooling == Slot::Pooling::kMean && row < batch.count;
@@ -41,10 +43,15 @@ void FindSlotsAndFactors(const Job& job, Step* step) {
   step->key_slots.resize(batch.keys.size() + 1);
   uint32_t* slots = step->key_slots.data();
   const uint32_t* offset = batch.offsets.data();
+  const size_t slot_count = batch.slot_count;
   for (size_t row = 0; row < batch.count; ++row) {
-    for (uint32_t slot = 0; slot < batch.slot_count; ++slot, ++offset) {
-      slots[offset[0]] = slot;
-      for (size_t i = size_t{offset[0]} + 1; i < offset[1]; ++i) slots[i] = slot;
+    for (uint32_t slot = 0; slot < slot_count; ++slot, ++offset) {
+      const size_t begin = offset[0];
+      const size_t end = offset[1];
+      slots[begin] = slot;
+      if (end > begin + 1) [[unlikely]] {
+        std::fill(slots + begin, slots + end, slot);
+      }
     }
   }
 }
@@ -108,10 +115,14 @@ void Step::MergeInputs(const Job& job, const Phase& phase) {
       for (size_t row = 0; row < batch.count; ++row) {
         const double value = target ? batch.ExactTarget(row, *target) : 1;
         if (value == Neutral(merge)) continue;
-        ForEachUse(index, row, row + 1, [=, sums = merged.data()](const Use& use) {
-          double& sum = sums[use.number * width + input];
-          sum = MergeInput(merge, sum, value);
-        });
+        const auto merge_by = [&, sums = merged.data() + input](auto rule) {
+          ForEachUse(index, row, row + 1, [=](const Use& use) {
+            sums[use.number * width] = MergeInput(rule, sums[use.number * width], value);
+          });
+        };
+        // Nearly all inputs are sums, so those get a loop without tests.
+        constexpr std::integral_constant<uint32_t, PSCTL_MERGE_SUM> kSum;
+        merge == kSum ? merge_by(kSum) : merge_by(merge);
       }
     }
   }

@@ -45,9 +45,9 @@ void ModelTable::Pull(std::span<const uint64_t> keys, const Overlay* overlay, fl
       shards_[ShardOfHash(hashes[i])].PrefetchIndex(hashes[i]);
     }
     for (size_t i = 0; i < group.size(); ++i) {
-      if (Row* guess = shards_[ShardOfHash(hashes[i])].Guess(hashes[i])) {
-        __builtin_prefetch(guess);
-        __builtin_prefetch(static_cast<float*>(guess->head()) + codec_.stored_width() - 1);
+      const Shard& shard = shards_[ShardOfHash(hashes[i])];
+      if (const uint32_t guess = shard.Guess(hashes[i]); guess != Shard::kNoHandle) {
+        Prefetch(shard.At(guess), sizeof(Row) + codec_.stored_width() * sizeof(float));
       }
     }
     for (size_t i = 0; i < group.size(); ++i, out += codec_.pulled_width()) {

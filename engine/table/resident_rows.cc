@@ -8,6 +8,8 @@ namespace {
 
 constexpr size_t kTailChunkBytes = 256 << 10;
 
+using GroupPositions = PositionList<RowGroup::kCapacity>;
+
 }  // namespace
 
 ResidentRows::ResidentRows(const RowLayout& layout)
@@ -18,24 +20,47 @@ ResidentRows::ResidentRows(const RowLayout& layout)
   }
 }
 
-void ResidentRows::Find(std::span<const uint64_t> keys, Lookup* lookup) const {
+// Each stage prefetches what the next one reads. No stage branches on whether a key has a row, so
+// the processor can run far enough ahead to overlap the remaining misses.
+void ResidentRows::Find(std::span<const uint64_t> keys, Lookup* lookup, Row* const* hints) const {
   auto& [asked, hashes, rows] = *lookup;
   asked = keys;
   const size_t row_bytes = sizeof(Row) + layout_.head_bytes;
   const size_t tail_bytes = layout_.tail_bytes;
+  GroupPositions unknown;
+  GroupPositions hinted;
   for (size_t i = 0; i < keys.size(); ++i) {
     hashes[i] = Mix(keys[i]);
-    shard(ShardOfHash(hashes[i])).PrefetchIndex(hashes[i]);
+    rows[i] = hints != nullptr ? hints[i] : nullptr;
+    unknown.AddIf(rows[i] == nullptr, i);
+    hinted.AddIf(rows[i] != nullptr, i);
   }
-  for (size_t i = 0; i < keys.size(); ++i) {
-    rows[i] = shard(ShardOfHash(hashes[i])).Guess(hashes[i]);
-    if (rows[i] != nullptr) Prefetch(rows[i], row_bytes);
+  for (const size_t i : unknown) shard(lookup->shard(i)).PrefetchIndex(hashes[i]);
+  for (const size_t i : hinted) Prefetch(rows[i], row_bytes);
+  GroupPositions guessed;
+  std::array<uint32_t, RowGroup::kCapacity> handles;
+  for (const size_t i : unknown) {
+    handles[i] = shard(lookup->shard(i)).Guess(hashes[i]);
+    guessed.AddIf(handles[i] != Shard::kNoHandle, i);
   }
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (rows[i] != nullptr && rows[i]->key != keys[i]) {
-      rows[i] = shard(ShardOfHash(hashes[i])).Find(keys[i], hashes[i]);
+  for (const size_t i : guessed) rows[i] = shard(lookup->shard(i)).At(handles[i]);
+  for (const size_t i : guessed) Prefetch(rows[i], row_bytes);
+  for (const GroupPositions* likely : {&hinted, &guessed}) {
+    for (const size_t i : *likely) {
+      if (rows[i]->key != keys[i]) rows[i] = shard(lookup->shard(i)).Find(keys[i], hashes[i]);
+      if (rows[i] == nullptr || rows[i]->tail == Row::kNoTail) continue;
+      Prefetch(TailOf(*rows[i]), tail_bytes);
     }
-    if (rows[i] != nullptr && rows[i]->tail != Row::kNoTail) Prefetch(TailOf(*rows[i]), tail_bytes);
+  }
+}
+
+void ResidentRows::PrefetchRoom(const Lookup& lookup) const {
+  GroupPositions missing;
+  for (size_t i = 0; i < lookup.keys.size(); ++i) missing.AddIf(lookup.rows[i] == nullptr, i);
+  for (const size_t i : missing) {
+    const State& state = shards_[lookup.shard(i)];
+    state.rows.PrefetchRoom();
+    if (!state.changed.empty()) __builtin_prefetch(&state.changed.back());
   }
 }
 
@@ -69,10 +94,14 @@ std::pair<Row*, bool> ResidentRows::FindOrCreate(uint64_t key, uint64_t hash, ui
 
 void* ResidentRows::AddTail(size_t shard, Row& row) {
   ++shards_[shard].tails;
-  if (free_tails_.empty()) return tails_.At(row.tail = tails_.Add(arena_));
+  constexpr uint32_t kAhead = 8;
+  if (free_tails_.empty()) {
+    tails_.PrefetchRoom(kAhead);
+    return tails_.At(row.tail = tails_.Add(arena_));
+  }
   const uint32_t handle = row.tail = free_tails_.back();
   free_tails_.pop_back();
-  if (constexpr size_t kAhead = 8; free_tails_.size() >= kAhead) {
+  if (free_tails_.size() >= kAhead) {
     Prefetch(tails_.At(free_tails_.end()[-static_cast<ptrdiff_t>(kAhead)]), layout_.tail_bytes);
   }
   return tails_.At(handle);
@@ -104,11 +133,13 @@ void ResidentRows::MakeAbsent(size_t shard, uint32_t handle) {
 // No lookup in this shard asks for a key of another shard.
 void ResidentRows::Hide(size_t shard, uint32_t handle) {
   static_assert(ShardOf(0) != ShardOf(1));
+  ++moves_;
   shards_[shard].rows.At(handle)->key = shard == ShardOf(0) ? 1 : 0;
 }
 
 void ResidentRows::Filter(size_t shard, std::span<const uint8_t> keep) {
   State& state = shards_[shard];
+  ++moves_;
   state.changed.clear();
   uint32_t kept = 0;
   for (uint32_t handle = 0; handle < keep.size(); ++handle) {

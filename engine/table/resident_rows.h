@@ -39,8 +39,16 @@ class ResidentRows {
     return row.tail == Row::kNoTail ? nullptr : tails_.At(row.tail);
   }
 
-  // REQUIRES: keys.size() <= RowGroup::kCapacity
-  void Find(std::span<const uint64_t> keys, Lookup* lookup) const;
+  // `hints` is null, or has for each key null or a row that is likely to be the key's. A wrong
+  // hint costs only time. REQUIRES: keys.size() <= RowGroup::kCapacity, and the hints were found
+  // since moves() last changed.
+  void Find(std::span<const uint64_t> keys, Lookup* lookup, Row* const* hints = nullptr) const;
+
+  // Counts the calls that have moved or hidden rows.
+  uint64_t moves() const { return moves_; }
+
+  // Prefetches what FindOrCreate will write for the keys that have no row.
+  void PrefetchRoom(const Lookup& lookup) const;
 
   // Adds a row with the key, flags and last use of `header`, unless the key is here already, and
   // returns whether it did. `tail` may be null, and so may `head` if the row is absent.
@@ -98,6 +106,7 @@ class ResidentRows {
   std::vector<State> shards_;
   Slab tails_;
   std::vector<uint32_t> free_tails_;
+  uint64_t moves_ = 0;
 };
 
 }  // namespace psctl

@@ -65,7 +65,14 @@ void Shard::Rebuild(size_t slots) {
   PSCTL_CHECK(slots <= INT32_MAX);
   index_.assign(slots, 0);
   handle_bits_ = static_cast<int>(std::bit_width(slots));
-  for (uint32_t handle = 0; handle < size(); ++handle) Enter(Mix(At(handle)->key), handle);
+  // The rows are seldom in the cache. A loop that only reads them overlaps its misses.
+  std::array<uint64_t, 128> hashes;
+  for (uint32_t first = 0; first < size(); first += hashes.size()) {
+    const uint32_t count = std::min<uint32_t>(hashes.size(), size() - first);
+    for (uint32_t i = 0; i < count; ++i) hashes[i] = At(first + i)->key;
+    for (uint32_t i = 0; i < count; ++i) hashes[i] = Mix(hashes[i]);
+    for (uint32_t i = 0; i < count; ++i) Enter(hashes[i], first + i);
+  }
 }
 
 }  // namespace psctl

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/base/branchless.h"
 #include "engine/base/cpu.h"
 #include "engine/base/simd.h"
 #include "engine/table/row.h"
@@ -38,11 +39,20 @@ class Shard {
     Prefetch(&index_[home], std::min<size_t>(8, index_.size() - home) * sizeof(uint32_t));
   }
 
-  // Returns the first row whose tag matches, without reading the row. That is nearly always the
-  // key's row, if the key has one. Null means that the key is certainly absent.
-  Row* Guess(uint64_t hash) const {
-    return Probe(hash, [](const Row* /*row*/) { return true; }).second;
+  // Returns the handle of the first row whose tag matches, without reading the row. That is nearly
+  // always the key's row, if the key has one. kNoHandle means that the key is certainly absent.
+  static constexpr uint32_t kNoHandle = UINT32_MAX;
+  uint32_t Guess(uint64_t hash) const {
+    const uint32_t tag = Tag(hash);
+    for (size_t slot = Skip(Home(hash), tag);; slot = NextSlot(slot)) {
+      // Whether the key is new is unpredictable, so an empty slot is treated as a match.
+      const uint32_t rest = Select(index_[slot] == 0, 0U, index_[slot] ^ tag);
+      if (rest >> handle_bits_ == 0) return rest - 1;
+    }
   }
+
+  // Prefetches the memory that the next new row will take.
+  [[gnu::always_inline]] void PrefetchRoom() const { rows_.PrefetchRoom(); }
 
   Row* Find(uint64_t key, uint64_t hash) const {
     return Probe(hash, [key](const Row* row) { return row->key == key; }).second;

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/base/cpu.h"
+
 namespace psctl {
 
 // Allocates chunks from large memory mappings. Every mapping but the first may use huge pages; the
@@ -47,6 +49,11 @@ class Slab {
   uint32_t Add(Arena& arena) {
     if (size_ == capacity_) AddChunk(arena);
     return size_++;
+  }
+
+  // Prefetches the record that Add will return after `adds` more calls, if it has been allocated.
+  [[gnu::always_inline]] void PrefetchRoom(uint32_t adds = 0) const {
+    if (capacity_ - size_ > adds) Prefetch(At(size_ + adds), record_bytes_);
   }
 
   // Removes the records from `size` on, and keeps their memory for reuse.

@@ -59,34 +59,47 @@ Status SparseTable::AwaitRoom(MutexLock& lock) {
 }
 
 Result<psctl_rows> SparseTable::Locate(MutexLock& lock, std::span<const uint64_t> keys,
-                                       Access access) {
+                                       Access access, Row* const* hints) {
   ResidentRows& resident = state_.rows;
-  resident.Find(keys, &lookup_);
+  resident.Find(keys, &lookup_, hints);
   if (is_on_disk()) PSCTL_TRY(state_.Fail(cache_->Complete(lock, &lookup_)));
   if (!state_.sweeps.sweeps().empty()) {
     PSCTL_TRY(state_.Fail(state_.sweeps.CatchUp(lookup_, access)));
   }
   const uint16_t changed = access == Access::kWrite ? state_.sweeps.changed_flags() : 0;
+  if (access == Access::kWrite) resident.PrefetchRoom(lookup_);
+  PositionList<RowGroup::kCapacity> resident_keys;
   for (size_t i = 0; i < keys.size(); ++i) {
-    Row* row = lookup_.rows[i];
-    const bool exists = row != nullptr && !row->Has(Row::kAbsent);
-    heads_of_group_[i] = exists ? row->head() : nullptr;
-    tails_of_group_[i] = exists ? resident.TailOf(*row) : nullptr;
-    if (!exists || (changed & ~row->flags) == 0) continue;
-    row->flags |= changed;
-    resident.NoteFlags(lookup_.hashes[i], *row);
+    heads_of_group_[i] = tails_of_group_[i] = nullptr;
+    resident_keys.AddIf(lookup_.rows[i] != nullptr, i);
+  }
+  for (const size_t i : resident_keys) {
+    Row& row = *lookup_.rows[i];
+    if (row.Has(Row::kAbsent)) continue;
+    heads_of_group_[i] = row.head();
+    tails_of_group_[i] = resident.TailOf(row);
+    if ((changed & ~row.flags) == 0) continue;
+    row.flags |= changed;
+    resident.NoteFlags(lookup_.hashes[i], row);
   }
   return MakeRows(keys.size(), keys.data(), heads_of_group_.data(), tails_of_group_.data());
 }
 
 // With kWrite, `visit` may add heads and tails.
 Status SparseTable::ForEachGroup(std::span<const uint64_t> keys, Access access,
-                                 const GroupVisitor& visit) {
+                                 const GroupVisitor& visit, Hints hints) {
   MutexLock lock(state_.mutex, state_.queue);
+  const uint64_t moves = state_.rows.moves();
+  Row** found = hints == Hints::kLeave ? recent_pulls_.Add(keys, moves) : nullptr;
+  Row* const* known = hints == Hints::kUse ? recent_pulls_.Take(keys, moves) : nullptr;
   for (size_t first = 0; first < keys.size(); first += RowGroup::kCapacity) {
     PSCTL_TRY(AwaitRoom(lock));
     const size_t count = std::min(RowGroup::kCapacity, keys.size() - first);
-    PSCTL_ASSIGN(psctl_rows rows, Locate(lock, keys.subspan(first, count), access));
+    // Other threads may have moved rows while this one waited.
+    const bool has_hints = known != nullptr && state_.rows.moves() == moves;
+    PSCTL_ASSIGN(psctl_rows rows, Locate(lock, keys.subspan(first, count), access,
+                                         has_hints ? known + first : nullptr));
+    if (found != nullptr) std::copy_n(lookup_.rows.begin(), count, found + first);
     if (access == Access::kWrite) {
       rows.host = this;
       rows.add_head = [](const psctl_rows* group, size_t i) noexcept {
@@ -127,14 +140,15 @@ void* SparseTable::AddTail(size_t i) {
 }
 
 Status SparseTable::Pull(std::span<const uint64_t> keys, float* out) {
-  return ForEachGroup(keys, Access::kRead, [=, this](const psctl_rows& rows, size_t first) {
+  const auto pull = [=, this](const psctl_rows& rows, size_t first) {
     return accessor_->Pull(rows, out + first * layout().pull_width());
-  });
+  };
+  return ForEachGroup(keys, Access::kRead, pull, Hints::kLeave);
 }
 
 Status SparseTable::Push(const PushView& push, const psctl_step& step, bool add_counts,
                          Values values) {
-  return ForEachGroup(push.keys, Access::kWrite, [&](const psctl_rows& rows, size_t first) {
+  const auto apply = [&](const psctl_rows& rows, size_t first) {
     const psctl_push group = {sizeof(psctl_push),
                               add_counts ? 1U : 0U,
                               &step,
@@ -143,7 +157,8 @@ Status SparseTable::Push(const PushView& push, const psctl_step& step, bool add_
                               push.gradients.data() + first * layout().weight_width()};
     return values == Values::kGradients ? accessor_->Push(rows, group)
                                         : accessor_->AddDifferences(rows, group);
-  });
+  };
+  return ForEachGroup(push.keys, Access::kWrite, apply, Hints::kUse);
 }
 
 void SparseTable::Prefetch(std::span<const uint64_t> keys) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/table/recent_pulls.h"
 #include "engine/table/row_cache.h"
 #include "engine/table/sparse_push.h"
 #include "engine/table/table_sweep.h"
@@ -100,12 +101,16 @@ class SparseTable {
   // Takes the rows of a group of keys, and the position of the first among all keys.
   using GroupVisitor = std::function<Status(const psctl_rows& rows, size_t first)>;
 
-  Status ForEachGroup(std::span<const uint64_t> keys, Access access, const GroupVisitor& visit);
+  // Whether a call leaves the rows that it finds in recent_pulls_, or looks for them there.
+  enum class Hints { kNone, kLeave, kUse };
+
+  Status ForEachGroup(std::span<const uint64_t> keys, Access access, const GroupVisitor& visit,
+                      Hints hints = Hints::kNone);
   bool HoldsTooManyCopies() PSCTL_REQUIRES(state_.mutex);
   Status AwaitRoom(MutexLock& lock) PSCTL_REQUIRES(state_.mutex);
   // Looks up a group of keys. The result is valid until the next call.
-  Result<psctl_rows> Locate(MutexLock& lock, std::span<const uint64_t> keys, Access access)
-      PSCTL_REQUIRES(state_.mutex);
+  Result<psctl_rows> Locate(MutexLock& lock, std::span<const uint64_t> keys, Access access,
+                            Row* const* hints) PSCTL_REQUIRES(state_.mutex);
   void* AddHead(size_t i);
   void* AddTail(size_t i);
   Status FinishRewrite(size_t shard) PSCTL_REQUIRES(state_.mutex);
@@ -127,6 +132,7 @@ class SparseTable {
   std::vector<size_t> overfull_;
   uint64_t evicted_for_room_ = 0;
 
+  RecentPulls recent_pulls_;
   ResidentRows::Lookup lookup_ = {};
   std::array<void*, RowGroup::kCapacity> heads_of_group_ = {};
   std::array<void*, RowGroup::kCapacity> tails_of_group_ = {};

@@ -1,12 +1,14 @@
 // Each short cut beside the plain way to the same result, on seeded input.
 #include <map>
+#include <numeric>
 
 #include "engine/base/random.h"
 #include "engine/base/text.h"
 #include "engine/batch/step.h"
-#include "engine/features/cell_values.h"
+#include "engine/features/plain_cells.h"
 #include "engine/features/row_builder.h"
 #include "engine/formats/cell_splitter.h"
+#include "engine/ops/exponentials.h"
 #include "engine/plugin/finite.h"
 #include "engine/table/sparse_table.h"
 #include "tests/support/expect.h"
@@ -42,44 +44,64 @@ TEST(FastPath, SmallNumbersAreReadAsAnyOthers) {
     int short_cuts = 0;
     for (int round = 0; round < 50'000; ++round) {
       const std::string text = DrawText(random, "0123456789/:. NA\xb0\xff", 5);
-      double number = 0;
-      const bool valid = values.IsMissing(text) || ParseNumber(text, '.', &number);
-      size_t small = 0;
-      if (!values.SmallNumber(text, &small)) continue;
+      const std::array<std::string_view, 2> cells = {"4095", text};
+      const std::array<size_t, 2> positions = {0, 1};
+      std::array<uint32_t, kMaxCellRun> small = {};
+      const CellRun run = {cells.data(), positions.data(), positions.data(), 2};
+      if (ReadSmallNumbers(values, run, small.data()) < 2) continue;
       ++short_cuts;
-      ASSERT_TRUE(valid) << text;
-      ASSERT_EQ(small, number) << text;
-      ASSERT_EQ(values.SmallLog(small), static_cast<float>(std::log1p(number))) << text;
+      double number = 0;
+      ASSERT_TRUE(text.empty() || ParseNumber(text, '.', &number)) << text;
+      ASSERT_EQ(small[0], 4095);
+      ASSERT_EQ(small[1] == CellValues::kSmallNumbers, text.empty()) << text;
+      ASSERT_EQ(small[1] % CellValues::kSmallNumbers, number) << text;
+      ASSERT_EQ(values.SmallLog(small[1]), static_cast<float>(std::log1p(number))) << text;
     }
     EXPECT_EQ(short_cuts > 10'000, missing.size() == 1);
   }
 }
 
-TEST(FastPath, PlainIdsHaveTheKeysOfAnyOthers) {
+// Tokens take no short cut. The runs of numbers and of ids are longer than one call takes.
+TEST(FastPath, PlainCellsGiveTheRowsOfAnyOthers) {
   const Job job = Must(ParseJob(R"(
     data = {label = "y"}
-    features = [{columns = ["a", "b"], kind = "sparse"},
-                {columns = "c", kind = "sparse", separator = "|"},
-                {columns = ["d", "e"], kind = "sparse"}]
+    features = [{columns = "n{1..70}", kind = "dense", transform = "log1p"},
+                {columns = "m{1..2}", kind = "dense", transform = "none"},
+                {columns = "a{1..70}", kind = "sparse"},
+                {columns = "list", kind = "sparse", separator = "|"},
+                {columns = "history", kind = "sequence", separator = "|", padding = "0", max_length = 9},
+                {columns = "b", kind = "sparse"}]
     phases = [{}])"));
   const RowBuilder builder(job, Purpose::kScoring);
-  const std::vector<size_t> positions = {0, 1, 2, 3, 4};
+  const size_t columns = builder.columns().size();
+  std::vector<size_t> positions(columns);
+  std::iota(positions.begin(), positions.end(), 0);
   Rows fast(job);
   Rows plain(job);
   Random random(1);
-  for (int round = 0; round < 5000; ++round) {
-    std::array<std::string, 5> texts;
-    std::vector<std::string_view> cells;
-    std::vector<Field> fields;
-    for (std::string& text : texts) {
-      text = DrawText(random, "001.,| NA", 5);
-      cells.push_back(text);
-      fields.push_back({{Token{Trim(text), {}}}, true});
+  for (int round = 0; round < 1000; ++round) {
+    const bool is_odd = round % 2 == 1;
+    const auto draw_id = [&] {
+      return is_odd ? DrawText(random, "001.,N At", 5) : DrawText(random, "019az\xc3", 20);
+    };
+    std::vector<std::string> texts(columns);
+    std::vector<std::vector<Token>> tokens(columns);
+    for (size_t i = 0; i < columns; ++i) {
+      const char kind = builder.columns()[i][0];
+      const bool is_list = kind == 'l' || kind == 'h';
+      texts[i] = kind == 'n' || kind == 'm' ? DrawText(random, "0124", is_odd ? 5 : 3) : draw_id();
+      for (uint64_t more = is_list ? random.Below(12) : 0; more > 0; --more) {
+        texts[i] += "|" + draw_id();
+      }
+      for (const std::string_view part : Split(texts[i], '|'))
+        tokens[i].push_back({Trim(part), {}});
     }
+    const std::vector<std::string_view> cells(texts.begin(), texts.end());
     ASSERT_OK(builder.Add(cells, positions, &fast));
-    ASSERT_OK(builder.Add(fields, &plain));
+    ASSERT_OK(builder.Add(tokens, &plain));
   }
   EXPECT_TRUE(fast.keys == plain.keys && fast.offsets == plain.offsets);
+  EXPECT_TRUE(fast.dense == plain.dense);
 
   const CellValues values(job.data);
   for (const char* id : {"7", "7.0", "7,0", "7.000"}) {
@@ -109,6 +131,68 @@ TEST(FastPath, APlainIdNeedsNoCare) {
     ASSERT_FALSE(values.IsMissing(text) || text.starts_with('[')) << text;
   }
   EXPECT_GT(plain, 20'000);
+}
+
+TEST(FastPath, AnyByteMakesATextOtherThanAscii) {
+  for (size_t size = 1; size < 40; ++size) {
+    std::string text(size, '\x7f');
+    EXPECT_TRUE(IsAscii(text));
+    for (char& c : text) {
+      c = '\x80';
+      EXPECT_FALSE(IsAscii(text)) << size;
+      c = '\x7f';
+    }
+  }
+}
+
+TEST(FastPath, ActivationsAreRightToTheLastFewBits) {
+  Random random(1);
+  for (int round = 0; round < 100'000; ++round) {
+    const float x = (2 * random.Uniform() - 1) * std::array{1e-6F, 1.0F, 10.0F, 80.0F}[round % 4];
+    const double sigmoid = 1 / (1 + std::exp(-double{x}));
+    ASSERT_NEAR(FastSigmoid(x), sigmoid, 4e-7 * sigmoid) << x;
+    ASSERT_NEAR(FastTanh(x), std::tanh(double{x}), 4e-7 * std::abs(std::tanh(x))) << x;
+  }
+  EXPECT_EQ(FastSigmoid(HUGE_VALF), 1);
+  EXPECT_NEAR(FastSigmoid(-HUGE_VALF), 0, 1e-37);
+  EXPECT_EQ(FastTanh(-HUGE_VALF), -1);
+  EXPECT_TRUE(std::isnan(FastSigmoid(NAN)) && std::isnan(FastTanh(NAN)));
+}
+
+// A push takes the rows that its pull has found. Meanwhile other pushes add rows and evict them,
+// and some pushes only look like a pull's.
+TEST(FastPath, APullChangesNothingOfALaterPush) {
+  for (const std::optional<uint64_t> cap : {std::optional<uint64_t>(), {3000 * kShards}}) {
+    const auto accessor = MakeAccessor("ctr", 2, {{"embedx_threshold", 0.3}});
+    SparseTable pulled(accessor, cap);
+    SparseTable plain(accessor, cap);
+    std::vector<uint64_t> universe;
+    for (uint64_t key = 0; universe.size() < 2000; ++key) {
+      if (ShardOf(key) < 16) universe.push_back(key);
+    }
+    Random random(1);
+    std::array<std::vector<uint64_t>, 3> batches;
+    for (uint64_t step = 1; step <= 300; ++step) {
+      std::vector<uint64_t>& keys = batches[random.Below(batches.size())];
+      if (step % 4 == 0 && !keys.empty()) std::reverse(keys.begin() + 1, keys.begin() + 15);
+      const std::vector<uint32_t> features(keys.size());
+      const std::vector<double> inputs(2 * keys.size(), 1);
+      std::vector<float> values(3 * keys.size());
+      for (float& gradient : values) gradient = random.Uniform();
+      for (SparseTable* table : {&pulled, &plain}) {
+        ASSERT_OK(table->Push({keys, features, inputs, values}, MakeStep(1, step, 0), true));
+      }
+      keys.resize(step % 10 == 0 ? 600 : 40);
+      for (size_t i = 0; i < keys.size(); ++i) {
+        std::swap(universe[i], universe[i + random.Below(universe.size() - i)]);
+        keys[i] = universe[i];
+      }
+      values.resize(keys.size() * accessor->layout().pull_width());
+      ASSERT_OK(pulled.Pull(keys, values.data()));
+    }
+    EXPECT_TRUE(AllRows(pulled) == AllRows(plain));
+    EXPECT_EQ(pulled.evicted_for_room() > 100, cap.has_value());
+  }
 }
 
 TEST(FastPath, RowsAreCopiedExactly) {

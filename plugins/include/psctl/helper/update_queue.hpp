@@ -53,6 +53,7 @@ class UpdateQueue {
   // Leaves non-finite values unclipped, so that psctl detects the divergence and stops the job.
   void Clip(float bound) const {
     for (size_t i = 0; i < count_; ++i) {
+      if (width_ > 1 && !AnyBeyond(weights_[i], bound)) continue;
       for (float* w = weights_[i]; w != weights_[i] + width_; ++w) {
         if (std::abs(*w) > bound && std::isfinite(*w)) *w = std::copysign(bound, *w);
       }
@@ -60,6 +61,13 @@ class UpdateQueue {
   }
 
  private:
+  // It has no early exit, so that the compiler vectorizes it.
+  bool AnyBeyond(const float* weights, float bound) const {
+    int beyond = 0;
+    for (size_t j = 0; j < width_; ++j) beyond |= std::abs(weights[j]) > bound ? -1 : 0;
+    return beyond != 0;
+  }
+
   const psctl_bound_optimizer& optimizer_;
   const uint32_t width_;
   size_t count_ = 0;
