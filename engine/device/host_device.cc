@@ -11,6 +11,10 @@ namespace {
 template <typename Body>
 PSCTL_VECTORIZED void RunGrid(kernel::Grid grid, const Body cell) {
   for (size_t row = 0; row < grid.rows; ++row) {
+    // Cells share nothing, so the loop needs no test of whether their arrays overlap.
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
     for (size_t column = 0; column < grid.columns; ++column) cell(row, column);
   }
 }

@@ -41,13 +41,19 @@ PSCTL_VECTORIZED void RoundAll(const float* __restrict from, size_t count,
 
 // Multiplies with a oneDNN matmul primitive, which reads the operands in place, whereas sgemm
 // copies them first. `factors` point to the data of a and b, in `type`.
-void MultiplyWithOwnCode(const Product& product, Type type, std::array<const void*, 2> factors) {
+void MultiplyWithOwnCode(const Product& product, bool adds, Type type,
+                         std::array<const void*, 2> factors) {
   const auto& [m, n, k, a, b, c, recurs, precision] = product;
   thread_local const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   thread_local const dnnl::stream stream(engine);
   thread_local std::vector<char> scratch;
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  if (adds) {
+    dnnl::post_ops afterwards;
+    afterwards.append_sum();
+    attributes.set_post_ops(afterwards);
+  }
   const dnnl::memory::desc left = Describe(m, k, a.transposed, type);
   const dnnl::memory::desc right = Describe(k, n, b.transposed, type);
   const dnnl::memory::desc result = Describe(m, n, false, Type::f32);
@@ -64,7 +70,7 @@ void MultiplyWithOwnCode(const Product& product, Type type, std::array<const voi
                {DNNL_ARG_SCRATCHPAD, {plan.scratchpad_desc(), engine, scratch.data()}}});
 }
 
-void MultiplyInBf16(const Product& product) {
+void MultiplyInBf16(const Product& product, bool adds) {
   thread_local std::vector<uint16_t, LineAllocator<uint16_t>> rounded;
   const size_t a_count = product.m * product.k;
   const size_t b_count = product.k * product.n;
@@ -72,7 +78,24 @@ void MultiplyInBf16(const Product& product) {
   uint16_t* b = a + RoundUp(a_count, kPadding) + kPadding;
   RoundAll(product.a.data, a_count, a);
   RoundAll(product.b.data, b_count, b);
-  MultiplyWithOwnCode(product, Type::bf16, {a, b});
+  MultiplyWithOwnCode(product, adds, Type::bf16, {a, b});
+}
+
+void MultiplyOnHost(const Product& product, bool adds) {
+  const auto& [m, n, k, a, b, c, recurs, precision] = product;
+  if (k == 0 && !adds) std::fill_n(c, m * n, 0.0F);
+  if (m * n * k == 0) return;
+  // Parallelism comes from the workers, so oneDNN gets one thread. This setting is per thread.
+  omp_set_num_threads(1);
+  if (precision == Precision::kBf16 && std::min({m, n, k}) >= kLeastBf16Side) {
+    return MultiplyInBf16(product, adds);
+  }
+  if (recurs && m * n * k >= kLargeProduct) {
+    return MultiplyWithOwnCode(product, adds, Type::f32, {a.data, b.data});
+  }
+  PSCTL_CHECK(dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', Dim(m), Dim(n), Dim(k),
+                         1, a.data, Dim(product.a_width()), b.data, Dim(product.b_width()),
+                         adds ? 1 : 0, c, Dim(n)) == dnnl_success);
 }
 
 }  // namespace
@@ -82,21 +105,7 @@ bool HostHasBf16() {
   return (dnnl_get_effective_cpu_isa() & kWanted) == kWanted;
 }
 
-void Multiply(const Product& product) {
-  const auto& [m, n, k, a, b, c, recurs, precision] = product;
-  if (k == 0) std::fill_n(c, m * n, 0.0F);
-  if (m * n * k == 0) return;
-  // Parallelism comes from the workers, so oneDNN gets one thread. This setting is per thread.
-  omp_set_num_threads(1);
-  if (precision == Precision::kBf16 && std::min({m, n, k}) >= kLeastBf16Side) {
-    return MultiplyInBf16(product);
-  }
-  if (recurs && m * n * k >= kLargeProduct) {
-    return MultiplyWithOwnCode(product, Type::f32, {a.data, b.data});
-  }
-  PSCTL_CHECK(dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', Dim(m), Dim(n), Dim(k),
-                         1, a.data, Dim(product.a_width()), b.data, Dim(product.b_width()), 0, c,
-                         Dim(n)) == dnnl_success);
-}
+void Multiply(const Product& product) { MultiplyOnHost(product, false); }
+void MultiplyAndAdd(const Product& product) { MultiplyOnHost(product, true); }
 
 }  // namespace psctl

@@ -40,4 +40,7 @@ bool HostHasBf16();
 // Computes a product in host memory with oneDNN, using only the calling thread.
 void Multiply(const Product& product);
 
+// Like Multiply, but adds the product to c.
+void MultiplyAndAdd(const Product& product);
+
 }  // namespace psctl

@@ -86,7 +86,11 @@ class OpCall {
 
   bool NeedsGradient(size_t i) const { return inputs_[i]->needs_gradient; }
 
-  // Returns memory of an input's size, to be filled and then handed to AddGradient.
+  // Whether a later node has already added to the input's gradient.
+  bool HasGradient(size_t i) const { return inputs_[i]->has_gradient; }
+
+  // Returns memory of an input's size, to be filled and then handed to AddGradient. It is the
+  // same memory throughout a step.
   float* NewGradient(size_t i);
 
   // Adds to an input's gradient. Other nodes may then overwrite `gradient`.

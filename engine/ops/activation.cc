@@ -1,8 +1,21 @@
 // The op `activation`, which applies a function to each number.
+#include "engine/base/cpu.h"
 #include "engine/graph/op.h"
+#include "engine/ops/exponentials.h"
 
 namespace psctl {
 namespace {
+
+PSCTL_VECTORIZED void ActivateOnHost(kernel::Function function, const float* __restrict x,
+                                     size_t count, float* __restrict y) {
+  if (function == kernel::Function::kSigmoid) {
+    for (size_t i = 0; i < count; ++i) y[i] = FastSigmoid(x[i]);
+  } else if (function == kernel::Function::kTanh) {
+    for (size_t i = 0; i < count; ++i) y[i] = FastTanh(x[i]);
+  } else {
+    for (size_t i = 0; i < count; ++i) y[i] = x[i] < 0 ? 0 : x[i];
+  }
+}
 
 class ActivationOp final : public Op {
  public:
@@ -13,6 +26,10 @@ class ActivationOp final : public Op {
   }
 
   Status Forward(OpCall& call) const override {
+    if (call.on_host()) {
+      ActivateOnHost(function_, call.input(0), call.output_size(), call.NewOutput());
+      return {};
+    }
     call.device().Launch({1, call.output_size()},
                          kernel::Activate{function_, call.input(0), call.NewOutput()});
     return {};

@@ -8,6 +8,10 @@
 #include "engine/base/cpu.h"
 #include "engine/base/simd.h"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 namespace psctl {
 namespace {
 
@@ -29,6 +33,28 @@ PSCTL_VECTORIZED void CountNonzeros(const float* __restrict row, size_t width,
 PSCTL_VECTORIZED void MarkStrays(const float* __restrict row, const char* __restrict quiet,
                                  size_t width, char* __restrict marks) {
   for (size_t i = 0; i < width; ++i) marks[i] = static_cast<char>(quiet[i] & (row[i] != 0 ? 1 : 0));
+}
+
+#if defined(__x86_64__)
+// Copies the columns whose bits are set in `masks`, 16 at a time. No compiler finds this form.
+[[gnu::target("avx512f,popcnt")]] void CompressRow(const float* from,
+                                                   std::span<const uint16_t> masks, float* to) {
+  for (const uint16_t mask : masks) {
+    const int count = std::popcount(mask);
+    _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1 << count) - 1),
+                          _mm512_maskz_compress_ps(mask, _mm512_maskz_loadu_ps(mask, from)));
+    from += kLanes;
+    to += count;
+  }
+}
+#endif
+
+void PickColumns(const float* from, std::span<const uint32_t> columns,
+                 [[maybe_unused]] std::span<const uint16_t> masks, float* to) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512f")) return CompressRow(from, masks, to);
+#endif
+  for (const uint32_t column : columns) *to++ = from[column];
 }
 
 }  // namespace
@@ -90,10 +116,11 @@ void ActivationSparsity::FindStrays(const float* values) {
 std::span<float> ActivationSparsity::Pack(std::span<float> values, AlignedFloats* buffer) const {
   if (full()) return values;
   float* packed = AtLeast(packed_size(), buffer);
-  float* next = packed;
+  std::vector<uint16_t> masks(busy_.back() / kLanes + 1);
+  for (const uint32_t column : busy_) masks[column / kLanes] |= 1 << column % kLanes;
   for (size_t row = 0; row < rows_; ++row) {
     const float* from = &values[row * width_];
-    for (const uint32_t column : busy_) *next++ = from[column];
+    PickColumns(from, busy_, masks, packed + row * busy_.size());
     ForEachStray(row, [=](size_t column, size_t place) { packed[place] = from[column]; });
   }
   return {packed, packed_size()};

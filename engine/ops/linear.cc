@@ -1,7 +1,8 @@
 // The op `linear`: y = x * weights + bias. Without an input, it gives the bias to every row.
-#include "engine/graph/op.h"
+#include "engine/ops/linear.h"
+
 #include "engine/ops/column_sums.h"
-#include "engine/ops/mlp.h"
+#include "engine/ops/fused_layers.h"
 #include "engine/ops/ranking_linear.h"
 #include "engine/ops/split_layer.h"
 
@@ -80,17 +81,18 @@ class LinearOp final : public Op {
     const StepContext& context = call.context();
     const float* x = has_input() ? call.input(0) : nullptr;
     const float* dy = call.output_gradient();
-    std::optional<float*> dx;
-    if (has_input() && call.NeedsGradient(0)) dx = call.NewGradient(0);
+    const bool wants_dx = has_input() && call.NeedsGradient(0);
     if (!call.on_host() || is_split()) {
+      const auto dx = wants_dx ? std::optional(call.NewGradient(0)) : std::nullopt;
       PSCTL_TRY(BackwardInKernels(call, x, dx));
-    } else {
-      if (context.weight_gradients != nullptr) {
-        LinearWeightGradients(layer_, call.rows(), x, dy, context.weight_gradients);
-      }
-      if (dx) LinearInputGradient(layer_, context.weights, call.rows(), dy, *dx);
+      if (dx) call.AddGradient(0, *dx);
+      return {};
     }
-    if (dx) call.AddGradient(0, *dx);
+    if (context.weight_gradients != nullptr) {
+      LinearWeightGradients(layer_, call.rows(), x, dy, context.weight_gradients);
+    }
+    if (wants_dx)
+      LinearInputGradient(layer_, context.weights, call.rows(), dy, ClaimGradient(call));
     return {};
   }
 
@@ -147,69 +149,12 @@ class LinearOp final : public Op {
   const LinearShape layer_;
 };
 
-// Layers that are each `linear`, a ReLU and perhaps `dropout`, as one op for the host.
-class FusedMlp final : public Computation {
- public:
-  FusedMlp(std::vector<LinearShape> layers, float dropout)
-      : layers_(std::move(layers)), dropout_(dropout) {}
-
-  Status Forward(OpCall& call) const override {
-    const StepContext& context = call.context();
-    const Dropout dropout = {context.training ? dropout_ : 0, context.job.seed,
-                             context.step->number, context.step->first_of_all};
-    call.SetOutput(call.State<Mlp>(layers_).Forward(context.weights, call.rows(), call.input(0),
-                                                    dropout, context.training));
-    return {};
-  }
-
-  Status Backward(OpCall& call) const override {
-    const std::span<float> dx = call.State<Mlp>(layers_).Backward(
-        call.context().weights, {call.output_gradient(), call.output_size()},
-        call.context().weight_gradients, call.NeedsGradient(0));
-    if (call.NeedsGradient(0)) call.AddGradient(0, dx.data());
-    return {};
-  }
-
- private:
-  const std::vector<LinearShape> layers_;
-  const float dropout_;
-};
-
-// Takes as many layers as follow one another with the same dropout.
-std::optional<Fusion> FuseMlp(const Graph& graph, std::span<const size_t> readers, size_t first) {
-  // Whether the node is of that op, and the only one to read the node before it.
-  const auto continues = [&](size_t node, std::string_view op) {
-    return node < graph.nodes.size() && graph.nodes[node].type->name == op &&
-           graph.nodes[node].inputs == std::vector{node - 1} && readers[node - 1] == 1;
-  };
-  const auto attribute = [&graph](size_t node, std::string_view key) -> const Value& {
-    return *graph.nodes[node].description.Find(key);
-  };
-  if (graph.nodes[first].shape.items) return std::nullopt;
-  std::vector<LinearShape> layers;
-  double dropout = 0;
-  size_t next = first;
-  while ((next == first || continues(next, "linear")) && continues(next + 1, "activation")) {
-    const LinearShape& layer = static_cast<const LinearOp&>(*graph.nodes[next].op).layer();
-    const bool drops =
-        continues(next + 2, "dropout") && attribute(next + 2, "stream").text == layer.weights.name;
-    const double rate = drops ? attribute(next + 2, "rate").number : 0;
-    if (layer.inputs() == 0 || layer.bias.size() == 0 ||
-        layer.weights.split != Tensor::Split::kNone ||
-        attribute(next + 1, "function").text != "relu" || (next > first && rate != dropout)) {
-      break;
-    }
-    layers.push_back(layer);
-    dropout = rate;
-    next += drops ? 3 : 2;
-  }
-  if (layers.empty()) return std::nullopt;
-  return Fusion{std::make_shared<FusedMlp>(std::move(layers), static_cast<float>(dropout)),
-                next - 1};
-}
-
 }  // namespace
 
-OpType LinearType() { return {"linear", 0, 1, OpType::New<LinearOp>, false, FuseMlp}; }
+const LinearShape& LinearShapeOf(const Node& node) {
+  return static_cast<const LinearOp&>(*node.op).layer();
+}
+
+OpType LinearType() { return {"linear", 0, 1, OpType::New<LinearOp>, false, FuseLayers}; }
 
 }  // namespace psctl

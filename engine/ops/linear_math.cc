@@ -31,6 +31,12 @@ PSCTL_VECTORIZED void SumRows(const float* __restrict x, size_t rows, size_t wid
 
 void LinearForward(const LinearShape& layer, const float* weights, Activation activation,
                    size_t rows, const float* x, float* y, bool training) {
+  MultiplyByWeights(layer, weights, rows, x, y, training);
+  AddBias(layer, weights, activation, rows, y);
+}
+
+void MultiplyByWeights(const LinearShape& layer, const float* weights, size_t rows, const float* x,
+                       float* y, bool training) {
   Multiply({rows,
             layer.outputs(),
             layer.inputs(),
@@ -39,7 +45,6 @@ void LinearForward(const LinearShape& layer, const float* weights, Activation ac
             y,
             training && layer.has_fixed_rows,
             training ? layer.precision : Precision::kFp32});
-  AddBias(layer, weights, activation, rows, y);
 }
 
 void AddBias(const LinearShape& layer, const float* weights, Activation activation, size_t rows,
@@ -62,15 +67,15 @@ void LinearWeightGradients(const LinearShape& layer, size_t rows, const float* x
 }
 
 void LinearInputGradient(const LinearShape& layer, const float* weights, size_t rows,
-                         const float* dy, float* dx) {
-  Multiply({rows,
-            layer.inputs(),
-            layer.outputs(),
-            {dy},
-            {weights + layer.weights.offset, true},
-            dx,
-            layer.has_fixed_rows,
-            layer.precision});
+                         const float* dy, InputGradient dx) {
+  (dx.adds ? MultiplyAndAdd : Multiply)({rows,
+                                         layer.inputs(),
+                                         layer.outputs(),
+                                         {dy},
+                                         {weights + layer.weights.offset, true},
+                                         dx.values,
+                                         layer.has_fixed_rows,
+                                         layer.precision});
 }
 
 }  // namespace psctl

@@ -25,7 +25,11 @@ enum class Activation { kNone, kRelu };
 void LinearForward(const LinearShape& layer, const float* weights, Activation activation,
                    size_t rows, const float* x, float* y, bool training = false);
 
-// The second half of LinearForward: y = activation(y + b).
+// The first half of LinearForward: y = x * W.
+void MultiplyByWeights(const LinearShape& layer, const float* weights, size_t rows, const float* x,
+                       float* y, bool training);
+
+// The second half: y = activation(y + b).
 void AddBias(const LinearShape& layer, const float* weights, Activation activation, size_t rows,
              float* y);
 
@@ -34,8 +38,14 @@ void AddBias(const LinearShape& layer, const float* weights, Activation activati
 void LinearWeightGradients(const LinearShape& layer, size_t rows, const float* x, const float* dy,
                            float* gradients);
 
-// Writes the gradient of x. `dy` is the gradient before the activation.
+// Where the gradient of a layer's input goes.
+struct InputGradient {
+  float* values;
+  bool adds = false;  // Whether to add to the values, instead of overwriting them.
+};
+
+// Computes the gradient of x. `dy` is the gradient before the activation.
 void LinearInputGradient(const LinearShape& layer, const float* weights, size_t rows,
-                         const float* dy, float* dx);
+                         const float* dy, InputGradient dx);
 
 }  // namespace psctl

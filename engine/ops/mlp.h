@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,23 +18,25 @@ struct Dropout {
   size_t first_row = 0;
 };
 
-// Fully connected layers on the host, each followed by a ReLU and dropout. In training, it leaves
-// units that hardly fire out of its products. `weights` and `gradients` are those of the whole net.
+// Fully connected layers on the host, each followed by an activation and dropout. In training, it
+// leaves ReLU units that hardly fire out of its products. `weights` and `gradients` are those of
+// the whole net.
 class Mlp {
  public:
-  // `layers` must not be empty, and must outlive this object.
-  explicit Mlp(const std::vector<LinearShape>& layers)
-      : layers_(layers), levels_(layers.size() + 1) {}
+  enum class Units { kRelu, kSilu };
+
+  // `layers` must not be empty, and must outlive this object. Each has a bias.
+  explicit Mlp(const std::vector<LinearShape>& layers, Units units = Units::kRelu)
+      : layers_(layers), units_(units), levels_(layers.size() + 1) {}
 
   // `x` must stay as it is until Backward. The result is valid until the next Forward.
   const float* Forward(const float* weights, size_t rows, const float* x, const Dropout& dropout,
                        bool training);
 
-  // Overwrites `dy`. Writes the layers' gradients unless `gradients` is null. If `wants_input`,
-  // returns the input's gradient, which the caller may modify, and which is valid until the next
-  // call. REQUIRES: the last Forward was for training.
-  std::span<float> Backward(const float* weights, std::span<float> dy, float* gradients,
-                            bool wants_input);
+  // Overwrites `dy`. Writes the layers' gradients unless `gradients` is null.
+  // REQUIRES: the last Forward was for training.
+  void Backward(const float* weights, std::span<float> dy, float* gradients,
+                std::optional<InputGradient> dx);
 
  private:
   // The input, or the output of a layer.
@@ -43,10 +46,11 @@ class Mlp {
     ActivationSparsity sparsity;
     const float* values = nullptr;  // Packed to `sparsity`.
     AlignedFloats plain;
-    AlignedFloats buffer;
+    AlignedFloats buffer;  // For ReLUs, the packed values. For SiLUs, their slopes.
   };
 
   const std::vector<LinearShape>& layers_;
+  const Units units_;
   PackedLinear linear_;
   float kept_scale_ = 1;
   std::vector<Level> levels_;

@@ -151,8 +151,8 @@ void PackedLinear::WeightGradients(const LinearShape& layer, Packed x, Packed dy
   SumPackedRows(dy, outputs, gradients + layer.bias.offset);
 }
 
-void PackedLinear::InputGradient(const LinearShape& layer, const float* weights,
-                                 const ActivationSparsity& x, Packed dy, float* dx) {
+void PackedLinear::Backward(const LinearShape& layer, const float* weights,
+                            const ActivationSparsity& x, Packed dy, InputGradient dx) {
   if (x.full() && dy.sparsity.full()) {
     return LinearInputGradient(layer, weights, x.rows(), dy.values, dx);
   }
@@ -166,15 +166,16 @@ void PackedLinear::InputGradient(const LinearShape& layer, const float* weights,
       ins.size(), outputs, [&](size_t i) { return w + ins[i] * outputs; },
       [&](size_t output) { return by_output + output * ins.size(); });
   const float* block = PickRows(by_output, ins.size(), outs, &block_);
-  Multiply({x.rows(), ins.size(), outs.size(), {dy.values}, {block}, dx, true, layer.precision});
-  AddStrayProduct(dy, by_output, ins.size(), dx);
+  (dx.adds ? MultiplyAndAdd : Multiply)(
+      {x.rows(), ins.size(), outs.size(), {dy.values}, {block}, dx.values, true, layer.precision});
+  AddStrayProduct(dy, by_output, ins.size(), dx.values);
   if (x.full()) return;
 
   float* next = AtLeast(layer.inputs() * outs.size(), &by_input_);
   for (size_t input = 0; input < layer.inputs(); ++input) {
     for (const uint32_t output : outs) *next++ = w[input * outputs + output];
   }
-  StrayInputGradients(x, dy, w, outputs, by_input_.data(), dx);
+  StrayInputGradients(x, dy, w, outputs, by_input_.data(), dx.values);
 }
 
 }  // namespace psctl

@@ -17,8 +17,8 @@ class PackedLinear {
   void WeightGradients(const LinearShape& layer, Packed x, Packed dy, float* gradients);
 
   // Writes the gradient of the layer's input to `dx`, packed to the pattern `x`.
-  void InputGradient(const LinearShape& layer, const float* weights, const ActivationSparsity& x,
-                     Packed dy, float* dx);
+  void Backward(const LinearShape& layer, const float* weights, const ActivationSparsity& x,
+                Packed dy, InputGradient dx);
 
  private:
   // Scratch copies of parts of W or of its gradient. Busy inputs are the busy columns of x, and

@@ -27,12 +27,28 @@ template <typename Visit>
   }
 }
 
+// `vectors` is the first key's, and the next key's is `stride` further.
+PSCTL_VECTORIZED void CopyListVectors(const Step& step, ListColumns list, const float* vectors,
+                                      size_t stride, size_t width, float* y) {
+  WithWidth<32>(
+      list.dim, [&](auto dim) __attribute__((always_inline)) {
+        ForEachItem(
+            step, list.slot, [=](size_t number, size_t item) __attribute__((always_inline)) {
+              std::memcpy(y + item * width + list.first_column, vectors + number * stride,
+                          dim * sizeof(float));
+            });
+      });
+}
+
 PSCTL_VECTORIZED void AddListGradients(const Step& step, ListColumns list, const float* dy,
                                        size_t width, float* gradients) {
-  ForEachItem(
-      step, list.slot, [=](size_t number, size_t item) __attribute__((always_inline)) {
-        AddScaled(1, dy + item * width + list.first_column, list.dim,
-                  gradients + number * (1 + list.dim) + 1);
+  WithWidth(
+      list.dim, [&](auto dim) __attribute__((always_inline)) {
+        ForEachItem(
+            step, list.slot, [=](size_t number, size_t item) __attribute__((always_inline)) {
+              AddScaled(1, dy + item * width + list.first_column, dim,
+                        gradients + number * (1 + dim) + 1);
+            });
       });
 }
 
@@ -73,9 +89,7 @@ class SequenceOp final : public Op {
       }
       const size_t stride = context.job.tables[list.table].pull_width();
       const float* vectors = context.step->tables[list.table].rows.data() + stride - list.dim;
-      ForEachItem(*context.step, list.slot, [&](size_t number, size_t item) {
-        std::copy_n(vectors + number * stride, list.dim, y + item * width + list.first_column);
-      });
+      CopyListVectors(*context.step, list, vectors, stride, width, y);
     }
     return {};
   }

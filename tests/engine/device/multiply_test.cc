@@ -32,6 +32,11 @@ TEST(Multiply, CodeOfItsOwnGivesWhatSgemmGives) {
                 recurs});
     }
     EXPECT_TRUE(c[0] == c[1]) << round;
+    const Product::Operand left = {a.data(), round % 2 == 0};
+    const Product::Operand right = {b.data(), round % 4 < 2};
+    MultiplyAndAdd({m, n, k, left, right, c[1].data(), round % 8 < 4});
+    for (float& value : c[0]) value *= 2;
+    EXPECT_TRUE(c[0] == c[1]) << round;
   }
 }
 

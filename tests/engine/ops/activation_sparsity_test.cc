@@ -103,8 +103,11 @@ TEST(ActivationSparsity, TrainingGivesWhatPlainLayersGive) {
     Matrix plain_gradients(plain.weights.size());
     const Matrix plain_dx = plain.Backward(dy, plain_gradients.data());
     Matrix gradients(plain.weights.size(), 7);
-    const std::span<float> dx = mlp.Backward(plain.weights.data(), dy, gradients.data(), true);
-    ASSERT_TRUE(std::ranges::equal(dx, plain_dx)) << round;
+    const bool adds = round % 3 == 0;
+    Matrix dx(plain_dx.size(), 5);
+    mlp.Backward(plain.weights.data(), dy, gradients.data(), InputGradient{dx.data(), adds});
+    for (float& value : dx) value -= adds ? 5 : 0;
+    ASSERT_TRUE(dx == plain_dx) << round;
     ASSERT_TRUE(gradients == plain_gradients) << round;
   }
   EXPECT_EQ(cases.size(), 4) << "a layer's input and output must each be full, and not";

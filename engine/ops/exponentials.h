@@ -1,0 +1,41 @@
+// Activation functions for the host's loops. The standard library's are calls, which no loop can
+// vectorize. These are accurate to a few units in the last place, and let a NaN through.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+
+namespace psctl {
+
+// e^x - 1, with x held to within 87 of zero.
+[[gnu::always_inline]] inline float ExpMinusOne(float x) {
+  constexpr float kLimit = 87;
+  x = x > kLimit ? kLimit : x;
+  x = x < -kLimit ? -kLimit : x;
+  // x = n ln 2 + r, where |r| <= ln 2 / 2. The addition rounds n into the float's lowest bits. ln 2
+  // is split in two, so that n times the first part is exact.
+  constexpr float kRounder = 0x1.8p23F;
+  constexpr float kLn2High = 0x1.62p-1F;
+  constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+  const float rounded = x * std::numbers::log2e_v<float> + kRounder;
+  const float n = rounded - kRounder;
+  const float r = x - n * kLn2High - n * kLn2Low;
+  const float power = std::bit_cast<float>((std::bit_cast<uint32_t>(rounded) + 127) << 23);
+  // Taylor's series of e^r - 1.
+  float series = 1.0F / 5040;
+  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F}) {
+    series = series * r + term;
+  }
+  return series * r * power + (power - 1);
+}
+
+[[gnu::always_inline]] inline float FastSigmoid(float x) { return 1 / (2 + ExpMinusOne(-x)); }
+
+[[gnu::always_inline]] inline float FastTanh(float x) {
+  const float growth = ExpMinusOne(2 * std::abs(x));
+  return std::copysign(growth / (growth + 2), x);
+}
+
+}  // namespace psctl
