@@ -6,6 +6,7 @@
 #include "cli/console.h"
 #include "engine/base/cpu.h"
 #include "engine/input/job_loader.h"
+#include "engine/train/automatic_settings.h"
 #include "engine/train/recovery.h"
 
 namespace psctl::cli {
@@ -24,8 +25,11 @@ Status Run(const Context& context, const CheckArguments& arguments) {
   PSCTL_ASSIGN(Job job, LoadJob(env, context.plugins, arguments.job, arguments.overrides));
   PSCTL_ASSIGN(job,
                WithFormerDefaults(context.files, context.plugins, std::move(job), std::nullopt));
+  const Machine machine = {CountUsableCores(), UsableMemoryBytes()};
+  PSCTL_TRY(job.CheckTrains());
+  PSCTL_TRY(ApplyAutomaticSettings(env, machine, &job));
   PSCTL_ASSIGN(const std::string text,
-               CheckJob(env, job, {rows, arguments.json, UsableMemoryBytes()}));
+               CheckJob(env, job, {rows, arguments.json, machine.memory_bytes}));
   return Print(text);
 }
 

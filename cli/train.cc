@@ -8,6 +8,7 @@
 #include "engine/base/text.h"
 #include "engine/cluster/job_secret.h"
 #include "engine/input/job_loader.h"
+#include "engine/train/automatic_settings.h"
 #include "engine/train/trainer.h"
 
 namespace psctl::cli {
@@ -85,6 +86,8 @@ Status Run(const Context& context, const TrainArguments& arguments) {
     return InvalidArgument("PSCTL_SERVERS: collective mode has no servers");
   }
   context.logger.StampLines(fmt::format("trainer {}", process.launch.rank));
+  const Machine machine = {CountUsableCores(), UsableMemoryBytes()};
+  PSCTL_TRY(ApplyAutomaticSettings(env, machine, &job));
   const std::string modules = context.modules();
   if (job.train.device == TrainSpec::Device::kCuda) {
     PSCTL_TRY(FindGpus(JoinPath(modules, "cuda.so"), job, &process).At(job.train.device_place));
@@ -103,8 +106,8 @@ Status Run(const Context& context, const TrainArguments& arguments) {
   const std::unique_ptr<Transport> transport = NewTcpTransport(std::move(secret), encryption);
   const SystemClock clock;
   TrainerStatus status(context.logger, job.metrics.stall_seconds);
-  const Environment environment = {context.files,       clock,  *transport, context.logger, stop,
-                                   UsableMemoryBytes(), status, modules};
+  const Environment environment = {context.files,        clock,  *transport, context.logger, stop,
+                                   machine.memory_bytes, status, modules};
   return WithPluginsNamedOnFault(job, [&]() -> Status {
     PSCTL_ASSIGN(const TrainSummary summary, Train(environment, job, options));
     return summary.checkpoint.empty() ? Status() : PrintSummary(summary);

@@ -84,6 +84,13 @@ Result<Job> KeepFormerDefaults(const Job& job, const Job& stored, Continuation c
     SetIfAbsent(&document, former.section, Value());
     changed |= SetIfAbsent(document.Find(former.section), former.key, former.value);
   }
+  // The default follows the input, which may have grown since, and an earlier release had none
+  // such.
+  if (continuation == Continuation::kResume) {
+    SetIfAbsent(&document, "train", Value());
+    changed |= SetIfAbsent(document.Find("train"), "batch_size",
+                           Value::Integer(static_cast<int64_t>(stored.train.batch_size)));
+  }
   auto resolved = job.resolved.Find("features")->items.begin();
   for (Value& feature : document.Find("features")->items) {
     if (!WasUntransformed(*resolved++, stored)) continue;

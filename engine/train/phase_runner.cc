@@ -20,11 +20,12 @@ PhaseRun::Observer PhaseRunner::NewObserver(const PhaseRun& phase_run,
   // Unknown ids are counted in the second half of a pass, which best predicts what the finished
   // model will know.
   const size_t batches = phase_run.pass.total() / job_.train.batch_size;
+  constexpr size_t kRowsToCount = 4096;
+  const size_t counted = std::clamp<size_t>(kRowsToCount / job_.train.batch_size, 4, 32);
   const auto counts_ids = [=, this](const Step& step) {
-    constexpr size_t kBatchesToCount = 32;
     const size_t batch = step.first_of_all / job_.train.batch_size;
     return !training || (phase_run.phase == job_.served_phase && batch >= batches / 2 &&
-                         batch % (batches / (2 * kBatchesToCount) + 1) == 0);
+                         batch % (batches / (2 * counted) + 1) == 0);
   };
   return [=, this](const Step& step, std::span<const float> logits) {
     collector->Keep(step.first_row, logits);
