@@ -224,7 +224,7 @@ case ${1:-} in
     OMP_NUM_THREADS=1 build/peers/bin/python -B tests/bench/scores.py "${@:2}"
     ;;
   bench)
-    install time
+    install time python3-dev # torch.compile needs Python's headers.
     prepare_peers vowpalwabbit
     prepare_paddle
     build/peers/bin/python -B tests/bench/compare.py "${@:2}"
