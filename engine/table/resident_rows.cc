@@ -10,10 +10,14 @@ constexpr size_t kTailChunkBytes = 256 << 10;
 
 using GroupPositions = PositionList<RowGroup::kCapacity>;
 
+size_t TailRecordBytes(const RowLayout& layout) {
+  return std::max(layout.tail_stride(), sizeof(float));
+}
+
 }  // namespace
 
 ResidentRows::ResidentRows(const RowLayout& layout)
-    : layout_(layout), tails_(std::max(layout.tail_stride(), sizeof(float)), kTailChunkBytes) {
+    : layout_(layout), tails_(TailRecordBytes(layout), kTailChunkBytes) {
   shards_.reserve(kShards);
   for (size_t shard = 0; shard < kShards; ++shard) {
     shards_.push_back({Shard(shard, layout.head_stride())});
@@ -78,6 +82,59 @@ bool ResidentRows::AddIfNew(const Row& header, const void* head, const void* tai
     NoteFlags(number, rows.size() - 1, header.flags);
   }
   return true;
+}
+
+ResidentRows::Loading ResidentRows::BeginLoad(size_t shard, size_t tails) {
+  Loading loading = {shard, {}, tails_.size(), {}};
+  if (load_arenas_.empty()) load_arenas_.emplace_back();
+  loading.arena.splice(loading.arena.end(), load_arenas_, load_arenas_.begin());
+  shards_[shard].tails = tails;
+  while (tails > 0) {
+    tails -= loading.tails.emplace_back(tails_.AddRun(tails, loading.arena.front())).count;
+  }
+  return loading;
+}
+
+void ResidentRows::Load(Loading& loading, const psctl_rows& rows, std::span<const uint8_t> flags) {
+  State& state = shards_[loading.shard];
+  const psctl_rows from = rows;  // Locals, which the copying cannot change.
+  const size_t head_bytes = layout_.head_bytes;
+  const size_t row_bytes = sizeof(Row) + layout_.head_stride();
+  uint32_t next_tail = loading.first_tail;
+  for (size_t i = 0; i < from.count;) {
+    const Slab::Run run = state.rows.AddRun(from.count - i, loading.arena.front());
+    for (char* at = run.first; at != run.first + run.count * row_bytes; at += row_bytes, ++i) {
+      const bool has_tail = from.tails[i] != nullptr;
+      Row* row = new (at) Row{from.keys[i], has_tail ? next_tail : Row::kNoTail,
+                              static_cast<uint16_t>(flags[i] & Row::kStoredFlags)};
+      next_tail += has_tail ? 1 : 0;
+      CopyRow(row->head(), from.heads[i], head_bytes);
+    }
+  }
+
+  const size_t tail_bytes = layout_.tail_bytes;
+  const size_t tail_stride = TailRecordBytes(layout_);
+  void* const* tail = from.tails;
+  for (const Slab::Run run : loading.tails) {
+    for (size_t i = 0; i < run.count; ++i) {
+      while (*tail == nullptr) ++tail;
+      CopyRow(run.first + i * tail_stride, *tail++, tail_bytes);
+    }
+  }
+
+  state.changed.resize(RoundUp(from.count, 64) / 64);
+  for (size_t first = 0; first < from.count; first += 64) {
+    uint64_t bits = 0;
+    for (size_t i = std::min(first + 64, from.count); i-- > first;) {
+      bits = bits << 1 | ((flags[i] & Row::kUnpublished) != 0 ? 1 : 0);
+    }
+    state.changed[first / 64][static_cast<size_t>(Which::kUnpublished)] = bits;
+  }
+  state.rows.Index({from.keys, from.count});
+}
+
+void ResidentRows::EndLoad(Loading loading) {
+  load_arenas_.splice(load_arenas_.begin(), loading.arena);
 }
 
 std::pair<Row*, bool> ResidentRows::FindOrCreate(uint64_t key, uint64_t hash, uint16_t flags) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <list>
 #include <span>
 #include <vector>
 
@@ -60,6 +61,19 @@ class ResidentRows {
   void* AddTail(size_t shard, Row& row);
   void Reserve(size_t shard, size_t rows) { shards_[shard].rows.Reserve(rows); }
 
+  // Fills an empty shard in three steps, of which Load does nearly all the work. Load may run at
+  // the same time as any call that concerns another shard. `flags` are as in a checkpoint, and
+  // `tails` is the number of rows that have one. REQUIRES: the keys are distinct.
+  struct Loading {
+    size_t shard;
+    std::list<Arena> arena;  // Just one.
+    uint32_t first_tail;     // The handles of the other tails follow this one.
+    std::vector<Slab::Run> tails;
+  };
+  Loading BeginLoad(size_t shard, size_t tails);
+  void Load(Loading& loading, const psctl_rows& rows, std::span<const uint8_t> flags);
+  void EndLoad(Loading loading);
+
   // Call one of these after changing a row's flags, so that ForEach lists it rightly.
   void NoteFlags(size_t shard, uint32_t handle, uint16_t flags);
   void NoteFlags(uint64_t hash, const Row& row) {
@@ -103,6 +117,9 @@ class ResidentRows {
 
   const RowLayout& layout_;
   Arena arena_;
+  // Each load under way borrows one of these. Threads that shared an arena would touch the same new
+  // huge page at once, and the system would clear a page for each of them.
+  std::list<Arena> load_arenas_;
   std::vector<State> shards_;
   Slab tails_;
   std::vector<uint32_t> free_tails_;

@@ -34,13 +34,52 @@ double Shard::EstimateBytes(size_t head_stride, double rows) {
   return rows * row_bytes + std::min<double>(rows * row_bytes, kChunkBytes) / 2;
 }
 
-void Shard::Reserve(size_t rows) {
+size_t Shard::SlotsFor(size_t rows) const {
   size_t slots = index_.size();
   while (rows > 0 && IsFull(rows - 1, slots)) {
     slots =
         slots < staggered_slots_ ? std::min<size_t>(2 * slots, staggered_slots_) : slots * 3 / 2;
   }
-  if (slots > index_.size()) Rebuild(slots);
+  return slots;
+}
+
+void Shard::Reserve(size_t rows) {
+  if (const size_t slots = SlotsFor(rows); slots > index_.size()) Rebuild(slots);
+}
+
+// This is a counting sort by home slot, which needs no probing. Its loops have no unpredictable
+// branches and no long chains of loads, so the processor works on many rows at once.
+PSCTL_VECTORIZED void Shard::Index(std::span<const uint64_t> keys) {
+  ClearIndex(SlotsFor(keys.size()));
+  const size_t count = keys.size();
+  std::vector<uint32_t> scratch(3 * count);
+  uint32_t* __restrict const slots = scratch.data();
+  uint32_t* __restrict const entries = slots + count;
+  uint32_t* __restrict const ranks = entries + count;  // Among the rows with the same home.
+  for (size_t i = 0; i < count; ++i) {
+    const uint64_t hash = Mix(keys[i]);
+    slots[i] = static_cast<uint32_t>(Home(hash));
+    entries[i] = Tag(hash) | static_cast<uint32_t>(i + 1);
+  }
+
+  // For now, the index has the number of rows of each home, and then the slot of the first.
+  const std::span<uint32_t> index = index_;
+  for (size_t i = 0; i < count; ++i) ranks[i] = index[slots[i]]++;
+  for (size_t home = 0, free = 0; home < index.size(); ++home) {
+    const size_t first = std::max(home, free);
+    free = first + std::exchange(index[home], static_cast<uint32_t>(first));
+  }
+  for (size_t i = 0; i < count; ++i) slots[i] = index[slots[i]] + ranks[i];
+  std::ranges::fill(index, 0);
+  std::vector<uint32_t> wrapped;
+  for (size_t i = 0; i < count; ++i) {
+    if (slots[i] < index.size()) {
+      index[slots[i]] = entries[i];
+    } else {
+      wrapped.push_back(static_cast<uint32_t>(i));
+    }
+  }
+  for (const uint32_t handle : wrapped) Enter(Mix(keys[handle]), handle);
 }
 
 void Shard::Filter(std::span<const uint8_t> keep) {
@@ -61,10 +100,14 @@ void Shard::Enter(uint64_t hash, uint32_t handle) {
   index_[slot] = Tag(hash) | (handle + 1);
 }
 
-void Shard::Rebuild(size_t slots) {
+void Shard::ClearIndex(size_t slots) {
   PSCTL_CHECK(slots <= INT32_MAX);
   index_.assign(slots, 0);
   handle_bits_ = static_cast<int>(std::bit_width(slots));
+}
+
+void Shard::Rebuild(size_t slots) {
+  ClearIndex(slots);
   // The rows are seldom in the cache. A loop that only reads them overlaps its misses.
   std::array<uint64_t, 128> hashes;
   for (uint32_t first = 0; first < size(); first += hashes.size()) {

@@ -75,6 +75,11 @@ class Shard {
     return {new (At(handle)) Row{key, Row::kNoTail}, true};
   }
 
+  // These two fill an empty shard much faster than FindOrAdd. Add all rows with AddRun, which is as
+  // in Slab, and then call Index with their keys. REQUIRES: the keys are distinct.
+  Slab::Run AddRun(size_t most, Arena& arena) { return rows_.AddRun(most, arena); }
+  void Index(std::span<const uint64_t> keys);
+
   void ZeroHead(Row* row) const { std::memset(row->head(), 0, row_bytes_ - sizeof(Row)); }
 
   // Grows the index in one step to the size that `rows` rows need.
@@ -115,6 +120,8 @@ class Shard {
     return {slot, nullptr};
   }
 
+  size_t SlotsFor(size_t rows) const;
+  void ClearIndex(size_t slots);
   void Enter(uint64_t hash, uint32_t handle);
   void Rebuild(size_t slots);
 

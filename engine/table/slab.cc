@@ -42,6 +42,14 @@ Slab::Slab(size_t record_bytes, size_t chunk_bytes)
       max_shift_(
           std::countr_zero(std::bit_floor(std::max<size_t>(chunk_bytes / record_bytes, 1)))) {}
 
+Slab::Run Slab::AddRun(size_t most, Arena& arena) {
+  const uint32_t first = Add(arena);
+  const uint32_t chunk_records = std::min(std::bit_floor(size_), 1U << max_shift_);
+  const size_t count = std::min<size_t>(most, chunk_records - size_ % chunk_records);
+  size_ += count - 1;
+  return {At(first), count};
+}
+
 void Slab::AddChunk(Arena& arena) {
   const uint32_t records = 1U << std::min<size_t>(origins_.size(), max_shift_);
   PSCTL_CHECK(records < UINT32_MAX - capacity_);

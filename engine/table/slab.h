@@ -56,6 +56,14 @@ class Slab {
     if (capacity_ - size_ > adds) Prefetch(At(size_ + adds), record_bytes_);
   }
 
+  // Adds from 1 to `most` uninitialized records that follow each other in memory. REQUIRES: most >
+  // 0
+  struct Run {
+    char* first;
+    size_t count;
+  };
+  Run AddRun(size_t most, Arena& arena);
+
   // Removes the records from `size` on, and keeps their memory for reuse.
   void Truncate(uint32_t size) { size_ = size; }
 

@@ -257,7 +257,9 @@ Status SparseTable::LoadShard(size_t shard, const psctl_rows& rows, std::span<co
     list.Sort();
     PSCTL_TRY(cache_->Load(shard, list));
   }
-  const MutexLock lock(state_.mutex, state_.queue);
+  size_t tails = 0;
+  for (const void* tail : std::span(rows.tails, rows.count)) tails += tail != nullptr ? 1 : 0;
+  MutexLock lock(state_.mutex, state_.queue);
   SweepQueue::Ledger& ledger = state_.sweeps.ledger(shard);
   PSCTL_CHECK(ledger.size == 0 && state_.sweeps.sweeps().empty());
   ledger.unpublished_deletions = std::move(unpublished_deletions);
@@ -266,16 +268,24 @@ Status SparseTable::LoadShard(size_t shard, const psctl_rows& rows, std::span<co
     return {};
   }
   ResidentRows& resident = state_.rows;
-  resident.Reserve(
-      shard, std::min<size_t>(rows.count, max_shard_bytes_.value_or(UINT64_MAX) / RowBytes(true)));
+  const uint64_t bytes = rows.count * RowBytes(false) + tails * layout().tail_stride();
+  if (bytes <= max_shard_bytes_.value_or(UINT64_MAX)) {
+    ResidentRows::Loading loading = resident.BeginLoad(shard, tails);
+    lock.Unlock();
+    resident.Load(loading, rows, flags);
+    lock.Lock();
+    resident.EndLoad(std::move(loading));
+    ledger.size = resident.shard(shard).size();
+    return {};
+  }
+
+  // The limit is lower than when the rows were saved.
+  resident.Reserve(shard, *max_shard_bytes_ / RowBytes(true));
   for (size_t i = 0; i < rows.count; ++i) {
-    constexpr size_t kRowsAhead = 16;
-    resident.shard(shard).PrefetchIndex(Mix(rows.keys[std::min(i + kRowsAhead, rows.count - 1)]));
     const auto stored_flags = static_cast<uint16_t>(flags[i] & Row::kStoredFlags);
     resident.AddIfNew({rows.keys[i], Row::kNoTail, stored_flags}, rows.heads[i], rows.tails[i]);
     ledger.size = resident.shard(shard).size();
-    // The limit may be lower than when the rows were saved.
-    if (max_shard_bytes_ && ShardBytes(shard) > *max_shard_bytes_) PSCTL_TRY(EvictFrom(shard));
+    if (ShardBytes(shard) > *max_shard_bytes_) PSCTL_TRY(EvictFrom(shard));
   }
   return {};
 }

@@ -86,7 +86,8 @@ class SparseTable {
   void Close();
 
   // Fills an empty shard from a checkpoint, in which a row's flags are those of Row::kStoredFlags.
-  // `unpublished_deletions` is as in SweptShard.
+  // `unpublished_deletions` is as in SweptShard. Several threads may load different shards at once.
+  // REQUIRES: the keys are distinct.
   Status LoadShard(size_t shard, const psctl_rows& rows, std::span<const uint8_t> flags,
                    std::vector<uint64_t> unpublished_deletions);
 
