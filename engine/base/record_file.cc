@@ -98,18 +98,30 @@ Result<RecordReader> RecordReader::Open(Result<std::unique_ptr<InputFile>> file,
   return reader;
 }
 
-Result<std::string_view> RecordReader::Read(std::vector<uint64_t>* buffer) {
+Result<std::string_view> RecordReader::ReadPayload(std::vector<uint64_t>* buffer) {
   if (done()) return Damaged("a record is missing");
-  buffer->resize(length_ / sizeof(uint64_t) + 1);
-  char* data = reinterpret_cast<char*>(buffer->data());
-  const std::string_view payload(data, length_);
+  char* data = reinterpret_cast<char*>(AtLeast(length_ / sizeof(uint64_t) + 1, buffer));
   PSCTL_TRY(ReadExactly(data, length_));
-  if (Hash(payload, tag_) != checksum_) {
-    return Damaged(fmt::format("wrong checksum for the record at byte {}",
-                               seen_.bytes - length_ - sizeof(RecordHeader)));
-  }
+  return std::string_view(data, length_);
+}
+
+Result<std::string_view> RecordReader::Read(std::vector<uint64_t>* buffer) {
+  PSCTL_ASSIGN(const std::string_view payload, ReadPayload(buffer));
+  PSCTL_TRY(Verify(tag_, place(), payload));
   PSCTL_TRY(Advance());
   return payload;
+}
+
+Result<std::string_view> RecordReader::ReadUnverified(std::vector<uint64_t>* buffer) {
+  PSCTL_ASSIGN(const std::string_view payload, ReadPayload(buffer));
+  PSCTL_TRY(Advance());
+  return payload;
+}
+
+Status RecordReader::Verify(uint32_t tag, const Place& place, std::string_view payload) const {
+  if (Hash(payload, tag) == place.checksum) return {};
+  return Damaged(
+      fmt::format("wrong checksum for the record at byte {}", place.offset - sizeof(RecordHeader)));
 }
 
 Status RecordReader::Skip() {

@@ -88,6 +88,11 @@ class RecordReader {
   // Like Read(), but stores the payload in `buffer`, so that it stays valid after the next call.
   Result<std::string_view> Read(std::vector<uint64_t>* buffer);
 
+  // The two halves of Read, so that another thread can compute the checksum. Verify takes the
+  // record's tag and place, and is thread-safe.
+  Result<std::string_view> ReadUnverified(std::vector<uint64_t>* buffer);
+  Status Verify(uint32_t tag, const Place& place, std::string_view payload) const;
+
   // Skips the next record without reading its payload. REQUIRES: !done()
   Status Skip();
 
@@ -104,6 +109,7 @@ class RecordReader {
  private:
   RecordReader() = default;
   Status ReadExactly(char* to, size_t size);
+  Result<std::string_view> ReadPayload(std::vector<uint64_t>* buffer);
   Status Advance();
 
   std::unique_ptr<InputFile> file_;

@@ -1,8 +1,9 @@
 #include "engine/checkpoint/table_file.h"
 
 #include <algorithm>
-#include <future>
 
+#include "engine/base/cpu.h"
+#include "engine/base/ordered_tasks.h"
 #include "engine/base/path.h"
 #include "engine/checkpoint/stored_plugins.h"
 
@@ -65,17 +66,31 @@ Result<RecordReader*> TableReader::Part(int layer, size_t server) {
   return &*part;
 }
 
-Result<StoredShard> TableReader::ReadShard(size_t shard) {
-  std::vector<StoredShard> layers;
+Result<std::vector<FetchedLayer>> TableReader::Fetch(size_t shard, StoredShard::Buffers* spare) {
+  std::vector<FetchedLayer> layers;
   for (int layer = CountLayers(stored_) - 1; layer >= first_layer_; --layer) {
     PSCTL_ASSIGN(RecordReader * part,
                  Part(layer, Partition::OwnerOfShard(shard, stored_.parts_size())));
-    PSCTL_ASSIGN(layers.emplace_back(), ReadStoredShard(*part, layout_, shard, &spare_buffers_));
+    PSCTL_ASSIGN(layers.emplace_back(), FetchLayer(*part, shard, spare));
     if (layer == 0) layers.back().whole = true;
     if (layers.back().whole) break;
   }
+  return layers;
+}
+
+Result<StoredShard> TableReader::Unpack(size_t shard, std::vector<FetchedLayer> fetched) const {
+  std::vector<StoredShard> layers;
+  for (FetchedLayer& layer : fetched) {
+    PSCTL_ASSIGN(layers.emplace_back(), UnpackLayer(std::move(layer), layout_, shard));
+  }
   std::ranges::reverse(layers);
   return FoldLayers(std::move(layers));
+}
+
+Result<StoredShard> TableReader::ReadShard(size_t shard) {
+  StoredShard::Buffers none;
+  PSCTL_ASSIGN(std::vector<FetchedLayer> fetched, Fetch(shard, &none));
+  return Unpack(shard, std::move(fetched));
 }
 
 Status TableReader::ReadShard(size_t shard, const std::function<Status(const psctl_rows&)>& visit) {
@@ -84,30 +99,53 @@ Status TableReader::ReadShard(size_t shard, const std::function<Status(const psc
 }
 
 Status TableReader::ReadShare(Partition partition, const Visitor& visit) {
-  constexpr size_t kBytesAhead = 8 << 20;
-  using Shards = std::vector<std::pair<size_t, StoredShard>>;
-  size_t next_shard = partition.index;
-  const auto read_some = [&]() -> Result<Shards> {
-    Shards shards;
-    for (size_t bytes = 0; next_shard < kShards && bytes < kBytesAhead;
-         next_shard += partition.count) {
-      PSCTL_ASSIGN(StoredShard stored, ReadShard(next_shard));
-      for (const auto& record : stored.records) bytes += AsBytes(record).size();
-      shards.emplace_back(next_shard, std::move(stored));
-    }
-    return shards;
-  };
-  PSCTL_ASSIGN(Shards shards, read_some());
-  while (!shards.empty()) {
-    // On an early return, the future's destructor waits for the read.
-    auto next = std::async(std::launch::async, read_some);
-    for (auto& [number, stored] : shards) PSCTL_TRY(visit(number, stored));
-    PSCTL_ASSIGN(Shards later, next.get());
-    spare_buffers_.clear();
-    for (auto& [number, stored] : std::exchange(shards, std::move(later))) {
-      std::ranges::move(stored.records, std::back_inserter(spare_buffers_));
-    }
+  return ReadShareOnThreads(
+      partition, 2, nullptr,
+      [&](size_t /*thread*/, size_t number, StoredShard& shard) { return visit(number, shard); });
+}
+
+// Tiny shards take less time than handing them to a thread. Each thread holds a shard in memory, so
+// huge shards get only the two threads that keep the disk busy.
+size_t TableReader::CountUsefulThreads() const {
+  constexpr uint64_t kLeastBytesPerThread = 4 << 20;
+  constexpr uint64_t kMostBytesHeld = 64 << 20;
+  uint64_t bytes = 0;
+  for (int layer = first_layer_; layer < CountLayers(stored_); ++layer) {
+    bytes += SumOf(LayerParts(stored_, layer)).bytes();
   }
+  return std::min(1 + bytes / kLeastBytesPerThread,
+                  std::max<uint64_t>(2, kMostBytesHeld / (bytes / kShards + 1)));
+}
+
+Status TableReader::ReadShareOnThreads(Partition partition, size_t threads,
+                                       const ThreadVisitor& work, const ThreadVisitor& finish) {
+  struct Held {
+    size_t number = 0;
+    std::vector<FetchedLayer> fetched;
+    StoredShard shard;
+  };
+  if (partition.index >= kShards) return Finish();
+  OrderedTasks tasks = {std::min(threads, CountUsefulThreads()), finish ? 1U : 2U};
+  std::vector<Held> held(tasks.threads);
+  size_t next_shard = partition.index;
+  tasks.begin = [&](OrderedTasks::Task task) -> Result<bool> {
+    Held& own = held[task.thread];
+    own.number = std::exchange(next_shard, next_shard + partition.count);
+    std::ranges::reverse(own.shard.records);  // So that each buffer gets a record of its size.
+    PSCTL_ASSIGN(own.fetched, Fetch(own.number, &own.shard.records));
+    return next_shard < kShards;
+  };
+  tasks.work = [&](OrderedTasks::Task task) -> Status {
+    Held& own = held[task.thread];
+    own.shard = {};
+    PSCTL_ASSIGN(own.shard, Unpack(own.number, std::move(own.fetched)));
+    return work ? work(task.thread, own.number, own.shard) : Status();
+  };
+  tasks.finish = [&](OrderedTasks::Task task) {
+    return finish ? finish(task.thread, held[task.thread].number, held[task.thread].shard)
+                  : Status();
+  };
+  PSCTL_TRY(tasks.Run());
   return Finish();
 }
 
@@ -127,12 +165,21 @@ Status RestoreRows(const proto::StoredTable& stored, const psctl_rows& rows, Spa
 
 Status LoadTable(FileSystem& files, const std::string& directory, const proto::StoredTable& stored,
                  Partition partition, SparseTable* table) {
-  return TableReader(files, directory, stored)
-      .ReadShare(partition, [&](size_t number, StoredShard& shard) {
-        if (!HasCurrentLayout(stored, *table)) return RestoreRows(stored, shard.rows(), table);
-        return table->LoadShard(number, shard.rows(), shard.flags,
-                                std::move(shard.unpublished_deletions));
-      });
+  TableReader reader(files, directory, stored);
+  if (!HasCurrentLayout(stored, *table)) {
+    return reader.ReadShare(partition, [&](size_t /*number*/, StoredShard& shard) {
+      return RestoreRows(stored, shard.rows(), table);
+    });
+  }
+  const auto load = [table](size_t /*thread*/, size_t number, StoredShard& shard) {
+    return table->LoadShard(number, shard.rows(), shard.flags,
+                            std::move(shard.unpublished_deletions));
+  };
+  // One thread at a time reads, which keeps only about this many busy. It often waits for the disk,
+  // so it does not count as using a core.
+  constexpr size_t kMostCores = 8;
+  const size_t threads = std::min(CountUsableCores(), kMostCores) + 1;
+  return reader.ReadShareOnThreads(partition, threads, load, nullptr);
 }
 
 }  // namespace psctl

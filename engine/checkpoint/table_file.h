@@ -39,10 +39,17 @@ class TableReader {
   // The same, for a caller that wants only the rows. It calls `visit` once.
   Status ReadShard(size_t shard, const std::function<Status(const psctl_rows&)>& visit);
 
-  // Calls `visit` on every shard that `partition` owns, and then calls Finish. `visit` runs on the
-  // caller's thread, while another thread reads ahead.
+  // Calls `visit` on every shard that `partition` owns, one at a time and in order, and then calls
+  // Finish. Meanwhile the next shard is being read. `visit` may run on another thread.
   using Visitor = std::function<Status(size_t number, StoredShard& shard)>;
   Status ReadShare(Partition partition, const Visitor& visit);
+
+  // Like ReadShare, on up to `threads` threads. `work` is called for several shards at once, and
+  // then `finish` for one at a time and in order. Either may be null. No two shards that are under
+  // way have the same `thread`.
+  using ThreadVisitor = std::function<Status(size_t thread, size_t number, StoredShard& shard)>;
+  Status ReadShareOnThreads(Partition partition, size_t threads, const ThreadVisitor& work,
+                            const ThreadVisitor& finish);
 
   // Checks the files that were opened against the manifest, without reading the rows that were not
   // asked for.
@@ -50,6 +57,10 @@ class TableReader {
 
  private:
   Result<RecordReader*> Part(int layer, size_t server);
+  // The two halves of ReadShard. The layers are newest first. Unpack is thread-safe.
+  Result<std::vector<FetchedLayer>> Fetch(size_t shard, StoredShard::Buffers* spare);
+  Result<StoredShard> Unpack(size_t shard, std::vector<FetchedLayer> fetched) const;
+  size_t CountUsefulThreads() const;
 
   FileSystem* files_;
   std::string directory_;
@@ -57,14 +68,13 @@ class TableReader {
   int first_layer_;
   RowLayout layout_;
   std::vector<std::optional<RecordReader>> parts_;  // By layer, and then by server.
-  StoredShard::Buffers spare_buffers_;
 };
 
 // Adds stored rows to a table, upgrading them if their layout is older.
 // REQUIRES: CheckTable has accepted the stored table.
 Status RestoreRows(const proto::StoredTable& stored, const psctl_rows& rows, SparseTable* table);
 
-// Restores the shards that `partition` owns. REQUIRES: the table is empty.
+// Restores the shards that `partition` owns, on the usable cores. REQUIRES: the table is empty.
 Status LoadTable(FileSystem& files, const std::string& directory, const proto::StoredTable& stored,
                  Partition partition, SparseTable* table);
 

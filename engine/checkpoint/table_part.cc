@@ -23,6 +23,18 @@ struct BlockHeader {
   uint32_t tails;
 };
 
+PSCTL_VECTORIZED uint32_t CountTailFlags(std::span<const uint8_t> flags) {
+  uint32_t count = 0;
+  for (const uint8_t row_flags : flags) count += row_flags & kHasTail;
+  return count;
+}
+
+PSCTL_VECTORIZED bool AreAllOfShard(std::span<const uint64_t> keys, size_t shard) {
+  size_t differences = 0;
+  for (const uint64_t key : keys) differences |= ShardOf(key) ^ shard;
+  return differences == 0;
+}
+
 bool AddStoredBlock(std::string_view record, const RowLayout& layout, StoredShard* shard) {
   ArrayReader arrays(record);
   const auto header = arrays.Take<BlockHeader>(1);
@@ -31,20 +43,25 @@ bool AddStoredBlock(std::string_view record, const RowLayout& layout, StoredShar
   const auto heads = arrays.Take<char>(keys.size() * layout.head_stride());
   const auto tails = arrays.Take<char>(header[0].tails * layout.tail_stride());
   const auto flags = arrays.Take<uint8_t>(keys.size());
-  const auto has_tail = [](uint8_t row_flags) { return (row_flags & kHasTail) != 0; };
-  if (!arrays.complete() || std::ranges::count_if(flags, has_tail) != header[0].tails) return false;
+  if (!arrays.complete() || CountTailFlags(flags) != header[0].tails) return false;
+  const size_t first = shard->keys.size();
   AppendAll(keys, &shard->keys);
-  const size_t first = shard->heads.size();
+  AppendAll(flags, &shard->flags);
+  for (uint8_t& row_flags : std::span(shard->flags).subspan(first)) row_flags &= Row::kStoredFlags;
   shard->heads.resize(shard->keys.size());
   shard->tails.resize(shard->keys.size());
-  shard->flags.resize(shard->keys.size());
   const size_t head_stride = layout.head_stride();
   const size_t tail_stride = layout.tail_stride();
+  char* head = const_cast<char*>(heads.data());
+  for (void*& to : std::span(shard->heads).subspan(first))
+    to = std::exchange(head, head + head_stride);
+  if (header[0].tails == 0) return true;
   char* tail = const_cast<char*>(tails.data());
-  for (size_t i = 0; i < keys.size(); ++i) {
-    shard->heads[first + i] = const_cast<char*>(heads.data()) + i * head_stride;
-    if (has_tail(flags[i])) shard->tails[first + i] = std::exchange(tail, tail + tail_stride);
-    shard->flags[first + i] = flags[i] & Row::kStoredFlags;
+  void** const to = &shard->tails[first];
+  for (size_t i = 0; i < flags.size(); ++i) {
+    const bool has_tail = (flags[i] & kHasTail) != 0;
+    to[i] = has_tail ? tail : nullptr;
+    tail += has_tail ? tail_stride : 0;
   }
   return true;
 }
@@ -132,28 +149,47 @@ Result<proto::StoredFile> TablePartWriter::Finish() {
   return file;
 }
 
-Result<StoredShard> ReadStoredShard(RecordReader& part, const RowLayout& layout, size_t shard,
-                                    StoredShard::Buffers* spare) {
-  StoredShard stored;
+Result<FetchedLayer> FetchLayer(RecordReader& part, size_t shard, StoredShard::Buffers* spare) {
+  FetchedLayer layer;
+  layer.part = &part;
   while (!part.done() && part.tag() % kShards < shard) PSCTL_TRY(part.Skip());
   while (!part.done() && part.tag() % kShards == shard) {
-    const size_t kind = part.tag() - shard;
-    std::vector<uint64_t>& buffer = stored.records.emplace_back();
+    std::vector<uint64_t>& buffer = layer.buffers.emplace_back();
     if (!spare->empty()) {
       buffer = std::move(spare->back());
       spare->pop_back();
     }
-    PSCTL_ASSIGN(const std::string_view record, part.Read(&buffer));
+    layer.whole = layer.whole || part.tag() == kWholeTag + shard;
+    layer.records.push_back({part.tag(), part.place(), {}});
+    PSCTL_ASSIGN(layer.records.back().payload, part.ReadUnverified(&buffer));
+  }
+  return layer;
+}
+
+Result<StoredShard> UnpackLayer(FetchedLayer layer, const RowLayout& layout, size_t shard) {
+  const RecordReader& part = *layer.part;
+  StoredShard stored;
+  stored.whole = layer.whole;
+  stored.records = std::move(layer.buffers);
+  size_t most_rows = 0;
+  for (const FetchedLayer::Record& record : layer.records) {
+    most_rows += record.payload.size() / (sizeof(uint64_t) + layout.head_stride() + 1);
+  }
+  stored.keys.reserve(most_rows);
+  stored.heads.reserve(most_rows);
+  stored.tails.reserve(most_rows);
+  stored.flags.reserve(most_rows);
+  for (const auto& [tag, place, record] : layer.records) {
+    PSCTL_TRY(part.Verify(tag, place, record));
+    const size_t kind = tag - shard;
     const bool sound = (kind == kRowsTag && AddStoredBlock(record, layout, &stored)) ||
                        (kind == kDeletedTag && AddStoredKeys(record, &stored.deleted)) ||
                        (kind == kUnpublishedDeletionsTag &&
                         AddStoredKeys(record, &stored.unpublished_deletions)) ||
                        kind == kWholeTag;
     if (!sound) return part.Damaged("a block of rows has the wrong size");
-    stored.whole = stored.whole || kind == kWholeTag;
   }
-  const auto is_foreign = [shard](uint64_t key) { return ShardOf(key) != shard; };
-  if (std::ranges::any_of(stored.keys, is_foreign)) return part.Damaged("a row is out of place");
+  if (!AreAllOfShard(stored.keys, shard)) return part.Damaged("a row is out of place");
   return stored;
 }
 

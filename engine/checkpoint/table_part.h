@@ -38,9 +38,26 @@ class TablePartWriter {
   proto::StoredFile counts_;
 };
 
-// Reads the records of one shard, and skips those of earlier shards. It needs no plugin.
-// It takes buffers from `spare` while there are any, since fresh memory is slow to fill.
-Result<StoredShard> ReadStoredShard(RecordReader& part, const RowLayout& layout, size_t shard,
-                                    StoredShard::Buffers* spare);
+// One shard's records in one file, as they were read. They have not been verified.
+struct FetchedLayer {
+  struct Record {
+    uint32_t tag;
+    RecordReader::Place place;
+    std::string_view payload;  // In one of the buffers.
+  };
+
+  const RecordReader* part = nullptr;
+  std::vector<Record> records;
+  StoredShard::Buffers buffers;
+  bool whole = false;  // As in StoredShard.
+};
+
+// Reads the records of one shard, and skips those of earlier shards. It takes buffers from `spare`
+// while there are any, since fresh memory is slow to fill. `part` must outlive the result.
+Result<FetchedLayer> FetchLayer(RecordReader& part, size_t shard, StoredShard::Buffers* spare);
+
+// Verifies a layer's records, and finds their rows. It needs no plugin, and may run while another
+// thread goes on reading the file.
+Result<StoredShard> UnpackLayer(FetchedLayer layer, const RowLayout& layout, size_t shard);
 
 }  // namespace psctl
