@@ -16,6 +16,20 @@ std::string_view WithoutByteOrderMark(std::string_view line) {
   return line.substr(line.starts_with("\xef\xbb\xbf") ? 3 : 0);
 }
 
+// Whether no reading of `line` can leave a quoted cell open at its end. That is so if its quotes
+// come in pairs, each of which opens a cell or follows the pair before it, and none may be escaped
+// with a backslash.
+bool ClosesItsQuotes(std::string_view line, std::string_view delimiter) {
+  for (size_t open = line.find('"'); open != kNowhere;) {
+    if (delimiter.size() > 1 || delimiter[0] == '\\') return false;
+    if (open > 0 && line[open - 1] != delimiter[0] && line[open - 1] != '"') return false;
+    const size_t close = line.find('"', open + 1);
+    if (close == kNowhere || line[close - 1] == '\\') return false;
+    open = line.find('"', close + 1);
+  }
+  return true;
+}
+
 class DelimitedReader final : public TextRowReader {
  public:
   DelimitedReader(LineReader lines, const RowBuilder& builder, Logger* logger)
@@ -53,6 +67,26 @@ class DelimitedReader final : public TextRowReader {
   }
 
  private:
+  bool CanFork() const override { return true; }
+  std::span<char> decimal_marks() override { return decimal_marks_; }
+
+  std::unique_ptr<TextRowReader> Fork(LineReader excerpt) const override {
+    auto fork = std::make_unique<DelimitedReader>(std::move(excerpt), builder_, nullptr);
+    fork->layout_ = layout_;
+    fork->header_ = header_;
+    fork->has_labels_ = has_labels_;
+    fork->added_cells_ = added_cells_;
+    return fork;
+  }
+
+  bool IsWholeRow(std::string_view line) const override {
+    const auto is_value = [this](char c) {
+      return c != ' ' && c != '\t' && c != '"' && layout_.delimiter.find(c) == kNowhere;
+    };
+    return std::ranges::any_of(line, is_value) && WithoutByteOrderMark(line) != header_ &&
+           ClosesItsQuotes(line, layout_.delimiter);
+  }
+
   Result<bool> Read(Rows* rows) override {
     for (;;) {
       PSCTL_ASSIGN(const bool more, NextLine());
@@ -67,11 +101,11 @@ class DelimitedReader final : public TextRowReader {
             "a file of its own",
             lines().Place(number));
       }
+      WarnOfSwallowedRows(number);
       if (rows == nullptr) return true;
       if (const Status status = AddRow(lines().number() > number, rows); !status.ok()) {
         return status.At(lines().Place(number));
       }
-      WarnOfSwallowedRows(number);
       return true;
     }
   }

@@ -32,6 +32,8 @@ Result<LineReader> LineReader::Open(std::unique_ptr<InputFile> stored, const std
 }
 
 Result<bool> LineReader::Refill() {
+  if (file_ == nullptr) return false;
+  ExtendExcerpt(buffer_offset_ + begin_);
   dropped_line_ = mark();
   line_ = {};
   // The read size grows with the amount read, so that a small file needs only a small buffer.
@@ -77,7 +79,7 @@ Result<bool> LineReader::Next() {
 }
 
 Result<std::string_view> LineReader::Peek(size_t bytes) {
-  for (bool more = true; more && end_ - begin_ < bytes;) {
+  for (bool more = file_ != nullptr; more && end_ - begin_ < bytes;) {
     // Refill keeps only unread text, so temporarily count the current line as unread.
     const size_t length = line_.size();
     const auto taken = static_cast<size_t>(buffer_.data() + begin_ - line_.data());
@@ -88,7 +90,42 @@ Result<std::string_view> LineReader::Peek(size_t bytes) {
     dropped_line_.reset();
     PSCTL_ASSIGN(more, read);
   }
-  return std::string_view(buffer_.data() + begin_, std::min(bytes, end_ - begin_));
+  bytes = std::min(bytes, end_ - begin_);
+  peeked_offset_ = std::max(peeked_offset_, buffer_offset_ + begin_ + bytes);
+  return std::string_view(buffer_.data() + begin_, bytes);
+}
+
+LineReader LineReader::NewExcerpt() const {
+  LineReader excerpt;
+  excerpt.path_ = path_;
+  excerpt.ending_ = ending_;
+  return excerpt;
+}
+
+void LineReader::BeginExcerpt(LineReader* excerpt) {
+  excerpt_ = excerpt;
+  excerpt->buffer_offset_ = buffer_offset_ + begin_;
+  excerpt->end_ = 0;
+  excerpt->lines_before_ = number_;
+}
+
+void LineReader::ExtendExcerpt(uint64_t offset) {
+  if (excerpt_ == nullptr) return;
+  const uint64_t from = excerpt_->buffer_offset_ + excerpt_->end_;
+  if (offset <= from) return;
+  char* text = AtLeast(offset - excerpt_->buffer_offset_, &excerpt_->buffer_);
+  std::memcpy(text + excerpt_->end_, buffer_.data() + (from - buffer_offset_), offset - from);
+  excerpt_->end_ += offset - from;
+}
+
+void LineReader::EndExcerpt() {
+  ExtendExcerpt(std::max(buffer_offset_ + begin_, peeked_offset_));
+  excerpt_ = nullptr;
+}
+
+void LineReader::Rewind() {
+  begin_ = 0;
+  number_ = lines_before_;
 }
 
 LineMark LineReader::mark() const {

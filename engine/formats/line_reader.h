@@ -62,6 +62,15 @@ class LineReader {
   // Moves to the marked line, and fails if it is not there. REQUIRES: mark.number >= number()
   Status MoveTo(const LineMark& mark);
 
+  // An excerpt is a reader of a copy of some lines, which has their numbers and marks, and can peek
+  // as far as this reader did. It is for use on another thread. BeginExcerpt empties `excerpt`,
+  // which then gets the lines that are read until EndExcerpt. Rewind moves an excerpt to its start.
+  LineReader NewExcerpt() const;
+  void BeginExcerpt(LineReader* excerpt);
+  uint64_t excerpt_bytes() const { return buffer_offset_ + begin_ - excerpt_->buffer_offset_; }
+  void EndExcerpt();
+  void Rewind();
+
   // "path:number"
   std::string Place(uint64_t number) const { return fmt::format("{}:{}", path_, number); }
 
@@ -71,7 +80,10 @@ class LineReader {
   // Appends more text to the unread part of the buffer. Returns false at the end of the file.
   Result<bool> Refill();
 
-  std::unique_ptr<TextFile> file_;
+  // Adds what it lacks of the text before `offset` to the excerpt, if there is one.
+  void ExtendExcerpt(uint64_t offset);
+
+  std::unique_ptr<TextFile> file_;  // Null in an excerpt.
   std::string path_;
   std::vector<char> buffer_;
   size_t begin_ = 0;  // The start of the unread text.
@@ -83,6 +95,10 @@ class LineReader {
   bool ended_ = true;
   // The last line's mark, once that line has left the buffer.
   std::optional<LineMark> dropped_line_;
+
+  LineReader* excerpt_ = nullptr;
+  uint64_t peeked_offset_ = 0;  // The end of the text that Peek has returned.
+  uint64_t lines_before_ = 0;   // In an excerpt.
 };
 
 }  // namespace psctl

@@ -18,7 +18,27 @@ class TextRowReader : public RowReader {
   void PutLineBack() { put_back_ = true; }
   LineReader& lines() { return lines_; }
 
+  // The next three methods let a BlockReader parse the rows on other threads.
+
+  // Whether the rows from here on can be parsed without knowing the rows between. Once this is
+  // true, it must stay so.
+  virtual bool CanFork() const { return false; }
+
+  // Returns a reader that parses an excerpt of later lines as this one would, but logs nothing. So
+  // this one must log the same whether it parses or skips a row. REQUIRES: CanFork()
+  virtual std::unique_ptr<TextRowReader> Fork(LineReader /*excerpt*/) const { return nullptr; }
+
+  // A quick test. True means that Read would take this line, and no other, as a good or bad row,
+  // or else would fail for good.
+  virtual bool IsWholeRow(std::string_view /*line*/) const { return false; }
+
+  // As for RowBuilder::Add. They are the one exception to CanFork: a BlockReader compares those of
+  // its forks. Skipping a row must not use them.
+  virtual std::span<char> decimal_marks() { return {}; }
+
  private:
+  friend class BlockReader;
+
   LineMark line_mark() const final { return lines_.mark(); }
 
   Status MoveTo(const LineMark& mark) final {
