@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/text.h"
+#include "engine/formats/cancellable_file.h"
 #include "engine/formats/file_list.h"
 #include "engine/formats/parquet_reader.h"
 #include "engine/formats/text_row_reader.h"
@@ -13,10 +14,16 @@ namespace psctl {
 Result<LineReader> OpenLines(const ReaderEnv& env, const DataSpec& data, const std::string& path) {
   if (path == kStandardInput) {
     PSCTL_ASSIGN(auto input, env.files.OpenStandardInput());
+    if (env.cancels_reads) {
+      PSCTL_ASSIGN(input, MakeCancellable(std::move(input), env.cancelled));
+    }
     return LineReader::Open(std::move(input), "standard input", data.encoding);
   }
   if (data.command.empty()) {
     PSCTL_ASSIGN(auto file, env.files.OpenInput(path));
+    if (env.cancels_reads) {
+      PSCTL_ASSIGN(file, MakeCancellable(std::move(file), env.cancelled));
+    }
     PSCTL_ASSIGN(file, FailIfChanged(std::move(file), path));
     return LineReader::Open(std::move(file), path, data.encoding);
   }

@@ -19,6 +19,10 @@ struct ReaderEnv {
   std::function<bool()> cancelled = nullptr;
   ReaderStatus* status = nullptr;
   std::string modules = {};  // The folder of psctl's modules, one of which reads Parquet.
+
+  // Whether `cancelled` also ends a wait for a pipe or for standard input. That costs a thread, and
+  // is needed where a read may be made for rows that then turn out not to be wanted.
+  bool cancels_reads = false;
 };
 
 // A reader's position in its file.
@@ -85,6 +89,8 @@ class RowReader {
   void set_rows_read(uint64_t rows) { rows_read_ = rows; }
 
  private:
+  friend class BlockReader;
+
   std::function<bool(uint64_t row)> wanted_;
   uint64_t rows_read_ = 0;
 };

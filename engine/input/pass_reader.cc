@@ -30,7 +30,8 @@ PassReader::PassReader(ReaderEnv env, const Job& job, std::vector<DataFile> inpu
       builder_(job, options.purpose),
       inputs_(std::move(inputs)),
       epochs_(options.epochs),
-      wanted_(std::move(options.wanted)) {
+      wanted_(std::move(options.wanted)),
+      threads_(options.threads) {
   PSCTL_CHECK(!inputs_.empty());
   for (const DataFile& input : inputs_) {
     // Files of unknown size get equal weight.
@@ -38,10 +39,12 @@ PassReader::PassReader(ReaderEnv env, const Job& job, std::vector<DataFile> inpu
     bytes_before_.push_back(bytes_before_.back() + bytes);
   }
   env_.cancelled = [this, outer = env_.cancelled] { return abandoned_ || (outer && outer()); };
+  env_.cancels_reads = threads_ > 1;
 }
 
 Result<std::unique_ptr<RowReader>> PassReader::Open(uint64_t epoch, size_t file) const {
   ReaderEnv env = env_;
+  if (threads_ > 1 && env.logger != nullptr) env.logger = &held_log_;
   if (epoch > 0) env.logger = nullptr;  // The first epoch logged the warnings.
   const DataFile& input = inputs_[file];
   if (env.status != nullptr) {
@@ -52,7 +55,12 @@ Result<std::unique_ptr<RowReader>> PassReader::Open(uint64_t epoch, size_t file)
     const FileInfo listed = {FileInfo::Kind::kFile, input.bytes, input.modified};
     if (now.exists()) PSCTL_TRY(CheckUnchanged(input.path, listed, now));
   }
-  PSCTL_ASSIGN(auto reader, RowReader::Open(env, input.path, builder_));
+  auto opened = RowReader::Open(env, input.path, builder_);
+  // A bad first line cannot be skipped as a bad row can.
+  if (opened.status().code() == Status::Code::kBadRow) {
+    return BadData("{}", opened.status().message());
+  }
+  PSCTL_ASSIGN(auto reader, std::move(opened));
   if (wanted_) reader->Select([this, file](uint64_t row) { return wanted_(file, row); });
   return reader;
 }
@@ -69,6 +77,17 @@ Status PassReader::Resume(const DataPosition& position) {
 
 Result<std::unique_ptr<RowReader>> PassReader::OpenOwnPart(
     Cursor* next, std::unique_ptr<RowReader> reader) const {
+  if (group_ == nullptr) {
+    if (next->part > 0) {
+      reader.reset();
+      *next = StartOfNextFile(*next);
+    }
+    if (reader == nullptr && next->epoch < epochs_) {
+      PSCTL_ASSIGN(reader, Open(next->epoch, next->file));
+    }
+    ++next->part;
+    return reader;
+  }
   // If a full cycle through the files finds no part for this trainer, no epoch has one.
   for (size_t passed = 0; next->epoch < epochs_ && passed <= inputs_.size(); ++passed) {
     if (env_.cancelled()) return Stopped("stopped");
@@ -85,8 +104,7 @@ Result<std::unique_ptr<RowReader>> PassReader::OpenOwnPart(
       return reader;
     }
     reader.reset();
-    *next = next->file + 1 < inputs_.size() ? Cursor{next->epoch, next->file + 1, 0}
-                                            : Cursor{next->epoch + 1, 0, 0};
+    *next = StartOfNextFile(*next);
   }
   return std::unique_ptr<RowReader>();
 }
@@ -95,12 +113,19 @@ void PassReader::ShareWith(Group& group) {
   if (group.size() == 1) return;
   group_ = &group;
   if (reader_ != nullptr) part_ = reader_->part();
+  StartReadingAhead();
+}
+
+void PassReader::StartReadingAhead() {
+  // A trainer must be far enough ahead to go on parsing while the others' parts have their turns.
+  const size_t max_bytes = group_ != nullptr ? ReadAhead::kMaxBytes : size_t{8} << 20;
   auto next_part = [this,
                     next = Cursor{epoch_, file_, part_}](std::unique_ptr<RowReader> last) mutable {
     // The first call takes the reader that Resume left.
     return OpenOwnPart(&next, last != nullptr ? std::move(last) : std::move(reader_));
   };
-  ahead_ = std::make_unique<ReadAhead>(job_, next_part);
+  ahead_ = std::make_unique<ReadAhead>(
+      job_, next_part, ReadAhead::Options{threads_, max_bytes, &held_log_, env_.logger});
 }
 
 double PassReader::Progress(uint64_t bytes_of_file) const {
@@ -128,29 +153,38 @@ Status PassReader::SkipBadRow(const Status& fault, uint64_t bad_rows) const {
 
 Result<PassReader::PartSummary> PassReader::Fill(PassLimit left, Pass* pass) {
   constexpr uint64_t kRowsPerNote = 256;
+  if (ahead_ == nullptr && threads_ > 1) StartReadingAhead();
   if (ahead_ == nullptr && reader_ == nullptr) {
     PSCTL_ASSIGN(reader_, Open(epoch_, file_));
   }
   PartSummary summary;
-  while (summary.fills_pass == 0) {
+  for (uint64_t next_note = 0; summary.fills_pass == 0;) {
     if (env_.cancelled()) return Stopped("stopped");
-    if (env_.status != nullptr && summary.rows % kRowsPerNote == 0) env_.status->NoteProgress();
+    if (env_.status != nullptr && summary.rows >= next_note) {
+      env_.status->NoteProgress();
+      next_note = summary.rows + kRowsPerNote;
+    }
     Rows* chunk = pass->Tail();
-    const size_t before = chunk->bytes();
-    auto more = ahead_ != nullptr ? ahead_->Next(chunk, env_.cancelled) : reader_->Next(chunk);
+    const size_t rows_before = chunk->count;
+    const size_t bytes_before = chunk->bytes();
+    const PassLimit room = {std::min(left.rows - summary.rows, Pass::kChunkRows - rows_before),
+                            left.bytes - summary.bytes};
+    auto more =
+        ahead_ != nullptr ? ahead_->Next(chunk, room, env_.cancelled) : reader_->Next(chunk);
     if (!more.ok()) {
       PSCTL_TRY(SkipBadRow(more.status(), bad_rows_ + ++summary.skipped));
       continue;
     }
     if (!*more) break;
-    pass->Count();
-    summary.bytes += chunk->bytes() - before;
-    summary.fills_pass = ++summary.rows == left.rows || summary.bytes >= left.bytes ? 1 : 0;
+    for (size_t row = rows_before; row < chunk->count; ++row) pass->Count();
+    summary.rows += chunk->count - rows_before;
+    summary.bytes += chunk->bytes() - bytes_before;
+    summary.fills_pass = summary.rows == left.rows || summary.bytes >= left.bytes ? 1 : 0;
   }
   summary.mark = ahead_ != nullptr ? ahead_->mark() : reader_->mark();
   summary.stored_bytes_read =
       ahead_ != nullptr ? ahead_->stored_bytes_read() : reader_->stored_bytes_read();
-  if (ahead_ != nullptr) summary.in_last_part = ahead_->in_last_part() ? 1 : 0;
+  if (group_ != nullptr) summary.in_last_part = ahead_->in_last_part() ? 1 : 0;
   if (summary.fills_pass == 0 && ahead_ == nullptr) reader_.reset();
   return summary;
 }

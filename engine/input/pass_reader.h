@@ -25,6 +25,10 @@ class PassReader final : public PassSource {
     uint64_t epochs = 1;
     Purpose purpose = Purpose::kTraining;
     RowFilter wanted = nullptr;  // If it is set, only these rows are read.
+
+    // How many threads parse. With more than one, they read ahead in the background. The passes,
+    // their positions and the messages are the same for any number.
+    size_t threads = 1;
   };
 
   // What `env` refers to, and `job`, must outlive the reader.
@@ -75,10 +79,17 @@ class PassReader final : public PassSource {
   };
 
   size_t ReaderOf(size_t file, size_t part) const { return (file + part) % group_->size(); }
+  Cursor StartOfNextFile(Cursor at) const {
+    return at.file + 1 < inputs_.size() ? Cursor{at.epoch, at.file + 1, 0}
+                                        : Cursor{at.epoch + 1, 0, 0};
+  }
   Result<std::unique_ptr<RowReader>> Open(uint64_t epoch, size_t file) const;
 
+  void StartReadingAhead();
+
   // Moves `next` past this trainer's next part, and returns a reader for that part, or null if
-  // there is none. `reader` is null, or an open reader of the file at `next`.
+  // there is none. `reader` is null, or an open reader of the file at `next`. If the files are not
+  // shared, each is one part.
   Result<std::unique_ptr<RowReader>> OpenOwnPart(Cursor* next,
                                                  std::unique_ptr<RowReader> reader) const;
 
@@ -96,11 +107,13 @@ class PassReader final : public PassSource {
   std::vector<double> bytes_before_ = {0};  // The offset of each input, then the total size.
   const uint64_t epochs_;
   const RowFilter wanted_;
+  const size_t threads_;
+  mutable HeldLog held_log_;  // The readers' messages, if several threads parse.
   uint64_t epoch_ = 0;
   size_t file_ = 0;
   size_t part_ = 0;                    // The part of file_, if the files are shared.
   uint64_t bad_rows_ = 0;              // In this epoch.
-  std::unique_ptr<RowReader> reader_;  // The open reader of file_, unless the files are shared.
+  std::unique_ptr<RowReader> reader_;  // The open reader of file_, unless there is ahead_.
   Group* group_ = nullptr;
   std::unique_ptr<ReadAhead> ahead_;
 };

@@ -1,20 +1,59 @@
 #include "engine/input/read_ahead.h"
 
+#include <algorithm>
+
 namespace psctl {
 namespace {
 
-constexpr size_t kPieceRows = 1024;
-constexpr size_t kPieceBytes = 1 << 20;
+template <typename Values>
+void AppendRange(const Values& from, size_t begin, size_t end, Values* to) {
+  to->insert(to->end(), from.data() + begin, from.data() + end);
+}
+
+// Appends the ends of the ranges [begin, end) of `from`, moved to follow the ranges of `to`.
+template <typename Offset>
+void AppendOffsets(const std::vector<Offset>& from, size_t begin, size_t end,
+                   std::vector<Offset>* to) {
+  const Offset shift = to->back() - from[begin];
+  AppendRange(from, begin + 1, end + 1, to);
+  for (Offset& offset : std::span(*to).last(end - begin)) offset += shift;
+}
+
+// Appends the rows [begin, end) with all that was read of them.
+void AppendRows(const Rows& from, size_t begin, size_t end, Rows* to) {
+  const auto append = [=](const auto& values, size_t width, auto* out) {
+    AppendRange(values, begin * width, end * width, out);
+  };
+  if (from.numbers.size() == from.dense.size() && to->numbers.size() == to->dense.size()) {
+    append(from.numbers, from.dense_width, &to->numbers);
+  }
+  append(from.dense, from.dense_width, &to->dense);
+  append(from.targets, from.target_width, &to->targets);
+  append(from.exact_targets, from.exact_width, &to->exact_targets);
+  const size_t first_key = from.KeysBegin(begin, 0);
+  AppendRange(from.keys, first_key, from.KeysBegin(end, 0), &to->keys);
+  if (from.weighted) {
+    AppendRange(from.key_weights, first_key, from.KeysBegin(end, 0), &to->key_weights);
+  }
+  AppendOffsets(from.offsets, begin * from.slot_count, end * from.slot_count, &to->offsets);
+  if (const size_t width = from.text_width; from.text_offsets.size() > 1) {
+    AppendRange(from.texts, from.text_offsets[begin * width], from.text_offsets[end * width],
+                &to->texts);
+    AppendOffsets(from.text_offsets, begin * width, end * width, &to->text_offsets);
+  }
+  to->count += end - begin;
+}
 
 }  // namespace
 
 size_t ReadAhead::Piece::bytes() const {
   constexpr size_t kOverhead = 4096;  // So that bad rows and empty files count towards the limit.
-  return kOverhead + rows.bytes() + places.size() * sizeof(Place);
+  return kOverhead * (1 + block.events.size()) + block.rows.bytes() +
+         block.positions.size() * sizeof(RowBlock::Position);
 }
 
-ReadAhead::ReadAhead(const Job& job, NextPart next_part)
-    : job_(job), next_part_(std::move(next_part)), thread_([this] { Run(); }) {}
+ReadAhead::ReadAhead(const Job& job, NextPart next_part, Options options)
+    : job_(job), next_part_(std::move(next_part)), options_(options), thread_([this] { Run(); }) {}
 
 ReadAhead::~ReadAhead() {
   {
@@ -27,40 +66,37 @@ ReadAhead::~ReadAhead() {
 
 void ReadAhead::Run() {
   std::unique_ptr<RowReader> reader;
-  for (bool more = true, between_parts = true; more;) {
-    Piece piece(job_);
-    if (between_parts) {
-      auto opened = next_part_(std::exchange(reader, nullptr));
-      if (opened.ok() && *opened == nullptr) return;
-      piece.failure = opened.status();
-      if (opened.ok()) reader = std::move(*opened);
+  for (bool readable = true; readable;) {
+    auto opened = next_part_(std::exchange(reader, nullptr));
+    if (!opened.ok()) {
+      RowBlock block(job_);
+      block.events.push_back({0, opened.status()});
+      static_cast<void>(Offer(block, true));
+      return;
     }
-    if (reader != nullptr) Fill(*reader, &piece);
-    between_parts = piece.ends_part;
-    const bool readable =
-        piece.failure.ok() || (reader != nullptr && piece.failure.code() == Status::Code::kBadRow);
-    more = Offer(std::move(piece)) && readable;
+    reader = std::move(*opened);
+    if (reader == nullptr) return;
+    const bool in_last_part = reader->part() + 1 == reader->CountParts();
+    const auto offer = [&](BlockReader::Task /*task*/, RowBlock& block) {
+      const Status last = block.events.empty() ? Status() : block.events.back().failure;
+      PSCTL_TRY(Offer(block, in_last_part));
+      return last.code() == Status::Code::kBadRow ? Status() : last;
+    };
+    BlockReader blocks(*reader, job_, {options_.threads, true, options_.held_log});
+    readable = blocks.Read(nullptr, offer).ok();
   }
 }
 
-void ReadAhead::Fill(RowReader& reader, Piece* piece) const {
-  while (piece->rows.count < kPieceRows && piece->rows.bytes() < kPieceBytes && !quitting_) {
-    auto more = reader.Next(&piece->rows);
-    piece->places.push_back(
-        {reader.mark(), reader.stored_bytes_read(), reader.part() + 1 == reader.CountParts()});
-    piece->failure = more.status();
-    piece->ends_part = more.ok() && !*more;
-    if (!more.ok() || !*more) return;
-  }
-}
-
-bool ReadAhead::Offer(Piece piece) {
+Status ReadAhead::Offer(RowBlock& block, bool in_last_part) {
   MutexLock lock(mutex_);
-  while (!quitting_ && queued_bytes_ >= kMaxBytes) changed_.Wait(lock);
-  queued_bytes_ += piece.bytes();
-  queue_.push_back(std::move(piece));
+  while (!quitting_ && queued_bytes_ >= options_.max_bytes) changed_.Wait(lock);
+  if (quitting_) return Stopped("stopped");
+  if (used_blocks_.empty()) used_blocks_.emplace_back(job_);
+  queue_.push_back({std::exchange(block, std::move(used_blocks_.back())), in_last_part});
+  used_blocks_.pop_back();
+  queued_bytes_ += queue_.back().bytes();
   changed_.SignalAll();
-  return !quitting_;
+  return {};
 }
 
 Status ReadAhead::TakePiece(const std::function<bool()>& cancelled) {
@@ -69,27 +105,41 @@ Status ReadAhead::TakePiece(const std::function<bool()>& cancelled) {
     if (cancelled()) return Stopped("stopped");
     changed_.WaitFor(lock, std::chrono::milliseconds(50));
   }
+  if (piece_ && used_blocks_.size() < 4 * options_.threads) {
+    used_blocks_.push_back(std::move(piece_->block));
+  }
   queued_bytes_ -= queue_.front().bytes();
   piece_.emplace(std::move(queue_.front()));
   queue_.pop_front();
-  taken_ = 0;
+  rows_taken_ = events_taken_ = 0;
+  in_last_part_ = piece_->in_last_part;
   changed_.SignalAll();
   return {};
 }
 
-Result<bool> ReadAhead::Next(Rows* rows, const std::function<bool()>& cancelled) {
+Result<bool> ReadAhead::Next(Rows* rows, PassLimit room, const std::function<bool()>& cancelled) {
+  if (!piece_) PSCTL_TRY(TakePiece(cancelled));
   for (;;) {
-    if (!piece_) PSCTL_TRY(TakePiece(cancelled));
-    if (taken_ < piece_->rows.count) {
-      place_ = piece_->places[taken_];
-      rows->AddWholeRow(piece_->rows, taken_++);
+    RowBlock& block = piece_->block;
+    const bool has_event = events_taken_ < block.events.size();
+    const size_t ready = has_event ? block.events[events_taken_].rows_before : block.rows.count;
+    if (rows_taken_ < ready) {
+      const size_t most = block.rows.bytes() < room.bytes ? room.rows : 1;
+      const size_t end = rows_taken_ + std::min(ready - rows_taken_, most);
+      AppendRows(block.rows, std::exchange(rows_taken_, end), end, rows);
+      position_ = block.positions[end - 1];
       return true;
     }
-    const Piece piece = std::move(*piece_);
-    piece_.reset();
-    if (!piece.places.empty()) place_ = piece.places.back();
-    PSCTL_TRY(piece.failure);
-    if (piece.ends_part) return false;
+    if (has_event) {
+      const RowBlock::Event& event = block.events[events_taken_++];
+      PSCTL_TRY(event.failure);
+      event.line.WriteTo(*options_.logger);
+    } else if (std::exchange(block.is_last, false)) {
+      position_ = block.end;
+      return false;
+    } else {
+      PSCTL_TRY(TakePiece(cancelled));
+    }
   }
 }
 
