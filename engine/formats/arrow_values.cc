@@ -298,6 +298,8 @@ Status ReadArrowValues(const ArrowSchema& type, const ArrowArray& array,
                        std::span<const size_t> fields, int64_t first, int64_t count,
                        ColumnValues* values) {
   values->items.clear();
+  values->indexes.clear();
+  values->repeats_items = false;
   values->list_ends.clear();
   values->texts.clear();
   std::vector<int64_t> positions(count);

@@ -29,6 +29,7 @@ class ParquetFile {
 
   // Replaces `batch` with the next rows of the columns passed to Start, and returns the number of
   // rows, which is 0 only at the end of the row group. The values are valid until the next call.
+  // REQUIRES: `batch` is as the last call left it, since it may hold dictionaries.
   virtual Result<size_t> ReadBatch(std::vector<ColumnValues>* batch) = 0;
 };
 

@@ -124,19 +124,25 @@ class ParquetReader final : public RowReader {
   // Decodes batches until one contains the next row. Skipped rows are decoded only if a later row
   // of their row group is needed.
   Status LoadNextRow() {
-    if (rows_.read_columns().empty()) return {};
+    if (rows_.read_columns().empty()) {
+      // Every column has its default, so any row is like the first of a batch.
+      batch_begin_ = rows_read();
+      rows_.SetBatch({}, 1);
+      return {};
+    }
     if (!std::exchange(started_, true)) PSCTL_TRY(file_.Start(group_, rows_.read_columns()));
     while (batch_end_ <= rows_read()) {
       PSCTL_ASSIGN(const size_t count, file_.ReadBatch(&batch_));
       if (count == 0) return BadData("the file is damaged: a row group is shorter than it says");
       batch_begin_ = std::exchange(batch_end_, batch_end_ + count);
+      rows_.SetBatch(batch_, count);
     }
     return {};
   }
 
   Status AddRow(Rows* rows) {
-    PSCTL_TRY(LoadNextRow());
-    return rows_.Add(batch_, rows_read() - batch_begin_, rows);
+    if (batch_end_ <= rows_read()) PSCTL_TRY(LoadNextRow());
+    return rows_.Add(rows_read() - batch_begin_, rows);
   }
 
   Result<bool> Read(Rows* rows) override {

@@ -32,8 +32,9 @@ class RowFields {
   Status SetList(size_t column, std::span<const Datum> values);
 
   // Converts a value of a column as SetCell does, without setting it. The text is valid until
-  // Clear.
+  // Clear or ClearTexts, which is quicker.
   Status Write(size_t column, const Datum& value, std::string_view* text);
+  void ClearTexts() { text_count_ = 0; }
 
   bool IsGiven(size_t column) const { return given_[column] != Given::kNothing; }
 

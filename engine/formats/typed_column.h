@@ -19,7 +19,15 @@ struct TypedColumn {
 
 // One column's part of a batch of rows.
 struct ColumnValues {
+  // REQUIRES: the column is not a list.
+  const Datum& At(size_t row) const { return items[indexes.empty() ? row : indexes[row]]; }
+
   std::vector<Datum> items;
+
+  // If these are not empty, `items` is a dictionary, and they say which item each row has.
+  std::vector<uint32_t> indexes;
+  bool repeats_items = false;  // Whether the dictionary is that of the batch before.
+
   std::vector<size_t> list_ends;  // For a list column: where each row's items end.
   std::deque<std::string> texts;  // Storage that some of the items point into.
 };

@@ -33,16 +33,28 @@ Status TypedRows::FindColumns(const std::vector<TypedColumn>& all) {
   return {};
 }
 
-Status TypedRows::Add(std::span<const ColumnValues> batch, size_t row, Rows* rows) {
-  fields_.Clear();
+void TypedRows::SetBatch(std::span<const ColumnValues> batch, size_t count) {
+  defaults_.resize(sources_.size());
+  columns_.clear();
   for (size_t column = 0; column < sources_.size(); ++column) {
-    if (sources_[column] == ColumnLayout::kAbsent) {
-      PSCTL_TRY(fields_.SetCell(column, wanted_.defaults[column]));
+    if (sources_[column] != ColumnLayout::kAbsent) {
+      columns_.push_back(&batch[sources_[column]]);
       continue;
     }
-    const ColumnValues& values = batch[sources_[column]];
+    defaults_[column].items = {std::string_view(wanted_.defaults[column])};
+    defaults_[column].indexes.resize(count);
+    columns_.push_back(&defaults_[column]);
+  }
+  features_.SetBatch(columns_, count);
+}
+
+Status TypedRows::Add(size_t row, Rows* rows) {
+  if (features_.Add(row, rows)) return {};
+  fields_.Clear();
+  for (size_t column = 0; column < columns_.size(); ++column) {
+    const ColumnValues& values = *columns_[column];
     if (values.list_ends.empty()) {
-      PSCTL_TRY(fields_.SetCell(column, values.items[row]));
+      PSCTL_TRY(fields_.SetCell(column, values.At(row)));
       continue;
     }
     const size_t begin = row > 0 ? values.list_ends[row - 1] : 0;

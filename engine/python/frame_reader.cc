@@ -66,6 +66,7 @@ Result<bool> FrameReader::ReadBatch() {
         ReadArrowValues(*schema_, *chunk_, fields_[column], converted_, count, &batch_[i]);
     if (!status.ok()) return status.At("frame: column " + Quote(columns_[column].name));
   }
+  rows_.SetBatch(batch_, count);
   converted_ += count;
   batch_rows_ = count;
   next_in_batch_ = 0;
@@ -78,7 +79,7 @@ Result<bool> FrameReader::Next(Rows* rows) {
     if (!more) return false;
   }
   ++rows_read_;
-  const Status status = rows_.Add(batch_, next_in_batch_++, rows);
+  const Status status = rows_.Add(next_in_batch_++, rows);
   if (!status.ok()) return status.At(Place());
   return true;
 }

@@ -12,6 +12,7 @@
 #include "engine/base/hash.h"
 #include "engine/base/text.h"
 #include "engine/formats/arrow_values.h"
+#include "engine/formats/modules/flat_column.h"
 #include "engine/formats/parquet_module.h"
 
 namespace psctl {
@@ -133,10 +134,15 @@ class ArrowParquetFile final : public ParquetFile {
     for (const size_t column : columns) {
       PSCTL_TRY(Guard(
           [&] {
-            ARROW_ASSIGN_OR_RAISE(
-                auto batches,
-                reader_->GetRecordBatchReader({static_cast<int>(row_group)}, {leaves_[column]}));
-            streams_.push_back({column, std::move(batches), nullptr});
+            const auto group = static_cast<int>(row_group);
+            const parquet::arrow::SchemaField& leaf = *fields_[column];
+            Stream& stream = streams_.emplace_back();
+            stream.column = column;
+            stream.flat = FlatColumn::Open(*reader_->parquet_reader()->RowGroup(group),
+                                           leaf.column_index, *leaf.field->type());
+            if (stream.flat != nullptr) return arrow::Status::OK();
+            ARROW_ASSIGN_OR_RAISE(stream.batches,
+                                  reader_->GetRecordBatchReader({group}, {leaf.column_index}));
             return arrow::Status::OK();
           },
           column));
@@ -151,15 +157,11 @@ class ArrowParquetFile final : public ParquetFile {
       Stream& stream = streams_[i];
       PSCTL_TRY(Guard(
           [&] {
-            ARROW_ASSIGN_OR_RAISE(const auto next, stream.batches->Next());
-            const int64_t own_rows = next != nullptr ? next->num_rows() : 0;
+            ARROW_ASSIGN_OR_RAISE(const int64_t own_rows, stream.Read(&(*batch)[i]));
             if (std::exchange(rows, own_rows) != own_rows && i > 0) {
               return arrow::Status::Invalid("it has another number of rows than the others");
             }
-            if (next == nullptr) return arrow::Status::OK();
-            ARROW_RETURN_NOT_OK(next->ValidateFull());
-            stream.current = next->column(0);
-            return ReadValues(*stream.current, &(*batch)[i]);
+            return arrow::Status::OK();
           },
           stream.column));
     }
@@ -170,7 +172,19 @@ class ArrowParquetFile final : public ParquetFile {
   // Each column has its own reader, so that two fields of one struct never arrive in the same
   // array.
   struct Stream {
-    size_t column;
+    // Returns the number of rows.
+    arrow::Result<int64_t> Read(ColumnValues* values) {
+      if (flat != nullptr) return flat->Read(kBatchRows, values);
+      ARROW_ASSIGN_OR_RAISE(const auto next, batches->Next());
+      if (next == nullptr) return 0;
+      ARROW_RETURN_NOT_OK(next->ValidateFull());
+      current = next->column(0);
+      ARROW_RETURN_NOT_OK(ReadValues(*current, values));
+      return next->num_rows();
+    }
+
+    size_t column = 0;
+    std::unique_ptr<FlatColumn> flat;  // If it is null, the column is read as Arrow's arrays.
     std::unique_ptr<arrow::RecordBatchReader> batches;
     std::shared_ptr<arrow::Array> current;
   };
@@ -239,7 +253,7 @@ class ArrowParquetFile final : public ParquetFile {
     }
     columns_.push_back({name, named.ToString(), field.is_leaf() && lists <= 1 && IsUsable(type)});
     if (lists > 1 && named.num_fields() == 0) columns_.back().type += " in nested lists";
-    leaves_.push_back(field.column_index);
+    fields_.push_back(&field);
     for (const parquet::arrow::SchemaField& child : field.children) {
       AddColumns(child, name + "." + child.field->name(), *child.field->type(), lists);
     }
@@ -249,7 +263,7 @@ class ArrowParquetFile final : public ParquetFile {
   std::shared_ptr<ArrowInput> input_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
   std::vector<TypedColumn> columns_;
-  std::vector<int> leaves_;  // Parquet's own number for each readable column.
+  std::vector<const parquet::arrow::SchemaField*> fields_;  // For each column, in reader_.
   std::vector<uint64_t> row_group_sizes_;
   uint64_t fingerprint_ = 0;
   std::vector<Stream> streams_;

@@ -15,7 +15,8 @@ else()
   endif()
 endif()
 
-psctl_module(parquet formats/modules/parquet.cc formats/arrow_values.cc)
+psctl_module(parquet formats/modules/parquet.cc formats/modules/flat_column.cc
+             formats/arrow_values.cc)
 target_link_libraries(parquet_module PRIVATE psctl_base)
 if(NOT PSCTL_PYARROW)
   target_link_libraries(parquet_module PRIVATE Parquet::parquet_shared)

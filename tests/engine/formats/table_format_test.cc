@@ -58,6 +58,44 @@ TEST_F(TableFormats, TheSameRowsGiveTheSameModelAndScores) {
   }
 }
 
+// The pages end inside batches, and "user" outgrows its dictionary.
+TEST_F(TableFormats, EveryEncodingOfPlainColumnsGivesTheSameModel) {
+  Write(dir_ / "job.toml", R"(
+data = { label = "y", train = "rows.csv" }
+features = [{ columns = ["user", "site", "count", "big", "none"], kind = "sparse" },
+            { columns = ["count", "price", "half"], kind = "dense" }]
+phases = [{}]
+train = { mode = "sync", workers = 1, pass_rows = 1500 })");
+  Python(R"(
+import random, pyarrow.csv
+random.seed(1)
+def column(make, type):
+    return pa.array([None if random.random() < 0.2 else make() for _ in range(5000)], type)
+table = pa.table({
+    'y': pa.array([random.randrange(2) for _ in range(5000)], pa.int8()),
+    'user': column(lambda: 'ü' * random.randrange(3) + str(random.randrange(3000)), pa.string()),
+    'site': column(lambda: random.choice(['a', 'b ', 'True', '2.0', '']), pa.string()),
+    'count': column(lambda: random.randrange(2**32) >> random.randrange(32), pa.uint32()),
+    'big': column(lambda: 2**64 - random.randrange(1, 9), pa.uint64()),
+    'none': column(lambda: None, pa.string()),
+    'price': column(random.random, pa.float64()),
+    'half': column(lambda: random.randrange(-9, 9) / 10, pa.float32()),
+})
+pyarrow.csv.write_csv(table, 'rows.csv')
+small = dict(data_page_size=700, write_batch_size=50, row_group_size=2100)
+pq.write_table(table, 'dictionary.parquet', dictionary_pagesize_limit=4000, **small)
+pq.write_table(table, 'plain.parquet', use_dictionary=False, data_page_version='2.0', **small)
+pq.write_table(table, 'delta.parquet', use_dictionary=False, **small, column_encoding={
+    'user': 'DELTA_BYTE_ARRAY', 'site': 'DELTA_LENGTH_BYTE_ARRAY', 'count': 'DELTA_BINARY_PACKED',
+    'price': 'BYTE_STREAM_SPLIT'}))");
+  Train("run");
+  const Tree model = ExportedFiles("run");
+  for (const std::string name : {"dictionary", "plain", "delta"}) {
+    Train(name, {"data.train=" + name + ".parquet"});
+    EXPECT_TRUE(ExportedFiles(name) == model) << name;
+  }
+}
+
 TEST_F(TableFormats, ParquetResumesAndIsDividedByRowGroup) {
   WriteTables(1, 700);
   for (const std::string file : {"rows.parquet", "hive"}) {
