@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/map_arguments.h"
 #include "cli/sample_arguments.h"
+#include "cli/threads_argument.h"
 #include "engine/base/text.h"
 #include "engine/report/evaluate_model.h"
 #include "engine/report/metrics_log.h"
@@ -19,6 +20,7 @@ struct EvalArguments {
   bool json = false;
   bool importance = false;
   SampleArguments sample;
+  ThreadsArgument threads;
   MapArguments map;
 };
 
@@ -69,11 +71,12 @@ Status Run(const Context& context, const EvalArguments& arguments) {
   } else if (arguments.sample.rows || arguments.sample.seed) {
     return InvalidArgument("--rows and --seed apply only to --importance");
   }
-  PSCTL_ASSIGN(const Placement placement, arguments.map.Read(context));
+  PSCTL_ASSIGN(Placement placement, arguments.map.Read(context));
+  PSCTL_ASSIGN(placement.threads, arguments.threads.Read());
   PSCTL_ASSIGN(const auto model,
                Model::Load(context.files, arguments.model, reading, &context.plugins, placement));
   PSCTL_ASSIGN(std::vector<Report> reports,
-               EvaluateModel(context.reader_env(), *model, arguments.files));
+               EvaluateModel(context.reader_env(), *model, arguments.files, placement.threads));
   const std::string unknown = DescribeUnknownIds(model->job(), reports[0].ids);
   if (!unknown.empty() && !arguments.json) context.logger.Info(unknown);
   if (arguments.importance) {
@@ -109,7 +112,8 @@ Command EvalCommand() {
            {"--json", "", "Print a line of JSON for each head, as in metrics.jsonl",
             &arguments->json},
            {"--set", "KEY=VALUE", "Change how the files are read or measured; may be repeated",
-            &arguments->overrides}}),
+            &arguments->overrides},
+           arguments->threads.argument()}),
       [arguments](const Context& context) { return Run(context, *arguments); }};
 }
 

@@ -1,11 +1,13 @@
-#include <iterator>
+#include <array>
+#include <charconv>
 #include <memory>
 
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/map_arguments.h"
+#include "cli/threads_argument.h"
 #include "engine/base/text.h"
-#include "engine/inference/model.h"
+#include "engine/inference/score_files.h"
 #include "engine/model/loss.h"
 
 namespace psctl::cli {
@@ -16,11 +18,13 @@ struct PredictArguments {
   std::vector<std::string> files;
   std::vector<std::string> overrides;
   bool ids = false;
+  ThreadsArgument threads;
   MapArguments map;
 };
 
 Status Run(const Context& context, const PredictArguments& arguments) {
-  PSCTL_ASSIGN(const Placement placement, arguments.map.Read(context));
+  PSCTL_ASSIGN(Placement placement, arguments.map.Read(context));
+  PSCTL_ASSIGN(placement.threads, arguments.threads.Read());
   PSCTL_ASSIGN(const auto model,
                Model::Load(context.files, arguments.model, {arguments.overrides, false},
                            &context.plugins, placement));
@@ -43,15 +47,20 @@ Status Run(const Context& context, const PredictArguments& arguments) {
       if (column == 0 && arguments.ids) {
         text += CsvCell(rows.Text(i / outputs.size(), *job.data.row_id)) + ",";
       }
-      fmt::format_to(std::back_inserter(text), "{:.{}g}{}", scores[i], digits,
-                     column + 1 == outputs.size() ? '\n' : ',');
+      // One thread at a time prints, and this takes half as long as fmt does.
+      std::array<char, 32> number;
+      const auto written = std::to_chars(number.begin(), number.end(), scores[i],
+                                         std::chars_format::general, digits);
+      text.append(number.data(), written.ptr);
+      text += column + 1 == outputs.size() ? '\n' : ',';
     }
     Status status = Print(text);
     text.clear();
     return status;
   };
   return ScoreFiles(context.reader_env(), *model, arguments.files,
-                    arguments.ids ? Purpose::kScoringWithIds : Purpose::kScoring, print);
+                    arguments.ids ? Purpose::kScoringWithIds : Purpose::kScoring, print,
+                    placement.threads);
 }
 
 }  // namespace
@@ -66,7 +75,8 @@ Command PredictCommand() {
                 &arguments->files},
                {"--ids", "", "Print each row's id before its scores", &arguments->ids},
                {"--set", "data.KEY=VALUE", "Change how the files are read; may be repeated",
-                &arguments->overrides}}),
+                &arguments->overrides},
+               arguments->threads.argument()}),
           [arguments](const Context& context) { return Run(context, *arguments); }};
 }
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "engine/base/ordered_tasks.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/checkpoint/run_layout.h"
 #include "engine/checkpoint/stored_features.h"
-#include "engine/formats/file_list.h"
 #include "engine/table/sharding.h"
 
 namespace psctl {
@@ -69,6 +69,31 @@ Result<std::shared_ptr<const Model::Version>> ReadVersion(FileSystem& files,
                      stored.manifest, std::move(net)});
 }
 
+Result<std::unique_ptr<ModelTable>> ReadModelTable(FileSystem& files, const StoredModel& whole,
+                                                   size_t index, size_t threads) {
+  // One thread at a time reads, which keeps only a few others busy.
+  constexpr size_t kMostThreads = 4;
+  constexpr uint64_t kLeastBytesPerThread = 4 << 20;
+  const uint64_t bytes = SumOf(whole.manifest.tables(static_cast<int>(index)).parts()).bytes();
+  OrderedTasks tasks = {std::min({threads, kMostThreads, 1 + bytes / kLeastBytesPerThread})};
+  auto table = std::make_unique<ModelTable>(whole.Codec(index), tasks.threads);
+  ModelTableReader reader(files, whole, index);
+  std::vector<std::pair<size_t, ShardRows>> held(tasks.threads);
+  size_t next_shard = 0;
+  tasks.begin = [&](OrderedTasks::Task task) -> Result<bool> {
+    held[task.thread].first = next_shard;
+    PSCTL_TRY(reader.ReadShard(next_shard, &held[task.thread].second));
+    return ++next_shard < kShards;
+  };
+  tasks.work = [&](OrderedTasks::Task task) {
+    table->Apply(held[task.thread].first, held[task.thread].second, task.thread);
+    return Status();
+  };
+  PSCTL_TRY(tasks.Run());
+  PSCTL_TRY(reader.Finish());
+  return table;
+}
+
 Result<ModelTable::Overlay> ReadOverlay(FileSystem& files, const StoredModel& delta, size_t table) {
   const proto::StoredFile sum = SumOf(delta.manifest.tables(static_cast<int>(table)).parts());
   if (sum.rows() + sum.deletions() >= KeyNumbering::kAbsent) {
@@ -109,7 +134,7 @@ Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const std::string&
     const StoredModel& whole = chain.models[0];
     PSCTL_ASSIGN(model, placement.Choose(path, bytes)
                             ? Map(files, whole, placement.verifies_first, reading)
-                            : Load(files, whole, reading));
+                            : Load(files, whole, reading, placement.threads));
     for (size_t i = 1; i < chain.models.size(); ++i) {
       PSCTL_TRY(model->Apply(files, chain.models[i]));
     }
@@ -137,18 +162,11 @@ Result<std::unique_ptr<Model>> Model::Map(FileSystem& files, const StoredModel& 
 }
 
 Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const StoredModel& whole,
-                                           const Reading& reading) {
+                                           const Reading& reading, size_t threads) {
   PSCTL_ASSIGN(auto model, WithoutTables(files, whole, reading));
   const WriterLock lock(model->mutex_);
-  ShardRows rows;
   for (size_t i = 0; i < whole.job.tables.size(); ++i) {
-    ModelTable& table = *model->tables_.emplace_back(std::make_unique<ModelTable>(whole.Codec(i)));
-    ModelTableReader reader(files, whole, i);
-    for (size_t shard = 0; shard < kShards; ++shard) {
-      PSCTL_TRY(reader.ReadShard(shard, &rows));
-      table.Apply(shard, rows);
-    }
-    PSCTL_TRY(reader.Finish());
+    PSCTL_ASSIGN(model->tables_.emplace_back(), ReadModelTable(files, whole, i, threads));
   }
   return model;
 }
@@ -292,35 +310,6 @@ Result<Model::Scored> Model::Score(Scorer& scorer) const {
   PSCTL_ASSIGN(scored.version, Pull(scorer.NumberKeys()));
   PSCTL_ASSIGN(scored.predictions, scorer.Score(scored.version->net));
   return scored;
-}
-
-Status ScoreFiles(const ReaderEnv& env, const Model& model,
-                  const std::vector<std::string>& patterns, Purpose purpose,
-                  const std::function<Status(const Rows&, std::span<const double>)>& visit) {
-  PSCTL_ASSIGN(const std::vector<DataFile> inputs, ListFiles(env.files, patterns));
-  const RowBuilder builder(model.job(), purpose);
-  const std::unique_ptr<Scorer> scorer = model.NewScorer();
-  for (const DataFile& input : inputs) {
-    PSCTL_ASSIGN(auto reader, RowReader::Open(env, input.path, builder));
-    for (bool more = true; more;) {
-      scorer->batch().Clear();
-      while (more && scorer->batch().count < Scorer::kBatchRows) {
-        PSCTL_ASSIGN(more, reader->Next(&scorer->batch()));
-      }
-      model.NoticeChangedFiles(env.files);
-      auto scores = model.Score(*scorer);
-      PSCTL_TRY(model.damage());
-      if (!scores.ok()) return scores.status().At(reader->Place() + ", or a row shortly before");
-      PSCTL_TRY(visit(scorer->batch(), scores->predictions));
-    }
-  }
-  if (env.logger == nullptr) return {};
-  const IdCounts ids = scorer->TakeIdCounts();
-  const std::string shares = DescribeUnknownIds(model.job(), ids);
-  if (!shares.empty()) env.logger->Info(shares);
-  const auto warning = WarnOfUnknownIds(model.job(), ids, model.UnknownIdsInTraining());
-  if (warning) env.logger->Warning(*warning);
-  return {};
 }
 
 }  // namespace psctl

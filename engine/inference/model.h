@@ -44,9 +44,10 @@ class Model {
                                              const Reading& reading = {},
                                              const PluginLoader* plugins = nullptr,
                                              const Placement& placement = {});
-  // Loads a model that is already open. REQUIRES: `whole` is not a delta.
+  // Loads a model that is already open. `threads` is as in Placement. REQUIRES: `whole` is not a
+  // delta.
   static Result<std::unique_ptr<Model>> Load(FileSystem& files, const StoredModel& whole,
-                                             const Reading& reading = {});
+                                             const Reading& reading = {}, size_t threads = 1);
   // Maps a model that is already open. `verifies_first` is as in Placement. REQUIRES: `whole` is
   // not a delta.
   static Result<std::unique_ptr<Model>> Map(FileSystem& files, const StoredModel& whole,
@@ -112,11 +113,5 @@ class Model {
   std::vector<std::unique_ptr<ModelTable>> tables_ PSCTL_GUARDED_BY(mutex_);  // Empty if mapped.
   const std::vector<ModelTable::Overlay>* overlays_ PSCTL_GUARDED_BY(mutex_) = nullptr;
 };
-
-// Scores the rows of the files, and passes them to `visit` with their predictions, in input
-// order. Afterwards it logs the shares of unknown ids.
-Status ScoreFiles(const ReaderEnv& env, const Model& model,
-                  const std::vector<std::string>& patterns, Purpose purpose,
-                  const std::function<Status(const Rows&, std::span<const double>)>& visit);
 
 }  // namespace psctl

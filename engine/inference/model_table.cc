@@ -29,7 +29,8 @@ ModelTable::Overlay::Overlay(std::vector<ShardRows> shards) : shards_(std::move(
   }
 }
 
-ModelTable::ModelTable(RowCodec codec) : codec_(codec), dead_(kShards) {
+ModelTable::ModelTable(RowCodec codec, size_t threads)
+    : codec_(codec), arenas_(threads), dead_(kShards) {
   shards_.reserve(kShards);
   for (size_t shard = 0; shard < kShards; ++shard) {
     shards_.emplace_back(shard, RoundUp(codec.stored_width() * sizeof(float), alignof(Row)));
@@ -75,7 +76,7 @@ bool ModelTable::Contains(uint64_t key, const Overlay* overlay) const {
   return row != nullptr && row->tail != kDead;
 }
 
-void ModelTable::Apply(size_t shard, const ShardRows& changes) {
+void ModelTable::Apply(size_t shard, const ShardRows& changes, size_t thread) {
   Shard& rows = shards_[shard];
   uint32_t& dead = dead_[shard];
   const size_t bytes = codec_.stored_width() * sizeof(float);
@@ -83,7 +84,7 @@ void ModelTable::Apply(size_t shard, const ShardRows& changes) {
   rows.Reserve(changes.keys.size());
   for (size_t i = 0; i < changes.keys.size(); ++i) {
     const uint64_t key = changes.keys[i];
-    Row* row = rows.FindOrAdd(key, Mix(key), arena_).first;
+    Row* row = rows.FindOrAdd(key, Mix(key), arenas_[thread]).first;
     if (std::exchange(row->tail, Row::kNoTail) == kDead) --dead;
     std::memcpy(row->head(), changes.Row(i).data(), bytes);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "engine/base/key_numbering.h"
 #include "engine/saved_model/row_codec.h"
 #include "engine/table/shard.h"
@@ -30,7 +32,7 @@ class ModelTable {
   // About how much more a row takes here than in a file, with its header, padding and index entry.
   static constexpr uint64_t kExtraRowBytes = 17;
 
-  explicit ModelTable(RowCodec codec);
+  explicit ModelTable(RowCodec codec, size_t threads = 1);
 
   uint64_t size() const { return size_; }
 
@@ -46,15 +48,17 @@ class ModelTable {
   // Whether `key` has a row. `overlay` may be null.
   bool Contains(uint64_t key, const Overlay* overlay) const;
 
-  void Apply(size_t shard, const ShardRows& changes);
+  // Several threads may change different shards at once, if each gives its own number.
+  // REQUIRES: `thread` is less than the constructor's `threads`.
+  void Apply(size_t shard, const ShardRows& changes, size_t thread = 0);
 
  private:
   const RowCodec codec_;
-  Arena arena_;
+  std::vector<Arena> arenas_;  // For each thread.
   std::vector<Shard> shards_;
   // For each shard: the deleted rows that remain as zeroed tombstones.
   std::vector<uint32_t> dead_;
-  uint64_t size_ = 0;
+  std::atomic<uint64_t> size_ = 0;
 };
 
 }  // namespace psctl

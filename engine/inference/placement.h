@@ -26,6 +26,8 @@ struct Placement {
   bool verifies_first = false;
 
   Logger* logger = nullptr;
+
+  size_t threads = 1;  // How many may load the tables.
 };
 
 // Estimates the memory that loading a model's rows takes. For a delta that is an upper bound,

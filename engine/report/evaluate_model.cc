@@ -1,6 +1,7 @@
 #include "engine/report/evaluate_model.h"
 
 #include "engine/base/clock.h"
+#include "engine/base/ordered_tasks.h"
 #include "engine/input/data_profile.h"
 #include "engine/input/pass_reader.h"
 #include "engine/report/metrics_collector.h"
@@ -10,32 +11,49 @@ namespace {
 
 constexpr PassLimit kRowsAtATime = {20'000, size_t{64} << 20};
 
-Status ScorePass(const Model& model, const Pass& pass, Scorer& scorer,
+// There is a thread for each of `scorers`, which are made when they are first needed.
+Status ScorePass(const Model& model, const Pass& pass, std::span<std::unique_ptr<Scorer>> scorers,
                  MetricsCollector* collector) {
   collector->Begin(pass);
-  for (size_t first = 0; first < pass.size(); first += Scorer::kBatchRows) {
-    PSCTL_TRY(pass.Gather(first, Scorer::kBatchRows, &scorer.batch()));
-    PSCTL_TRY(model.Score(scorer).status());
+  OrderedTasks tasks = {scorers.size(), 1};
+  std::vector<size_t> first_rows(scorers.size());
+  size_t next_row = 0;
+  tasks.begin = [&](OrderedTasks::Task task) -> Result<bool> {
+    first_rows[task.thread] = std::exchange(next_row, next_row + Scorer::kBatchRows);
+    return next_row < pass.size();
+  };
+  tasks.work = [&](OrderedTasks::Task task) -> Status {
+    std::unique_ptr<Scorer>& scorer = scorers[task.thread];
+    if (scorer == nullptr) scorer = model.NewScorer();
+    PSCTL_TRY(pass.Gather(first_rows[task.thread], Scorer::kBatchRows, &scorer->batch()));
+    return model.Score(*scorer).status();
+  };
+  // The batches are measured in order, because sums of floating-point numbers depend on it.
+  tasks.finish = [&](OrderedTasks::Task task) {
+    Scorer& scorer = *scorers[task.thread];
     Measure(model.job(), scorer.batch(), scorer.outputs(), scorer.logits(), collector->metrics());
-    collector->Keep(first, scorer.logits());
-  }
-  collector->AddIds(scorer.TakeIdCounts());
+    collector->Keep(first_rows[task.thread], scorer.logits());
+    collector->AddIds(scorer.TakeIdCounts());
+    return Status();
+  };
+  PSCTL_TRY(tasks.Run());
   return collector->End(pass);
 }
 
 }  // namespace
 
 Result<std::vector<Report>> EvaluateModel(const ReaderEnv& env, const Model& model,
-                                          const std::vector<std::string>& patterns) {
+                                          const std::vector<std::string>& patterns,
+                                          size_t threads) {
   const Job& job = model.job();
   const SystemClock clock;
   const double started = clock.Now();
   PSCTL_ASSIGN(std::vector<DataFile> files, ListFiles(env.files, patterns));
-  PassReader reader(env, job, std::move(files));
+  PassReader reader(env, job, std::move(files), {.threads = threads});
   GroupOfOne alone;
   MetricsCollector collector(env.files, job, alone, "", 0);
   DataProfile data_profile(job, DataProfile::Detail::kCoverage);
-  const std::unique_ptr<Scorer> scorer = model.NewScorer();
+  std::vector<std::unique_ptr<Scorer>> scorers(threads);
   for (Pass pass(job); !reader.ended();) {
     const Status read = reader.Read(kRowsAtATime, &pass);
     if (read.code() == Status::Code::kBadRow) {
@@ -44,7 +62,7 @@ Result<std::vector<Report>> EvaluateModel(const ReaderEnv& env, const Model& mod
     PSCTL_TRY(read);
     data_profile.Add(pass);
     model.NoticeChangedFiles(env.files);
-    PSCTL_TRY(ScorePass(model, pass, *scorer, &collector));
+    PSCTL_TRY(ScorePass(model, pass, scorers, &collector));
   }
   if (data_profile.rows() == 0) return data_profile.CheckNotEmpty().At(patterns[0]);
   PSCTL_TRY(data_profile.CheckHasLabels().At(patterns[0]));

@@ -8,9 +8,10 @@
 namespace psctl {
 
 // Scores labelled files and returns a report for each head, as training's own evaluation would.
-// Logs warnings about suspicious data. REQUIRES: the model was loaded for evaluation.
+// Logs warnings about suspicious data. The results are the same for any number of threads.
+// REQUIRES: the model was loaded for evaluation.
 Result<std::vector<Report>> EvaluateModel(const ReaderEnv& env, const Model& model,
-                                          const std::vector<std::string>& patterns);
+                                          const std::vector<std::string>& patterns, size_t threads);
 
 // Returns the assignment for Model::Reading that slices by these columns.
 std::string SliceBySetting(const std::vector<std::string>& columns);

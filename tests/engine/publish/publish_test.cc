@@ -3,7 +3,7 @@
 
 #include "engine/base/random.h"
 #include "engine/base/text.h"
-#include "engine/inference/model.h"
+#include "engine/inference/score_files.h"
 #include "engine/table/sharding.h"
 #include "tests/support/click_log.h"
 #include "tests/support/serving.h"
