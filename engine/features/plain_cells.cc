@@ -75,16 +75,22 @@ PSCTL_VECTORIZED size_t ReadSmallNumbers(const CellValues& values, CellRun run, 
                    uint32_t{digits[last & 2]} << 16 | uint32_t{digits[last]} << 24;
     sizes[count] = static_cast<uint32_t>(cell.size());
   }
+  constexpr uint32_t kLanes = 16;
   auto good = static_cast<uint32_t>(count);
-  const auto lanes = static_cast<uint32_t>(RoundUp(count, 16));
-  for (uint32_t i = 0; i < lanes; ++i) {
-    // The shift pads with leading zeros. Adding 0x76 sets the top bit of any byte above 9.
-    const uint32_t digits = (words[i] ^ 0x30303030) << (8 * (-sizes[i] & 3));
-    const uint32_t pairs = (digits * 10 + (digits >> 8)) & 0x00ff00ff;
-    numbers[i] = (pairs & 0xff) * 100 + (pairs >> 16);
-    const uint32_t faults = (((digits + 0x76767676) | digits) & 0x80808080) |
-                            (sizes[i] > 0 ? numbers[i] / CellValues::kSmallNumbers : 0);
-    good = std::min(good, faults != 0 ? i : UINT32_MAX);
+  for (uint32_t first = 0; first < count; first += kLanes) {
+#pragma omp simd reduction(min : good)
+    for (uint32_t lane = 0; lane < kLanes; ++lane) {
+      const size_t i = size_t{first} + lane;
+      // The shift pads with leading zeros. Adding 0x76 sets the top bit of any byte above 9.
+      const uint32_t digits = (words[i] ^ 0x30303030) << (8 * (-sizes[i] & 3));
+      const uint32_t pairs = (digits * 10 + (digits >> 8)) & 0x00ff00ff;
+      const uint32_t number = (pairs & 0xff) * 100 + (pairs >> 16);
+      const uint32_t faults = (((digits + 0x76767676) | digits) & 0x80808080) |
+                              number / CellValues::kSmallNumbers * sizes[i];
+      const uint32_t stop = faults != 0 ? first + lane : UINT32_MAX;
+      numbers[i] = number;
+      good = stop < good ? stop : good;
+    }
   }
   return good;
 }

@@ -124,7 +124,9 @@ void ReadTrain(Section& section, Job* job) {
   train.mode =
       section.Choice<TrainSpec::Mode>("mode", "async", {"async", "sync", "geo", "collective"});
   ReadPacing(section, &train);
+  // `psctl train` may raise the defaults of these three, once it has seen the input and the machine.
   train.workers = section.Integer("workers", 1, 1, kMaxWorkers);
+  train.parsing_threads = section.Integer("parsing_threads", 1, 1, kMaxWorkers);
   train.batch_size = section.Integer("batch_size", 128, 1, kMaxBatchRows);
   train.epochs = section.Integer("epochs", 1, 1, kMaxCount);
   train.shuffle = section.Boolean("shuffle", true);

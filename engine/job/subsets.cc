@@ -159,6 +159,7 @@ Value SharedSettings(const Job& job, Peer peer) {
     settings.Find("data")->items.remove_if([](const Value& item) {
       return item.key == "train" || item.key == "eval" || item.key.starts_with("command");
     });
+    Drop(settings.Find("train"), {"parsing_threads"});
   }
   for (Value& table : settings.Find("tables")->items) Drop(&table, {"cache_directory"});
   Normalize(&settings);
@@ -173,7 +174,7 @@ std::map<std::string, std::string> TrainingSettings(const Job& job) {
   Drop(settings.Find("data"), {"train", "eval", "format", "columns", "header", "row_id",
                                "max_bad_rows", "command", "command_directory", "delimiter"});
   Drop(settings.Find("train"),
-       {"mode", "device", "workers", "precision", "max_staleness", "push_every", "max_passes",
+       {"mode", "device", "workers", "parsing_threads", "precision", "max_staleness", "push_every", "max_passes",
         "eval_every_passes", "patience", "stop_metric", "init_from", "served_phase",
         "allow_label_leak", "check_labels"});
   Drop(settings.Find("online"), {"start_day", "end_day", "done_marker", "poll_seconds",

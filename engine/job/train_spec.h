@@ -52,6 +52,7 @@ struct TrainSpec {
   std::string device_place;     // Where train.device was set, for error messages.
   std::string precision_place;  // Where train.precision was set, for error messages.
   size_t workers = 1;           // In each trainer.
+  size_t parsing_threads = 1;   // In each trainer.
   uint64_t max_staleness = 0;   // Only for async and geo mode.
   size_t push_every = 1;        // Only for async and geo mode.
   size_t batch_size = 0;

@@ -11,9 +11,13 @@ namespace psctl {
 
 // e^x - 1, with x held to within 87 of zero.
 [[gnu::always_inline]] inline float ExpMinusOne(float x) {
-  constexpr float kLimit = 87;
-  x = x > kLimit ? kLimit : x;
-  x = x < -kLimit ? -kLimit : x;
+  // The limit is applied to the bits, because GCC would make branches of comparisons with floats.
+  constexpr auto kLimit = std::bit_cast<int32_t>(87.0F);
+  constexpr auto kInfinity = std::bit_cast<int32_t>(HUGE_VALF);
+  const auto bits = std::bit_cast<int32_t>(x);
+  const int32_t size = bits & INT32_MAX;
+  const int32_t ones_if_nan = (kInfinity - size) >> 31;
+  x = std::bit_cast<float>((bits & INT32_MIN) | (size < kLimit ? size : kLimit) | ones_if_nan);
   // x = n ln 2 + r, where |r| <= ln 2 / 2. The addition rounds n into the float's lowest bits. ln 2
   // is split in two, so that n times the first part is exact.
   constexpr float kRounder = 0x1.8p23F;
@@ -24,10 +28,8 @@ namespace psctl {
   const float r = x - n * kLn2High - n * kLn2Low;
   const float power = std::bit_cast<float>((std::bit_cast<uint32_t>(rounded) + 127) << 23);
   // Taylor's series of e^r - 1.
-  float series = 1.0F / 5040;
-  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F}) {
-    series = series * r + term;
-  }
+  const float high_terms = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
+  const float series = 1 + r * (0.5F + r * (1.0F / 6 + r * high_terms));
   return series * r * power + (power - 1);
 }
 

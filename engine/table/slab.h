@@ -56,8 +56,8 @@ class Slab {
     if (capacity_ - size_ > adds) Prefetch(At(size_ + adds), record_bytes_);
   }
 
-  // Adds from 1 to `most` uninitialized records that follow each other in memory. REQUIRES: most >
-  // 0
+  // Adds from 1 to `most` uninitialized records that follow each other in memory.
+  // REQUIRES: most > 0
   struct Run {
     char* first;
     size_t count;

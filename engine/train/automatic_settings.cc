@@ -21,7 +21,9 @@ constexpr double kMostIdsInBatch = 1 << 17;
 // N * N times this many rows, and more if their batches are larger than kLargestBatch.
 constexpr double kRowsPerSquaredWorker = 200'000;
 constexpr size_t kMostAutomaticWorkers = 16;
+
 constexpr size_t kWorkersPerServer = 3;
+constexpr size_t kFirstPassParsers = 4;
 
 // Fewer rows than this change no setting.
 constexpr uint64_t kLeastRowsToScale = 200'000;
@@ -99,14 +101,15 @@ Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine mach
     raise("cluster", "servers", (busy + kWorkersPerServer - 1) / kWorkersPerServer,
           &job->cluster.servers);
   }
+  // Nothing trains until the first pass has been parsed, and a pass that is shuffled is long.
+  size_t parsers = (job->train.workers + 1) / 2;
+  if (job->train.shuffle && input.rows >= kLeastRowsToScale) parsers = std::max(parsers, kFirstPassParsers);
+  raise("train", "parsing_threads", std::min(parsers, machine.cores), &job->train.parsing_threads);
   return Join(raised, ", ");
 }
 
 Status ApplyAutomaticSettings(const ReaderEnv& env, Machine machine, Job* job) {
-  InputSize input;
-  if (IsLeftOut(*job, "train", "batch_size") || IsLeftOut(*job, "train", "workers")) {
-    PSCTL_ASSIGN(input, EstimateInputSize(env, *job, kLeastRowsToScale));
-  }
+  PSCTL_ASSIGN(const InputSize input, EstimateInputSize(env, *job, kLeastRowsToScale));
   PSCTL_ASSIGN(const std::string raised, ChooseAutomaticSettings(input, machine, job));
   if (raised.empty() || env.logger == nullptr) return {};
   env.logger->Info(fmt::format("for this input and {} cores: {}", machine.cores, raised));

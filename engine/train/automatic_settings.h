@@ -11,8 +11,8 @@ struct Machine {
   uint64_t memory_bytes = 0;
 };
 
-// Gives train.batch_size, train.workers and cluster.servers their values, in the job and in its
-// resolved settings, wherever the job leaves them out. Returns those that it has raised, as text
+// Gives train.batch_size, train.workers, train.parsing_threads and cluster.servers their values, in
+// the job and in its resolved settings, wherever the job leaves them out. Returns those that it has raised, as text
 // for the log, or "". REQUIRES: job->cluster is final.
 Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine machine, Job* job);
 

@@ -31,7 +31,8 @@ TrainingInput::TrainingInput(const Environment& environment, const Job& job, con
     if (purpose != Purpose::kTraining) env.logger = nullptr;  // Training will read the same rows.
     files_.emplace(env, job, plan.train,
                    PassReader::Options{job.train.epochs, purpose,
-                                       plan.holdout ? plan.holdout->TrainingRows() : nullptr});
+                                       plan.holdout ? plan.holdout->TrainingRows() : nullptr,
+ purpose == Purpose::kTraining ? job.train.parsing_threads : 1});
   }
 }
 

@@ -67,6 +67,20 @@ TEST(AutomaticSettings, OnlyALoneAsyncTrainerFollowsTheMachine) {
   EXPECT_EQ(Choose({1e6, 26}, 1, {"train.mode=sync", "train.workers=4"})[0], 256);
 }
 
+TEST(AutomaticSettings, ParsingKeepsUpWithTheWorkersAndHurriesAShuffledPass) {
+  const auto threads = [](InputSize input, size_t cores, const Settings& settings) {
+    Job job = Must(ParseJob(kJobWithoutTrain, settings));
+    Must(ChooseAutomaticSettings(input, {cores, uint64_t{64} << 30}, &job));
+    return job.train.parsing_threads;
+  };
+  EXPECT_EQ(threads({}, 64, {}), 1);
+  EXPECT_EQ(threads({1e6, 26}, 2, {}), 2);
+  EXPECT_EQ(threads({1e6, 26}, 64, {}), 4);
+  EXPECT_EQ(threads({1e6, 26}, 64, {"train.shuffle=false"}), 1);
+  EXPECT_EQ(threads({1e10, 26}, 64, {}), 8);
+  EXPECT_EQ(threads({1e10, 26}, 64, {"train.parsing_threads=1"}), 1);
+}
+
 class AutomaticBatches : public CommandLineTest {
  protected:
   AutomaticBatches() { Prepare(kJobWithoutTrain, 250'000); }
@@ -82,7 +96,7 @@ TEST_F(AutomaticBatches, FollowTheRowsAndNotTheBytesAndAreKeptOnAResume) {
   for (const std::string file : {"train.csv", "train.csv.gz"}) {
     const Outcome outcome =
         Run({"check", "job.toml", "--rows", "9", "--set", "data.train=" + file});
-    EXPECT_THAT(outcome.err, HasSubstr(": train.batch_size = 256\n")) << file;
+    EXPECT_THAT(outcome.err, HasSubstr(": train.batch_size = 256")) << file;
   }
   Train("small", {"data.train=few.csv"});
   Train("small", {"data.train=['few.csv', 'train.csv']"});
