@@ -2,9 +2,12 @@
 #include <sys/mman.h>
 
 #include <array>
+#include <atomic>
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <fstream>
 #include <map>
 #include <mutex>
 #include <string_view>
@@ -55,6 +58,18 @@ struct Block {
 thread_local int current_gpu = 0;
 std::mutex blocks_mutex;
 std::map<uintptr_t, Block> blocks;
+
+struct Totals {
+  ~Totals() {
+    const char* path = std::getenv("PSCTL_SIMULATOR_COUNTS");
+    if (path == nullptr) return;
+    std::ofstream file(path, std::ios::app);
+    for (const std::atomic<size_t>& total : of) file << total << ' ';
+    file << '\n';
+  }
+
+  std::array<std::atomic<size_t>, kCounters> of = {};
+} totals;
 
 int PlaceOf(uintptr_t address, size_t bytes) {
   const std::lock_guard lock(blocks_mutex);
@@ -137,6 +152,8 @@ void DropQueuedWork(cudaStream_t stream) { stream->queue.clear(); }
 
 bool IsOnGpu(const void* memory, size_t bytes) { return PlaceOf(memory, bytes) == current_gpu; }
 
+void Count(Counter counter, size_t amount) { totals.of.at(counter) += amount; }
+
 }  // namespace psctl::test::simulator
 
 using namespace psctl::test::simulator;
@@ -145,6 +162,7 @@ using namespace psctl::test::simulator;
 cudaError_t psctl::cuda::Launch(const kernel::Any& body, kernel::Grid grid, unsigned block_count,
                                 unsigned threads, cudaStream_t stream) {
   if (block_count == 0 || threads > 1024) return cudaErrorInvalidConfiguration;
+  Count(kLaunches);
   const size_t count = size_t{block_count} * threads;
   const auto launch = [=](auto each) {
     if (PointsOffTheGpu(each)) return cudaErrorIllegalAddress;
@@ -199,7 +217,10 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  return stream->AdvanceTo(stream->end()) ? cudaSuccess : cudaErrorNotReady;
+  const bool had_work = !stream->queue.empty();
+  if (!stream->AdvanceTo(stream->end())) return cudaErrorNotReady;
+  if (had_work) Count(kWaits);
+  return cudaSuccess;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
@@ -234,6 +255,9 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
       (kind == cudaMemcpyDeviceToHost && places != std::pair(current_gpu, kPinned))) {
     return cudaErrorInvalidValue;
   }
+  Count(kCopies);
+  if (places.first < 0) Count(kBytesUp, bytes);
+  if (places.second < 0) Count(kBytesDown, bytes);
   const cudaError_t error = Enqueue(stream, [=] { return std::memcpy(to, from, bytes) == to; });
   const bool blocks_caller = places.first == kPageable || places.second == kPageable;
   return error == cudaSuccess && blocks_caller ? cudaStreamSynchronize(stream) : error;
@@ -269,15 +293,17 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t a_op,
       *static_cast<const float*>(alpha) != 1 || *static_cast<const float*>(beta) != 0) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
+  Count(kProducts);
   const cudaError_t error = Enqueue(handle->stream, [=] {
-    for (int64_t cell = 0; cell < m * n; ++cell) {
-      const int64_t row = cell % m;
-      const int64_t column = cell / m;
-      float sum = 0;
+    std::vector<float> rounded(m * k);
+    for (int64_t i = 0; i < m * k; ++i) rounded[i] = Round(a.At(i % m, i / m), type);
+    for (int64_t column = 0; column < n; ++column) {
+      float* sums = static_cast<float*>(c) + column * ldc;
+      std::fill_n(sums, m, 0.0F);
       for (int64_t i = 0; i < k; ++i) {
-        sum += Round(a.At(row, i), type) * Round(b.At(i, column), type);
+        const float factor = Round(b.At(i, column), type);
+        for (int64_t row = 0; row < m; ++row) sums[row] += rounded[i * m + row] * factor;
       }
-      static_cast<float*>(c)[column * ldc + row] = sum;
     }
     return true;
   });

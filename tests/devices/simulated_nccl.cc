@@ -88,7 +88,8 @@ thread_local ncclComm_t grouped = nullptr;
 // Sends to some ranks, and receives from some. What comes from several is summed.
 ncclResult_t Transfer(const void* out, int to, void* in, int from, size_t count,
                       ncclDataType_t type, ncclComm_t comm, cudaStream_t stream) {
-  using psctl::test::simulator::IsOnGpu;
+  using namespace psctl::test::simulator;
+  Count(kNcclCalls);
   const size_t bytes = count * (type == ncclFloat64 ? 8 : type == ncclFloat32 ? 4 : 1);
   if (!in_group || !comm->joined || comm->polls_left > 0) return ncclInvalidUsage;
   if ((to != kNobody && !IsOnGpu(out, bytes)) || (from != kNobody && !IsOnGpu(in, bytes))) {

@@ -16,4 +16,19 @@ void DropQueuedWork(cudaStream_t stream);
 
 bool IsOnGpu(const void* memory, size_t bytes);
 
+// What a process has asked of its GPUs. If PSCTL_SIMULATOR_COUNTS names a file, the process appends
+// a line to it as it exits, with these totals in this order.
+enum Counter {
+  kBytesUp,
+  kBytesDown,
+  kLaunches,
+  kProducts,
+  kCopies,
+  kWaits,  // For a stream that has work left.
+  kNcclCalls,
+  kCounters,
+};
+
+void Count(Counter counter, size_t amount = 1);
+
 }  // namespace psctl::test::simulator
