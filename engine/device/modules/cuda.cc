@@ -1,5 +1,7 @@
 #include "engine/device/modules/cuda.h"
 
+#include <cstdlib>
+
 namespace psctl::cuda {
 namespace {
 
@@ -28,6 +30,9 @@ Result<std::vector<std::string>> ListGpus() {
 
 const psctl::CudaModule* PsctlCudaModule() {
   using namespace psctl::cuda;
+  // With some drivers, the sums that an NVSwitch computes differ from run to run, and a resumed run
+  // must equal one that never stopped. A user's own value stays.
+  setenv("NCCL_NVLS_ENABLE", "0", 0);
   static const psctl::CudaModule kModule = {ListGpus, NewDevice, NewNcclId, JoinNccl};
   return &kModule;
 }
