@@ -27,7 +27,8 @@ class Parameters {
 
   // Pushes the gradients of whatever the phase trains, and ends the step. In sync and collective
   // mode, every worker calls this for every step, even with an empty batch, and it returns once the
-  // step has been applied. `gradients` are summed over the batch's examples.
+  // step has been applied. `gradients` are summed over the batch's examples. They are empty if the
+  // worker updates the net itself, and the stored net then stays as it is.
   virtual Status Push(size_t phase, const Step& step, const DenseValues& gradients) = 0;
 
   // Ends a phase run, and returns once all pushes have been applied. Every worker calls it for

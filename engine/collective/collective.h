@@ -35,7 +35,7 @@ class Collective {
   virtual size_t rank() const = 0;
   virtual size_t size() const = 0;
 
-  // Arrays may be in host memory or, for NCCL, also in the memory of its GPU.
+  // Arrays are in host memory, unless whatever made this object says that they are a device's.
   virtual Status Run(const Operation& operation) = 0;
 
   // Replaces each value with its sum over the ranks.

@@ -1,7 +1,11 @@
 // The kernels that work across the items of each example. kernels.h says what all kernels share.
 #pragma once
 
+#include <bit>
+#include <initializer_list>
+
 #include "engine/device/id_kernels.h"
+#include "engine/device/team.h"
 
 namespace psctl::kernel {
 
@@ -14,17 +18,26 @@ struct Items {
   const uint32_t* examples = nullptr;  // [items]: the example that each row belongs to.
 };
 
-// Eight running sums, in a fixed order, let the compiler use vector instructions.
-PSCTL_PORTABLE float DotProduct(const float* a, const float* b, size_t count) {
-  float sums[8] = {};  // NOLINT(modernize-avoid-c-arrays): a GPU has no std::array.
-  size_t i = 0;
-  for (; i + 8 <= count; i += 8) {
-    for (size_t j = 0; j < 8; ++j) sums[j] += a[i + j] * b[i + j];
+// e^x for a softmax, in which x is hardly ever above 0. A NaN stays one. On the host, a loop around
+// std::exp would not be vectorized.
+PSCTL_PORTABLE float SoftmaxExp(float x) {
+#ifdef __CUDA_ARCH__
+  return std::exp(x);
+#else
+  x = x < -87 ? -87 : x;
+  x = x > 88 ? 88 : x;
+  // x = n ln 2 + r. Adding kRounder leaves n in the lowest bits. ln 2 is split for an exact
+  // product.
+  constexpr float kRounder = 0x1.8p23F;
+  const float rounded = x * 1.44269504F + kRounder;
+  const float n = rounded - kRounder;
+  const float r = (x - n * 0.693359375F) + n * 2.12194440e-4F;
+  float series = 1.0F / 5040;
+  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+    series = series * r + term;
   }
-  float sum =
-      ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
-  for (; i < count; ++i) sum += a[i] * b[i];
-  return sum;
+  return series * std::bit_cast<float>((std::bit_cast<uint32_t>(rounded) + 127) << 23);
+#endif
 }
 
 // Grid: [items][the slot's dim]. Copies the vector of each id of one list into y, which is `width`
@@ -101,16 +114,17 @@ struct SumItems {
   float* y;
 };
 
-// Grid: [examples][1]. The softmax of the scores of each example's items.
+// Grid: [examples][1], of teams. The softmax of the scores of each example's items.
 struct SoftmaxOfItems {
-  PSCTL_PORTABLE void operator()(size_t example, size_t /*column*/) const {
-    const size_t begin = items.begins[example];
-    const size_t end = items.begins[example + 1];
-    float largest = -INFINITY;
-    for (size_t i = begin; i < end; ++i) largest = scores[i] > largest ? scores[i] : largest;
-    float total = 0;
-    for (size_t i = begin; i < end; ++i) total += weights[i] = std::exp(scores[i] - largest);
-    for (size_t i = begin; i < end; ++i) weights[i] /= total;
+  template <typename Team = OneThread>
+  PSCTL_PORTABLE void operator()(size_t example, size_t /*column*/, Team team = {}) const {
+    const size_t count = items.begins[example + 1] - items.begins[example];
+    const float* from = scores + items.begins[example];
+    float* to = weights + items.begins[example];
+    const float largest = team.Max(count, [=](size_t i) { return from[i]; });
+    team.ForEach(count, [=](size_t i) { to[i] = SoftmaxExp(from[i] - largest); });
+    const float total = team.Sum(count, [=](size_t i) { return to[i]; });
+    team.ForEach(count, [=](size_t i) { to[i] /= total; });
   }
 
   Items items;
@@ -118,12 +132,16 @@ struct SoftmaxOfItems {
   float* weights;
 };
 
-// Grid: [items][1]. The gradient of the scores, if y is the sum of x weighted by their softmax.
+// Grid: [items][1], of teams. The gradient of the scores, if y is the sum of x weighted by their
+// softmax.
 struct ScoreGradient {
-  PSCTL_PORTABLE void operator()(size_t item, size_t /*column*/) const {
-    const size_t first = items.examples[item] * width;
-    dscores[item] = weights[item] * (DotProduct(dy + first, x + item * width, width) -
-                                     DotProduct(dy + first, y + first, width));
+  template <typename Team = OneThread>
+  PSCTL_PORTABLE void operator()(size_t item, size_t /*column*/, Team team = {}) const {
+    const float* row = x + item * width;
+    const float* mean = y + items.examples[item] * width;
+    const float* gradient = dy + items.examples[item] * width;
+    const float sum = team.Sum(width, [=](size_t i) { return gradient[i] * (row[i] - mean[i]); });
+    team.Once([&] { dscores[item] = weights[item] * sum; });
   }
 
   Items items;
@@ -152,19 +170,21 @@ struct AddPositions {
   float* y;
 };
 
-// Grid: [count][width]. The gradient of AddPositions' positions.
+// Grid: [count][width], of teams. The gradient of AddPositions' positions.
 struct SumByPosition {
-  PSCTL_PORTABLE void operator()(size_t position, size_t column) const {
-    float sum = 0;
-    for (size_t example = 0; example < examples; ++example) {
+  template <typename Team = OneThread>
+  PSCTL_PORTABLE void operator()(size_t position, size_t column, Team team = {}) const {
+    const float total = team.Sum(examples, [&](size_t example) {
       const size_t end = items.begins[example + 1];
       const size_t length = end - items.begins[example];
+      float sum = 0;
       for (size_t age = position; age < length && (age == position || position == count - 1);
            ++age) {
         sum += dy[(end - 1 - age) * width + column];
       }
-    }
-    dpositions[position * width + column] = sum;
+      return sum;
+    });
+    team.Once([&] { dpositions[position * width + column] = total; });
   }
 
   Items items;
@@ -173,104 +193,6 @@ struct SumByPosition {
   size_t width;
   size_t count;
   float* dpositions;
-};
-
-// Scaled dot-product attention among each example's items. Every matrix is [items][heads][dim]. The
-// weights of pairs are computed again wherever they are needed, so memory grows only with the
-// number of items.
-struct Attention {
-  PSCTL_PORTABLE size_t At(size_t item, size_t head) const { return (item * heads + head) * dim; }
-  PSCTL_PORTABLE size_t Begin(size_t item) const { return items.begins[items.examples[item]]; }
-  PSCTL_PORTABLE size_t End(size_t item) const { return items.begins[items.examples[item] + 1]; }
-
-  PSCTL_PORTABLE float Score(size_t query, size_t key, size_t head) const {
-    return scale * DotProduct(queries + At(query, head), keys + At(key, head), dim);
-  }
-
-  PSCTL_PORTABLE float Weight(size_t query, size_t key, size_t head) const {
-    return std::exp(Score(query, key, head) - log_totals[query * heads + head]);
-  }
-
-  Items items;
-  size_t heads;
-  size_t dim;
-  float scale;
-  const float* queries;
-  const float* keys;
-  const float* values;
-  float* log_totals;  // [items][heads]: the logarithm of the softmax's denominator.
-};
-
-// Grid: [items][heads]. Fills y and log_totals. The sums are rescaled whenever a larger score
-// appears, so that one pass is enough.
-struct Attend {
-  PSCTL_PORTABLE void operator()(size_t query, size_t head) const {
-    float* sum = y + of.At(query, head);
-    for (size_t d = 0; d < of.dim; ++d) sum[d] = 0;
-    float largest = -INFINITY;
-    float total = 0;
-    for (size_t key = of.Begin(query); key < of.End(query); ++key) {
-      const float score = of.Score(query, key, head);
-      const bool is_largest = score > largest;
-      const float ratio = std::exp(is_largest ? largest - score : score - largest);
-      const float kept = is_largest ? ratio : 1;
-      const float weight = is_largest ? 1 : ratio;
-      const float* value = of.values + of.At(key, head);
-      for (size_t d = 0; d < of.dim; ++d) sum[d] = kept * sum[d] + weight * value[d];
-      total = kept * total + weight;
-      largest = is_largest ? score : largest;
-    }
-    for (size_t d = 0; d < of.dim; ++d) sum[d] /= total;
-    of.log_totals[query * of.heads + head] = largest + std::log(total);
-  }
-
-  Attention of;
-  float* y;
-};
-
-// Grid: [items][heads]. The first half of Attend's backward pass. It also fills `means`, which is
-// [items][heads], with the dot products of y and dy.
-struct QueryGradient {
-  PSCTL_PORTABLE void operator()(size_t query, size_t head) const {
-    const size_t at = of.At(query, head);
-    const float mean = means[query * of.heads + head] = DotProduct(dy + at, y + at, of.dim);
-    for (size_t d = 0; d < of.dim; ++d) dqueries[at + d] = 0;
-    for (size_t key = of.Begin(query); key < of.End(query); ++key) {
-      const size_t other = of.At(key, head);
-      const float factor = of.scale * of.Weight(query, key, head) *
-                           (DotProduct(dy + at, of.values + other, of.dim) - mean);
-      for (size_t d = 0; d < of.dim; ++d) dqueries[at + d] += factor * of.keys[other + d];
-    }
-  }
-
-  Attention of;
-  const float* y;
-  const float* dy;
-  float* means;
-  float* dqueries;
-};
-
-// Grid: [items][heads]. The second half.
-struct KeyAndValueGradients {
-  PSCTL_PORTABLE void operator()(size_t key, size_t head) const {
-    const size_t at = of.At(key, head);
-    for (size_t d = 0; d < of.dim; ++d) dkeys[at + d] = dvalues[at + d] = 0;
-    for (size_t query = of.Begin(key); query < of.End(key); ++query) {
-      const size_t other = of.At(query, head);
-      const float weight = of.Weight(query, key, head);
-      const float factor =
-          of.scale * weight *
-          (DotProduct(dy + other, of.values + at, of.dim) - means[query * of.heads + head]);
-      for (size_t d = 0; d < of.dim; ++d) dkeys[at + d] += factor * of.queries[other + d];
-      for (size_t d = 0; d < of.dim; ++d) dvalues[at + d] += weight * dy[other + d];
-    }
-  }
-
-  Attention of;
-  const float* dy;
-  const float* means;
-  float* dkeys;
-  float* dvalues;
 };
 
 }  // namespace psctl::kernel

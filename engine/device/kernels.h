@@ -1,14 +1,17 @@
 // The bodies of all kernels. Each computes one cell of a grid of rows and columns, and shares
 // nothing with the other cells. So the same source runs on a GPU and on the host, and no result
-// depends on the order of the cells. Matrices are row-major. An array may be null where it says so.
+// depends on the order of the cells. A cell belongs to one thread, or to a team as in team.h.
+// Matrices are row-major. An array may be null where it says so.
 #pragma once
 
 #include <variant>
 
 #include "engine/base/random.h"
+#include "engine/device/attention_kernels.h"
 #include "engine/device/id_kernels.h"
 #include "engine/device/item_kernels.h"
 #include "engine/device/norm_kernels.h"
+#include "engine/device/training_kernels.h"
 
 namespace psctl::kernel {
 
@@ -160,7 +163,8 @@ struct SumColumns {
     const size_t column = columns ? columns[i] : i;
     float sum = 0;
     for (size_t row = piece * kPieceTerms; row < rows && row < (piece + 1) * kPieceTerms; ++row) {
-      sum += (weights ? weights[row] : 1) * x[row * width + column];
+      const size_t at = row * width + column;
+      sum += (weights ? weights[row] : 1) * (factors ? factors[at] : 1) * x[at];
     }
     pieces[piece * count + i] = sum;
   }
@@ -171,16 +175,17 @@ struct SumColumns {
   const size_t* columns;  // Null selects the first `count` columns.
   size_t count;
   const float* weights = nullptr;  // [rows]. Null means that every weight is 1.
+  const float* factors = nullptr;  // One for each number of x, or null.
   float* pieces = nullptr;
 };
 
-// Grid: [1][width]. Adds up pieces[count][width].
+// Grid: [1][width], of teams. Adds up pieces[count][width].
 template <typename T>
 struct SumPieces {
-  PSCTL_PORTABLE void operator()(size_t /*row*/, size_t column) const {
-    T sum = 0;
-    for (size_t piece = 0; piece < count; ++piece) sum += pieces[piece * width + column];
-    sums[column] = sum;
+  template <typename Team = OneThread>
+  PSCTL_PORTABLE void operator()(size_t /*row*/, size_t column, Team team = {}) const {
+    const T sum = team.Sum(count, [&](size_t piece) { return pieces[piece * width + column]; });
+    team.Once([&] { sums[column] = sum; });
   }
 
   const T* pieces;
@@ -189,19 +194,22 @@ struct SumPieces {
   T* sums;
 };
 
-// Grid: [pieces of the rows][width]. Computes what each piece adds to data_norm's sum (S) and sum
-// of squared deviations (Q), as [pieces][2][width].
+// Grid: [pieces of the rows][width]. Computes what each piece adds to a norm's count (N), sum (S)
+// and sum of squared deviations (Q), as [pieces][3][width].
 struct MeasureColumns {
   PSCTL_PORTABLE void operator()(size_t piece, size_t column) const {
+    const size_t first = piece * kPieceTerms;
+    const size_t count = rows - first < kPieceTerms ? rows - first : kPieceTerms;
     double sum = 0;
     double squares = 0;
-    for (size_t row = piece * kPieceTerms; row < rows && row < (piece + 1) * kPieceTerms; ++row) {
+    for (size_t row = first; row < first + count; ++row) {
       const double deviation = double{x[row * width + column]} - means[column];
       sum += x[row * width + column];
       squares += deviation * deviation + epsilon;
     }
-    pieces[2 * piece * width + column] = sum;
-    pieces[(2 * piece + 1) * width + column] = squares;
+    pieces[3 * piece * width + column] = static_cast<double>(count);
+    pieces[(3 * piece + 1) * width + column] = sum;
+    pieces[(3 * piece + 2) * width + column] = squares;
   }
 
   const float* x;
@@ -336,18 +344,30 @@ using Any =
                  ScatterLists, RepeatForItems, SumItems, SoftmaxOfItems, ScoreGradient,
                  AddPositions, SumByPosition, Attend, QueryGradient, KeyAndValueGradients, FitBatch,
                  BatchNormGradient, NormalizeRow, RowNormGradient, Affine, Leak, LeakGradient,
-                 SumColumnProducts, AddPartners>;
+                 SumColumnProducts, AddPartners, ReadNormStats, ScaleAndAdd, SumSquares, AdamStep,
+                 AdamD2SumStep, MergeNormStats>;
 
 struct Grid {
   size_t rows;
   size_t columns;
 };
 
-// The work of one GPU thread: a grid-stride loop, so that one launch can cover a grid of any size.
+// How many of a GPU's threads each cell takes.
 template <typename Body>
-PSCTL_PORTABLE void RunShare(const Body& body, Grid grid, size_t thread, size_t threads) {
-  for (size_t cell = thread; cell < grid.rows * grid.columns; cell += threads) {
-    body(cell / grid.columns, cell % grid.columns);
+inline constexpr size_t kCellThreads = kUsesTeam<Body> ? kWarpThreads : 1;
+
+// The work of one GPU thread: a grid-stride loop, so that one launch can cover a grid of any size.
+// The threads of a team take the same cells. REQUIRES: `threads` is a multiple of kWarpThreads.
+template <typename Body, typename Team>
+PSCTL_PORTABLE void RunShare(const Body& body, Grid grid, size_t thread, size_t threads,
+                             [[maybe_unused]] Team team) {
+  const size_t stride = threads / kCellThreads<Body>;
+  for (size_t cell = thread / kCellThreads<Body>; cell < grid.rows * grid.columns; cell += stride) {
+    if constexpr (kUsesTeam<Body>) {
+      body(cell / grid.columns, cell % grid.columns, team);
+    } else {
+      body(cell / grid.columns, cell % grid.columns);
+    }
   }
 }
 

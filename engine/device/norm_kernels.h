@@ -2,12 +2,25 @@
 // all kernels share.
 #pragma once
 
-#include "engine/device/item_kernels.h"
+#include "engine/device/team.h"
 
 namespace psctl::kernel {
 
 // Batch and layer norms add this to the variance.
 inline constexpr float kNormEpsilon = 1e-5F;
+
+// Grid: [1][width]. What NormFactors computes from a norm's running statistics.
+struct ReadNormStats {
+  PSCTL_PORTABLE void operator()(size_t /*row*/, size_t column) const {
+    means[column] = static_cast<float>(stats[width + column] / stats[column]);
+    scales[column] = static_cast<float>(std::sqrt(stats[column] / stats[2 * width + column]));
+  }
+
+  const double* stats;
+  size_t width;
+  float* means;
+  float* scales;
+};
 
 // Grid: [1][width]. `sums` has each column's sum, and then its sum of squared deviations from
 // `earlier_means`. This makes the deviations those from the batch's own mean, and computes the
@@ -47,18 +60,20 @@ struct BatchNormGradient {
   float* dy;
 };
 
-// Grid: [rows][1]. Gives each row a mean of 0 and a variance of 1, and keeps the factor for that.
+// Grid: [rows][1], of teams. Gives each row a mean of 0 and a variance of 1, and keeps the factor
+// for that.
 struct NormalizeRow {
-  PSCTL_PORTABLE void operator()(size_t row, size_t /*column*/) const {
+  template <typename Team = OneThread>
+  PSCTL_PORTABLE void operator()(size_t row, size_t /*column*/, Team team = {}) const {
     const float* from = x + row * width;
     float* to = y + row * width;
-    float sum = 0;
-    for (size_t i = 0; i < width; ++i) sum += from[i];
-    const float mean = sum / static_cast<float>(width);
-    for (size_t i = 0; i < width; ++i) to[i] = from[i] - mean;
-    const float scale = scales[row] =
-        1 / std::sqrt(DotProduct(to, to, width) / static_cast<float>(width) + kNormEpsilon);
-    for (size_t i = 0; i < width; ++i) to[i] *= scale;
+    const auto count = static_cast<float>(width);
+    const float mean = team.Sum(width, [=](size_t i) { return from[i]; }) / count;
+    const float squares =
+        team.Sum(width, [=](size_t i) { return (from[i] - mean) * (from[i] - mean); });
+    const float scale = 1 / std::sqrt(squares / count + kNormEpsilon);
+    team.ForEach(width, [=](size_t i) { to[i] = (from[i] - mean) * scale; });
+    team.Once([&] { scales[row] = scale; });
   }
 
   const float* x;
@@ -67,19 +82,18 @@ struct NormalizeRow {
   float* y;
 };
 
-// Grid: [rows][1], in place. The backward pass of NormalizeRow.
+// Grid: [rows][1], of teams, in place. The backward pass of NormalizeRow.
 struct RowNormGradient {
-  PSCTL_PORTABLE void operator()(size_t row, size_t /*column*/) const {
+  template <typename Team = OneThread>
+  PSCTL_PORTABLE void operator()(size_t row, size_t /*column*/, Team team = {}) const {
     const float* output = y + row * width;
     float* gradient = dy + row * width;
-    float sum = 0;
-    for (size_t i = 0; i < width; ++i) sum += gradient[i];
-    const float mean = sum / static_cast<float>(width);
-    const float slope = DotProduct(gradient, output, width) / static_cast<float>(width);
+    const auto count = static_cast<float>(width);
+    const float mean = team.Sum(width, [=](size_t i) { return gradient[i]; }) / count;
+    const float slope = team.Sum(width, [=](size_t i) { return gradient[i] * output[i]; }) / count;
     const float scale = scales[row];
-    for (size_t i = 0; i < width; ++i) {
-      gradient[i] = scale * (gradient[i] - mean - output[i] * slope);
-    }
+    team.ForEach(width,
+                 [=](size_t i) { gradient[i] = scale * (gradient[i] - mean - output[i] * slope); });
   }
 
   const float* y;

@@ -11,14 +11,14 @@ Executor::Executor(const Graph& graph, const Job& job, size_t phase, Device* dev
       context_{job, job.phases[phase], device != nullptr ? *device : *host_},
       activations_(graph.nodes.size()),
       output_gradients_(context_.device),
-      weights_(context_.device),
-      weight_gradients_(context_.device) {
+      device_values_(context_.device),
+      device_gradients_(context_.device) {
   PSCTL_CHECK(ranks != nullptr || !graph.shape.HasSplitLayers());
   context_.ranks = ranks;
   if (device != nullptr) {
     context_.ids = &ids_.emplace(*device, job, context_.phase);
-    weights_.Room(graph.shape.weight_count);
-    weight_gradients_.Room(graph.shape.weight_count);
+    device_values_.Allocate(graph.shape);
+    device_gradients_.Allocate(graph.shape);
   }
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
@@ -56,42 +56,68 @@ void Executor::PlanInstructions() {
 void Executor::UploadTensors(const Node& node, const DenseValues& values) {
   for (const Tensor& tensor : node.tensors) {
     context_.device.Upload(values.weights.data() + tensor.offset, tensor.size() * sizeof(float),
-                           weights_.data() + tensor.offset);
+                           device_values_.weights().data() + tensor.offset);
   }
 }
 
 void Executor::DownloadGradients(const Node& node) {
   for (const Tensor& tensor : node.tensors) {
-    context_.device.Download(weight_gradients_.data() + tensor.offset,
-                             tensor.size() * sizeof(float), host_gradients_ + tensor.offset);
+    context_.device.Download(device_gradients_.weights().data() + tensor.offset,
+                             tensor.size() * sizeof(float),
+                             host_gradients_->weights.data() + tensor.offset);
   }
 }
 
-// On a device, each tensor is uploaded just before it is needed, and its gradient is downloaded as
-// soon as it is known. The copies then run beside the other nodes' work.
 Result<std::span<const float>> Executor::Forward(const Step& step, const DenseValues& values,
                                                  DenseValues* gradients) {
-  Device& device = context_.device;
   const bool training = gradients != nullptr;
-  host_gradients_ = training && context_.phase.trains_dense ? gradients->weights.data() : nullptr;
-  context_.step = &step;
+  const bool trains_net = training && context_.phase.trains_dense;
   context_.training = training;
-  context_.weights = ids_ ? weights_.data() : values.weights.data();
-  context_.weight_gradients =
-      ids_ && host_gradients_ != nullptr ? weight_gradients_.data() : host_gradients_;
+  if (ids_) {
+    host_values_ = &values;
+    host_gradients_ = gradients;
+    return RunForward(step);
+  }
+  context_.weights = values.weights.data();
+  context_.weight_gradients = trains_net ? gradients->weights.data() : nullptr;
   context_.norm_stats = values.norm_stats;
   context_.norm_increments = training ? gradients->norm_stats : std::span<double>();
-  if (ids_) ids_->Upload(step);
+  return RunForward(step);
+}
+
+Result<std::span<const float>> Executor::ForwardResident(const Step& step, bool training) {
+  PSCTL_CHECK(ids_.has_value());
+  context_.training = training;
+  host_values_ = nullptr;
+  host_gradients_ = nullptr;
+  return RunForward(step);
+}
+
+// If the step copies the net, each tensor is uploaded just before it is needed, and its gradient is
+// downloaded as soon as it is known. The copies then run beside the other nodes' work.
+Result<std::span<const float>> Executor::RunForward(const Step& step) {
+  Device& device = context_.device;
+  context_.step = &step;
+  if (ids_) {
+    const bool trains_net = context_.training && context_.phase.trains_dense;
+    context_.weights = device_values_.weights().data();
+    context_.weight_gradients = trains_net ? device_gradients_.weights().data() : nullptr;
+    context_.norm_stats = device_values_.norm_stats();
+    context_.norm_increments = device_gradients_.norm_stats();
+    ids_->Upload(step);
+  }
+  if (host_values_ != nullptr) device_values_.UploadNormStats(*host_values_);
   for (ItemLayout& layout : layouts_) layout.Update(context_.job, step.batch);
 
   for (auto& [op, node, call] : instructions_) {
-    if (ids_) UploadTensors(graph_.nodes[node], values);
+    if (host_values_ != nullptr) UploadTensors(graph_.nodes[node], *host_values_);
     PSCTL_TRY(op->Forward(call));
   }
 
   const std::span<const float> outputs(activations_.back().values,
                                        step.batch.count * activations_.back().width);
   if (!ids_) return outputs;
+  if (host_gradients_ != nullptr) device_gradients_.DownloadNormStats(host_gradients_);
   host_outputs_.resize(outputs.size());
   device.Download(outputs.data(), outputs.size_bytes(), host_outputs_.data());
   PSCTL_TRY(device.Wait());
@@ -115,7 +141,9 @@ Status Executor::Backward(std::span<const float> output_gradients, Step* step) {
     auto& [op, node, call] = instructions_[i];
     if (!activations_[node].has_gradient) continue;
     PSCTL_TRY(op->Backward(call));
-    if (ids_ && host_gradients_ != nullptr) DownloadGradients(graph_.nodes[node]);
+    if (host_gradients_ != nullptr && context_.phase.trains_dense) {
+      DownloadGradients(graph_.nodes[node]);
+    }
   }
   if (ids_) ids_->DownloadGradients(step);
   return device.Wait();

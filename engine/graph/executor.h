@@ -4,13 +4,14 @@
 #include <memory>
 #include <span>
 
+#include "engine/graph/device_values.h"
 #include "engine/graph/op.h"
 
 namespace psctl {
 
 // Runs a graph forwards and backwards, on the host or on a device. It holds a batch's activations,
-// but no weights. Training, evaluation and serving all go through Forward. For one thread at a
-// time.
+// and on a device also the net. Training, evaluation and serving all go through Forward. For one
+// thread at a time.
 class Executor {
  public:
   // Without a `device`, it runs on the host, and ops use their fastest code for it. With one, they
@@ -27,6 +28,12 @@ class Executor {
   Result<std::span<const float>> Forward(const Step& step, const DenseValues& values,
                                          DenseValues* gradients = nullptr);
 
+  // Like Forward, but without copying the net to the device or its gradients back: it uses
+  // device_values() as they are, and training fills device_gradients(). REQUIRES: a device.
+  Result<std::span<const float>> ForwardResident(const Step& step, bool training);
+  DeviceValues& device_values() { return device_values_; }
+  DeviceValues& device_gradients() { return device_gradients_; }
+
   // Given the gradient of those outputs, fills the weights in Forward's `gradients` and the
   // gradients of the step's tables, as far as the phase trains them. They are sums over the rows.
   // REQUIRES: the last call was Forward for training, and its arguments have not changed.
@@ -42,6 +49,7 @@ class Executor {
 
   const ItemLayout* LayoutOf(const ItemAxis& axis);
   void PlanInstructions();
+  Result<std::span<const float>> RunForward(const Step& step);
   void UploadTensors(const Node& node, const DenseValues& values);
   void DownloadGradients(const Node& node);
 
@@ -54,10 +62,11 @@ class Executor {
   std::vector<Instruction> instructions_;
   DeviceArray<float> output_gradients_;
 
-  // For a device: its copies of the weights, and the host's copies of the results.
-  DeviceArray<float> weights_;
-  DeviceArray<float> weight_gradients_;
-  float* host_gradients_ = nullptr;
+  // For a device. The host's values and gradients are null unless the step copies them.
+  DeviceValues device_values_;
+  DeviceValues device_gradients_;
+  const DenseValues* host_values_ = nullptr;
+  DenseValues* host_gradients_ = nullptr;
   std::vector<float> host_outputs_;
 };
 

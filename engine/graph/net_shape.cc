@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "engine/base/random.h"
 #include "engine/graph/norm_stats.h"
@@ -30,6 +31,17 @@ float InitialValue(const Tensor& tensor, Random& random) {
 bool NetShape::HasSplitLayers() const {
   return std::ranges::any_of(
       tensors, [](const Tensor& tensor) { return tensor.split != Tensor::Split::kNone; });
+}
+
+std::vector<WeightRange> NetShape::UnsplitRanges() const {
+  std::vector<WeightRange> ranges;
+  bool follows_split = true;
+  for (const Tensor& tensor : tensors) {
+    const bool is_split = tensor.split != Tensor::Split::kNone;
+    if (std::exchange(follows_split, is_split) && !is_split) ranges.push_back({tensor.offset, 0});
+    if (!is_split) ranges.back().count += tensor.size();
+  }
+  return ranges;
 }
 
 std::vector<double> NetShape::NormDecays() const {

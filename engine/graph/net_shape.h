@@ -74,11 +74,19 @@ struct NormBuffer {
   Memory memory = Memory::kLong;
 };
 
+struct WeightRange {
+  size_t first;
+  size_t count;
+};
+
 // The list of a net's tensors and statistics. It is all that servers and checkpoints know of a net.
 struct NetShape {
   static constexpr size_t kMaxWeights = size_t{1} << 31;
 
   bool HasSplitLayers() const;
+
+  // The longest runs of weights that every rank has.
+  std::vector<WeightRange> UnsplitRanges() const;
 
   // For each of the statistics, what it is multiplied by before a step's increment is added.
   std::vector<double> NormDecays() const;

@@ -12,6 +12,9 @@ namespace psctl {
 struct StepContext {
   size_t examples() const { return step->batch.count; }
 
+  // What a device's matrix products may round their factors to. Evaluation scores as serving does.
+  Precision precision() const { return training ? job.train.precision : Precision::kFp32; }
+
   const Job& job;
   const Phase& phase;
   Device& device;
@@ -30,7 +33,7 @@ struct StepContext {
   const float* weights = nullptr;
   float* weight_gradients = nullptr;
 
-  // The whole net's statistics, and in training what the step adds to them, in host memory.
+  // The whole net's statistics, and in training what the step adds to them, on the device.
   std::span<const double> norm_stats = {};
   std::span<double> norm_increments = {};
 

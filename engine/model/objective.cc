@@ -40,40 +40,6 @@ void FindRowGradients(const Job& job, const Rows& batch, size_t row, const float
   }
 }
 
-// Adds the L2 gradient once for each occurrence of a key, so that the total does not depend on how
-// a step's examples are divided among workers.
-void PenalizeRows(const Job& job, const Phase& phase, Step* step) {
-  for (size_t index = 0; index < job.tables.size(); ++index) {
-    const TableSpec& table = job.tables[index];
-    if (table.l2 == 0 || phase.pushes[index] == Phase::Push::kNone) continue;
-    TableStep& part = step->tables[index];
-    step->ForEachUse(index, 0, step->batch.count, [&](const Step::Use& use) {
-      const float* weights = &part.rows[use.number * table.pull_width() + table.count_columns];
-      float* gradient = &part.gradients[use.number * table.weight_width()];
-      for (size_t j = 0; j < table.weight_width(); ++j) gradient[j] += table.l2 * weights[j];
-    });
-  }
-}
-
-void Clip(const Phase& phase, Step* step, DenseValues* gradients) {
-  const auto for_each_part = [&](auto visit) {
-    if (phase.trains_dense) visit(gradients->weights);
-    for (size_t index = 0; index < step->tables.size(); ++index) {
-      if (phase.pushes[index] != Phase::Push::kNone) visit(step->tables[index].gradients);
-    }
-  };
-  double squares = 0;
-  for_each_part([&squares](std::span<const float> part) {
-    for (const double g : part) squares += g * g;
-  });
-  const double norm = std::sqrt(squares) / static_cast<double>(step->batch.count);
-  if (norm <= *phase.clip_norm) return;
-  const auto factor = static_cast<float>(*phase.clip_norm / norm);
-  for_each_part([factor](std::span<float> part) {
-    for (float& g : part) g *= factor;
-  });
-}
-
 }  // namespace
 
 float LossWeight(const Job& job, size_t head, const Rows& rows, size_t row) {
@@ -112,19 +78,60 @@ std::span<const float> Objective::Gradients(const Rows& batch, std::span<const f
   return gradients_;
 }
 
+// Adds the L2 gradient once for each occurrence of a key, so that the total does not depend on how
+// a step's examples are divided among workers.
+void PenalizeRows(const Job& job, const Phase& phase, Step* step) {
+  for (size_t index = 0; index < job.tables.size(); ++index) {
+    const TableSpec& table = job.tables[index];
+    if (table.l2 == 0 || phase.pushes[index] == Phase::Push::kNone) continue;
+    TableStep& part = step->tables[index];
+    step->ForEachUse(index, 0, step->batch.count, [&](const Step::Use& use) {
+      const float* weights = &part.rows[use.number * table.pull_width() + table.count_columns];
+      float* gradient = &part.gradients[use.number * table.weight_width()];
+      for (size_t j = 0; j < table.weight_width(); ++j) gradient[j] += table.l2 * weights[j];
+    });
+  }
+}
+
+float PenaltyFactor(const Phase& phase, const Tensor& tensor, const Step& step) {
+  if (!tensor.IsPenalized()) return 0;
+  const bool split = tensor.split != Tensor::Split::kNone;
+  return phase.l2 * static_cast<float>(split ? Total(step.rank_rows) : step.batch.count);
+}
+
+float ClipRows(const Phase& phase, double net_squares, Step* step) {
+  const auto for_each_gradient = [&](auto visit) {
+    for (size_t index = 0; index < step->tables.size(); ++index) {
+      if (phase.pushes[index] == Phase::Push::kNone) continue;
+      for (float& g : step->tables[index].gradients) visit(g);
+    }
+  };
+  double squares = net_squares;
+  for_each_gradient([&squares](double g) { squares += g * g; });
+  const double norm = std::sqrt(squares) / static_cast<double>(step->batch.count);
+  if (norm <= *phase.clip_norm) return 1;
+  const auto factor = static_cast<float>(*phase.clip_norm / norm);
+  for_each_gradient([factor](float& g) { g *= factor; });
+  return factor;
+}
+
 void Regularize(const Job& job, const Phase& phase, const NetShape& shape,
                 const DenseValues& values, Step* step, DenseValues* gradients) {
   PenalizeRows(job, phase, step);
+  const std::span<float> net = phase.trains_dense ? gradients->weights : std::span<float>();
   for (const Tensor& tensor : shape.tensors) {
-    const bool split = tensor.split != Tensor::Split::kNone;
-    const float factor =
-        phase.l2 * static_cast<float>(split ? Total(step->rank_rows) : step->batch.count);
-    if (factor == 0 || !tensor.IsPenalized()) continue;
+    const float factor = PenaltyFactor(phase, tensor, *step);
+    if (factor == 0 || net.empty()) continue;
     for (size_t i = tensor.offset; i < tensor.offset + tensor.size(); ++i) {
-      gradients->weights[i] += factor * values.weights[i];
+      net[i] += factor * values.weights[i];
     }
   }
-  if (phase.clip_norm) Clip(phase, step, gradients);
+  if (!phase.clip_norm) return;
+  double squares = 0;
+  for (const double g : net) squares += g * g;
+  const float factor = ClipRows(phase, squares, step);
+  if (factor == 1) return;
+  for (float& g : net) g *= factor;
 }
 
 }  // namespace psctl

@@ -43,4 +43,14 @@ class Objective {
 void Regularize(const Job& job, const Phase& phase, const NetShape& shape,
                 const DenseValues& values, Step* step, DenseValues* gradients);
 
+// The parts of Regularize that a net on a device needs too.
+void PenalizeRows(const Job& job, const Phase& phase, Step* step);
+
+// L2 adds this multiple of a tensor to its gradient.
+float PenaltyFactor(const Phase& phase, const Tensor& tensor, const Step& step);
+
+// Clips the rows' gradients, given the sum of the squares of the net's. Returns the factor by which
+// the caller must multiply the net's. REQUIRES: the phase has a clip_norm.
+float ClipRows(const Phase& phase, double net_squares, Step* step);
+
 }  // namespace psctl

@@ -32,19 +32,20 @@ class ColumnNormOp : public Op {
   Status Forward(OpCall& call) const override {
     const size_t width = norm_.width;
     auto& state = call.State<State>(call.device());
-    state.factors.Compute(norm_.In(call.context().norm_stats));
-    const float* means = state.means.Upload(state.factors.means);
-    const float* scales = state.scales.Upload(state.factors.scales);
+    float* means = state.means.Room(width);
+    float* scales = state.scales.Room(width);
+    call.device().Launch(
+        {1, width},
+        kernel::ReadNormStats{norm_.In(call.context().norm_stats).data(), width, means, scales});
     if (call.context().training) Measure(call, state);
     if (UsesBatch(call)) {
       call.device().Launch(
           {1, width},
-          kernel::FitBatch{static_cast<double>(call.rows()), width, means, state.sums.data(),
+          kernel::FitBatch{static_cast<double>(call.rows()), width, means, Increments(call) + width,
                            state.batch_means.Room(width), state.batch_scales.Room(width)});
       means = state.batch_means.data();
       scales = state.batch_scales.data();
     }
-    if (call.context().training) WriteIncrements(call, state);
     call.device().Launch({call.rows(), width},
                          kernel::Normalize{call.input(0), width, means, scales, call.NewOutput()});
     return {};
@@ -86,11 +87,9 @@ class ColumnNormOp : public Op {
     explicit State(Device& owner) : device(owner) {}
 
     Device& device;
-    NormFactors factors;
     DeviceArray<float> means{device};
     DeviceArray<float> scales{device};
     DeviceArray<double> pieces{device};
-    DeviceArray<double> sums{device};  // [2][width]: what the batch adds to S and Q.
     DeviceArray<float> batch_means{device};
     DeviceArray<float> batch_scales{device};
     DeviceArray<float> gradient_sums{device};
@@ -99,29 +98,29 @@ class ColumnNormOp : public Op {
 
   virtual bool UsesBatch(const OpCall& call) const = 0;
 
-  // Fills state.sums, with deviations from the running means.
+  // [3][width]: what the batch adds to N, S and Q.
+  double* Increments(const OpCall& call) const {
+    return norm_.In(call.context().norm_increments).data();
+  }
+
+  // Fills the increments, with deviations from the running means.
   void Measure(OpCall& call, State& state) const {
     const size_t width = norm_.width;
-    double* sums = state.sums.Room(2 * width);
+    double* sums = Increments(call);
     if (call.on_host()) {
-      std::fill_n(sums, width, 0);
-      std::fill_n(sums + width, width, static_cast<double>(call.rows()) * epsilon_);
-      return Accumulate({call.input(0), call.output_size()}, state.means.data(), width, sums,
-                        sums + width);
+      const auto rows = static_cast<double>(call.rows());
+      std::fill_n(sums, width, rows);
+      std::fill_n(sums + width, width, 0);
+      std::fill_n(sums + 2 * width, width, rows * epsilon_);
+      return Accumulate({call.input(0), call.output_size()}, state.means.data(), width,
+                        sums + width, sums + 2 * width);
     }
     const size_t pieces = kernel::CountPieces(call.rows());
     call.device().Launch({pieces, width}, kernel::MeasureColumns{
                                               call.input(0), call.rows(), width, state.means.data(),
-                                              epsilon_, state.pieces.Room(pieces * 2 * width)});
-    call.device().Launch({1, 2 * width},
-                         kernel::SumPieces<double>{state.pieces.data(), pieces, 2 * width, sums});
-  }
-
-  void WriteIncrements(OpCall& call, const State& state) const {
-    const size_t width = norm_.width;
-    double* increments = norm_.In(call.context().norm_increments).data();
-    std::fill_n(increments, width, static_cast<double>(call.rows()));
-    call.device().Download(state.sums.data(), 2 * width * sizeof(double), increments + width);
+                                              epsilon_, state.pieces.Room(pieces * 3 * width)});
+    call.device().Launch({1, 3 * width},
+                         kernel::SumPieces<double>{state.pieces.data(), pieces, 3 * width, sums});
   }
 
   const NormBuffer norm_;

@@ -23,12 +23,7 @@ void ColumnSums::SumLikeOutput(const OpCall& call, const float* x, const float* 
                                float* sums) {
   const size_t width = call.output_width();
   if (call.on_host()) return SumProducts(x, factors, call.rows(), width, sums);
-  if (factors != nullptr) {
-    device_.Launch({1, call.output_size()},
-                   kernel::Multiply{x, factors, products_.Room(call.output_size())});
-    x = products_.data();
-  }
-  Sum({x, call.rows(), width, nullptr, width}, sums);
+  Sum({x, call.rows(), width, nullptr, width, nullptr, factors}, sums);
 }
 
 }  // namespace psctl

@@ -8,7 +8,7 @@ namespace psctl {
 class ColumnSums {
  public:
   // `device` must outlive this.
-  explicit ColumnSums(Device& device) : device_(device), pieces_(device), products_(device) {}
+  explicit ColumnSums(Device& device) : device_(device), pieces_(device) {}
 
   // Writes sums[columns.count]. It sets `columns.pieces` itself.
   void Sum(kernel::SumColumns columns, float* sums) {
@@ -26,7 +26,6 @@ class ColumnSums {
  private:
   Device& device_;
   DeviceArray<float> pieces_;
-  DeviceArray<float> products_;
 };
 
 }  // namespace psctl

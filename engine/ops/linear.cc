@@ -66,9 +66,9 @@ class LinearOp final : public Op {
     }
     const float* weights = context.weights + layer_.weights.offset;
     if (std::optional<SplitLayer>& split = StateOf(call).split) {
-      PSCTL_TRY(split->Forward(context.step->rank_rows, weights, x, y));
+      PSCTL_TRY(split->Forward(context.step->rank_rows, context.precision(), weights, x, y));
     } else {
-      call.device().Multiply({call.rows(), layer_.outputs(), layer_.inputs(), {x}, {weights}, y});
+      MultiplyOnDevice(call, {call.rows(), layer_.outputs(), layer_.inputs(), {x}, {weights}, y});
     }
     if (layer_.bias.size() == 0) return {};
     call.device().Launch(
@@ -115,7 +115,7 @@ class LinearOp final : public Op {
   struct State {
     State(const StepContext& context, const LinearShape& layer) : bias_sums(context.device) {
       if (layer.weights.split == Tensor::Split::kNone) return;
-      split.emplace(context.device, *context.ranks, layer.weights, layer.precision);
+      split.emplace(context.device, *context.ranks, layer.weights);
     }
 
     ColumnSums bias_sums;
@@ -125,6 +125,11 @@ class LinearOp final : public Op {
   bool has_input() const { return layer_.inputs() > 0; }
   bool is_split() const { return layer_.weights.split != Tensor::Split::kNone; }
   State& StateOf(OpCall& call) const { return call.State<State>(call.context(), layer_); }
+
+  static void MultiplyOnDevice(const OpCall& call, Product product) {
+    product.precision = call.context().precision();
+    call.device().Multiply(product);
+  }
 
   Status BackwardInKernels(OpCall& call, const float* x, std::optional<float*> dx) const {
     State& state = StateOf(call);
@@ -138,11 +143,12 @@ class LinearOp final : public Op {
                           gradients + layer_.bias.offset);
     }
     if (state.split) return state.split->Backward(weights, dy, dw, dx);
-    Device& device = call.device();
     if (dw != nullptr) {
-      device.Multiply({layer_.inputs(), layer_.outputs(), rows, {x, true}, {dy}, dw});
+      MultiplyOnDevice(call, {layer_.inputs(), layer_.outputs(), rows, {x, true}, {dy}, dw});
     }
-    if (dx) device.Multiply({rows, layer_.inputs(), layer_.outputs(), {dy}, {weights, true}, *dx});
+    if (dx) {
+      MultiplyOnDevice(call, {rows, layer_.inputs(), layer_.outputs(), {dy}, {weights, true}, *dx});
+    }
     return {};
   }
 

@@ -54,9 +54,10 @@ Status SplitLayer::Collect(Side side, const float* all, float* own) {
   return {};
 }
 
-Status SplitLayer::Forward(std::span<const size_t> rank_rows, const float* slice, const float* x,
-                           float* y) {
+Status SplitLayer::Forward(std::span<const size_t> rank_rows, Precision precision,
+                           const float* slice, const float* x, float* y) {
   rank_rows_ = rank_rows;
+  precision_ = precision;
   const size_t rows = Total(rank_rows);
   const size_t in = weights_.held_rows();
   const size_t out = weights_.held_columns();

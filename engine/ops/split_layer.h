@@ -17,19 +17,19 @@ namespace psctl {
 class SplitLayer {
  public:
   // `device`, `ranks` and `weights` must outlive this object.
-  SplitLayer(Device& device, Collective& ranks, const Tensor& weights, Precision precision)
+  SplitLayer(Device& device, Collective& ranks, const Tensor& weights)
       : device_(device),
         ranks_(ranks),
         weights_(weights),
-        precision_(precision),
         all_x_(device),
         all_y_(device),
         all_dx_(device),
         blocks_(device) {}
 
   // y = x * W. `rank_rows` holds each rank's number of examples, and must not change until Backward
-  // returns.
-  Status Forward(std::span<const size_t> rank_rows, const float* slice, const float* x, float* y);
+  // returns. Backward has the same precision.
+  Status Forward(std::span<const size_t> rank_rows, Precision precision, const float* slice,
+                 const float* x, float* y);
 
   // Writes the slice's gradient, summed over all ranks' examples, unless `slice_gradient` is null.
   // Writes the input's gradient if `dx` is given. Either all ranks or none must give `dx`.
@@ -62,7 +62,7 @@ class SplitLayer {
   Device& device_;
   Collective& ranks_;
   const Tensor& weights_;
-  const Precision precision_;
+  Precision precision_ = Precision::kFp32;
   std::span<const size_t> rank_rows_;
   std::vector<size_t> own_sizes_;
   std::vector<size_t> all_sizes_;

@@ -1,6 +1,7 @@
 #include "engine/ps/server_backend.h"
 
 #include "engine/ps/message_relay.h"
+#include "engine/ps/optimizer_states.h"
 
 namespace psctl {
 namespace {
@@ -27,6 +28,40 @@ class Servers final : public AdminClient::Stores {
   const std::unique_ptr<Channel> channel_;
 };
 
+// The nets of a job that has a single worker.
+class NetsOnServers final : public NetStore {
+ public:
+  NetsOnServers(const Job& job, std::unique_ptr<Channel> channel)
+      : job_(job), channel_(std::move(channel)) {}
+
+  Status ReadState(size_t phase, OptimizerState* state) override {
+    DenseTable net = NewTable(phase, state->weight_count);
+    PullNetState(*channel_, job_, phase, &net);
+    PSCTL_TRY(channel_->Drain());
+    state->ReadFrom(net);
+    return {};
+  }
+
+  Status Write(size_t phase, const DenseValues& values, const OptimizerState& state) override {
+    proto::Request request;
+    request.set_target(static_cast<uint32_t>(phase));
+    channel_->SetDense(request, values);
+    PSCTL_TRY(channel_->Drain());
+    DenseTable net = NewTable(phase, state.weight_count);
+    state.WriteTo(&net);
+    PushNetState(*channel_, job_, phase, net);
+    return channel_->Drain();
+  }
+
+ private:
+  DenseTable NewTable(size_t phase, size_t weight_count) const {
+    return DenseTable(job_.phases[phase].optimizer, weight_count, {}, {});
+  }
+
+  const Job& job_;
+  const std::unique_ptr<Channel> channel_;
+};
+
 class ServerBackend final : public TrainingBackend {
  public:
   ServerBackend(Cluster cluster, const Job& job, size_t rank)
@@ -40,10 +75,17 @@ class ServerBackend final : public TrainingBackend {
     return psctl::ConnectGroup(cluster_, mailbox, rank_, job_.cluster.trainers);
   }
 
-  Result<WorkerLinks> ConnectWorker(size_t worker) override {
+  Result<WorkerLinks> ConnectWorker(size_t worker, Device* device) override {
     PSCTL_ASSIGN(auto parameters,
                  psctl::ConnectWorker(cluster_, job_, rank_ * job_.train.workers + worker));
-    return WorkerLinks{std::move(parameters)};
+    WorkerLinks links = {std::move(parameters)};
+    // Geo mode and push_every give the net other updates than one for each step.
+    if (device != nullptr && job_.CountWorkers() == 1 && job_.train.push_every == 1 &&
+        job_.train.mode != TrainSpec::Mode::kGeo) {
+      PSCTL_ASSIGN(auto channel, Channel::Open(cluster_));
+      links.nets = std::make_unique<NetsOnServers>(job_, std::move(channel));
+    }
+    return links;
   }
 
  private:

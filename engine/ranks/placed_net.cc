@@ -11,12 +11,7 @@ PlacedNet::PlacedNet(const Job& job, size_t phase, const NetShape& whole, DenseT
     : table_(table), ranks_(ranks), norm_stats_sizes_(ranks.size()) {
   const NetShape own = TrainingGraph(job, phase, {ranks.rank(), ranks.size()}).shape;
   split_ = own.HasSplitLayers();
-  bool follows_split = true;
-  for (const Tensor& tensor : own.tensors) {
-    const bool is_split = tensor.split != Tensor::Split::kNone;
-    if (std::exchange(follows_split, is_split) && !is_split) unsplit_.push_back({tensor.offset, 0});
-    if (!is_split) unsplit_.back().count += tensor.size();
-  }
+  unsplit_ = own.UnsplitRanges();
   if (!split_) return;
   norm_stats_sizes_[Partition::kNormStatsOwner] = whole.norm_stats_size * sizeof(double);
   for (Side* side : {&weights_.share, &weights_.blocks, &gradients_.share, &gradients_.blocks}) {
@@ -97,6 +92,42 @@ Status PlacedNet::Update(DenseValues* sums, size_t examples, const psctl_step& s
   block_sums_.resize(table_.weights().size());
   PSCTL_TRY(Move(sums->weights.data(), gradients_.share, block_sums_.data(), gradients_.blocks));
   return table_.Update(table_.begin(), block_sums_, all_examples, step);
+}
+
+// A moment has a number for each weight, so it takes the weights' route.
+Status PlacedNet::ReadState(OptimizerState* state) {
+  if (!split_) {
+    state->ReadFrom(table_);
+    return {};
+  }
+  OptimizerState held(table_.weights().size(), state->moments.size(), state->counters.size());
+  held.ReadFrom(table_);
+  for (size_t i = 0; i < held.moments.size(); ++i) {
+    PSCTL_TRY(
+        Move(held.moments[i].data(), weights_.blocks, state->moments[i].data(), weights_.share));
+  }
+  // The last rank always holds the net's last block.
+  std::vector<size_t> sizes(ranks_.size() - 1);
+  sizes.push_back(held.counters.size() * sizeof(float));
+  return ranks_.AllGather(held.counters.data(), state->counters.data(), sizes);
+}
+
+Status PlacedNet::Write(const DenseValues& values, const OptimizerState& state) {
+  std::copy_n(values.norm_stats.begin(), table_.norm_stats().size(), table_.norm_stats().begin());
+  if (!split_) {
+    std::ranges::copy(values.weights, table_.weights().begin());
+    state.WriteTo(&table_);
+    return {};
+  }
+  const auto& [share, blocks] = gradients_;
+  PSCTL_TRY(Move(values.weights.data(), share, table_.weights().data(), blocks));
+  OptimizerState held(table_.weights().size(), state.moments.size(), 0);
+  held.counters = state.counters;
+  for (size_t i = 0; i < held.moments.size(); ++i) {
+    PSCTL_TRY(Move(state.moments[i].data(), share, held.moments[i].data(), blocks));
+  }
+  held.WriteTo(&table_);
+  return {};
 }
 
 }  // namespace psctl

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "engine/batch/net_store.h"
 #include "engine/collective/collective.h"
 #include "engine/graph/net_shape.h"
 #include "engine/table/dense_table.h"
@@ -28,12 +29,11 @@ class PlacedNet {
   // Applies the mean gradient over the examples of all ranks. Overwrites `sums`.
   Status Update(DenseValues* sums, size_t examples, const psctl_step& step);
 
- private:
-  struct WeightRange {
-    size_t first;
-    size_t count;
-  };
+  // As in NetStore, for ranks that update their shares themselves.
+  Status ReadState(OptimizerState* state);
+  Status Write(const DenseValues& values, const OptimizerState& state);
 
+ private:
   // The ranges of an array that are sent to, or received from, each rank in turn.
   struct Side {
     std::vector<WeightRange> ranges;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/device/staged_collective.h"
 #include "engine/job/subsets.h"
 
 namespace psctl {
@@ -27,12 +28,6 @@ Status RankBackend::Start() {
   PSCTL_ASSIGN(auto orders, NewGroup([this] { return heartbeat_->CheckAlive(); }));
   PSCTL_ASSIGN(const std::string settings, group->Broadcast(0, DescribeFor(Peer::kTrainer, job)));
   PSCTL_TRY(CheckSameSettings(Peer::kTrainer, job, settings, "rank 0"));
-  if (options_.cuda != nullptr && options_.mpi != nullptr && options_.mpi->encrypts() &&
-      SplitsLayers(job)) {
-    return InvalidArgument(
-        "split layers on GPUs need NCCL, which cannot encrypt; on a network that you trust, give "
-        "every rank PSCTL_ENCRYPTION=off");
-  }
   // Rank 0 sends no admin command until every rank has come this far.
   PSCTL_TRY(group->Barrier());
   store_server_.emplace(options_.files, job, options_.shapes, options_.run, std::move(orders));
@@ -67,13 +62,15 @@ Result<std::unique_ptr<Group>> RankBackend::ConnectGroup(Mailbox /*mailbox*/) {
   return NewGroup([this] { return Check(); });
 }
 
-Result<std::unique_ptr<Collective>> RankBackend::NewCollective(Collective::Check check) {
+Result<std::unique_ptr<Collective>> RankBackend::NewCollective(Collective::Check check,
+                                                               Device* device) {
   if (options_.mpi == nullptr) {
     return std::unique_ptr<Collective>(std::make_unique<CollectiveOfOne>());
   }
-  // NCCL cannot encrypt. Only split layers exchange arrays in a GPU's memory, so MPI can stand in.
-  if (options_.cuda == nullptr || options_.mpi->encrypts()) {
-    return options_.mpi->NewCollective(std::move(check));
+  if (device == nullptr) return options_.mpi->NewCollective(std::move(check));
+  if (options_.mpi->encrypts()) {  // NCCL cannot.
+    PSCTL_ASSIGN(auto on_host, options_.mpi->NewCollective(std::move(check)));
+    return NewStagedCollective(*device, std::move(on_host));
   }
   PSCTL_ASSIGN(const auto group, NewGroup(check));
   std::string id;
@@ -85,18 +82,20 @@ Result<std::unique_ptr<Collective>> RankBackend::NewCollective(Collective::Check
                                    options_.job.cluster.deadline_seconds, std::move(check)});
 }
 
-Result<TrainingBackend::WorkerLinks> RankBackend::ConnectWorker(size_t worker) {
+Result<TrainingBackend::WorkerLinks> RankBackend::ConnectWorker(size_t worker, Device* device) {
   if (worker == 0) {
     synchronizer_.reset();
     PSCTL_ASSIGN(auto ranks, NewCollective([this] { return Check(); }));
     synchronizer_.emplace(store_server_->store(), options_.shapes, std::move(ranks));
   }
   WorkerLinks links = {synchronizer_->NewParameters(worker)};
-  if (options_.mpi == nullptr || !SplitsLayers(options_.job)) return links;
-  PSCTL_ASSIGN(links.peers, NewCollective([this]() -> Status {
-                 PSCTL_TRY(Check());
-                 return synchronizer_->Check();
-               }));
+  if (device != nullptr) links.nets = synchronizer_->NewNetStore();
+  if (options_.mpi == nullptr || (device == nullptr && !SplitsLayers(options_.job))) return links;
+  const auto check = [this]() -> Status {
+    PSCTL_TRY(Check());
+    return synchronizer_->Check();
+  };
+  PSCTL_ASSIGN(links.peers, NewCollective(check, device));
   return links;
 }
 

@@ -9,7 +9,7 @@
 namespace psctl {
 
 // The backend of collective mode, in which each trainer is a rank that holds its own part of the
-// weights. Steps that are computed on GPUs are exchanged over NCCL, and everything else over MPI.
+// weights. Arrays in a GPU's memory are exchanged over NCCL, and everything else over MPI.
 class RankBackend final : public TrainingBackend {
  public:
   struct Options {
@@ -37,11 +37,12 @@ class RankBackend final : public TrainingBackend {
   Status Check() const override { return heartbeat_ ? heartbeat_->Check() : Status(); }
   Result<AdminClient> ConnectAdmin() override { return store_server_->NewAdminClient(); }
   Result<std::unique_ptr<Group>> ConnectGroup(Mailbox mailbox) override;
-  Result<WorkerLinks> ConnectWorker(size_t worker) override;
+  Result<WorkerLinks> ConnectWorker(size_t worker, Device* device) override;
 
  private:
   Result<std::unique_ptr<Group>> NewGroup(const Collective::Check& check) const;
-  Result<std::unique_ptr<Collective>> NewCollective(Collective::Check check);
+  Result<std::unique_ptr<Collective>> NewCollective(Collective::Check check,
+                                                    Device* device = nullptr);
 
   const Options options_;
   std::optional<RankHeartbeat> heartbeat_;

@@ -1,6 +1,25 @@
 #include "engine/ranks/step_synchronizer.h"
 
 namespace psctl {
+namespace {
+
+class PlacedNets final : public NetStore {
+ public:
+  explicit PlacedNets(std::span<PlacedNet> nets) : nets_(nets) {}
+
+  Status ReadState(size_t phase, OptimizerState* state) override {
+    return nets_[phase].ReadState(state);
+  }
+
+  Status Write(size_t phase, const DenseValues& values, const OptimizerState& state) override {
+    return nets_[phase].Write(values, state);
+  }
+
+ private:
+  const std::span<PlacedNet> nets_;
+};
+
+}  // namespace
 
 class StepSynchronizer::WorkerParameters final : public Parameters {
  public:
@@ -53,6 +72,11 @@ StepSynchronizer::StepSynchronizer(Store& store, const std::vector<NetShape>& sh
 
 std::unique_ptr<Parameters> StepSynchronizer::NewParameters(size_t worker) {
   return std::make_unique<WorkerParameters>(*this, slots_[worker]);
+}
+
+std::unique_ptr<NetStore> StepSynchronizer::NewNetStore() {
+  PSCTL_CHECK(slots_.size() == 1);
+  return std::make_unique<PlacedNets>(nets_);
 }
 
 // A rank needs the rows of every rank's keys: all in a replicated table, and its own in a split
@@ -117,7 +141,7 @@ Status StepSynchronizer::Decay(size_t phase, const psctl_step& moment) {
 Status StepSynchronizer::Push(size_t phase) {
   const Phase& spec = store_.job().phases[phase];
   const psctl_step moment = store_.Moment(slots_[0].pushed->number, slots_[0].pushed->rate_scale);
-  if (spec.trains_dense) PSCTL_TRY(PushNet(phase, moment));
+  if (spec.trains_dense && !slots_[0].gradients->weights.empty()) PSCTL_TRY(PushNet(phase, moment));
   for (size_t index = 0; index < tables_.size(); ++index) {
     if (spec.pushes[index] == Phase::Push::kNone) continue;
     for (const WorkerSlot& slot : slots_) {

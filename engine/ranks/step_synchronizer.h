@@ -21,6 +21,10 @@ class StepSynchronizer {
   // The result must not outlive the synchronizer.
   std::unique_ptr<Parameters> NewParameters(size_t worker);
 
+  // Every rank must make the same calls of the result, which must not outlive the synchronizer.
+  // REQUIRES: the rank has one worker.
+  std::unique_ptr<NetStore> NewNetStore();
+
   // Fails once a worker has left. Thread-safe.
   Status Check() const { return barrier_.Check(); }
 

@@ -3,12 +3,15 @@
 #include <functional>
 #include <memory>
 
+#include "engine/batch/net_store.h"
 #include "engine/batch/parameters.h"
 #include "engine/collective/collective.h"
 #include "engine/collective/group.h"
 #include "engine/store/admin_client.h"
 
 namespace psctl {
+
+class Device;
 
 // Identifies a group of all trainers. There are several groups, so that several threads can
 // exchange messages at the same time.
@@ -24,8 +27,13 @@ class TrainingBackend {
   struct WorkerLinks {
     std::unique_ptr<Parameters> parameters;  // Destroying it ends any wait for this worker.
 
-    // With split layers: connects to the worker of the same number in each other trainer.
+    // In collective mode, with split layers or a device: connects to the worker of the same number
+    // in each other trainer. Its arrays are in the memory of the worker's device.
     std::unique_ptr<Collective> peers = nullptr;
+
+    // Null unless the worker has a device, and may update the nets itself. It then sums each step's
+    // gradients with its peers, if it has any.
+    std::unique_ptr<NetStore> nets = nullptr;
   };
 
   virtual ~TrainingBackend() = default;
@@ -35,8 +43,8 @@ class TrainingBackend {
 
   virtual Result<AdminClient> ConnectAdmin() = 0;
   virtual Result<std::unique_ptr<Group>> ConnectGroup(Mailbox mailbox) = 0;
-  // `worker` counts within this trainer.
-  virtual Result<WorkerLinks> ConnectWorker(size_t worker) = 0;
+  // `worker` counts within this trainer. `device` is null on the CPU, and must outlive the result.
+  virtual Result<WorkerLinks> ConnectWorker(size_t worker, Device* device) = 0;
 };
 
 // The groups through which a trainer talks to the other trainers. Each thread that communicates has

@@ -33,6 +33,11 @@ double MeanNumericOutput(const Job& job, std::span<const float> outputs) {
   return outputs.empty() ? 0 : sum / static_cast<double>(outputs.size());
 }
 
+// How many examples a trainer with that share of the pass has in the step.
+size_t BatchSizeOf(const Job& job, size_t share, const Step& step) {
+  return std::min(job.train.batch_size, share - std::min(share, step.first_row));
+}
+
 Status Divergence(const Job& job, const Phase& phase, const Rows& batch,
                   const std::string& symptom) {
   return Diverged("phase \"{}\" diverged: {}; lower the learning rate{}", phase.name, symptom,
@@ -41,24 +46,34 @@ Status Divergence(const Job& job, const Phase& phase, const Rows& batch,
 
 }  // namespace
 
-Worker::Worker(const Job& job, std::unique_ptr<Device> device, std::unique_ptr<Collective> peers,
-               std::unique_ptr<Parameters> parameters)
+Worker::Worker(const Job& job, std::unique_ptr<Device> device, TrainingBackend::WorkerLinks links)
     : job_(job),
       device_(std::move(device)),
-      peers_(std::move(peers)),
+      peers_(std::move(links.peers)),
+      nets_(std::move(links.nets)),
       phases_(job.phases.size()),
       steps_{Step(job), Step(job)},
       later_(job),
       objective_(job),
-      parameters_(std::move(parameters)) {
+      parameters_(std::move(links.parameters)) {
   const Partition rank =
       peers_ != nullptr ? Partition{peers_->rank(), peers_->size()} : Partition();
   for (size_t phase = 0; phase < phases_.size(); ++phase) {
-    auto& [graph, executor, values, gradients] = phases_[phase];
+    auto& [graph, executor, values, gradients, resident] = phases_[phase];
     graph = TrainingGraph(job, phase, rank);
     executor = std::make_unique<Executor>(graph, job, phase, device_.get(), peers_.get());
-    values = gradients = graph.shape.Zeros();
+    values = graph.shape.Zeros();
+    if (nets_ != nullptr) {
+      resident =
+          ResidentNet::New({job, phase, graph.shape, *device_, *executor, *nets_, peers_.get()});
+    }
+    if (resident == nullptr) gradients = values;
   }
+}
+
+bool Worker::PullsNet(const PhaseRun& phase_run) const {
+  return phase_run.kind == PhaseRun::Kind::kTrain && job_.phases[phase_run.phase].trains_dense &&
+         phases_[phase_run.phase].resident == nullptr;
 }
 
 Result<bool> Worker::Begin(const PhaseRun& phase_run, const NextTurn& next, Step* step) {
@@ -80,7 +95,7 @@ Result<bool> Worker::Begin(const PhaseRun& phase_run, const NextTurn& next, Step
   step->rank_rows.clear();
   if (phases_[phase_run.phase].graph.shape.HasSplitLayers()) {
     for (const size_t share : phase_run.pass.shares()) {
-      step->rank_rows.push_back(std::min(size, share - std::min(share, step->first_row)));
+      step->rank_rows.push_back(BatchSizeOf(job_, share, *step));
     }
   }
   PSCTL_TRY(parameters_->Request(step));
@@ -105,12 +120,31 @@ Status Worker::AnnounceLaterKeys(Lookahead& lookahead, size_t batch) {
   return {};
 }
 
+Status Worker::Await(const PhaseRun& phase_run, bool first) {
+  PhaseState& state = phases_[phase_run.phase];
+  const bool pulls_net = PullsNet(phase_run);
+  PSCTL_TRY(parameters_->Await(phase_run.phase, first || pulls_net ? &state.values : nullptr));
+  if (!first || pulls_net || device_ == nullptr) return {};
+  state.executor->device_values().Upload(state.values);
+  PSCTL_TRY(device_->Wait());
+  if (state.resident == nullptr || phase_run.kind != PhaseRun::Kind::kTrain) return {};
+  return state.resident->Begin();
+}
+
+Result<std::span<const float>> Worker::Forward(const PhaseRun& phase_run, const Step& step) {
+  PhaseState& state = phases_[phase_run.phase];
+  const bool training = phase_run.kind == PhaseRun::Kind::kTrain;
+  if (device_ != nullptr && !PullsNet(phase_run)) {
+    return state.executor->ForwardResident(step, training);
+  }
+  return state.executor->Forward(step, state.values, training ? &state.gradients : nullptr);
+}
+
 Status Worker::Compute(const PhaseRun& phase_run, Step* step, std::vector<HeadMetrics>* metrics) {
   const Phase& phase = job_.phases[phase_run.phase];
   PhaseState& state = phases_[phase_run.phase];
   const bool training = phase_run.kind == PhaseRun::Kind::kTrain;
-  PSCTL_ASSIGN(const std::span<const float> outputs,
-               state.executor->Forward(*step, state.values, training ? &state.gradients : nullptr));
+  PSCTL_ASSIGN(const std::span<const float> outputs, Forward(phase_run, *step));
   const std::span<const float> logits = objective_.Logits(
       outputs, phase_run.kind == PhaseRun::Kind::kEvaluate ? Objective::Rate::kTrue
                                                            : Objective::Rate::kSampled);
@@ -129,9 +163,24 @@ Status Worker::Compute(const PhaseRun& phase_run, Step* step, std::vector<HeadMe
   if (phase_run.observer && !logits.empty()) PSCTL_TRY(phase_run.observer(*step, logits));
   if (!training) return {};
   PSCTL_TRY(state.executor->Backward(objective_.Gradients(step->batch, outputs), step));
-  Regularize(job_, phase, state.graph.shape, state.values, step, &state.gradients);
+  if (state.resident != nullptr) {
+    PSCTL_TRY(state.resident->Regularize(step));
+  } else {
+    Regularize(job_, phase, state.graph.shape, state.values, step, &state.gradients);
+  }
   step->MergeInputs(job_, phase);
   return {};
+}
+
+// The device updates the net while the host pushes the rows.
+Status Worker::Push(const PhaseRun& phase_run, const Step& step) {
+  PhaseState& state = phases_[phase_run.phase];
+  if (state.resident != nullptr) {
+    size_t examples = 0;
+    for (const size_t share : phase_run.pass.shares()) examples += BatchSizeOf(job_, share, step);
+    PSCTL_TRY(state.resident->Update(step, examples));
+  }
+  return parameters_->Push(phase_run.phase, step, state.gradients);
 }
 
 Status Worker::Run(const PhaseRun& phase_run, const NextTurn& next,
@@ -145,19 +194,20 @@ Status Worker::Run(const PhaseRun& phase_run, const NextTurn& next,
   Step* step = &steps_.front();
   Step* following = &steps_.back();
   PSCTL_ASSIGN(bool more, Begin(phase_run, next, step));
+  const bool updates_net = more && training && state.resident != nullptr;
   for (bool first = true; more; first = false, std::swap(step, following)) {
-    const bool net_changes = training && phase.trains_dense;
-    PSCTL_TRY(parameters_->Await(phase_run.phase, first || net_changes ? &state.values : nullptr));
+    PSCTL_TRY(Await(phase_run, first));
     if (pull_early) {
       PSCTL_ASSIGN(more, Begin(phase_run, next, following));
     }
     if (step->HasWork()) PSCTL_TRY(Compute(phase_run, step, metrics));
-    if (training) PSCTL_TRY(parameters_->Push(phase_run.phase, *step, state.gradients));
+    if (training) PSCTL_TRY(Push(phase_run, *step));
     if (!pull_early) {
       PSCTL_ASSIGN(more, Begin(phase_run, next, following));
     }
   }
-  return parameters_->Flush();
+  PSCTL_TRY(parameters_->Flush());
+  return updates_net ? state.resident->End(&state.values) : Status();
 }
 
 }  // namespace psctl

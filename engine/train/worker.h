@@ -5,13 +5,12 @@
 #include <memory>
 #include <vector>
 
-#include "engine/batch/parameters.h"
-#include "engine/collective/collective.h"
-#include "engine/device/device.h"
 #include "engine/graph/executor.h"
 #include "engine/input/pass.h"
 #include "engine/model/objective.h"
+#include "engine/model/resident_net.h"
 #include "engine/report/head_metrics.h"
+#include "engine/store/training_backend.h"
 #include "engine/train/lookahead.h"
 
 namespace psctl {
@@ -49,10 +48,9 @@ class Worker {
   // if every number is still finite. The same holds for the mean size of a numeric head's output.
   static constexpr double kMaxLoss = 1e4;
 
-  // `job` must outlive the worker. Without `device` it computes on the CPU. It needs `peers` only
-  // for split layers. REQUIRES: ScoringGraph accepts the job's nets.
-  Worker(const Job& job, std::unique_ptr<Device> device, std::unique_ptr<Collective> peers,
-         std::unique_ptr<Parameters> parameters);
+  // `job` must outlive the worker. Without `device` it computes on the CPU.
+  // REQUIRES: ScoringGraph accepts the job's nets.
+  Worker(const Job& job, std::unique_ptr<Device> device, TrainingBackend::WorkerLinks links);
 
   // One batch for a worker to process: the rows of the pass from batch * batch_size on. It may be
   // empty.
@@ -63,9 +61,9 @@ class Worker {
   };
   using NextTurn = std::function<std::optional<Turn>()>;
 
-  // Processes batches until `next` returns none, and returns once its pushes have been applied.
-  // Adds each example to the metrics of each head. After a failure, only the destructor may be
-  // called.
+  // Processes batches until `next` returns none, and returns once its pushes have been applied
+  // and the stored net is current. Adds each example to the metrics of each head. After a failure,
+  // only the destructor may be called.
   Status Run(const PhaseRun& phase_run, const NextTurn& next, std::vector<HeadMetrics>* metrics);
 
  private:
@@ -73,7 +71,8 @@ class Worker {
     Graph graph;  // With this rank's slices of split layers.
     std::unique_ptr<Executor> executor;
     DenseValues values;
-    DenseValues gradients;
+    DenseValues gradients;                  // Empty if the net is resident.
+    std::unique_ptr<ResidentNet> resident;  // Null unless the device updates the net.
   };
 
   // Fills `step` with the next batch, and requests its rows. Returns false if there is none.
@@ -81,11 +80,20 @@ class Worker {
 
   Status AnnounceLaterKeys(Lookahead& lookahead, size_t batch);
 
+  // Awaits the step's rows, and as much of the net as the step needs.
+  Status Await(const PhaseRun& phase_run, bool first);
+
+  Result<std::span<const float>> Forward(const PhaseRun& phase_run, const Step& step);
   Status Compute(const PhaseRun& phase_run, Step* step, std::vector<HeadMetrics>* metrics);
+  Status Push(const PhaseRun& phase_run, const Step& step);
+
+  // Whether each step of the phase run pulls the net, and pushes its gradients.
+  bool PullsNet(const PhaseRun& phase_run) const;
 
   const Job& job_;
   std::unique_ptr<Device> device_;
   const std::unique_ptr<Collective> peers_;
+  const std::unique_ptr<NetStore> nets_;
   std::vector<PhaseState> phases_;
   std::array<Step, 2> steps_;  // One step is computed while the other's rows are being pulled.
   Step later_;                 // A batch whose keys are being announced.

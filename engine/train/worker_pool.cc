@@ -15,7 +15,7 @@ size_t DivideUp(size_t a, size_t b) { return (a + b - 1) / b; }
 Result<std::unique_ptr<Device>> OpenDevice(const Job& job, const ProcessInfo& process,
                                            size_t worker) {
   if (process.cuda == nullptr) return std::unique_ptr<Device>();
-  return process.cuda->new_device(process.GpuOf(job, worker), job.train.precision);
+  return process.cuda->new_device(process.GpuOf(job, worker));
 }
 
 }  // namespace
@@ -25,9 +25,9 @@ Result<WorkerPool> WorkerPool::Connect(TrainingBackend& backend, const Job& job,
   WorkerPool worker_pool(job, process.launch.rank);
   for (size_t worker = 0; worker < job.train.workers; ++worker) {
     PSCTL_ASSIGN(auto device, OpenDevice(job, process, worker));
-    PSCTL_ASSIGN(auto links, backend.ConnectWorker(worker));
-    worker_pool.workers_.push_back(std::make_unique<Worker>(
-        job, std::move(device), std::move(links.peers), std::move(links.parameters)));
+    PSCTL_ASSIGN(auto links, backend.ConnectWorker(worker, device.get()));
+    worker_pool.workers_.push_back(
+        std::make_unique<Worker>(job, std::move(device), std::move(links)));
   }
   return worker_pool;
 }

@@ -3,7 +3,7 @@
 # matrix product.
 find_library(XXHASH_ARCHIVE libxxhash.a REQUIRED)
 add_library(device_suite OBJECT backend.cc benchmark.cc collective_test.cc main.cc net_test.cc
-            op_test.cc)
+            op_test.cc team_test.cc)
 add_library(device_examples OBJECT example.cc op_cases.cc)
 add_library(device_stand_ins OBJECT fmt.cc plain_multiply.cc toml.cc)
 foreach(target device_suite device_examples)

@@ -107,8 +107,8 @@ void Backend::SetUp() {
   cuda_ = *cuda;
 }
 
-std::unique_ptr<Device> Backend::NewDevice(Precision precision, size_t gpu) const {
-  return cuda_ != nullptr ? Must(cuda_->new_device(gpu, precision)) : NewHostDevice();
+std::unique_ptr<Device> Backend::NewDevice(size_t gpu) const {
+  return cuda_ != nullptr ? Must(cuda_->new_device(gpu)) : NewHostDevice();
 }
 
 void Backend::ExpectAsOnHost(const Job& job, const Graph& graph,
@@ -143,7 +143,7 @@ Outcome Backend::OnRanks(const Job& job, const std::vector<size_t>& rank_rows) c
     }
     Step step = RandomStep(job, Total(std::span(rank_rows).first(rank)), rank_rows[rank]);
     step.rank_rows = rank_rows;
-    const auto device = NewDevice(Precision::kFp32, rank);
+    const auto device = NewDevice(rank);
     const std::unique_ptr<Collective> ranks =
         cuda_ != nullptr ? Must(cuda_->join_nccl({id, rank, rank, count, 60, nullptr}))
                          : std::make_unique<ThreadRank>(board, rank);

@@ -30,7 +30,7 @@ class Backend : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
 
-  std::unique_ptr<Device> NewDevice(Precision precision = Precision::kFp32, size_t gpu = 0) const;
+  std::unique_ptr<Device> NewDevice(size_t gpu = 0) const;
 
   // One executor takes batches of each size in turn.
   void ExpectAsOnHost(const Job& job, const Graph& graph,

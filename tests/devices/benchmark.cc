@@ -1,5 +1,5 @@
-// Times the forward and backward pass of the benchmark job's net on GPU 0, with its copies from and
-// to host memory. Parsing, the tables and the optimizers are not in it.
+// Times the forward and backward pass of the benchmark job's net on GPU 0, with the copies of its
+// batch. Parsing, the tables and the optimizers are not in it.
 #include <algorithm>
 #include <iostream>
 
@@ -18,14 +18,13 @@ Result<double> TimeStep(const Job& job, size_t rows, Device& device) {
   const NetShape& shape = graph.shape;
   Executor executor(graph, job, 0, &device);
   Objective objective(job);
-  const DenseValues values = RandomValues(job, shape);
-  DenseValues gradients = shape.Zeros();
+  executor.device_values().Upload(RandomValues(job, shape));
   Step step = RandomStep(job, 0, rows, {1, 1'000'000});
   const SystemClock clock;
   std::vector<double> seconds;
   for (const double end = clock.Now() + 1; seconds.size() < 2 || clock.Now() < end;) {
     const double started = clock.Now();
-    PSCTL_ASSIGN(const auto outputs, executor.Forward(step, values, &gradients));
+    PSCTL_ASSIGN(const auto outputs, executor.ForwardResident(step, true));
     PSCTL_TRY(executor.Backward(objective.Gradients(step.batch, outputs), &step));
     seconds.push_back(clock.Now() - started);
   }
@@ -39,13 +38,14 @@ Status RunBenchmark() {
   PSCTL_ASSIGN(const CudaModule* cuda, FindCuda());
   PSCTL_ASSIGN(const std::vector<std::string> gpus, cuda->list_gpus());
   std::cout << gpus[0] << "\n";
-  const Job job =
+  Job job =
       PlainJob("dnn", 26, 9, {"features.1.width=13", "phases.0.model.hidden=[400, 400, 400]"});
   for (const size_t rows : {1000, 16000}) {
     for (const auto& [name, precision] :
          {std::pair("fp32", Precision::kFp32), std::pair("tf32", Precision::kTf32),
           std::pair("bf16", Precision::kBf16)}) {
-      PSCTL_ASSIGN(const auto device, cuda->new_device(0, precision));
+      job.train.precision = precision;
+      PSCTL_ASSIGN(const auto device, cuda->new_device(0));
       PSCTL_ASSIGN(const double seconds, TimeStep(job, rows, *device));
       std::cout << fmt::format("{:5} rows, {}: {:.3f} ms a step, {:.0f} rows a second\n", rows,
                                name, 1000 * seconds, static_cast<double>(rows) / seconds)

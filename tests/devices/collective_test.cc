@@ -7,6 +7,32 @@
 namespace psctl::test {
 namespace {
 
+// Lets a test give NCCL arrays that are in host memory.
+class ThroughGpu final : public Collective {
+ public:
+  ThroughGpu(const CudaModule& cuda, const CudaModule::NcclOptions& options)
+      : device_(Must(cuda.new_device(options.gpu))), nccl_(Must(cuda.join_nccl(options))) {}
+
+  size_t rank() const override { return nccl_->rank(); }
+  size_t size() const override { return nccl_->size(); }
+
+  Status Run(const Operation& operation) override {
+    const auto& [kind, out, out_sizes, in, in_sizes] = operation;
+    char* sent = out_.Upload({static_cast<const char*>(out), Total(out_sizes)});
+    char* received = in == out ? sent : in_.Room(Total(in_sizes));
+    PSCTL_TRY(device_->Wait());
+    PSCTL_TRY(nccl_->Run({kind, sent, out_sizes, received, in_sizes}));
+    device_->Download(received, Total(in_sizes), in);
+    return device_->Wait();
+  }
+
+ private:
+  const std::unique_ptr<Device> device_;
+  DeviceArray<char> out_{*device_};
+  DeviceArray<char> in_{*device_};
+  const std::unique_ptr<Collective> nccl_;
+};
+
 class CudaNccl : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -71,8 +97,8 @@ void ExpectEachOperation(Collective& ranks) {
 TEST_F(CudaNccl, EachOperationWorksWithUnevenParts) {
   std::latch done(static_cast<ptrdiff_t>(gpus_));
   OnEachRank(gpus_, [&](size_t rank) {
-    const auto ranks = Must(cuda_->join_nccl({id_, rank, rank, gpus_, 60, nullptr}));
-    for (int repeat = 0; repeat < 2; ++repeat) ExpectEachOperation(*ranks);
+    ThroughGpu ranks(*cuda_, {id_, rank, rank, gpus_, 60, nullptr});
+    for (int repeat = 0; repeat < 2; ++repeat) ExpectEachOperation(ranks);
     done.arrive_and_wait();
   });
 }
@@ -89,13 +115,13 @@ TEST_F(CudaNccl, AnOperationEndsWhenItIsToldOfALoss) {
   OnEachRank(2, [&](size_t rank) {
     bool lost = false;
     const auto check = [&lost] { return lost ? Failed("rank 1 is lost") : Status(); };
-    const auto ranks = Must(cuda_->join_nccl({id_, rank, rank, 2, 60, check}));
+    ThroughGpu ranks(*cuda_, {id_, rank, rank, 2, 60, check});
     std::vector<float> values(10);
-    EXPECT_TRUE(IsOk(ranks->AllReduce(std::span(values))));
+    EXPECT_TRUE(IsOk(ranks.AllReduce(std::span(values))));
     summed.arrive_and_wait();
     lost = true;
     for (int repeat = 0; rank == 0 && repeat < 2; ++repeat) {
-      EXPECT_EQ(ranks->AllReduce(std::span(values)).message(), "rank 1 is lost");
+      EXPECT_EQ(ranks.AllReduce(std::span(values)).message(), "rank 1 is lost");
     }
     done.arrive_and_wait();
   });

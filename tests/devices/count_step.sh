@@ -30,15 +30,15 @@ count() {
   cat counts
 }
 
-echo "Means for one step and GPU, from the difference between passes of 6 steps and of 2"
+echo "Means for one step and GPU, from the difference between passes of 16 steps and of 8"
 format='%-15s %5s %9s %10s %8s %8s %6s %5s %5s\n'
 # shellcheck disable=SC2059
 printf "$format" job ranks 'bytes up' 'bytes down' launches products copies waits NCCL
 for job in "$jobs/../bench/ctr-dnn.toml" "$jobs/attention.toml"; do
   for ranks in 1 2; do
-    { count "$job" $ranks 6 && count "$job" $ranks 2; } |
+    { count "$job" $ranks 16 && count "$job" $ranks 8; } |
       awk -v job="${job##*/}" -v ranks=$ranks -v format="$format" '
-        { for (i = 1; i <= NF; ++i) sum[i] += (NR <= ranks ? $i : -$i) / (4 * ranks) }
+        { for (i = 1; i <= NF; ++i) sum[i] += (NR <= ranks ? $i : -$i) / (8 * ranks) }
         END {
           for (i = 1; i <= 7; ++i) sum[i] = sprintf("%.0f", sum[i])
           printf format, job, ranks, sum[1], sum[2], sum[3], sum[4], sum[5], sum[6], sum[7]

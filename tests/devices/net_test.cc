@@ -104,10 +104,9 @@ TEST_P(Backend, AgreesOnABatchWithoutAnyItems) {
 }
 
 TEST_P(Backend, GivesTheSameBitsEachTime) {
-  const Job job = RichJob("deepfm");
-  const auto run = [&] {
-    return OnDevice(job, TrainingGraph(job, 0), 2000, NewDevice(Precision::kTf32).get());
-  };
+  Job job = RichJob("deepfm");
+  job.train.precision = Precision::kTf32;
+  const auto run = [&] { return OnDevice(job, TrainingGraph(job, 0), 2000, NewDevice().get()); };
   EXPECT_TRUE(run() == run());
 }
 
@@ -135,16 +134,27 @@ TEST_P(Backend, SplitLayersGiveWhatWholeOnesGive) {
 using GpuBackend = Backend;
 
 // The format has 11 significant bits, or 8. A few ReLUs switch, which moves gradients further.
-TEST_P(GpuBackend, LowerPrecisionsStayClose) {
-  const Job job = PlainJob("dnn", 8, 7);
+TEST_P(GpuBackend, LowerPrecisionsStayCloseAndLeaveScoringAlone) {
+  Job job = PlainJob("dnn", 8, 7);
   const Graph graph = TrainingGraph(job, 0);
+  const Outcome expected = OnHost(job, graph, 2048);
+  const Outcome exact = OnDevice(job, graph, 2048, NewDevice().get());
   for (const auto& [precision, tolerance] :
        {std::pair(Precision::kTf32, 0.03), std::pair(Precision::kBf16, 0.1)}) {
-    const Outcome outcome = OnDevice(job, graph, 2048, NewDevice(precision).get());
-    const Outcome expected = OnHost(job, graph, 2048);
+    job.train.precision = precision;
+    const Outcome outcome = OnDevice(job, graph, 2048, NewDevice().get());
     ExpectAlike(outcome, expected, tolerance);
     ExpectAlike({*outcome.find("outputs")}, {*expected.find("outputs")}, tolerance / 10);
+    EXPECT_TRUE(outcome.at("served") == exact.at("served"));
   }
+}
+
+TEST_P(GpuBackend, SplitLayersScoreInFullPrecision) {
+  if (Must(cuda_->list_gpus()).size() < 2) GTEST_SKIP() << "this needs two GPUs";
+  Job job = RichJob("dnn", {"train.mode=collective", "phases.0.model.split=['columns', 'rows']"});
+  const Outcome exact = OnRanks(job, {20, 20});
+  job.train.precision = Precision::kBf16;
+  EXPECT_TRUE(OnRanks(job, {20, 20}).at("served") == exact.at("served"));
 }
 
 TEST_P(GpuBackend, AFullGpuIsAnErrorThatSticks) {

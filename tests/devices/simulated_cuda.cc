@@ -158,16 +158,21 @@ void Count(Counter counter, size_t amount) { totals.of.at(counter) += amount; }
 
 using namespace psctl::test::simulator;
 
-// The threads run backwards, since no kernel may count on their order.
+// The threads run backwards, since no kernel may count on their order. One stands for each team;
+// team_test.cc tests the teams themselves.
 cudaError_t psctl::cuda::Launch(const kernel::Any& body, kernel::Grid grid, unsigned block_count,
                                 unsigned threads, cudaStream_t stream) {
-  if (block_count == 0 || threads > 1024) return cudaErrorInvalidConfiguration;
+  if (block_count == 0 || threads > 1024 || threads % kernel::kWarpThreads != 0) {
+    return cudaErrorInvalidConfiguration;
+  }
   Count(kLaunches);
   const size_t count = size_t{block_count} * threads;
-  const auto launch = [=](auto each) {
+  const auto launch = [=]<typename Body>(Body each) {
     if (PointsOffTheGpu(each)) return cudaErrorIllegalAddress;
     return Enqueue(stream, [=] {
-      for (size_t thread = count; thread-- > 0;) kernel::RunShare(each, grid, thread, count);
+      for (size_t end = count; end > 0; end -= kernel::kCellThreads<Body>) {
+        kernel::RunShare(each, grid, end - 1, count, kernel::OneThread());
+      }
       return true;
     });
   };
@@ -250,17 +255,13 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   const std::pair places(PlaceOf(from, bytes), PlaceOf(to, bytes));
-  // From or to pageable memory, these would work but not overlap.
-  if ((kind == cudaMemcpyHostToDevice && places != std::pair(kPinned, current_gpu)) ||
-      (kind == cudaMemcpyDeviceToHost && places != std::pair(current_gpu, kPinned))) {
-    return cudaErrorInvalidValue;
-  }
+  // From or to pageable memory, a copy would work but not overlap.
+  const bool up = kind == cudaMemcpyHostToDevice && places == std::pair(kPinned, current_gpu);
+  const bool down = kind == cudaMemcpyDeviceToHost && places == std::pair(current_gpu, kPinned);
+  if (!up && !down) return cudaErrorInvalidValue;
   Count(kCopies);
-  if (places.first < 0) Count(kBytesUp, bytes);
-  if (places.second < 0) Count(kBytesDown, bytes);
-  const cudaError_t error = Enqueue(stream, [=] { return std::memcpy(to, from, bytes) == to; });
-  const bool blocks_caller = places.first == kPageable || places.second == kPageable;
-  return error == cudaSuccess && blocks_caller ? cudaStreamSynchronize(stream) : error;
+  Count(up ? kBytesUp : kBytesDown, bytes);
+  return Enqueue(stream, [=] { return std::memcpy(to, from, bytes) == to; });
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {

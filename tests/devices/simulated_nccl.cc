@@ -1,6 +1,7 @@
 // Messages are files, so that ranks may be threads or processes.
 #include <nccl.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -95,6 +96,11 @@ ncclResult_t Transfer(const void* out, int to, void* in, int from, size_t count,
   if ((to != kNobody && !IsOnGpu(out, bytes)) || (from != kNobody && !IsOnGpu(in, bytes))) {
     return ncclInvalidArgument;
   }
+  // An operation is either wholly in place, or its arrays do not overlap.
+  const auto distance = std::abs(reinterpret_cast<intptr_t>(out) - reinterpret_cast<intptr_t>(in));
+  if (to != kNobody && from != kNobody && distance > 0 && static_cast<size_t>(distance) < bytes) {
+    return ncclInvalidArgument;
+  }
   for (int peer = 0; peer < comm->size; ++peer) {
     if (to == kEveryone || to == peer) {
       comm->sends.push_back({peer, static_cast<char*>(const_cast<void*>(out)), bytes});
@@ -116,6 +122,12 @@ const char* ncclGetErrorString(ncclResult_t /*result*/) {
 }
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return ""; }
 
+ncclResult_t ncclGetVersion(int* version) {
+  const char* chosen = std::getenv("PSCTL_SIMULATOR_NCCL_VERSION");
+  *version = chosen != nullptr ? std::stoi(chosen) : NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   *id = {};
   const std::string name = "psctl-nccl-" + std::to_string(std::random_device()());
@@ -127,7 +139,8 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
-  if (config->blocking != 0) return ncclInvalidUsage;
+  // Without that variable, NCCL chooses NVLS wherever it can, and sums may not repeat.
+  if (config->blocking != 0 || std::getenv("NCCL_NVLS_ENABLE") == nullptr) return ncclInvalidUsage;
   ncclComm_t comm = *made = new ncclComm;
   comm->id = id.internal;
   comm->rank = rank;

@@ -13,7 +13,7 @@ inline Status CheckCuda(const char* what, cudaError_t error) {
                               : Failed("CUDA cannot {}: {}", what, cudaGetErrorString(error));
 }
 
-Result<std::unique_ptr<Device>> NewDevice(size_t gpu, Precision precision);
+Result<std::unique_ptr<Device>> NewDevice(size_t gpu);
 
 Result<std::string> NewNcclId();
 Result<std::unique_ptr<Collective>> JoinNccl(CudaModule::NcclOptions options);

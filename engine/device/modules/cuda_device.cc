@@ -11,6 +11,7 @@ namespace psctl::cuda {
 namespace {
 
 constexpr unsigned kBlockThreads = 256;
+static_assert(kBlockThreads % kernel::kWarpThreads == 0);
 constexpr size_t kMaxBlocks = 1 << 16;
 
 cublasComputeType_t ComputeType(Precision precision) {
@@ -23,8 +24,7 @@ cublasComputeType_t ComputeType(Precision precision) {
 // staged in pinned buffers, because copies of pageable memory would not overlap.
 class CudaDevice final : public Device {
  public:
-  CudaDevice(size_t gpu, Precision precision)
-      : gpu_(static_cast<int>(gpu)), compute_type_(ComputeType(precision)) {
+  explicit CudaDevice(size_t gpu) : gpu_(static_cast<int>(gpu)) {
     for (cudaStream_t* stream : {&uploads_, &work_, &downloads_}) {
       Do("make a stream", cudaStreamCreateWithFlags, stream, cudaStreamNonBlocking);
     }
@@ -71,7 +71,10 @@ class CudaDevice final : public Device {
   }
 
   void Launch(kernel::Grid grid, const kernel::Any& body) override {
-    const size_t blocks = (grid.rows * grid.columns + kBlockThreads - 1) / kBlockThreads;
+    const size_t cell_threads =
+        std::visit([]<typename Body>(const Body&) { return kernel::kCellThreads<Body>; }, body);
+    const size_t threads = grid.rows * grid.columns * cell_threads;
+    const size_t blocks = (threads + kBlockThreads - 1) / kBlockThreads;
     if (blocks == 0) return;
     Do("launch a kernel", cuda::Launch, body, grid,
        static_cast<unsigned>(std::min(blocks, kMaxBlocks)), kBlockThreads, work_);
@@ -88,8 +91,8 @@ class CudaDevice final : public Device {
     CheckBlas(cublasGemmEx_64(blas_, b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
                               a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, dim(n), dim(m), dim(k),
                               &one, b.data, CUDA_R_32F, dim(product.b_width()), a.data, CUDA_R_32F,
-                              dim(product.a_width()), &zero, c, CUDA_R_32F, dim(n), compute_type_,
-                              CUBLAS_GEMM_DEFAULT));
+                              dim(product.a_width()), &zero, c, CUDA_R_32F, dim(n),
+                              ComputeType(precision), CUBLAS_GEMM_DEFAULT));
   }
 
   Status Wait() override {
@@ -167,7 +170,6 @@ class CudaDevice final : public Device {
   }
 
   const int gpu_;
-  const cublasComputeType_t compute_type_;
   Status status_;
   cudaStream_t uploads_ = nullptr;
   cudaStream_t work_ = nullptr;
@@ -180,8 +182,8 @@ class CudaDevice final : public Device {
 
 }  // namespace
 
-Result<std::unique_ptr<Device>> NewDevice(size_t gpu, Precision precision) {
-  std::unique_ptr<Device> device = std::make_unique<CudaDevice>(gpu, precision);
+Result<std::unique_ptr<Device>> NewDevice(size_t gpu) {
+  std::unique_ptr<Device> device = std::make_unique<CudaDevice>(gpu);
   PSCTL_TRY(device->Wait());
   return device;
 }

@@ -17,8 +17,17 @@ Status CheckNccl(ncclResult_t result) {
                 detail.substr(0, detail.find('\n')));
 }
 
-// The communicator is non-blocking, so that every wait can time out at the deadline. Data is staged
-// in this object's own GPU buffers, so a caller's arrays may be in host or GPU memory.
+// Versions 2.23 to 2.25 keep a pointer into the thread that last used a communicator, and a worker
+// has a new thread for each phase run.
+Status CheckNcclVersion() {
+  int version = 0;
+  PSCTL_TRY(CheckNccl(ncclGetVersion(&version)));
+  if (version >= NCCL_VERSION(2, 26, 0)) return {};
+  return Failed("ranks on GPUs need NCCL 2.26 or later, and this machine has {}.{}",
+                version / 10000, version / 100 % 100);
+}
+
+// The communicator is non-blocking, so that every wait can time out at the deadline.
 class NcclCollective final : public Collective {
  public:
   explicit NcclCollective(CudaModule::NcclOptions options) : options_(std::move(options)) {}
@@ -27,8 +36,6 @@ class NcclCollective final : public Collective {
     static_cast<void>(Enter());
     // Unlike an orderly shutdown, an abort waits for no other rank. It also ends a stuck operation.
     if (communicator_ != nullptr) ncclCommAbort(communicator_);
-    cudaFree(out_.memory);
-    cudaFree(in_.memory);
     if (stream_ != nullptr) cudaStreamDestroy(stream_);
   }
 
@@ -58,44 +65,18 @@ class NcclCollective final : public Collective {
   }
 
  private:
-  struct Buffer {
-    Status Reserve(size_t bytes) {
-      if (bytes <= capacity) return {};
-      cudaFree(std::exchange(memory, nullptr));
-      capacity = bytes + bytes / 4;
-      return CheckCuda("allocate for NCCL", cudaMalloc(&memory, capacity));
-    }
-    char* At(size_t offset) const { return static_cast<char*>(memory) + offset; }
-
-    void* memory = nullptr;
-    size_t capacity = 0;
-  };
-
   Status Enter() const {
     return CheckCuda("use this GPU", cudaSetDevice(static_cast<int>(options_.gpu)));
   }
 
   Status Perform(const Operation& operation) {
-    const size_t out_bytes = Total(operation.out_sizes);
-    const size_t in_bytes = Total(operation.in_sizes);
     PSCTL_TRY(Enter());
-    PSCTL_TRY(out_.Reserve(out_bytes));
-    PSCTL_TRY(in_.Reserve(in_bytes));
-    PSCTL_TRY(Copy(operation.out, out_bytes, out_.memory));
     PSCTL_TRY(CheckNccl(ncclGroupStart()));
     const Status queued = Queue(operation);
     const Status ended = CheckNccl(ncclGroupEnd());
     PSCTL_TRY(queued);
     PSCTL_TRY(ended);
-    // Wait first: a copy to pageable memory would block on the operation, with no deadline.
-    PSCTL_TRY(Await());
-    PSCTL_TRY(Copy(in_.memory, in_bytes, operation.in));
-    return CheckCuda("copy for NCCL", cudaStreamSynchronize(stream_));
-  }
-
-  Status Copy(const void* from, size_t bytes, void* to) {
-    if (bytes == 0) return {};
-    return CheckCuda("copy for NCCL", cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_));
+    return Await();
   }
 
   // NCCL's own all-gather and reduce-scatter need parts of equal size. A group with one broadcast
@@ -104,28 +85,27 @@ class NcclCollective final : public Collective {
     const auto& [kind, out, out_sizes, in, in_sizes] = operation;
     if (kind == Kind::kSumFloats || kind == Kind::kSumDoubles) {
       const bool wide = kind == Kind::kSumDoubles;
-      return CheckNccl(ncclAllReduce(out_.memory, in_.memory, out_sizes[0] / (wide ? 8 : 4),
+      return CheckNccl(ncclAllReduce(out, in, out_sizes[0] / (wide ? 8 : 4),
                                      wide ? ncclFloat64 : ncclFloat32, ncclSum, communicator_,
                                      stream_));
     }
-    size_t sent = 0;
-    size_t received = 0;
+    const char* sent = static_cast<const char*>(out);
+    char* received = static_cast<char*>(in);
     for (int peer = 0; peer < static_cast<int>(size()); ++peer) {
       const size_t to_peer = kind == Kind::kAllGather ? 0 : out_sizes[peer];
       const size_t from_peer = kind == Kind::kReduceScatter ? 0 : in_sizes[peer];
       if (to_peer > 0) {
-        PSCTL_TRY(CheckNccl(
-            kind == Kind::kAllToAll
-                ? ncclSend(out_.At(sent), to_peer, ncclUint8, peer, communicator_, stream_)
-                : ncclReduce(out_.At(sent), in_.memory, to_peer / sizeof(float), ncclFloat32,
-                             ncclSum, peer, communicator_, stream_)));
+        PSCTL_TRY(CheckNccl(kind == Kind::kAllToAll
+                                ? ncclSend(sent, to_peer, ncclUint8, peer, communicator_, stream_)
+                                : ncclReduce(sent, in, to_peer / sizeof(float), ncclFloat32,
+                                             ncclSum, peer, communicator_, stream_)));
       }
       if (from_peer > 0) {
-        PSCTL_TRY(CheckNccl(
-            kind == Kind::kAllToAll
-                ? ncclRecv(in_.At(received), from_peer, ncclUint8, peer, communicator_, stream_)
-                : ncclBroadcast(out_.memory, in_.At(received), from_peer, ncclUint8, peer,
-                                communicator_, stream_)));
+        PSCTL_TRY(
+            CheckNccl(kind == Kind::kAllToAll
+                          ? ncclRecv(received, from_peer, ncclUint8, peer, communicator_, stream_)
+                          : ncclBroadcast(out, received, from_peer, ncclUint8, peer, communicator_,
+                                          stream_)));
       }
       sent += to_peer;
       received += from_peer;
@@ -154,19 +134,19 @@ class NcclCollective final : public Collective {
   Status failure_;
   cudaStream_t stream_ = nullptr;
   ncclComm_t communicator_ = nullptr;
-  Buffer out_;
-  Buffer in_;
 };
 
 }  // namespace
 
 Result<std::string> NewNcclId() {
+  PSCTL_TRY(CheckNcclVersion());
   ncclUniqueId id;
   PSCTL_TRY(CheckNccl(ncclGetUniqueId(&id)));
   return std::string(id.internal, sizeof id.internal);
 }
 
 Result<std::unique_ptr<Collective>> JoinNccl(CudaModule::NcclOptions options) {
+  PSCTL_TRY(CheckNcclVersion());
   auto collective = std::make_unique<NcclCollective>(std::move(options));
   PSCTL_TRY(collective->Join());
   return std::unique_ptr<Collective>(std::move(collective));

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "engine/base/text.h"
+#include "engine/device/multiply.h"
 #include "tests/support/click_log.h"
 #include "tests/support/ranks.h"
 
@@ -154,6 +155,22 @@ TEST_F(Ranks, OnlineReplicasPublishEvictAndAdmitAlike) {
   }
   TrainOnRanks(3, "split", {"train.max_passes=2", "phases.join.model.split=['rows', 'none']"});
   ExpectExact("split", 2);
+}
+
+TEST_F(Ranks, SplitLayersAreEvaluatedInThePrecisionOfServing) {
+  if (!HostHasBf16()) GTEST_SKIP() << "this processor has no bf16";
+  Prepare(OnePhaseJob(), 640);
+  TrainOnRanks(2, "run",
+               {"train.precision=bf16", "phases.train.model.split=['columns', 'rows']",
+                "data.eval=train.csv"});
+  const std::vector<double> scores = Predict(Export("run"));
+  const std::string rows = Read(dir_ / "train.csv");
+  const std::vector<std::string_view> lines = Lines(rows);
+  double loss = 0;
+  for (size_t i = 0; i < scores.size(); ++i) {
+    loss -= std::log(lines.at(i + 1).front() == '1' ? scores[i] : 1 - scores[i]);
+  }
+  EXPECT_NEAR(Reports("run", "eval").back().Number("logloss"), loss / 640, 3e-7);
 }
 
 TEST_F(Ranks, EachOfFourHoldsAQuarterOfWhatIsSplit) {
