@@ -48,6 +48,10 @@ else()
   set_target_properties(simulated_cuda PROPERTIES PREFIX ""
                         LIBRARY_OUTPUT_DIRECTORY ${test_plugins})
   add_dependencies(psctl_tests simulated_cuda)
+
+  add_custom_target(gpu_archive COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pack.sh ${PROJECT_BINARY_DIR}
+                    USES_TERMINAL VERBATIM)
+  add_dependencies(gpu_archive psctl clicklog psctl_devices psctl_devices_simulated simulated_cuda)
 endif()
 gtest_discover_tests(psctl_devices DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
 add_dependencies(psctl_tests psctl_devices)
