@@ -20,6 +20,7 @@ usage: ./setup.sh COMMAND
   slurm     as root: requeue, preempt and kill jobs of the Slurm script under a real Slurm
   sanitize  run the tests under AddressSanitizer and UBSan, then under ThreadSanitizer
   fuzz      run each parser under libFuzzer, for 60 seconds or as many as follow
+  gpu-archive  pack the device tests and some training jobs, to run on a machine with a GPU
   peers     check the models and the client against PyTorch, and reports against TensorBoard and scikit-learn
   clients   check scores through ONNX Runtime, and Triton's client; and KServe's if `kserve` follows
   paddle    check imported tables, accessors, cvm and data_norm against PaddlePaddle
@@ -198,6 +199,9 @@ case ${1:-} in
     install clang libclang-rt-dev zstd
     CC=clang CXX=clang++ build build-fuzz fuzzers -DPSCTL_SANITIZE=fuzzer-no-link,address,undefined
     tests/fuzz/run.sh build-fuzz "${@:2}"
+    ;;
+  gpu-archive)
+    PSCTL_CUDA=ON build build gpu_archive
     ;;
   peers)
     prepare_peers

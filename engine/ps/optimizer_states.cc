@@ -40,7 +40,10 @@ void ForEachStateFrame(size_t servers, const Job& job, size_t phase, DenseTable&
 // suit that. If it inherited all that another worker had accumulated, rare rows would learn too
 // slowly. A weighted mean also keeps any kind of state within its valid range.
 void BlendState(std::span<const float> given, float share, float* state) {
-  for (size_t i = 0; i < given.size(); ++i) state[i] = std::lerp(state[i], given[i], share);
+  for (size_t i = 0; i < given.size(); ++i) {
+    // A lone worker's state is kept bit for bit, even a GPU's subnormal numbers.
+    state[i] = share == 1 ? given[i] : std::lerp(state[i], given[i], share);
+  }
 }
 
 Result<std::string_view> AnswerForRows(const proto::Request& request, std::string_view body,

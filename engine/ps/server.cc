@@ -20,7 +20,7 @@ bool IsWorkers(Request::Op op) {
   return op == Request::PUSH_ROWS || op == Request::PUSH_WEIGHTS ||
          op == Request::PUSH_NORM_STATS || op == Request::END_STEP || op == Request::PACE ||
          op == Request::END_PHASE_RUN || op == Request::PUSH_ROW_STATES ||
-         op == Request::PUSH_NET_STATE || op == Request::DECAY_ROWS;
+         op == Request::DECAY_ROWS;
 }
 
 }  // namespace
