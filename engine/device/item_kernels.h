@@ -4,6 +4,7 @@
 #include <bit>
 #include <initializer_list>
 
+#include "engine/device/exponentials.h"
 #include "engine/device/id_kernels.h"
 #include "engine/device/team.h"
 
@@ -18,25 +19,11 @@ struct Items {
   const uint32_t* examples = nullptr;  // [items]: the example that each row belongs to.
 };
 
-// e^x for a softmax, in which x is hardly ever above 0. A NaN stays one. On the host, a loop around
-// std::exp would not be vectorized.
 PSCTL_PORTABLE float SoftmaxExp(float x) {
 #ifdef __CUDA_ARCH__
   return std::exp(x);
 #else
-  x = x < -87 ? -87 : x;
-  x = x > 88 ? 88 : x;
-  // x = n ln 2 + r. Adding kRounder leaves n in the lowest bits. ln 2 is split for an exact
-  // product.
-  constexpr float kRounder = 0x1.8p23F;
-  const float rounded = x * 1.44269504F + kRounder;
-  const float n = rounded - kRounder;
-  const float r = (x - n * 0.693359375F) + n * 2.12194440e-4F;
-  float series = 1.0F / 5040;
-  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
-    series = series * r + term;
-  }
-  return series * std::bit_cast<float>((std::bit_cast<uint32_t>(rounded) + 127) << 23);
+  return FastExp(x);
 #endif
 }
 

@@ -1,7 +1,7 @@
 // The op `activation`, which applies a function to each number.
 #include "engine/base/cpu.h"
+#include "engine/device/exponentials.h"
 #include "engine/graph/op.h"
-#include "engine/ops/exponentials.h"
 
 namespace psctl {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "engine/base/bytes.h"
 #include "engine/base/cpu.h"
+#include "engine/device/exponentials.h"
 #include "engine/device/kernels.h"
-#include "engine/ops/exponentials.h"
 #include "engine/ops/linear_math.h"
 
 namespace psctl {

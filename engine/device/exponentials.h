@@ -1,4 +1,4 @@
-// Activation functions for the host's loops. The standard library's are calls, which no loop can
+// Exponential functions for the host's loops. The standard library's are calls, which no loop can
 // vectorize. These are accurate to a few units in the last place, and let a NaN through.
 #pragma once
 
@@ -9,8 +9,8 @@
 
 namespace psctl {
 
-// e^x - 1, with x held to within 87 of zero.
-[[gnu::always_inline]] inline float ExpMinusOne(float x) {
+// e^x - minus, with x held to within 87 of zero. A `minus` of 1 loses no digits when x is small.
+[[gnu::always_inline]] inline float FastExp(float x, float minus = 0) {
   // The limit is applied to the bits, because GCC would make branches of comparisons with floats.
   constexpr auto kLimit = std::bit_cast<int32_t>(87.0F);
   constexpr auto kInfinity = std::bit_cast<int32_t>(HUGE_VALF);
@@ -30,13 +30,13 @@ namespace psctl {
   // Taylor's series of e^r - 1.
   const float high_terms = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
   const float series = 1 + r * (0.5F + r * (1.0F / 6 + r * high_terms));
-  return series * r * power + (power - 1);
+  return series * r * power + (power - minus);
 }
 
-[[gnu::always_inline]] inline float FastSigmoid(float x) { return 1 / (2 + ExpMinusOne(-x)); }
+[[gnu::always_inline]] inline float FastSigmoid(float x) { return 1 / (1 + FastExp(-x)); }
 
 [[gnu::always_inline]] inline float FastTanh(float x) {
-  const float growth = ExpMinusOne(2 * std::abs(x));
+  const float growth = FastExp(2 * std::abs(x), 1);
   return std::copysign(growth / (growth + 2), x);
 }
 
