@@ -125,7 +125,8 @@ Status TableReader::ReadShareOnThreads(Partition partition, size_t threads,
     StoredShard shard;
   };
   if (partition.index >= kShards) return Finish();
-  OrderedTasks tasks = {std::min(threads, CountUsefulThreads()), finish ? 1U : 2U};
+  // Without `finish`, a thread is done with its shard after `work`, and need wait for no other.
+  OrderedTasks tasks = {std::min(threads, CountUsefulThreads()), finish ? 1 : kShards};
   std::vector<Held> held(tasks.threads);
   size_t next_shard = partition.index;
   tasks.begin = [&](OrderedTasks::Task task) -> Result<bool> {

@@ -53,8 +53,9 @@ bool AddStoredBlock(std::string_view record, const RowLayout& layout, StoredShar
   const size_t head_stride = layout.head_stride();
   const size_t tail_stride = layout.tail_stride();
   char* head = const_cast<char*>(heads.data());
-  for (void*& to : std::span(shard->heads).subspan(first))
+  for (void*& to : std::span(shard->heads).subspan(first)) {
     to = std::exchange(head, head + head_stride);
+  }
   if (header[0].tails == 0) return true;
   char* tail = const_cast<char*>(tails.data());
   void** const to = &shard->tails[first];

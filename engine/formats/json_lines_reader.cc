@@ -54,6 +54,15 @@ class JsonLinesReader final : public TextRowReader {
         seen_(builder.columns().size()) {}
 
  private:
+  bool CanFork() const override { return columns_checked_; }
+  bool IsWholeRow(std::string_view line) const override { return !Trim(line).empty(); }
+
+  std::unique_ptr<TextRowReader> Fork(LineReader excerpt) const override {
+    auto fork = std::make_unique<JsonLinesReader>(std::move(excerpt), fields_.builder(), nullptr);
+    fork->columns_checked_ = true;
+    return fork;
+  }
+
   Result<bool> Read(Rows* rows) override {
     for (;;) {
       PSCTL_ASSIGN(const bool more, NextLine());

@@ -28,6 +28,20 @@ class TokenReader final : public TextRowReader {
         seen_(builder.columns().size()) {}
 
  private:
+  bool CanFork() const override { return columns_checked_ && (proven_ || !MayBeSwapped()); }
+
+  bool IsWholeRow(std::string_view line) const override {
+    return !Trim(line).empty() && !Trim(line).starts_with('#');
+  }
+
+  std::unique_ptr<TextRowReader> Fork(LineReader excerpt) const override {
+    auto fork = std::make_unique<TokenReader>(std::move(excerpt), builder_, nullptr);
+    fork->data_ = data_;
+    fork->rows_ = rows_;
+    fork->columns_checked_ = fork->proven_ = true;
+    return fork;
+  }
+
   Result<bool> Read(Rows* rows) override {
     for (;;) {
       PSCTL_ASSIGN(const bool more, NextLine());
@@ -118,11 +132,15 @@ class TokenReader final : public TextRowReader {
     return status.ok() ? Status() : status.At(lines().Place(lines().number()));
   }
 
+  bool MayBeSwapped() const {
+    return data_.format == Format::kSlotId || data_.format == Format::kIdSlot;
+  }
+
   // Whether the line parses much better with slot and id swapped. In the wrong order, "1:1" is
   // still a label, but few other columns are found. Small ids can look like slots, so the swapped
   // order must find at least twice as many columns.
   bool SeemsSwapped() {
-    if (data_.format != Format::kSlotId && data_.format != Format::kIdSlot) return false;
+    if (!MayBeSwapped()) return false;
     DataSpec other;
     other.format = data_.format == Format::kSlotId ? Format::kIdSlot : Format::kSlotId;
     TokenSink swapped(builder_.columns());

@@ -76,6 +76,7 @@ Result<std::unique_ptr<ModelTable>> ReadModelTable(FileSystem& files, const Stor
   constexpr uint64_t kLeastBytesPerThread = 4 << 20;
   const uint64_t bytes = SumOf(whole.manifest.tables(static_cast<int>(index)).parts()).bytes();
   OrderedTasks tasks = {std::min({threads, kMostThreads, 1 + bytes / kLeastBytesPerThread})};
+  tasks.slots_per_thread = kShards;  // No shard need wait for another.
   auto table = std::make_unique<ModelTable>(whole.Codec(index), tasks.threads);
   ModelTableReader reader(files, whole, index);
   std::vector<std::pair<size_t, ShardRows>> held(tasks.threads);
@@ -121,10 +122,11 @@ Result<std::unique_ptr<Model>> Model::Load(FileSystem& files, const std::string&
       return InvalidArgument("--map: {} stands for a checkpoint, which cannot be mapped; {}", path,
                              kMapInstead);
     }
-    PSCTL_TRY(WithSource(files, *plugins, {path}, [&](const ModelSource& source) -> Status {
-      PSCTL_ASSIGN(model, Load(source, reading, placement));
-      return {};
-    }));
+    PSCTL_TRY(WithSource(files, *plugins, {.from = path, .threads = placement.threads},
+                         [&](const ModelSource& source) -> Status {
+                           PSCTL_ASSIGN(model, Load(source, reading, placement));
+                           return {};
+                         }));
     return model;
   }
   PSCTL_TRY(WithChain(files, path, [&](const Chain& chain) -> Status {

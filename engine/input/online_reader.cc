@@ -93,7 +93,8 @@ OnlineReader::FailedTimeSplit OnlineReader::ReadFiles(const PassFiles& order, Pa
                                                       Pass* pass) {
   pass->Clear();
   if (order.files.empty()) return {};
-  PassReader reader(env_, job_, order.files, {.purpose = purpose_, .threads = job_.train.parsing_threads});
+  PassReader reader(env_, job_, order.files,
+                    {.purpose = purpose_, .threads = job_.train.parsing_threads});
   reader.ShareWith(*group_);
   Status status = reader.Read(limit, pass);
   if (status.ok() && reader.ended()) return {};

@@ -124,7 +124,8 @@ void ReadTrain(Section& section, Job* job) {
   train.mode =
       section.Choice<TrainSpec::Mode>("mode", "async", {"async", "sync", "geo", "collective"});
   ReadPacing(section, &train);
-  // `psctl train` may raise the defaults of these three, once it has seen the input and the machine.
+  // `psctl train` may raise the defaults of these three, once it has seen the input and the
+  // machine.
   train.workers = section.Integer("workers", 1, 1, kMaxWorkers);
   train.parsing_threads = section.Integer("parsing_threads", 1, 1, kMaxWorkers);
   train.batch_size = section.Integer("batch_size", 128, 1, kMaxBatchRows);

@@ -174,8 +174,8 @@ std::map<std::string, std::string> TrainingSettings(const Job& job) {
   Drop(settings.Find("data"), {"train", "eval", "format", "columns", "header", "row_id",
                                "max_bad_rows", "command", "command_directory", "delimiter"});
   Drop(settings.Find("train"),
-       {"mode", "device", "workers", "parsing_threads", "precision", "max_staleness", "push_every", "max_passes",
-        "eval_every_passes", "patience", "stop_metric", "init_from", "served_phase",
+       {"mode", "device", "workers", "parsing_threads", "precision", "max_staleness", "push_every",
+        "max_passes", "eval_every_passes", "patience", "stop_metric", "init_from", "served_phase",
         "allow_label_leak", "check_labels"});
   Drop(settings.Find("online"), {"start_day", "end_day", "done_marker", "poll_seconds",
                                  "missing_after_seconds", "grace_seconds", "replay"});

@@ -102,17 +102,10 @@ int PsctlPythonBeginScoring(const FrameModel* model, ArrowArrayStream* stream,
 }
 
 // Scores whole batches for as long as they fit in predictions[capacity], and gives the number of
-// predictions, which is 0 at the end. A row has `outputs` of them.
-int PsctlPythonScore(FrameScoring* scoring, size_t outputs, double* predictions, size_t capacity,
-                     size_t* count) {
+// predictions, which is 0 at the end.
+int PsctlPythonScore(FrameScoring* scoring, double* predictions, size_t capacity, size_t* count) {
   return ToCode([&]() -> Status {
-    PSCTL_CHECK(capacity >= Scorer::kBatchRows * outputs);
-    for (*count = 0; *count + Scorer::kBatchRows * outputs <= capacity;) {
-      PSCTL_ASSIGN(const std::span<const double> batch, scoring->Next());
-      if (batch.empty()) break;
-      std::ranges::copy(batch, predictions + *count);
-      *count += batch.size();
-    }
+    PSCTL_ASSIGN(*count, scoring->Score({predictions, capacity}));
     return {};
   });
 }

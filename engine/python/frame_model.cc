@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/cpu.h"
+#include "engine/base/ordered_tasks.h"
 #include "engine/base/path.h"
 #include "engine/base/text.h"
 #include "engine/checkpoint/run_layout.h"
@@ -33,6 +34,7 @@ Status FrameModel::Load(const std::string& path, const std::vector<std::string>&
   Placement placement;
   placement.map = map;
   placement.memory_bytes = UsableMemoryBytes();
+  placement.threads = CountUsableCores();
   return WithStored(path, [&](const Stored& stored) -> Status {
     stored_ = stored;
     PSCTL_ASSIGN(model_,
@@ -83,25 +85,51 @@ FrameScoring::FrameScoring(const FrameModel& model, ArrowArrayStream& stream)
     : model_(model),
       builder_(model.model().job(), Purpose::kScoring),
       reader_(stream, builder_),
-      scorer_(model.model().NewScorer()) {}
+      threads_(CountUsableCores()),
+      scorers_(model.model(), model.files(), threads_) {}
 
-Result<std::span<const double>> FrameScoring::Next() {
-  Rows& batch = scorer_->batch();
-  batch.Clear();
-  for (bool more = true; more && batch.count < Scorer::kBatchRows;) {
-    PSCTL_ASSIGN(more, reader_.Next(&batch));
-  }
-  const Model& model = model_.model();
-  model.NoticeChangedFiles(model_.files());
-  auto scored = model.Score(*scorer_);
-  PSCTL_TRY(model.damage());
-  if (scored.ok()) return scored->predictions;
-  return scored.status().At(reader_.Place() + ", or a row shortly before");
+Status FrameScoring::Open() {
+  PSCTL_TRY(reader_.Open());
+  return model_.model().damage();
+}
+
+Result<size_t> FrameScoring::Score(std::span<double> out) {
+  struct Batch {
+    Rows rows;
+    std::string place = {};
+    std::span<double> out = {};
+  };
+  const size_t outputs = OutputNames(builder_.job()).size();
+  PSCTL_CHECK(out.size() >= Scorer::kBatchRows * outputs);
+  OrderedTasks tasks = {threads_};
+  std::vector<Batch> batches(threads_, {Rows(builder_.job())});
+  size_t count = 0;
+  bool more = true;
+  tasks.begin = [&](OrderedTasks::Task task) -> Result<bool> {
+    Batch& batch = batches[task.thread];
+    for (batch.rows.Clear(); more && batch.rows.count < Scorer::kBatchRows;) {
+      PSCTL_ASSIGN(more, reader_.Next(&batch.rows));
+    }
+    batch.place = reader_.Place();
+    batch.out = out.subspan(count, batch.rows.count * outputs);
+    count += batch.out.size();
+    more = more && count + Scorer::kBatchRows * outputs <= out.size();
+    // Only the caller's thread may ask the stream for rows, since it may run the user's Python.
+    return more && reader_.rows_in_hand() >= Scorer::kBatchRows;
+  };
+  tasks.work = [&](OrderedTasks::Task task) -> Status {
+    Batch& batch = batches[task.thread];
+    PSCTL_ASSIGN(const auto predictions, scorers_.Score(task.thread, batch.rows, batch.place));
+    std::ranges::copy(predictions, batch.out.begin());
+    return {};
+  };
+  while (more) PSCTL_TRY(tasks.Run());
+  return count;
 }
 
 std::optional<std::string> FrameScoring::TakeWarning() {
   const Model& model = model_.model();
-  return WarnOfUnknownIds(model.job(), scorer_->TakeIdCounts(), model.UnknownIdsInTraining());
+  return WarnOfUnknownIds(model.job(), scorers_.TakeIdCounts(), model.UnknownIdsInTraining());
 }
 
 }  // namespace psctl

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/inference/model.h"
+#include "engine/inference/score_files.h"
 #include "engine/python/frame_reader.h"
 
 namespace psctl {
@@ -49,12 +49,13 @@ class FrameScoring {
   // `model` and `stream` must outlive this.
   FrameScoring(const FrameModel& model, ArrowArrayStream& stream);
 
-  // Call it once, before Next.
-  Status Open() { return reader_.Open(); }
+  // Call it once, before Score.
+  Status Open();
 
-  // Returns the predictions of the next rows as Scorer::Score does, or none at the end. The batches
-  // are those of ScoreFiles, so the predictions equal its own bit for bit.
-  Result<std::span<const double>> Next();
+  // Scores whole batches, on the usable cores, for as long as their predictions fit in `out`.
+  // Returns the number of predictions, which is 0 at the end. The batches are those of ScoreFiles,
+  // so the predictions equal its own bit for bit. REQUIRES: one batch fits.
+  Result<size_t> Score(std::span<double> out);
 
   // As from WarnOfUnknownIds, for the rows since the last call.
   std::optional<std::string> TakeWarning();
@@ -63,7 +64,8 @@ class FrameScoring {
   const FrameModel& model_;
   const RowBuilder builder_;
   FrameReader reader_;
-  const std::unique_ptr<Scorer> scorer_;
+  const size_t threads_;
+  ThreadScorers scorers_;
 };
 
 }  // namespace psctl

@@ -19,6 +19,11 @@ class FrameReader {
   // Adds the next row to `rows`; false at the end. A failure names the row.
   Result<bool> Next(Rows* rows);
 
+  // How many rows Next can add without a call to the stream.
+  size_t rows_in_hand() const {
+    return ended_ ? 0 : chunk_->length - converted_ + batch_rows_ - next_in_batch_;
+  }
+
   // The last row that was read, for messages.
   std::string Place() const { return PlaceOf(rows_read_); }
 

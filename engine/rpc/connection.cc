@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <google/protobuf/message_lite.h>
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include <array>
@@ -32,6 +33,15 @@ bool IsLoopbackAddress(const sockaddr_storage& name) {
   const in6_addr& address = reinterpret_cast<const sockaddr_in6&>(name).sin6_addr;
   return IN6_IS_ADDR_LOOPBACK(&address) ||
          (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET);
+}
+
+// Many machines default to BBR, which spaces packets out with timers. Loopback has no queue to
+// protect, and the timers cost a fifth of the kernel's time. Every user may choose Reno.
+void StopPacing(const uv_tcp_t& socket) {
+  constexpr std::string_view kAlgorithm = "reno";
+  uv_os_fd_t id = -1;
+  uv_fileno(reinterpret_cast<const uv_handle_t*>(&socket), &id);
+  setsockopt(id, IPPROTO_TCP, TCP_CONGESTION, kAlgorithm.data(), kAlgorithm.size());
 }
 
 template <typename HandleOrRequest>
@@ -93,7 +103,9 @@ void Connection::Start(int code) {
   if (code < 0 || close_reason_) return Close(UvStatus(code));
   uv_tcp_nodelay(&socket_, 1);
   uv_tcp_keepalive(&socket_, 1, kKeepAliveSeconds);
-  if (!admitted_) SendHandshake(handshake_.Begin(IsOnLoopback()));
+  const bool is_on_loopback = IsOnLoopback();
+  if (is_on_loopback) StopPacing(socket_);
+  if (!admitted_) SendHandshake(handshake_.Begin(is_on_loopback));
   SetReading(true);
 }
 

@@ -43,32 +43,40 @@ Result<Job> JobWithPlugins(FileSystem& files, const PluginLoader& plugins,
 Result<ModelSource::LeftOut> ReadCheckpointTable(FileSystem& files, const Checkpoint& checkpoint,
                                                  const proto::StoredTable& stored,
                                                  const TableSpec& table,
-                                                 std::optional<double> min_score,
+                                                 const SourceOptions& options,
                                                  const ModelSource::Visitor& visit) {
-  if (min_score && !table.accessor->can_score()) {
+  if (options.min_score && !table.accessor->can_score()) {
     return InvalidArgument("--min-score: the accessor of table \"{}\" gives no scores", table.name);
   }
   PSCTL_ASSIGN(TableReader reader, TableReader::Open(files, checkpoint.directory, stored));
-  Selection selection(*table.accessor, min_score);
-  const auto add = [&selection](const psctl_rows& rows) { return selection.Add(rows); };
-  uint64_t left_out = CountKeys(stored);
-  ShardRows selected;
-  std::vector<uint8_t> wanted;
-  for (size_t shard = 0; shard < kShards; ++shard) {
-    if (stored.accessor().layout_version() == table.accessor->choice().plugin->layout_version()) {
-      PSCTL_TRY(reader.ReadShard(shard, add));
-    } else {
+  struct Selected {
+    Selection selection;
+    ShardRows rows = {};
+    std::vector<uint8_t> wanted = {};
+  };
+  std::vector<Selected> by_thread(options.threads, {Selection(*table.accessor, options.min_score)});
+  const auto select = [&](size_t thread, size_t number, StoredShard& shard) -> Status {
+    Selected& own = by_thread[thread];
+    const auto add = [&own](const psctl_rows& rows) { return own.selection.Add(rows); };
+    if (stored.accessor().layout_version() != table.accessor->choice().plugin->layout_version()) {
       SparseTable upgraded(table.accessor);
-      PSCTL_TRY(reader.ReadShard(
-          shard, [&](const psctl_rows& rows) { return RestoreRows(stored, rows, &upgraded); }));
-      PSCTL_TRY(upgraded.VisitShard(shard, SparseTable::Access::kRead, add));
+      PSCTL_TRY(RestoreRows(stored, shard.rows(), &upgraded));
+      PSCTL_TRY(upgraded.VisitShard(number, SparseTable::Access::kRead, add));
+    } else if (!shard.keys.empty()) {
+      PSCTL_TRY(add(shard.rows()));
     }
-    selection.Take(&selected, &wanted);
-    left_out -= wanted.size();
-    PSCTL_TRY(visit(shard, selected, wanted));
-  }
-  PSCTL_TRY(reader.Finish());
-  return ModelSource::LeftOut{left_out, selection.lost_values()};
+    own.selection.Take(&own.rows, &own.wanted);
+    return {};
+  };
+  ModelSource::LeftOut left_out = {CountKeys(stored)};
+  const auto hand_out = [&](size_t thread, size_t number, StoredShard& /*shard*/) {
+    Selected& own = by_thread[thread];
+    left_out.keys -= own.wanted.size();
+    left_out.had_values = left_out.had_values || own.selection.lost_values();
+    return visit(number, own.rows, own.wanted);
+  };
+  PSCTL_TRY(reader.ReadShareOnThreads({}, options.threads, select, hand_out));
+  return left_out;
 }
 
 // `from` is a checkpoint's manifest or a model's.
@@ -107,7 +115,7 @@ Status UseCheckpoint(FileSystem& files, const PluginLoader& plugins, const Check
   if (lag && !manifest.has_origin()) source.warnings.push_back(*lag);
   source.read_table = [&](size_t table, const ModelSource::Visitor& visit) {
     return ReadCheckpointTable(files, checkpoint, manifest.tables(static_cast<int>(table)),
-                               source.job.tables[table], options.min_score, visit);
+                               source.job.tables[table], options, visit);
   };
   return use(source);
 }

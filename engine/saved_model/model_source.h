@@ -17,12 +17,14 @@ struct SourceOptions {
   // Changes to plugins and their settings, as --set gives them. Needs a checkpoint.
   std::vector<std::string> overrides = {};
   std::optional<double> min_score = std::nullopt;  // Needs a checkpoint.
+
+  size_t threads = 1;  // How many may read a checkpoint's tables.
 };
 
 // What an export is made from, whether that is a checkpoint or a model with its deltas.
 struct ModelSource {
   // Receives each shard's rows, as a pull returns them, with a flag for each row that reaches the
-  // minimum score. It may modify the rows.
+  // minimum score. It may modify the rows. The calls come in order, but not all on one thread.
   using Visitor =
       std::function<Status(size_t shard, ShardRows& rows, std::span<const uint8_t> wanted)>;
 

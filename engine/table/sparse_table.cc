@@ -271,8 +271,9 @@ Status SparseTable::LoadShard(size_t shard, const psctl_rows& rows, std::span<co
   const uint64_t bytes = rows.count * RowBytes(false) + tails * layout().tail_stride();
   if (bytes <= max_shard_bytes_.value_or(UINT64_MAX)) {
     ResidentRows::Loading loading = resident.BeginLoad(shard, tails);
+    ResidentRows* const unlocked = &resident;  // No other thread uses this shard.
     lock.Unlock();
-    resident.Load(loading, rows, flags);
+    unlocked->Load(loading, rows, flags);
     lock.Lock();
     resident.EndLoad(std::move(loading));
     ledger.size = resident.shard(shard).size();

@@ -103,7 +103,8 @@ Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine mach
   }
   // Nothing trains until the first pass has been parsed, and a pass that is shuffled is long.
   size_t parsers = (job->train.workers + 1) / 2;
-  if (job->train.shuffle && input.rows >= kLeastRowsToScale) parsers = std::max(parsers, kFirstPassParsers);
+  if (job->train.shuffle && input.rows >= kLeastRowsToScale)
+    parsers = std::max(parsers, kFirstPassParsers);
   raise("train", "parsing_threads", std::min(parsers, machine.cores), &job->train.parsing_threads);
   return Join(raised, ", ");
 }

@@ -12,8 +12,8 @@ struct Machine {
 };
 
 // Gives train.batch_size, train.workers, train.parsing_threads and cluster.servers their values, in
-// the job and in its resolved settings, wherever the job leaves them out. Returns those that it has raised, as text
-// for the log, or "". REQUIRES: job->cluster is final.
+// the job and in its resolved settings, wherever the job leaves them out. Returns those that it has
+// raised, as text for the log, or "". REQUIRES: job->cluster is final.
 Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine machine, Job* job);
 
 // The same for the job's own input. It logs what it has raised.

@@ -180,7 +180,8 @@ Result<std::vector<Report>> PhaseRunner::Evaluate(const proto::Manifest& done,
   const double started = environment_.clock.Now();
   ReaderEnv env = environment_.reader_env();
   if (evaluated_) env.logger = nullptr;
-  PassReader reader(env, job_, rows.files, {.wanted = rows.wanted, .threads = job_.train.parsing_threads});
+  PassReader reader(env, job_, rows.files,
+                    {.wanted = rows.wanted, .threads = job_.train.parsing_threads});
   PassFeed feed(reader, job_, *groups_.evaluation_rows);
   DataProfile own(job_, DataProfile::Detail::kCoverage);
   MetricsCollector collector(environment_.files, job_, *groups_.main,

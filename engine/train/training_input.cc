@@ -29,10 +29,11 @@ TrainingInput::TrainingInput(const Environment& environment, const Job& job, con
     folders_.emplace(env, environment.clock, job, std::move(check), purpose);
   } else {
     if (purpose != Purpose::kTraining) env.logger = nullptr;  // Training will read the same rows.
-    files_.emplace(env, job, plan.train,
-                   PassReader::Options{job.train.epochs, purpose,
-                                       plan.holdout ? plan.holdout->TrainingRows() : nullptr,
- purpose == Purpose::kTraining ? job.train.parsing_threads : 1});
+    files_.emplace(
+        env, job, plan.train,
+        PassReader::Options{job.train.epochs, purpose,
+                            plan.holdout ? plan.holdout->TrainingRows() : nullptr,
+                            purpose == Purpose::kTraining ? job.train.parsing_threads : 1});
   }
 }
 

@@ -18,7 +18,7 @@ class ScoringThreads : public CommandLineTest {
     const auto run = [&](int threads) {
       return SucceedInShell(fmt::format("{} --threads {} 2>&1 || echo $?", command, threads));
     };
-    const std::string one = run(1);
+    std::string one = run(1);
     EXPECT_TRUE(run(4) == one) << command;
     return one;
   }

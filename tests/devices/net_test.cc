@@ -60,8 +60,8 @@ TEST_P(Backend, FusedLayersAgreeWithTheirOps) {
   for (const std::string setting :
        {"activation=silu", "activation=tanh", "cross_layers=1", "cross_layers=3"}) {
     SCOPED_TRACE(setting);
-    const Job job = RichJob("dcn_v2", {"phases.0.model={type='dcn_v2', dropout=0.3}",
-                                       "phases.0.model." + setting});
+    const Job job = RichJob(
+        "dcn_v2", {"phases.0.model={type='dcn_v2', dropout=0.3}", "phases.0.model." + setting});
     ExpectAsOnHost(job, TrainingGraph(job, 0));
   }
 }

@@ -5,9 +5,8 @@
 
 namespace psctl {
 
-void Multiply(const Product& product) {
+void MultiplyAndAdd(const Product& product) {
   const auto& [m, n, k, a, b, c, recurs, precision] = product;
-  std::fill_n(c, m * n, 0.0F);
   for (size_t i = 0; i < m; ++i) {
     for (size_t l = 0; l < k; ++l) {
       const float factor = a.data[a.transposed ? l * m + i : i * k + l];
@@ -16,6 +15,11 @@ void Multiply(const Product& product) {
       }
     }
   }
+}
+
+void Multiply(const Product& product) {
+  std::fill_n(product.c, product.m * product.n, 0.0F);
+  MultiplyAndAdd(product);
 }
 
 }  // namespace psctl

@@ -94,8 +94,8 @@ class TypedFlatColumn final : public FlatColumn {
       dictionary_size_ = size;
       ARROW_RETURN_NOT_OK(AddItems({dictionary, *dictionary_size_}, values));
     }
-    if (*defined == 0 || HighestOf(std::span(numbers_).first(*defined)) < *dictionary_size_)
-      return count;
+    const uint32_t highest = HighestOf(std::span(numbers_).first(*defined));
+    if (*defined == 0 || highest < *dictionary_size_) return count;
     return arrow::Status::Invalid("an index is not in the dictionary");
   }
 

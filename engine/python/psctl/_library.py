@@ -19,7 +19,7 @@ _FUNCTIONS: dict[str, list[Any]] = {
     "CheckStillStored": [c_int, c_void_p],
     "Names": [c_int, c_void_p, c_void_p],
     "BeginScoring": [c_int, c_void_p, c_void_p, c_void_p],
-    "Score": [c_int, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p],
+    "Score": [c_int, c_void_p, c_void_p, c_size_t, c_void_p],
     "Warning": [c_int, c_void_p, c_void_p],
     "EndScoring": [None, c_void_p],
     "FindFeature": [c_int, c_void_p, c_char_p, c_void_p, c_void_p],

@@ -22,7 +22,7 @@ from psctl._library import c_text, call, call_for_text, capsule_pointer
 from psctl._tree import PREFIX
 
 # Python handles Ctrl-C only between calls into C, so each call gets this many rows at most.
-_ROWS_IN_CALL = 4096
+_ROWS_IN_CALL = 16384
 
 
 class Embeddings(NamedTuple):
@@ -119,7 +119,7 @@ class Model:
             call("BeginScoring", self._loaded.handle, stream, ctypes.byref(scoring))
             while count.value > 0:
                 block = np.empty(_ROWS_IN_CALL * width)
-                call("Score", scoring, width, block.ctypes.data, block.size, ctypes.byref(count))
+                call("Score", scoring, block.ctypes.data, block.size, ctypes.byref(count))
                 blocks.append(block[: count.value])
             warning = call_for_text("Warning", scoring)
         finally:

@@ -56,7 +56,7 @@ phases = [{}])",
 
   std::vector<std::string> ExpectSame(const Reading& reading) {
     ends_.clear();
-    const std::vector<std::string> one = Transcribe(reading, 1);
+    std::vector<std::string> one = Transcribe(reading, 1);
     EXPECT_EQ(Transcribe(reading, 3), one);
     return one;
   }
@@ -166,7 +166,7 @@ TEST_F(ParsingThreads, FailAtTheSameLine) {
 TEST_F(ParsingThreads, ReadVeryLongLinesAlike) {
   UseJob({});
   std::string text = "y;id;note;x\n" + PlainRows(1100);
-  for (int i = 0; i < 20; ++i) text += "0;1;" + std::string(1 << 20, 'a') + ";1\n";
+  for (int i = 0; i < 20; ++i) text += fmt::format("0;1;{};1\n", std::string(1 << 20, 'a'));
   Write("/data/a", text + PlainRows(1100), files_);
   EXPECT_THAT(ExpectSame({{5000}})[0], ::testing::StartsWith("2220 rows"));
 }

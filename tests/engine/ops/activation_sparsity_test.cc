@@ -61,7 +61,7 @@ struct PlainLayers {
       }
       LinearWeightGradients(layers[i], rows, values[i].data(), dy.data(), gradients);
       Matrix dx(values[i].size());
-      LinearInputGradient(layers[i], weights.data(), rows, dy.data(), dx.data());
+      LinearInputGradient(layers[i], weights.data(), rows, dy.data(), {dx.data()});
       dy = dx;
     }
     return dy;
