@@ -46,16 +46,12 @@ char* Channel::Send(size_t server, Request& request, size_t body_bytes,
     discarded_.resize(body_bytes / sizeof(uint64_t) + 1);
     return reinterpret_cast<char*>(discarded_.data());
   }
-  return Enlist(server, request, destination).Send(request, body_bytes);
-}
-
-Link& Channel::Enlist(size_t server, Request& request, const Destination& destination) {
   Remote& remote = servers_[server];
   request.set_generation(generation_);
   request.set_sequence(++remote.sent);
   remote.awaited.push_back(destination);
   ++in_flight_;
-  return *remote.link;
+  return remote.link->Send(request, body_bytes);
 }
 
 void Channel::SendToAll(Request& request) {
@@ -91,7 +87,7 @@ template <typename T>
 void Channel::SendFrame(size_t server, Request& request, size_t first, std::span<const T> values) {
   request.set_first(first);
   request.set_count(values.size());
-  if (status_.ok()) Enlist(server, request, {}).SendBytes(request, AsBytes(values));
+  std::memcpy(Send(server, request, values.size_bytes(), {}), values.data(), values.size_bytes());
 }
 
 void Channel::PullWeights(Request request, size_t total, size_t first, std::span<float> weights) {

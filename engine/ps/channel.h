@@ -73,9 +73,6 @@ class Channel final : private Receiver {
   explicit Channel(const Cluster& cluster)
       : generation_(cluster.generation), check_(cluster.check) {}
 
-  // Numbers a request and awaits its reply. Returns the link to send it on. REQUIRES: status_.ok()
-  Link& Enlist(size_t server, proto::Request& request, const Destination& destination);
-
   // Calls visit(server, first, count) for each frame of a range of a net's weights.
   template <typename Visit>
   void ForEachFrame(size_t total, size_t first, size_t count, Visit visit) const;

@@ -100,7 +100,7 @@ void Server::Answer(Link* link, uint64_t sequence, const Status& status, std::st
     return Answer(link, sequence, Failed("the reply is too large"));
   }
   stats_.sent_bytes += FrameBytes(reply_.GetCachedSize(), body.size());
-  link->SendBytes(reply_, body);
+  std::copy(body.begin(), body.end(), link->Send(reply_, body.size()));
   reply_.Clear();
 }
 

@@ -21,9 +21,6 @@ constexpr size_t kTlsDataReadBytes = 256 << 10;
 constexpr size_t kTlsControlReadBytes = 4 << 10;
 constexpr size_t kPlainDataReadBytes = 64 << 10;
 
-// A smaller body is cheaper to copy than to give a system call of its own.
-constexpr size_t kLeastDirectBytes = 64 << 10;
-
 // A socket that listens on IPv6 sees an IPv4 peer at a mapped address.
 bool IsLoopbackAddress(const sockaddr_storage& name) {
   if (name.ss_family == AF_INET) {
@@ -228,27 +225,6 @@ char* Connection::Send(const google::protobuf::MessageLite& header, size_t body_
   header.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(room.header));
   AskForFlush();
   return room.body;
-}
-
-// The frame takes its whole room in the queue, but only what the socket refuses is copied there.
-void Connection::SendBytes(const google::protobuf::MessageLite& header, std::string_view body) {
-  if (body.size() < kLeastDirectBytes || tls_ != nullptr || !admitted_ || close_reason_) {
-    return Link::SendBytes(header, body);
-  }
-  char* room = Send(header, body.size());
-  const auto before = static_cast<size_t>(room - queued_.bytes().data());
-  std::array<uv_buf_t, 2> buffers = {};
-  buffers[0].base = queued_.bytes().data();
-  buffers[0].len = before;
-  buffers[1].base = const_cast<char*>(body.data());
-  buffers[1].len = body.size();
-  // This writes nothing while an earlier write is unfinished.
-  const int code = uv_try_write(stream(), buffers.data(), buffers.size());
-  if (code < 0 && code != UV_EAGAIN) return Close(UvStatus(code));
-  const size_t written = std::max(code, 0);
-  const size_t of_body = written - std::min(written, before);
-  body.copy(room + of_body, body.size() - of_body, of_body);
-  queued_.Discard(written);
 }
 
 void Connection::AskForFlush() {

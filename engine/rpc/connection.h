@@ -46,7 +46,6 @@ class Connection final : public Link {
   void Connect(const sockaddr* address);
 
   char* Send(const google::protobuf::MessageLite& header, size_t body_bytes) override;
-  void SendBytes(const google::protobuf::MessageLite& header, std::string_view body) override;
 
   // Closes asynchronously: the loop later calls the receiver's OnClose and destroys the connection.
   void Close(const Status& reason) override;

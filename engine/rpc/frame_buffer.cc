@@ -32,17 +32,16 @@ void FrameBuffer::Reserve(size_t more) {
   if (begin_ == end_) Clear();
   if (end_ + more <= capacity_) return;
   const size_t held = size();
-  const size_t begin = begin_ % 8;  // Frames stay aligned even if part of the first has gone.
-  if (begin + held + more > capacity_) {
-    capacity_ = std::max(begin + held + more, capacity_ + capacity_ / 2);
+  if (held + more > capacity_) {
+    capacity_ = std::max(held + more, capacity_ + capacity_ / 2);
     decltype(data_) larger(new char[capacity_]);
-    std::copy_n(data_.get() + begin_, held, larger.get() + begin);
+    std::copy_n(data_.get() + begin_, held, larger.get());
     data_ = std::move(larger);
   } else {
-    std::memmove(data_.get() + begin, data_.get() + begin_, held);
+    std::memmove(data_.get(), data_.get() + begin_, held);
   }
-  begin_ = begin;
-  end_ = begin + held;
+  begin_ = 0;
+  end_ = held;
 }
 
 FrameBuffer::Room FrameBuffer::AddFrame(size_t header_bytes, size_t body_bytes) {

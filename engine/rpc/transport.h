@@ -45,12 +45,6 @@ class Link {
   // REQUIRES: the sizes are at most kMaxHeaderBytes and kMaxBodyBytes.
   virtual char* Send(const google::protobuf::MessageLite& header, size_t body_bytes) = 0;
 
-  // Like Send, for a body that is already in memory. It may write to the socket at once, which
-  // saves a copy of whatever the socket takes.
-  virtual void SendBytes(const google::protobuf::MessageLite& header, std::string_view body) {
-    body.copy(Send(header, body.size()), body.size());
-  }
-
   // Closes the link and discards queued frames. The receiver's OnClose is called later.
   virtual void Close(const Status& reason) = 0;
 };

@@ -32,7 +32,7 @@ inline int ConnectToLoopback(uint16_t port) {
 inline void SendBody(Link* link, std::string_view body) {
   proto::Reply header;
   header.set_sequence(body.size());
-  link->SendBytes(header, body);
+  std::copy(body.begin(), body.end(), link->Send(header, body.size()));
 }
 
 struct Echo final : Receiver {

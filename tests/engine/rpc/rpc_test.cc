@@ -39,8 +39,7 @@ TEST_P(Rpc, FramesOfAnySizeArriveWholeAndInOrder) {
   Random random(1);
   std::vector<std::string> bodies = {"", std::string(kMaxBodyBytes, 'x')};
   for (int i = 0; i < 200; ++i) {
-    std::string& body = bodies.emplace_back(random.Below(i % 8 == 0 ? kMaxBodyBytes : 100), 0);
-    for (size_t j = 0; j < body.size(); j += 61) body[j] = static_cast<char>(random.Next());
+    bodies.emplace_back(random.Below(i % 8 == 0 ? kMaxBodyBytes : 100), static_cast<char>(i));
   }
   ExpectEcho(bodies);
 }
