@@ -2,46 +2,19 @@
 
 #include <algorithm>
 
+#include "engine/base/bytes.h"
+
 namespace psctl {
 namespace {
 
-template <typename Values>
-void AppendRange(const Values& from, size_t begin, size_t end, Values* to) {
-  to->insert(to->end(), from.data() + begin, from.data() + end);
-}
-
-// Appends the ends of the ranges [begin, end) of `from`, moved to follow the ranges of `to`.
-template <typename Offset>
-void AppendOffsets(const std::vector<Offset>& from, size_t begin, size_t end,
-                   std::vector<Offset>* to) {
-  const Offset shift = to->back() - from[begin];
-  AppendRange(from, begin + 1, end + 1, to);
-  for (Offset& offset : std::span(*to).last(end - begin)) offset += shift;
-}
-
 // Appends the rows [begin, end) with all that was read of them.
 void AppendRows(const Rows& from, size_t begin, size_t end, Rows* to) {
-  const auto append = [=](const auto& values, size_t width, auto* out) {
-    AppendRange(values, begin * width, end * width, out);
-  };
   if (from.numbers.size() == from.dense.size() && to->numbers.size() == to->dense.size()) {
-    append(from.numbers, from.dense_width, &to->numbers);
+    const size_t width = from.dense_width;
+    AppendAll(std::span(from.numbers).subspan(begin * width, (end - begin) * width), &to->numbers);
   }
-  append(from.dense, from.dense_width, &to->dense);
-  append(from.targets, from.target_width, &to->targets);
-  append(from.exact_targets, from.exact_width, &to->exact_targets);
-  const size_t first_key = from.KeysBegin(begin, 0);
-  AppendRange(from.keys, first_key, from.KeysBegin(end, 0), &to->keys);
-  if (from.weighted) {
-    AppendRange(from.key_weights, first_key, from.KeysBegin(end, 0), &to->key_weights);
-  }
-  AppendOffsets(from.offsets, begin * from.slot_count, end * from.slot_count, &to->offsets);
-  if (const size_t width = from.text_width; from.text_offsets.size() > 1) {
-    AppendRange(from.texts, from.text_offsets[begin * width], from.text_offsets[end * width],
-                &to->texts);
-    AppendOffsets(from.text_offsets, begin * width, end * width, &to->text_offsets);
-  }
-  to->count += end - begin;
+  if (from.text_offsets.size() == 1) return to->AddRows(from, begin, end - begin);
+  for (size_t row = begin; row < end; ++row) to->AddWholeRow(from, row);
 }
 
 }  // namespace

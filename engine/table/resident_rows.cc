@@ -58,16 +58,6 @@ void ResidentRows::Find(std::span<const uint64_t> keys, Lookup* lookup, Row* con
   }
 }
 
-void ResidentRows::PrefetchRoom(const Lookup& lookup) const {
-  GroupPositions missing;
-  for (size_t i = 0; i < lookup.keys.size(); ++i) missing.AddIf(lookup.rows[i] == nullptr, i);
-  for (const size_t i : missing) {
-    const State& state = shards_[lookup.shard(i)];
-    state.rows.PrefetchRoom();
-    if (!state.changed.empty()) __builtin_prefetch(&state.changed.back());
-  }
-}
-
 bool ResidentRows::AddIfNew(const Row& header, const void* head, const void* tail) {
   const uint64_t hash = Mix(header.key);
   const size_t number = ShardOfHash(hash);

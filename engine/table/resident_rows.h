@@ -48,8 +48,12 @@ class ResidentRows {
   // Counts the calls that have moved or hidden rows.
   uint64_t moves() const { return moves_; }
 
-  // Prefetches what FindOrCreate will write for the keys that have no row.
-  void PrefetchRoom(const Lookup& lookup) const;
+  // Prefetches what FindOrCreate will write for a shard's next new row.
+  [[gnu::always_inline]] void PrefetchRoom(size_t shard) const {
+    const State& state = shards_[shard];
+    state.rows.PrefetchRoom();
+    if (!state.changed.empty()) __builtin_prefetch(&state.changed.back());
+  }
 
   // Adds a row with the key, flags and last use of `header`, unless the key is here already, and
   // returns whether it did. `tail` may be null, and so may `head` if the row is absent.

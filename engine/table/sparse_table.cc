@@ -67,11 +67,16 @@ Result<psctl_rows> SparseTable::Locate(MutexLock& lock, std::span<const uint64_t
     PSCTL_TRY(state_.Fail(state_.sweeps.CatchUp(lookup_, access)));
   }
   const uint16_t changed = access == Access::kWrite ? state_.sweeps.changed_flags() : 0;
-  if (access == Access::kWrite) resident.PrefetchRoom(lookup_);
   PositionList<RowGroup::kCapacity> resident_keys;
+  PositionList<RowGroup::kCapacity> new_keys;
   for (size_t i = 0; i < keys.size(); ++i) {
     heads_of_group_[i] = tails_of_group_[i] = nullptr;
     resident_keys.AddIf(lookup_.rows[i] != nullptr, i);
+    new_keys.AddIf(lookup_.rows[i] == nullptr && access == Access::kWrite, i);
+  }
+  for (const size_t i : new_keys) {
+    resident.PrefetchRoom(lookup_.shard(i));
+    __builtin_prefetch(&state_.sweeps.ledger(lookup_.shard(i)));
   }
   for (const size_t i : resident_keys) {
     Row& row = *lookup_.rows[i];
