@@ -80,16 +80,21 @@ Result<std::string> ReadFile(FileSystem& files, const std::string& path, size_t 
   }
 }
 
+Status CopyRest(InputFile& from, OutputFile& to, const std::function<bool()>& cancelled) {
+  for (std::string piece(1 << 20, '\0');;) {
+    if (cancelled && cancelled()) return Stopped("stopped");
+    PSCTL_ASSIGN(const size_t read, from.Read(piece.data(), piece.size()));
+    if (read == 0) return {};
+    PSCTL_TRY(to.Append({piece.data(), read}));
+  }
+}
+
 Status CopyFile(FileSystem& files, const std::string& from, const std::string& to,
                 const std::function<bool()>& cancelled) {
   PSCTL_ASSIGN(const auto source, files.OpenInput(from));
   PSCTL_ASSIGN(const auto copy, files.OpenOutput(to, FileSystem::Mode::kReplace));
-  for (std::string piece(1 << 20, '\0');;) {
-    if (cancelled && cancelled()) return Stopped("stopped");
-    PSCTL_ASSIGN(const size_t read, source->Read(piece.data(), piece.size()));
-    PSCTL_TRY(copy->Append({piece.data(), read}));
-    if (read < piece.size()) return copy->Sync();
-  }
+  PSCTL_TRY(CopyRest(*source, *copy, cancelled));
+  return copy->Sync();
 }
 
 std::string UnfinishedPath(const std::string& path) { return path + std::string(kUnfinished); }

@@ -191,7 +191,10 @@ Result<std::string> RealPathIfPresent(FileSystem& files, const std::string& path
 // Returns a file's contents. Fails with kBadData if the file is longer than `max_bytes`.
 Result<std::string> ReadFile(FileSystem& files, const std::string& path, size_t max_bytes);
 
-// Copies a file and syncs the copy. Fails with kStopped once `cancelled`, if given, returns true.
+// Appends the rest of `from` to `to`. Fails with kStopped once `cancelled`, if given, returns true.
+Status CopyRest(InputFile& from, OutputFile& to, const std::function<bool()>& cancelled = nullptr);
+
+// Copies a file and syncs the copy. `cancelled` is as for CopyRest.
 Status CopyFile(FileSystem& files, const std::string& from, const std::string& to,
                 const std::function<bool()>& cancelled = nullptr);
 

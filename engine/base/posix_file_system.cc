@@ -312,11 +312,8 @@ Result<std::unique_ptr<InputFile>> CopyToTemporaryFile(std::string_view start, I
   const char* folder = std::getenv("TMPDIR");
   PSCTL_ASSIGN(auto file, PosixFile::OpenUnnamed(folder != nullptr ? folder : P_tmpdir));
   PSCTL_TRY(file->Append(start));
-  for (std::string piece(1 << 20, '\0');;) {
-    PSCTL_ASSIGN(const size_t read, from.Read(piece.data(), piece.size()));
-    if (read == 0) return std::unique_ptr<InputFile>(std::move(file));
-    PSCTL_TRY(file->Append({piece.data(), read}));
-  }
+  PSCTL_TRY(CopyRest(from, *file));
+  return std::unique_ptr<InputFile>(std::move(file));
 }
 
 std::unique_ptr<FileSystem> NewPosixFileSystem() { return std::make_unique<PosixFileSystem>(); }

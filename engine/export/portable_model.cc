@@ -34,6 +34,21 @@ Result<bool> HasDescription(FileSystem& files, const std::string& directory) {
   return false;
 }
 
+// Locks the description under its temporary name. Returns null for an object store, which has no
+// locks.
+Result<std::unique_ptr<LockedFile>> LockDescription(FileSystem& files,
+                                                    const std::string& directory) {
+  if (IsUrl(directory)) return std::unique_ptr<LockedFile>();
+  auto file = files.Lock(UnfinishedPath(JoinPath(directory, kDescriptionName)));
+  if (file.status().code() != Status::Code::kUnavailable) {
+    PSCTL_TRY(file.status());
+    // The export that held the lock may have renamed the file after it was opened here.
+    PSCTL_ASSIGN(const bool is_in_place, (*file)->IsAtItsPath());
+    if (is_in_place) return file;
+  }
+  return Failed("{}: another export to it is under way, so this one gives up", directory);
+}
+
 Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 // In token formats, a cell holds a column's tokens separated by spaces, as in a request to a
@@ -196,11 +211,18 @@ Result<std::unique_ptr<PortableModel>> PortableModel::Create(FileSystem& files,
         "{}: this is neither empty nor a model in that format (it has {}); choose another --to",
         options.to, Quote(*foreign));
   }
-  return std::unique_ptr<PortableModel>(new PortableModel(files, source, options));
+  std::unique_ptr<PortableModel> model(new PortableModel(files, source, options));
+  PSCTL_ASSIGN(model->lock_, LockDescription(files, options.to));
+  return model;
 }
 
 PortableModel::~PortableModel() {
   for (const std::string& name : names_) static_cast<void>(files_.Remove(UnfinishedPath(name)));
+  if (lock_ == nullptr || std::ranges::count(names_, kDescriptionName) > 0) return;
+  // A description with contents stays, because it marks the files of an interrupted export as ours.
+  if (auto info = lock_->Stat(); info.ok() && info->bytes == 0) {
+    static_cast<void>(files_.Remove(UnfinishedPath(std::string(kDescriptionName))));
+  }
 }
 
 std::string PortableModel::UnfinishedPath(const std::string& name) const {
@@ -221,20 +243,25 @@ Status PortableModel::Add(const std::string& name, std::string_view contents) {
 
 Status PortableModel::MoveInto(const std::string& name, OutputFile& to) {
   PSCTL_ASSIGN(const auto from, files_.OpenInput(UnfinishedPath(name)));
-  for (std::string piece(1 << 20, '\0'); !piece.empty();) {
-    PSCTL_ASSIGN(const size_t read, from->Read(piece.data(), piece.size()));
-    piece.resize(read);
-    PSCTL_TRY(to.Append(piece));
-  }
+  PSCTL_TRY(CopyRest(*from, to));
   PSCTL_TRY(files_.Remove(UnfinishedPath(name)));
   std::erase(names_, name);
   return {};
 }
 
+Status PortableModel::AddDescription() {
+  const std::string text = Describe(source_, options_.format, rows_)
+                               .dump(2, ' ', false, Json::error_handler_t::replace) +
+                           "\n";
+  if (lock_ == nullptr) return Add(std::string(kDescriptionName), text);
+  names_.emplace_back(kDescriptionName);
+  PSCTL_TRY(lock_->Truncate(0));
+  PSCTL_TRY(lock_->Append(text));
+  return lock_->Sync();
+}
+
 Result<uint64_t> PortableModel::Finish() {
-  const Json description = Describe(source_, options_.format, rows_);
-  PSCTL_TRY(Add(std::string(kDescriptionName),
-                description.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"));
+  PSCTL_TRY(AddDescription());
   const std::vector<std::string> names = std::exchange(names_, {});
 
   // Remove the old model.json first, so that a mix of old and new files never looks valid.

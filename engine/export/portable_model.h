@@ -8,7 +8,8 @@ namespace psctl {
 // The last to be renamed is model.json, which describes the features and the net.
 class PortableModel {
  public:
-  // The arguments must outlive it.
+  // Fails if another export to that directory of a disk is under way. The arguments must outlive
+  // the result.
   static Result<std::unique_ptr<PortableModel>> Create(FileSystem& files, const ModelSource& source,
                                                        const ExportOptions& options);
   ~PortableModel();
@@ -30,10 +31,12 @@ class PortableModel {
       : files_(files), source_(source), options_(options) {}
 
   std::string UnfinishedPath(const std::string& name) const;
+  Status AddDescription();
 
   FileSystem& files_;
   const ModelSource& source_;
   const ExportOptions& options_;
+  std::unique_ptr<LockedFile> lock_;  // The unfinished model.json, unless it is in an object store.
   std::vector<std::string> names_;
   std::vector<uint64_t> rows_;
 };

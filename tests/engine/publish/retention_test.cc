@@ -289,6 +289,41 @@ TEST_F(Retention, ExportsThatOverlapLeaveAWholeModel) {
   EXPECT_EQ(Must(Disk().List(dir_ / "model")).size(), 3);
 }
 
+TEST_F(Retention, PortableExportsThatOverlapLeaveTheFilesOfOne) {
+  TrainTo(2, 24);
+  for (const ExportFormat format : {ExportFormat::kText, ExportFormat::kOnnx}) {
+    const auto export_to = [&](FileSystem& files, const std::string& from, const std::string& to) {
+      ExportOptions options = {{dir_ / from}, dir_ / to};
+      options.format = format;
+      options.example = dir_ / "job.toml";  // Any file will do as the script.
+      return ExportModel(files, Plugins(), options).ok();
+    };
+    const auto contents_of = [&](const std::string& folder) {
+      std::map<std::string, std::string> contents;
+      for (const std::string& name : Must(Disk().List(dir_ / folder))) {
+        contents[name] = Read(JoinPath(dir_ / folder, name));
+      }
+      return contents;
+    };
+    ASSERT_TRUE(export_to(Disk(), "run/exports/00000001-base", "first"));
+    ASSERT_TRUE(export_to(Disk(), "run/exports", "second"));
+    // The second export runs before each operation of the first in turn.
+    for (int at = 0, operations = INT_MAX; at < operations; ++at) {
+      bool succeeded = false;
+      operations = 0;
+      InterceptedDisk first([&](std::string_view /*operation*/, const std::string& path) {
+        if (path.starts_with(dir_ / "model") && operations++ == at) {
+          succeeded = export_to(Disk(), "run/exports", "model");
+        }
+        return Status();
+      });
+      EXPECT_TRUE(export_to(first, "run/exports/00000001-base", "model") || succeeded) << at;
+      const auto contents = contents_of("model");
+      EXPECT_TRUE(contents == contents_of("first") || contents == contents_of("second")) << at;
+    }
+  }
+}
+
 TEST_F(Retention, ReadersOutliveTheReplacementOfAModel) {
   TrainTo(2, 9);
   const auto put = [&](int number) {
