@@ -59,12 +59,12 @@ const char* PsctlPythonError() { return returned_text.c_str(); }
 
 // `overrides` ends with a null. `map` is a Placement::Map.
 int PsctlPythonLoad(const char* prefix, const char* path, const char* const* overrides, int map,
-                    FrameModel** loaded) {
+                    size_t threads, FrameModel** loaded) {
   return ToCode([&]() -> Status {
     std::vector<std::string> assignments;
     for (; *overrides != nullptr; ++overrides) assignments.emplace_back(*overrides);
     auto model = std::make_unique<FrameModel>(prefix);
-    PSCTL_TRY(model->Load(path, assignments, static_cast<Placement::Map>(map)));
+    PSCTL_TRY(model->Load(path, assignments, static_cast<Placement::Map>(map), threads));
     *loaded = model.release();
     return {};
   });

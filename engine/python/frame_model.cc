@@ -30,11 +30,12 @@ Status FrameModel::WithStored(const std::string& path,
 }
 
 Status FrameModel::Load(const std::string& path, const std::vector<std::string>& overrides,
-                        Placement::Map map) {
+                        Placement::Map map, size_t threads) {
+  threads_ = threads > 0 ? threads : CountUsableCores();
   Placement placement;
   placement.map = map;
   placement.memory_bytes = UsableMemoryBytes();
-  placement.threads = CountUsableCores();
+  placement.threads = threads_;
   return WithStored(path, [&](const Stored& stored) -> Status {
     stored_ = stored;
     PSCTL_ASSIGN(model_,
@@ -85,8 +86,7 @@ FrameScoring::FrameScoring(const FrameModel& model, ArrowArrayStream& stream)
     : model_(model),
       builder_(model.model().job(), Purpose::kScoring),
       reader_(stream, builder_),
-      threads_(CountUsableCores()),
-      scorers_(model.model(), model.files(), threads_) {}
+      scorers_(model.model(), model.files(), model.threads()) {}
 
 Status FrameScoring::Open() {
   PSCTL_TRY(reader_.Open());
@@ -101,8 +101,8 @@ Result<size_t> FrameScoring::Score(std::span<double> out) {
   };
   const size_t outputs = OutputNames(builder_.job()).size();
   PSCTL_CHECK(out.size() >= Scorer::kBatchRows * outputs);
-  OrderedTasks tasks = {threads_};
-  std::vector<Batch> batches(threads_, {Rows(builder_.job())});
+  OrderedTasks tasks = {model_.threads()};
+  std::vector<Batch> batches(tasks.threads, {Rows(builder_.job())});
   size_t count = 0;
   bool more = true;
   tasks.begin = [&](OrderedTasks::Task task) -> Result<bool> {

@@ -11,12 +11,14 @@ class FrameModel {
   // `prefix` is the installed tree.
   explicit FrameModel(const std::string& prefix);
 
-  // The arguments are as for Model::Load. Call it once, before any other method.
+  // Call it once, before any other method. `threads` load and score, and 0 means one for each
+  // usable core. The other arguments are as for Model::Load.
   Status Load(const std::string& path, const std::vector<std::string>& overrides,
-              Placement::Map map);
+              Placement::Map map, size_t threads);
 
   const Model& model() const { return *model_; }
   FileSystem& files() const { return *files_; }
+  size_t threads() const { return threads_; }
 
   // The checkpoint, version or export that was loaded. A run may have gone on to later ones.
   const std::string& directory() const { return stored_.directory; }
@@ -39,6 +41,7 @@ class FrameModel {
 
   const std::unique_ptr<FileSystem> files_;
   const PluginLoader plugins_;
+  size_t threads_ = 1;
   Stored stored_;
   std::unique_ptr<Model> model_;
 };
@@ -52,7 +55,7 @@ class FrameScoring {
   // Call it once, before Score.
   Status Open();
 
-  // Scores whole batches, on the usable cores, for as long as their predictions fit in `out`.
+  // Scores whole batches, on the model's threads, for as long as their predictions fit in `out`.
   // Returns the number of predictions, which is 0 at the end. The batches are those of ScoreFiles,
   // so the predictions equal its own bit for bit. REQUIRES: one batch fits.
   Result<size_t> Score(std::span<double> out);
@@ -64,7 +67,6 @@ class FrameScoring {
   const FrameModel& model_;
   const RowBuilder builder_;
   FrameReader reader_;
-  const size_t threads_;
   ThreadScorers scorers_;
 };
 

@@ -127,6 +127,14 @@ def test_options_of_exports_and_loads(sample, exported, capsys):
     assert psctl.load(exported).embeddings("user", ["u4"]).known[0]
 
 
+def test_any_number_of_threads_gives_the_same_scores(sample, exported):
+    one, three = (psctl.load(exported, threads=threads) for threads in (1, 3))
+    assert (one.predict(sample) == three.predict(sample)).all()
+    assert one.evaluate(sample)["auc"] == three.evaluate(sample)["auc"]
+    with pytest.raises(ValueError, match="^threads: expected"):
+        psctl.load(exported, threads=0)
+
+
 def test_errors_have_the_messages_of_the_command(sample, exported, capsys):
     with pytest.raises(psctl.UsageError, match=r'^train\.epocs: .*"epochs"'):
         psctl.train(JOB | {"train": {"epocs": 2}}, sample, output="run")

@@ -13,7 +13,7 @@ _INVALID_ARGUMENT = 1
 # The type of each function's result, and then those of its arguments.
 _FUNCTIONS: dict[str, list[Any]] = {
     "Error": [c_char_p],
-    "Load": [c_int, c_char_p, c_char_p, c_void_p, c_int, c_void_p],
+    "Load": [c_int, c_char_p, c_char_p, c_void_p, c_int, c_size_t, c_void_p],
     "FreeModel": [None, c_void_p],
     "Directory": [c_char_p, c_void_p],
     "CheckStillStored": [c_int, c_void_p],

@@ -24,6 +24,8 @@ from psctl._tree import PREFIX
 # Python handles Ctrl-C only between calls into C, so each call gets this many rows at most.
 _ROWS_IN_CALL = 16384
 
+_MOST_THREADS = 1024
+
 
 class Embeddings(NamedTuple):
     """A row for each id. One that the model does not know has zeros, as in scoring."""
@@ -36,23 +38,26 @@ class Embeddings(NamedTuple):
 class _Loaded:
     """Owns the engine's model."""
 
-    def __init__(self, path: str, overrides: list[str], mapped: bool | None) -> None:
+    def __init__(self, path: str, overrides: list[str], mapped: bool | None, threads: int) -> None:
         self.handle = ctypes.c_void_p()
         texts = (ctypes.c_char_p * (len(overrides) + 1))(*map(c_text, overrides))
         placement = {None: 0, True: 1, False: 2}[mapped]
         prefix = os.fsencode(PREFIX)
-        call("Load", prefix, os.fsencode(path), texts, placement, ctypes.byref(self.handle))
+        handle = ctypes.byref(self.handle)
+        call("Load", prefix, os.fsencode(path), texts, placement, threads, handle)
         # At exit, a daemon thread may still be scoring.
         weakref.finalize(self, call, "FreeModel", self.handle).atexit = False  # type: ignore[misc]
 
 
-def _load_interruptibly(path: str, overrides: list[str], mapped: bool | None) -> _Loaded:
+def _load_interruptibly(
+    path: str, overrides: list[str], mapped: bool | None, threads: int
+) -> _Loaded:
     """After Ctrl-C, the thread finishes on its own, and its model is dropped."""
     result: Future[_Loaded] = Future()
 
     def work() -> None:
         try:
-            result.set_result(_Loaded(path, overrides, mapped))
+            result.set_result(_Loaded(path, overrides, mapped, threads))
         except Exception as error:
             result.set_exception(error)
 
@@ -83,13 +88,18 @@ class Model:
 
     __module__ = "psctl"
 
-    def __init__(self, path: PathOrUrl, overrides: Settings | None, mapped: bool | None) -> None:
+    def __init__(
+        self, path: PathOrUrl, overrides: Settings | None, mapped: bool | None, threads: int | None
+    ) -> None:
+        if threads is not None and not 1 <= threads <= _MOST_THREADS:
+            raise ValueError(f"threads: expected a number from 1 to {_MOST_THREADS}")
+        self._threads = threads
         self._overrides = dict(overrides or {})
         self._mapped = mapped
         local = absolute(path)
         if is_url(local):
             local = self._download(local)
-        self._loaded = _load_interruptibly(local, assignments(overrides), mapped)
+        self._loaded = _load_interruptibly(local, assignments(overrides), mapped, threads or 0)
         self.path: str = os.fsdecode(call("Directory", self._loaded.handle))
         names: list[list[str]] = json.loads(call_for_text("Names", self._loaded.handle))
         self.columns, self.outputs, self.features = (tuple(each) for each in names)
@@ -137,6 +147,7 @@ class Model:
         `options` are those of `psctl eval`, which reads the model from `path` again.
         """
         placement: dict[str, object] = {"map": self._mapped, "no_map": self._mapped is False}
+        placement["threads"] = self._threads
         settings = {**self._overrides, **(overrides or {})}
         settings.pop("data.row_id", None)
         metrics = evaluate(self.path, data, settings, placement | options)
@@ -168,9 +179,15 @@ class Model:
         return found
 
 
-def load(path: PathOrUrl, *, overrides: Settings | None = None, map: bool | None = None) -> Model:
+def load(
+    path: PathOrUrl,
+    *,
+    overrides: Settings | None = None,
+    map: bool | None = None,
+    threads: int | None = None,
+) -> Model:
     """Reads an export, a version, a run's exports, a run or a checkpoint.
 
-    `overrides` and `map` are --set and --map or --no-map of `psctl predict`.
+    `overrides`, `map` and `threads` are --set, --map or --no-map, and --threads of `psctl predict`.
     """
-    return Model(path, overrides, map)
+    return Model(path, overrides, map, threads)
