@@ -238,6 +238,13 @@ TEST_F(HtmlReport, KeepsTheGrowthOfPrunedCheckpointsAcrossAResume) {
   }
 }
 
+TEST_F(HtmlReport, ShowsTheStoredGrowthOfPrunedCheckpoints) {
+  Data run = FirstRun({PSCTL_SOURCE_DIR "/tests/samples/v2/growth/run", "--rows", "0"});
+  std::vector<double> shown;
+  for (const Data& point : run["tables"][0]["growth"]) shown.push_back(point["keys"]);
+  EXPECT_EQ(shown, (std::vector<double>{0, 2, 4, 6}));
+}
+
 TEST(TableGrowthRecord, StaysBoundedAndCoversTheWholeRun) {
   proto::Manifest manifest;
   manifest.add_tables()->set_name("ids");
