@@ -164,4 +164,15 @@ Result<std::vector<DataFile>> ListFiles(FileSystem& files, const Paths& patterns
   return found;
 }
 
+Result<std::vector<DataFile>> ListRereadableFiles(FileSystem& files, const Paths& patterns,
+                                                  const DataSpec& data) {
+  PSCTL_ASSIGN(std::vector<DataFile> listed, ListFiles(files, patterns, data));
+  for (const DataFile& file : listed) {
+    if (!file.is_stream) continue;
+    return InvalidArgument(
+        "{} is a pipe or device, so it can be read only once; save its rows in a file", file.path);
+  }
+  return listed;
+}
+
 }  // namespace psctl

@@ -30,6 +30,11 @@ inline constexpr std::string_view kStandardInput = "-";
 Result<std::vector<DataFile>> ListFiles(FileSystem& files, const std::vector<std::string>& patterns,
                                         const DataSpec& data = {});
 
+// Like ListFiles, but refuses pipes and standard input.
+Result<std::vector<DataFile>> ListRereadableFiles(FileSystem& files,
+                                                  const std::vector<std::string>& patterns,
+                                                  const DataSpec& data = {});
+
 // Appends the files under a directory, as ListFiles would list them. An empty directory is not an
 // error. The paths of files that a writer has not finished are appended to `unfinished`.
 Status AddFilesBelow(FileSystem& files, const std::string& directory, std::vector<DataFile>* out,

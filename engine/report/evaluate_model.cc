@@ -85,14 +85,4 @@ std::string SliceBySetting(const std::vector<std::string>& columns) {
   return "metrics.slice_by=" + FormatValue(list);
 }
 
-Result<std::vector<DataFile>> ListRereadableFiles(FileSystem& files,
-                                                  const std::vector<std::string>& patterns) {
-  PSCTL_ASSIGN(std::vector<DataFile> listed, ListFiles(files, patterns));
-  for (const DataFile& file : listed) {
-    if (!file.is_stream) continue;
-    return InvalidArgument("{} can be read only once; save its rows in a file", file.path);
-  }
-  return listed;
-}
-
 }  // namespace psctl

@@ -16,8 +16,4 @@ Result<std::vector<Report>> EvaluateModel(const ReaderEnv& env, const Model& mod
 // Returns the assignment for Model::Reading that slices by these columns.
 std::string SliceBySetting(const std::vector<std::string>& columns);
 
-// Like ListFiles, but refuses pipes and standard input.
-Result<std::vector<DataFile>> ListRereadableFiles(FileSystem& files,
-                                                  const std::vector<std::string>& patterns);
-
 }  // namespace psctl

@@ -38,14 +38,9 @@ Result<double> CountNetBytes(const Job& job, const std::vector<NetShape>& shapes
 
 Result<std::vector<DataFile>> ListInputs(FileSystem& files, const DataSpec& data,
                                          const FileList& list) {
-  auto inputs = ListFiles(files, list.patterns, data);
+  // A run that resumes reads its files again.
+  auto inputs = ListRereadableFiles(files, list.patterns, data);
   PSCTL_TRY(inputs.status().At(list.place));
-  for (const DataFile& input : *inputs) {
-    if (input.is_stream) {
-      return InvalidArgument("{}: {} is a pipe or device, which could not be read again to resume",
-                             list.place, input.path);
-    }
-  }
   return inputs;
 }
 
