@@ -88,6 +88,8 @@ class ParquetReader final : public RowReader {
     return static_cast<uint64_t>(share * static_cast<double>(opened_.stored_bytes));
   }
 
+  bool StatesRowCount() const override { return true; }
+
   size_t CountParts() const override {
     return opened_.in_place ? std::max<size_t>(file_.row_group_sizes().size(), 1) : 1;
   }

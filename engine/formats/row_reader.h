@@ -65,6 +65,10 @@ class RowReader {
   // Estimates how many stored (possibly compressed) bytes precede the next row.
   virtual uint64_t stored_bytes_read() const = 0;
 
+  // Whether the file states how many rows it has. If so, stored_bytes_read() is in exact proportion
+  // to the rows that have been read.
+  virtual bool StatesRowCount() const { return false; }
+
   // Continues after a mark from an earlier reader of the file. REQUIRES: Next has not been called.
   Status Resume(const RowMark& mark);
 

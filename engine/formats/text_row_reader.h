@@ -18,7 +18,7 @@ class TextRowReader : public RowReader {
   void PutLineBack() { put_back_ = true; }
   LineReader& lines() { return lines_; }
 
-  // The next three methods let a BlockReader parse the rows on other threads.
+  // The methods below let a BlockReader parse the rows on other threads.
 
   // Whether the rows from here on can be parsed without knowing the rows between. Once this is
   // true, it must stay so.

@@ -8,11 +8,14 @@ namespace {
 
 // Enough to get past the first blocks of a compressed file.
 constexpr size_t kSizeSampleRows = 8192;
+// Enough if the sample is needed only for the ids in a row.
+constexpr size_t kIdSampleRows = 512;
 constexpr size_t kSizeSampleIds = 1 << 22;
 
 struct SizeSample {
-  bool IsEnough() const { return rows >= kSizeSampleRows || ids >= kSizeSampleIds; }
+  bool IsEnough() const { return rows >= wanted_rows || ids >= kSizeSampleIds; }
 
+  uint64_t wanted_rows = kSizeSampleRows;
   uint64_t rows = 0;
   uint64_t ids = 0;
   uint64_t bytes = 0;
@@ -21,6 +24,9 @@ struct SizeSample {
 Status AddFirstRows(const ReaderEnv& env, const RowBuilder& builder, const DataFile& file,
                     SizeSample* sample) {
   PSCTL_ASSIGN(const auto reader, RowReader::Open(env, file.path, builder));
+  if (sample->rows == 0) {
+    sample->wanted_rows = reader->StatesRowCount() ? kIdSampleRows : kSizeSampleRows;
+  }
   Rows row(builder.job());
   for (bool more = true; more && !sample->IsEnough(); row.Clear()) {
     const Result<bool> next = reader->Next(&row);

@@ -118,7 +118,9 @@ void PassReader::ShareWith(Group& group) {
 
 void PassReader::StartReadingAhead() {
   // A trainer must be far enough ahead to go on parsing while the others' parts have their turns.
-  const size_t max_bytes = group_ != nullptr ? ReadAhead::kMaxBytes : size_t{8} << 20;
+  constexpr size_t kBytesAheadInCluster = size_t{256} << 20;
+  constexpr size_t kBytesAheadAlone = size_t{8} << 20;
+  const size_t max_bytes = group_ != nullptr ? kBytesAheadInCluster : kBytesAheadAlone;
   auto next_part = [this,
                     next = Cursor{epoch_, file_, part_}](std::unique_ptr<RowReader> last) mutable {
     // The first call takes the reader that Resume left.

@@ -53,7 +53,9 @@ void ReadAhead::Run() {
     const auto offer = [&](BlockReader::Task /*task*/, RowBlock& block) {
       const Status last = block.events.empty() ? Status() : block.events.back().failure;
       PSCTL_TRY(Offer(block, in_last_part));
-      return last.code() == Status::Code::kBadRow ? Status() : last;
+      const bool may_be_skipped =
+          last.code() == Status::Code::kBadRow && job_.data.max_bad_rows > 0;
+      return may_be_skipped ? Status() : last;
     };
     BlockReader blocks(*reader, job_, {options_.threads, true, options_.held_log});
     readable = blocks.Read(nullptr, offer).ok();

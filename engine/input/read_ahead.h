@@ -15,8 +15,6 @@ namespace psctl {
 // take turns in a pass.
 class ReadAhead {
  public:
-  static constexpr size_t kMaxBytes = size_t{256} << 20;
-
   // Returns a reader positioned at the next part to read, or null after the last part. Its argument
   // is the previous part's reader, if any, for reuse. It is called on a background thread.
   using NextPart = std::function<Result<std::unique_ptr<RowReader>>(std::unique_ptr<RowReader>)>;

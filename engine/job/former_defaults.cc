@@ -84,12 +84,15 @@ Result<Job> KeepFormerDefaults(const Job& job, const Job& stored, Continuation c
     SetIfAbsent(&document, former.section, Value());
     changed |= SetIfAbsent(document.Find(former.section), former.key, former.value);
   }
-  // The default follows the input, which may have grown since, and an earlier release had none
-  // such.
+  // The automatic batch size and its rate scale follow the input, which may have grown.
   if (continuation == Continuation::kResume) {
     SetIfAbsent(&document, "train", Value());
-    changed |= SetIfAbsent(document.Find("train"), "batch_size",
-                           Value::Integer(static_cast<int64_t>(stored.train.batch_size)));
+    Value* train = document.Find("train");
+    const auto batch_size = static_cast<int64_t>(stored.train.batch_size);
+    if (SetIfAbsent(train, "batch_size", Value::Integer(batch_size))) {
+      SetIfAbsent(train, "rate_scale", Value::Float(stored.train.rate_scale));
+      changed = true;
+    }
   }
   auto resolved = job.resolved.Find("features")->items.begin();
   for (Value& feature : document.Find("features")->items) {

@@ -20,7 +20,7 @@ enum class Continuation {
 
 // Returns `job`, with a former default filled in wherever `stored` uses that default and `job`
 // leaves the setting out. A warm start keeps only the defaults that affect the meaning of weights.
-// A resumed run also keeps its train.batch_size.
+// A resumed run also keeps its train.batch_size, and with that its train.rate_scale.
 Result<Job> KeepFormerDefaults(const Job& job, const Job& stored, Continuation continuation,
                                const PluginLoader& plugins);
 

@@ -188,6 +188,9 @@ struct Job {
 
   bool HasDays() const { return online || train.passes_per_day; }
 
+  // Whether one trainer takes all the steps, in whatever order its workers reach them.
+  bool IsLoneAndAsync() const { return cluster.IsAlone() && train.mode == TrainSpec::Mode::kAsync; }
+
   // The number of workers in all trainers together.
   size_t CountWorkers() const { return train.workers * cluster.trainers; }
 

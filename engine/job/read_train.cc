@@ -129,6 +129,7 @@ void ReadTrain(Section& section, Job* job) {
   train.workers = section.Integer("workers", 1, 1, kMaxWorkers);
   train.parsing_threads = section.Integer("parsing_threads", 1, 1, kMaxWorkers);
   train.batch_size = section.Integer("batch_size", 128, 1, kMaxBatchRows);
+  train.rate_scale = section.Number("rate_scale", 1, 1e-6, 1e3);
   train.epochs = section.Integer("epochs", 1, 1, kMaxCount);
   train.shuffle = section.Boolean("shuffle", true);
   if (const std::optional<std::string> column = section.OptionalString("shuffle_by")) {

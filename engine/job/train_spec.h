@@ -56,6 +56,7 @@ struct TrainSpec {
   uint64_t max_staleness = 0;   // Only for async and geo mode.
   size_t push_every = 1;        // Only for async and geo mode.
   size_t batch_size = 0;
+  double rate_scale = 1;  // Multiplies every learning rate.
   uint64_t epochs = 1;
   bool allow_label_leak = false;
   bool check_labels = true;

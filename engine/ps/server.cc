@@ -123,6 +123,9 @@ Status Server::Handle(Link* link, Peer& peer, std::string_view body) {
       (!now_->serves_clients() || request_.op() >= Request::END_STEP)) {
     return Failed("only a worker may push");
   }
+  if (request_.op() == Request::PUSH_NET_STATE && now_->serves_clients()) {
+    return Failed("only a trainer may push an optimizer's state");
+  }
   switch (request_.op()) {
     case Request::JOIN:
       return Join(peer);

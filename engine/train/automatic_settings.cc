@@ -5,27 +5,30 @@
 #include <cmath>
 
 #include "engine/base/text.h"
+#include "engine/job/readers.h"
 #include "engine/model/net_graph.h"
 
 namespace psctl {
 namespace {
 
-// A step moves the whole net both ways and through its optimizer, however few rows it has. But a
-// net needs about this many steps to converge, and beyond kLargestBatch little more is saved.
-constexpr double kLeastSteps = 900;
-constexpr double kLeastStepsInPass = 16;
+// A step moves the whole net both ways and through its optimizer, however few rows it has, so
+// larger batches are faster, up to about kLargestBatch. But a net needs enough steps to converge,
+// and far more of them unless its learning rates rise with the batch.
+constexpr double kLeastScaledSteps = 900;
+constexpr double kLeastUnscaledSteps = 20'000;
+constexpr double kLeastStepsInPass = 16;  // For each worker.
 constexpr size_t kLargestBatch = 1024;
 constexpr double kMostIdsInBatch = 1 << 17;
 
-// Each further worker makes every gradient a step staler. To be as accurate as one, N workers need
-// N * N times this many rows, and more if their batches are larger than kLargestBatch.
-constexpr double kRowsPerSquaredWorker = 200'000;
+// Each further worker makes every gradient a step staler. To be about as accurate as one, N workers
+// need N^3 times this many rows, and more if their batches are larger than kLargestBatch.
+constexpr double kRowsPerCubedWorker = 100'000;
 constexpr size_t kMostAutomaticWorkers = 16;
 
 constexpr size_t kWorkersPerServer = 3;
 constexpr size_t kFirstPassParsers = 4;
 
-// Fewer rows than this change no setting.
+// Fewer rows than this change no setting, so files with fewer bytes need not be sampled.
 constexpr uint64_t kLeastRowsToScale = 200'000;
 
 bool IsLeftOut(const Job& job, std::string_view section, std::string_view key) {
@@ -33,11 +36,41 @@ bool IsLeftOut(const Job& job, std::string_view section, std::string_view key) {
   return table == nullptr || table->Find(key) == nullptr;
 }
 
+// Whether `owner` has that optimizer, with a learning rate of at most `rate`.
+bool HasOptimizer(const Value& owner, std::string_view name, double rate) {
+  const Value* optimizer = owner.Find("optimizer");
+  if (optimizer == nullptr) return true;
+  const Value* plugin = optimizer->Find("plugin");
+  const Value* own_rate = optimizer->Find("learning_rate");
+  return (plugin == nullptr || plugin->text == name) &&
+         (own_rate == nullptr || own_rate->number <= rate);
+}
+
+// Whether the learning rates may rise with the square root of the batch's size. That is the rule
+// for adaptive optimizers, and has been measured only for the default ones. It costs accuracy in
+// nets that add scalars straight to a logit, or that multiply vectors with each other.
+bool MayScaleRates(const Job& job) {
+  const Block::Use use = UseOfRows(job.written);
+  const auto suits_table = [](const Value& table) {
+    return HasOptimizer(table, "rowwise_adagrad", 0.05) &&
+           table.Find("scalar_optimizer") == nullptr;
+  };
+  const auto suits_phase = [](const Value& phase) { return HasOptimizer(phase, "adam", 0.001); };
+  const auto decays = [](const TableSpec& table) { return table.weight_decay > 0; };
+  return !use.adds_scalars && !use.pairs_vectors && !use.multiplies_slots &&
+         std::ranges::none_of(job.tables, decays) &&
+         std::ranges::all_of(job.resolved.Find("tables")->items, suits_table) &&
+         std::ranges::all_of(job.resolved.Find("phases")->items, suits_phase);
+}
+
 size_t ChooseBatchSize(const Job& job, const InputSize& input) {
   const Schedule& schedule = job.train.schedule;
+  // What an online job finds depends on when it starts, so its trainers might not agree on a size,
+  // and a sync run might not repeat.
+  if (job.online && !job.IsLoneAndAsync()) return 0;
   // A schedule counts steps, and so was written for one size of batch.
   if (schedule.warmup_steps > 0 || schedule.decay != Schedule::Decay::kNone) return 0;
-  double rows = input.rows / kLeastSteps;
+  double rows = input.rows / (MayScaleRates(job) ? kLeastScaledSteps : kLeastUnscaledSteps);
   if (job.train.pass_rows) {
     rows = std::min(rows, static_cast<double>(*job.train.pass_rows) / kLeastStepsInPass);
   }
@@ -50,13 +83,14 @@ size_t ChooseBatchSize(const Job& job, const InputSize& input) {
 // In the other modes, the number of workers is part of the result, which must not depend on the
 // machine. The trainers of a cluster must agree on it, and may be sharing a machine.
 size_t ChooseWorkers(const Job& job, const InputSize& input, size_t cores) {
-  if (job.train.mode != TrainSpec::Mode::kAsync || job.train.device != TrainSpec::Device::kCpu ||
-      !job.cluster.IsAlone()) {
-    return 1;
+  if (!job.IsLoneAndAsync() || job.train.device != TrainSpec::Device::kCpu) return 1;
+  const auto batch_size = static_cast<double>(job.train.batch_size);
+  double workers =
+      std::cbrt(input.rows / std::max(batch_size / kLargestBatch, 1.0) / kRowsPerCubedWorker);
+  if (job.train.pass_rows) {
+    workers = std::min(workers,
+                       static_cast<double>(*job.train.pass_rows) / batch_size / kLeastStepsInPass);
   }
-  const double large_steps =
-      input.rows / static_cast<double>(std::max(job.train.batch_size, kLargestBatch));
-  const double workers = std::sqrt(large_steps * kLargestBatch / kRowsPerSquaredWorker);
   return std::clamp<size_t>(static_cast<size_t>(workers), 1,
                             std::min(cores, kMostAutomaticWorkers));
 }
@@ -87,7 +121,14 @@ Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine mach
   constexpr double kMostBatchBytes = 256 << 20;
   size_t batch_size = ChooseBatchSize(*job, input);
   while (worker_bytes(batch_size) - worker_bytes(0) > kMostBatchBytes) batch_size /= 2;
+  const auto small_size = static_cast<double>(job->train.batch_size);
   raise("train", "batch_size", batch_size, &job->train.batch_size);
+  const double growth = static_cast<double>(job->train.batch_size) / small_size;
+  if (growth > 1 && MayScaleRates(*job) && IsLeftOut(*job, "train", "rate_scale")) {
+    job->train.rate_scale = std::round(10 * std::sqrt(growth)) / 10;
+    job->resolved.Find("train")->Find("rate_scale")->number = job->train.rate_scale;
+    raised.push_back(fmt::format("train.rate_scale = {}", job->train.rate_scale));
+  }
 
   // Most of the memory is for the tables.
   const double fitting =
@@ -103,8 +144,9 @@ Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine mach
   }
   // Nothing trains until the first pass has been parsed, and a pass that is shuffled is long.
   size_t parsers = (job->train.workers + 1) / 2;
-  if (job->train.shuffle && input.rows >= kLeastRowsToScale)
+  if (job->train.shuffle && input.rows >= kLeastRowsToScale) {
     parsers = std::max(parsers, kFirstPassParsers);
+  }
   raise("train", "parsing_threads", std::min(parsers, machine.cores), &job->train.parsing_threads);
   return Join(raised, ", ");
 }
@@ -112,7 +154,7 @@ Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine mach
 Status ApplyAutomaticSettings(const ReaderEnv& env, Machine machine, Job* job) {
   PSCTL_ASSIGN(const InputSize input, EstimateInputSize(env, *job, kLeastRowsToScale));
   PSCTL_ASSIGN(const std::string raised, ChooseAutomaticSettings(input, machine, job));
-  if (raised.empty() || env.logger == nullptr) return {};
+  if (raised.empty() || input.rows < kLeastRowsToScale || env.logger == nullptr) return {};
   env.logger->Info(fmt::format("for this input and {} cores: {}", machine.cores, raised));
   return {};
 }

@@ -46,8 +46,10 @@ Result<std::optional<uint64_t>> AgreeOnCut(Group& trainers, bool in_step, TurnCo
 
 uint64_t HashBatching(const Job& job) {
   std::string facts;
-  Pack(&facts, uint64_t{job.train.batch_size}, uint64_t{job.train.workers},
-       uint64_t{job.cluster.trainers}, job.train.InStep(), job.train.shuffle,
+  // Where the number of workers follows the machine, a cut must not depend on it.
+  const uint64_t workers = job.IsLoneAndAsync() ? 1 : job.train.workers;
+  Pack(&facts, uint64_t{job.train.batch_size}, workers, uint64_t{job.cluster.trainers},
+       job.train.InStep(), job.train.shuffle,
        // These decide whether each row's score is kept until the phase ends.
        job.dump.train || job.metrics.user || !job.metrics.slices.empty());
   return Hash(facts);

@@ -120,7 +120,7 @@ Result<std::vector<Report>> PhaseRunner::Train(const Pass& pass, const Training&
                         done.origin().steps(),
                         done.days(),
                         CountSteps(pass),
-                        PlateauScale(job_, done)};
+                        job_.train.rate_scale * PlateauScale(job_, done)};
   Lookahead lookahead(job_, pass, training.following);
   phase_run.observer = NewObserver(phase_run, &collector);
   phase_run.lookahead = &lookahead;

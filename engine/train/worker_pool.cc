@@ -48,6 +48,7 @@ uint64_t WorkerPool::CountSteps(const Pass& pass) const {
 
 WorkerPool::Progress WorkerPool::NewProgress() const {
   Progress progress;
+  progress.merges_workers = job_->IsLoneAndAsync();
   progress.metrics.resize(workers_.size());
   for (std::vector<HeadMetrics>& heads : progress.metrics) heads.resize(job_->heads.size());
   return progress;
@@ -63,18 +64,26 @@ void WorkerPool::Progress::AddMetricsTo(std::vector<HeadMetrics>* total) const {
 }
 
 void WorkerPool::Progress::PackInto(std::string* out) const {
-  Pack(out, turns);
-  for (const std::vector<HeadMetrics>& heads : metrics) {
+  const auto pack = [out](const std::vector<HeadMetrics>& heads) {
     for (const HeadMetrics& head : heads) {
       head.all.PackInto(out);
       head.conditional.PackInto(out);
     }
+  };
+  Pack(out, turns);
+  if (merges_workers) {
+    std::vector<HeadMetrics> total(metrics[0].size());
+    AddMetricsTo(&total);
+    pack(total);
+  } else {
+    std::ranges::for_each(metrics, pack);
   }
 }
 
 Status WorkerPool::Progress::UnpackFrom(std::string_view* in) {
   PSCTL_TRY(Unpack(in, &turns));
-  for (std::vector<HeadMetrics>& heads : metrics) {
+  for (std::vector<HeadMetrics>& heads :
+       std::span(metrics).first(merges_workers ? 1 : metrics.size())) {
     for (HeadMetrics& head : heads) {
       PSCTL_TRY(head.all.MergePacked(in));
       PSCTL_TRY(head.conditional.MergePacked(in));

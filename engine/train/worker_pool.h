@@ -25,12 +25,14 @@ class WorkerPool {
     // Adds all workers' examples to `total`, which has one entry for each head.
     void AddMetricsTo(std::vector<HeadMetrics>* total) const;
 
-    // The sums are kept by worker, so that a cut does not change how they are rounded.
+    // Unless `merges_workers` is set, the sums are kept by worker, so that a cut does not change
+    // how they are rounded.
     void PackInto(std::string* out) const;
     Status UnpackFrom(std::string_view* in);
 
     uint64_t turns = 0;
     std::vector<std::vector<HeadMetrics>> metrics;  // By worker, and then by head.
+    bool merges_workers = false;  // Whether the packed form suits any number of workers.
   };
   Progress NewProgress() const;
 

@@ -38,7 +38,8 @@ TEST(AutomaticSettings, SmallInputsGetTheSameOnAnyMachine) {
 TEST(AutomaticSettings, WorkersFollowTheRowsTheCoresAndTheMemory) {
   EXPECT_EQ(Choose({1e6, 26}, 1), (Choice{1024, 1, 1}));
   EXPECT_EQ(Choose({1e6, 26}, 64), (Choice{1024, 2, 1}));
-  EXPECT_EQ(Choose({13e6, 26}, 64), (Choice{1024, 8, 3}));
+  EXPECT_EQ(Choose({13e6, 26}, 64), (Choice{1024, 5, 2}));
+  EXPECT_EQ(Choose({1e10, 26}, 64, {"train.pass_rows=50000"}), (Choice{1024, 3, 1}));
   EXPECT_EQ(Choose({1e10, 26}, 4), (Choice{1024, 4, 2}));
   EXPECT_EQ(Choose({1e10, 26}, 64), (Choice{1024, 16, 6}));
   EXPECT_EQ(Choose({13e6, 26}, 64, {"train.batch_size=16384"}), (Choice{16384, 2, 1}));
@@ -54,6 +55,30 @@ TEST(AutomaticSettings, WhatTheJobSaysStands) {
   EXPECT_EQ(Choose({1e10, 26}, 1, {"train.pass_rows=5000"})[0], 256);
 }
 
+TEST(AutomaticSettings, RatesRiseWithTheBatchOrElseTheBatchWaitsForMoreRows) {
+  using Batching = std::pair<size_t, double>;
+  const auto choose = [](double rows, const Settings& settings) {
+    Job job = Must(ParseJob(kJobWithoutTrain, settings));
+    Must(ChooseAutomaticSettings({rows, 26}, {1, uint64_t{64} << 30}, &job));
+    const Job stored = Must(ReadStoredJob(FormatDocument(job.resolved), "stored", nullptr));
+    EXPECT_EQ(stored.train.rate_scale, job.train.rate_scale);
+    return Batching(job.train.batch_size, job.train.rate_scale);
+  };
+  EXPECT_EQ(choose(1e5, {}), Batching(128, 1));
+  EXPECT_EQ(choose(5e5, {}), Batching(512, 2));
+  EXPECT_EQ(choose(1e6, {"phases.0.optimizer.learning_rate=0.0005"}), Batching(1024, 2.8));
+  EXPECT_EQ(choose(1e6, {"train.rate_scale=1"}), Batching(1024, 1));
+  EXPECT_EQ(choose(1e6, {"train.batch_size=1024"}), Batching(1024, 1));
+  for (const char* setting :
+       {"phases.0.model.type=deepfm", "phases.0.model.type=wide_deep",
+        "phases.0.model={type='dlrm'}", "phases.0.optimizer.plugin=sgd",
+        "phases.0.optimizer.learning_rate=0.5", "tables.ids.weight_decay=0.001",
+        "tables.ids.optimizer.plugin=ctr_adagrad", "tables.ids.scalar_optimizer.plugin=ftrl"}) {
+    EXPECT_EQ(choose(1e6, {setting}), Batching(128, 1)) << setting;
+    EXPECT_EQ(choose(3e7, {setting}), Batching(1024, 1)) << setting;
+  }
+}
+
 TEST(AutomaticSettings, LargeRowsAndNetsGetSmallerBatches) {
   EXPECT_EQ(Choose({1e10, 500}, 1)[0], 256);
   EXPECT_EQ(Choose({1e10, 26}, 1, {"phases.0.model.hidden=[50000]"})[0], 256);
@@ -65,6 +90,14 @@ TEST(AutomaticSettings, OnlyALoneAsyncTrainerFollowsTheMachine) {
     EXPECT_EQ(Choose({1e10, 26}, 64, {setting}), (Choice{1024, 1, 1})) << setting;
   }
   EXPECT_EQ(Choose({1e6, 26}, 1, {"train.mode=sync", "train.workers=4"})[0], 256);
+}
+
+TEST(AutomaticSettings, OnlyALoneAsyncOnlineJobFollowsWhatItFindsAtItsStart) {
+  const Settings online = {"data.train=logs", "online={start_day='20260101', split_minutes=60}"};
+  EXPECT_EQ(Choose({1e6, 26}, 1, online)[0], 1024);
+  for (const char* setting : {"train.mode=sync", "cluster.trainers=2"}) {
+    EXPECT_EQ(Choose({1e7, 26}, 1, online + Settings{setting})[0], 128) << setting;
+  }
 }
 
 TEST(AutomaticSettings, ParsingKeepsUpWithTheWorkersAndHurriesAShuffledPass) {
@@ -104,6 +137,19 @@ TEST_F(AutomaticBatches, FollowTheRowsAndNotTheBytesAndAreKeptOnAResume) {
   Train("large");
   Train("large", {"data.train=['train.csv', 'again.csv']"});
   EXPECT_EQ(BatchSizeOf("large"), 256);
+  EXPECT_THAT(Read(dir_ / "large/resolved-job.toml"), HasSubstr("rate_scale = 1.4\n"));
+}
+
+TEST_F(AutomaticBatches, TheRateScaleMultipliesEveryLearningRate) {
+  SucceedInShell("head -2001 train.csv > few.csv");
+  const Settings job = {"data.train=few.csv", "train.mode=sync"};
+  Train("plain", job);
+  Train("scaled", job + Settings{"train.rate_scale=2"});
+  Train("doubled", job + Settings{"tables.ids.optimizer.learning_rate=0.1",
+                                  "phases.0.optimizer.learning_rate=0.002"});
+  const auto scores = [this](const char* run) { return Succeed({"predict", run, "few.csv"}); };
+  EXPECT_EQ(scores("scaled"), scores("doubled"));
+  EXPECT_NE(scores("scaled"), scores("plain"));
 }
 
 }  // namespace

@@ -108,6 +108,25 @@ TEST_F(Stopping, InTheOtherModesEveryRowIsTrainedOnce) {
   }
 }
 
+// The default number of workers follows the machine, and a job may be requeued on another.
+TEST_F(Stopping, ALoneAsyncJobGoesOnFromItsCutWithAnyNumberOfWorkers) {
+  Train("unbroken", job_);
+  for (const auto& [before, after] : {std::pair(3, 2), std::pair(1, 4)}) {
+    const std::string run = fmt::format("run{}", before);
+    const Settings job = job_ + Settings{"train.mode=async", "train.batch_size=1"};
+    StopInsideAPass(run, job + Settings{fmt::format("train.workers={}", before)});
+    const std::string cut = CheckpointOf(run, NewestId(run));
+    const Outcome outcome =
+        Run(TrainCommand(run, job + Settings{fmt::format("train.workers={}", after)}));
+    EXPECT_THAT(outcome.err, HasSubstr("resuming from " + cut));
+    EXPECT_THAT(outcome.err, ::testing::Not(HasSubstr("going back")));
+    EXPECT_EQ(CountExamples(run, "join"), 24'000);
+    EXPECT_EQ(CountExamples(run, "update"), 24'000);
+    EXPECT_EQ(Inspect(run, "site=site0").Text("row.show"),
+              Inspect("unbroken", "site=site0").Text("row.show"));
+  }
+}
+
 TEST_F(Stopping, ACutThatNoLongerSuitsGivesWayToTheCheckpointBefore) {
   const std::string rows = Read(dir_ / "train.csv");
   for (const std::string change : {"batches", "rows", "collective"}) {
