@@ -69,7 +69,7 @@ TEST_F(Manual, LinksAndSetUpCommandsExist) {
       EXPECT_TRUE(Stat(JoinPath(DirName(PSCTL_SOURCE_DIR "/" + name), link)).exists())
           << name << ": " << link;
     }
-    for (const std::string& command : FindAll(page, R"(\./setup\.sh (\w+))")) {
+    for (const std::string& command : FindAll(page, R"(\./setup\.sh ([\w-]+))")) {
       EXPECT_THAT(usage, HasSubstr("\n  " + command + " ")) << name;
     }
     if (name != "README.md") {

@@ -155,7 +155,10 @@ TEST_F(Presets, AnAddedFeatureKeepsWhatAttentionHasLearnt) {
   Train("old", {model});
   Train("new", {model, "train.init_from=old", "data.train=few.csv",
                 "features.0.columns=['noise', 'shop', 'item']"});
-  EXPECT_NEAR(Evaluation("new"), Evaluation("old"), 0.01);
+  // The rows have only two true rates, so the AUC would mostly measure the chance order within
+  // each.
+  EXPECT_LT(Evaluation("old", "logloss"), 0.35);
+  EXPECT_NEAR(Evaluation("new", "logloss"), Evaluation("old", "logloss"), 0.005);
 }
 
 TEST_F(Presets, AWarmStartKeepsTheScoresOrSaysThatItCannot) {

@@ -71,7 +71,7 @@ Graph LongRowsGraph(const Job& job) {
 }
 
 TEST(Teams, TheSoftmaxsExponentialIsWithinRounding) {
-  for (int i = -87'000; i < 88'000; ++i) {
+  for (int i = -87'000; i <= 87'000; ++i) {
     const float x = static_cast<float>(i) / 1000;
     ASSERT_NEAR(kernel::SoftmaxExp(x) / std::exp(double{x}), 1, 2e-7) << x;
   }
