@@ -91,8 +91,9 @@ class LinearOp final : public Op {
     if (context.weight_gradients != nullptr) {
       LinearWeightGradients(layer_, call.rows(), x, dy, context.weight_gradients);
     }
-    if (wants_dx)
+    if (wants_dx) {
       LinearInputGradient(layer_, context.weights, call.rows(), dy, ClaimGradient(call));
+    }
     return {};
   }
 

@@ -152,7 +152,9 @@ TEST_F(ParsingThreads, FailAtTheSameLine) {
   const std::string start = "y;id;note;x\n" + PlainRows(600);
   for (const size_t gap : {0, 500, 3000}) {
     const auto failure = [&](const std::string& before, const std::string& after) {
-      Write("/data/a", start + before + PlainRows(gap) + after + PlainRows(2000), files_);
+      Write("/data/a",
+            fmt::format("{}{}{}{}{}", start, before, PlainRows(gap), after, PlainRows(2000)),
+            files_);
       return ExpectSame({}).back();
     };
     const std::string place = fmt::format("/data/a:{}: ", 603 + gap);

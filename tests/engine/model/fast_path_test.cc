@@ -93,8 +93,9 @@ TEST(FastPath, PlainCellsGiveTheRowsOfAnyOthers) {
       for (uint64_t more = is_list ? random.Below(12) : 0; more > 0; --more) {
         texts[i] += "|" + draw_id();
       }
-      for (const std::string_view part : Split(texts[i], '|'))
+      for (const std::string_view part : Split(texts[i], '|')) {
         tokens[i].push_back({Trim(part), {}});
+      }
     }
     const std::vector<std::string_view> cells(texts.begin(), texts.end());
     ASSERT_OK(builder.Add(cells, positions, &fast));
