@@ -180,6 +180,24 @@ model = {{ type = "deepfm", hidden = [128, 64], norm = "batch", dropout = 0.2 }}
                      6 / draft.rows);
 }
 
+ptrdiff_t CountColumns(const JobDraft& draft, ColumnGuess::Kind kind) {
+  return std::ranges::count(draft.columns, kind,
+                            [](const auto& column) { return column.guess.kind; });
+}
+
+ptrdiff_t CountIdColumns(const JobDraft& draft) {
+  return CountColumns(draft, ColumnGuess::Kind::kId) +
+         CountColumns(draft, ColumnGuess::Kind::kList) +
+         CountColumns(draft, ColumnGuess::Kind::kTime);
+}
+
+// Whether any feature has ids or bins.
+bool HasIds(const JobDraft& draft) {
+  const ptrdiff_t measures = CountColumns(draft, ColumnGuess::Kind::kMeasure);
+  return CountIdColumns(draft) > 0 ||
+         (measures > 0 && measures <= ptrdiff_t{DenseFeature::kMaxColumnsWithBins});
+}
+
 std::string FormatModel(const JobDraft& draft) {
   if (SuitsManyEpochs(draft)) return FormatModelForManyEpochs(draft);
   constexpr double kRowsForWideLayers = 1e6;
@@ -191,15 +209,9 @@ std::string FormatModel(const JobDraft& draft) {
         "}}\n",
         draft.rows < kManyRows ? 8 : 32, hidden);
   }
-  const auto count = [&draft](ColumnGuess::Kind kind) {
-    return std::ranges::count(draft.columns, kind,
-                              [](const auto& column) { return column.guess.kind; });
-  };
-  const ptrdiff_t measures = count(ColumnGuess::Kind::kMeasure);
-  const ptrdiff_t others = count(ColumnGuess::Kind::kId) + count(ColumnGuess::Kind::kList) +
-                           count(ColumnGuess::Kind::kTime);
-  const bool has_ids =
-      others > 0 || (measures > 0 && measures <= ptrdiff_t{DenseFeature::kMaxColumnsWithBins});
+  const bool has_ids = HasIds(draft);
+  const ptrdiff_t features =
+      CountColumns(draft, ColumnGuess::Kind::kMeasure) + CountIdColumns(draft);
   std::string text;
   if (has_ids) {
     text = draft.rows < kManyRows ? "\n[tables.ids]\ndim = 8\nl2 = 0.1\n"
@@ -207,7 +219,7 @@ std::string FormatModel(const JobDraft& draft) {
   }
   // DeepFM's default learning rate is low because each vector is paired with many others. With few
   // features it can be higher.
-  if (has_ids && measures + others <= kFewFeatures && draft.data.Find("format") == nullptr) {
+  if (has_ids && features <= kFewFeatures && draft.data.Find("format") == nullptr) {
     text += "optimizer = { learning_rate = 0.05 }\n";
     text += "scalar_optimizer = { learning_rate = 0.1, epsilon = 2 }\n";
   }
@@ -215,12 +227,20 @@ std::string FormatModel(const JobDraft& draft) {
                             has_ids ? "deepfm" : "dnn", hidden);
 }
 
+size_t DraftBatchSize(const JobDraft& draft) {
+  const auto size = [&draft](double steps_per_epoch, double largest) {
+    return std::bit_floor(
+        static_cast<size_t>(std::clamp(draft.rows / steps_per_epoch, 32.0, largest)));
+  };
+  if (SuitsManyEpochs(draft)) return size(150, 4096);
+  // DeepFM pairs vectors, so it loses accuracy if they are stale by a large batch.
+  const bool is_deepfm = draft.histories.empty() && HasIds(draft);
+  return size(1000, is_deepfm ? 128 : 1024);
+}
+
 std::string FormatTraining(const JobDraft& draft) {
   const bool many_epochs = SuitsManyEpochs(draft);
-  const double steps_per_epoch = many_epochs ? 150 : 1000;
-  const auto batch = static_cast<size_t>(
-      std::clamp(draft.rows / steps_per_epoch, 32.0, many_epochs ? 4096.0 : 1024.0));
-  std::string text = fmt::format("\n[train]\nbatch_size = {}\n", std::bit_floor(batch));
+  std::string text = fmt::format("\n[train]\nbatch_size = {}\n", DraftBatchSize(draft));
   if (draft.repeats_positives) {
     text += "epochs = 1  # Positive rows recur, so held-out ones could not show when to stop.\n";
   } else if (ValidationShare(draft) == 0) {

@@ -85,12 +85,13 @@ Result<Job> KeepFormerDefaults(const Job& job, const Job& stored, Continuation c
     changed |= SetIfAbsent(document.Find(former.section), former.key, former.value);
   }
   // The automatic batch size and its rate scale follow the input, which may have grown.
+  bool keeps_rate_scale = false;
   if (continuation == Continuation::kResume) {
     SetIfAbsent(&document, "train", Value());
     Value* train = document.Find("train");
     const auto batch_size = static_cast<int64_t>(stored.train.batch_size);
     if (SetIfAbsent(train, "batch_size", Value::Integer(batch_size))) {
-      SetIfAbsent(train, "rate_scale", Value::Float(stored.train.rate_scale));
+      keeps_rate_scale = train->Find("rate_scale") == nullptr;
       changed = true;
     }
   }
@@ -109,7 +110,12 @@ Result<Job> KeepFormerDefaults(const Job& job, const Job& stored, Continuation c
                            Value::Integer(static_cast<int64_t>(table.dim)));
   }
   if (!changed) return job;
-  return ReadJob(std::move(document), &plugins);
+  PSCTL_ASSIGN(Job kept, ReadJob(std::move(document), &plugins));
+  if (keeps_rate_scale) {
+    kept.train.rate_scale = stored.train.rate_scale;
+    kept.resolved.Find("train")->Find("rate_scale")->number = stored.train.rate_scale;
+  }
+  return kept;
 }
 
 }  // namespace psctl

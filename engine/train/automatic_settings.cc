@@ -21,9 +21,16 @@ constexpr size_t kLargestBatch = 1024;
 constexpr double kMostIdsInBatch = 1 << 17;
 
 // Each further worker makes every gradient a step staler. To be about as accurate as one, N workers
-// need N^3 times this many rows, and more if their batches are larger than kLargestBatch.
+// need N^3 times this many rows.
 constexpr double kRowsPerCubedWorker = 100'000;
-constexpr size_t kMostAutomaticWorkers = 16;
+constexpr size_t kMostAutomaticWorkers = 8;
+
+// A batch is in flight from its pull until its push is applied. However long a net trains, it loses
+// accuracy if too many rows are in flight together, and with raised rates all its units may die.
+// psctl-performance(7) has the measurements.
+constexpr double kMostRowsInFlight = 2048;
+constexpr double kMostRowsInFlightWithPairs = 256;
+constexpr size_t kMostScaledBatchesInFlight = 2;
 
 constexpr size_t kWorkersPerServer = 3;
 constexpr size_t kFirstPassParsers = 4;
@@ -46,10 +53,22 @@ bool HasOptimizer(const Value& owner, std::string_view name, double rate) {
          (own_rate == nullptr || own_rate->number <= rate);
 }
 
+bool HasStaleGradients(const Job& job) {
+  return job.train.mode == TrainSpec::Mode::kAsync || job.train.mode == TrainSpec::Mode::kGeo;
+}
+
+// With `workers` in each trainer. A step in lockstep counts as one batch.
+size_t BatchesInFlight(const Job& job, size_t workers) {
+  if (!HasStaleGradients(job)) return 1;
+  const size_t merged = job.train.mode == TrainSpec::Mode::kAsync ? job.train.push_every : 1;
+  return job.cluster.trainers * workers * merged;
+}
+
 // Whether the learning rates may rise with the square root of the batch's size. That is the rule
 // for adaptive optimizers, and has been measured only for the default ones. It costs accuracy in
 // nets that add scalars straight to a logit, or that multiply vectors with each other.
-bool MayScaleRates(const Job& job) {
+bool MayScaleRates(const Job& job, size_t workers) {
+  if (BatchesInFlight(job, workers) > kMostScaledBatchesInFlight) return false;
   const Block::Use use = UseOfRows(job.written);
   const auto suits_table = [](const Value& table) {
     return HasOptimizer(table, "rowwise_adagrad", 0.05) &&
@@ -63,36 +82,47 @@ bool MayScaleRates(const Job& job) {
          std::ranges::all_of(job.resolved.Find("phases")->items, suits_phase);
 }
 
-size_t ChooseBatchSize(const Job& job, const InputSize& input) {
+size_t ChooseBatchSize(const Job& job, const InputSize& input, size_t workers) {
   const Schedule& schedule = job.train.schedule;
   // What an online job finds depends on when it starts, so its trainers might not agree on a size,
   // and a sync run might not repeat.
   if (job.online && !job.IsLoneAndAsync()) return 0;
+  // Even a lone worker pulls its next batch's rows a step early, which harms a net that pairs them.
+  if (HasStaleGradients(job) && UseOfRows(job.written).pairs_vectors) return 0;
   // A schedule counts steps, and so was written for one size of batch.
   if (schedule.warmup_steps > 0 || schedule.decay != Schedule::Decay::kNone) return 0;
-  double rows = input.rows / (MayScaleRates(job) ? kLeastScaledSteps : kLeastUnscaledSteps);
+  double rows =
+      input.rows / (MayScaleRates(job, workers) ? kLeastScaledSteps : kLeastUnscaledSteps);
+  const auto all_workers = static_cast<double>(job.cluster.trainers * workers);
+  if (job.train.mode != TrainSpec::Mode::kAsync) rows /= all_workers;
   if (job.train.pass_rows) {
-    rows = std::min(rows, static_cast<double>(*job.train.pass_rows) / kLeastStepsInPass);
+    rows =
+        std::min(rows, static_cast<double>(*job.train.pass_rows) / kLeastStepsInPass / all_workers);
   }
-  if (job.train.mode != TrainSpec::Mode::kAsync) rows /= static_cast<double>(job.CountWorkers());
-  rows =
-      std::min({rows, kMostIdsInBatch / std::max(input.ids_per_row, 1.0), double{kLargestBatch}});
+  rows = std::min({rows, kMostRowsInFlight / static_cast<double>(BatchesInFlight(job, workers)),
+                   kMostIdsInBatch / std::max(input.ids_per_row, 1.0), double{kLargestBatch}});
   return std::bit_floor(static_cast<size_t>(rows));
 }
 
 // In the other modes, the number of workers is part of the result, which must not depend on the
 // machine. The trainers of a cluster must agree on it, and may be sharing a machine.
 size_t ChooseWorkers(const Job& job, const InputSize& input, size_t cores) {
+  if (!IsLeftOut(job, "train", "workers")) return job.train.workers;
   if (!job.IsLoneAndAsync() || job.train.device != TrainSpec::Device::kCpu) return 1;
   const auto batch_size = static_cast<double>(job.train.batch_size);
-  double workers =
-      std::cbrt(input.rows / std::max(batch_size / kLargestBatch, 1.0) / kRowsPerCubedWorker);
+  double batches =
+      (UseOfRows(job.written).pairs_vectors ? kMostRowsInFlightWithPairs : kMostRowsInFlight) /
+      batch_size;
+  if (job.train.rate_scale > 1) batches = std::min(batches, double{kMostScaledBatchesInFlight});
+  double workers = std::min(std::cbrt(input.rows / kRowsPerCubedWorker),
+                            batches / static_cast<double>(job.train.push_every));
   if (job.train.pass_rows) {
     workers = std::min(workers,
                        static_cast<double>(*job.train.pass_rows) / batch_size / kLeastStepsInPass);
   }
-  return std::clamp<size_t>(static_cast<size_t>(workers), 1,
-                            std::min(cores, kMostAutomaticWorkers));
+  // Batches halve as workers double, and a number in between would be slower than the one below.
+  return std::bit_floor(
+      std::clamp<size_t>(static_cast<size_t>(workers), 1, std::min(cores, kMostAutomaticWorkers)));
 }
 
 }  // namespace
@@ -117,25 +147,32 @@ Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine mach
     raised.push_back(fmt::format("{}.{} = {}", section, key, to));
   };
 
-  // The batch's size is part of the result, so its limit is not the machine's.
+  const auto set_rate_scale = [job](double scale) {
+    job->train.rate_scale = scale;
+    job->resolved.Find("train")->Find("rate_scale")->number = scale;
+  };
+  const size_t workers = ChooseWorkers(*job, input, machine.cores);
+
+  // A lone worker's result must not depend on the machine, so this limit does not.
   constexpr double kMostBatchBytes = 256 << 20;
-  size_t batch_size = ChooseBatchSize(*job, input);
+  size_t batch_size = ChooseBatchSize(*job, input, workers);
   while (worker_bytes(batch_size) - worker_bytes(0) > kMostBatchBytes) batch_size /= 2;
   const auto small_size = static_cast<double>(job->train.batch_size);
   raise("train", "batch_size", batch_size, &job->train.batch_size);
   const double growth = static_cast<double>(job->train.batch_size) / small_size;
-  if (growth > 1 && MayScaleRates(*job) && IsLeftOut(*job, "train", "rate_scale")) {
-    job->train.rate_scale = std::round(10 * std::sqrt(growth)) / 10;
-    job->resolved.Find("train")->Find("rate_scale")->number = job->train.rate_scale;
-    raised.push_back(fmt::format("train.rate_scale = {}", job->train.rate_scale));
+  if (IsLeftOut(*job, "train", "rate_scale")) {
+    if (BatchesInFlight(*job, workers) > kMostScaledBatchesInFlight) {
+      set_rate_scale(1);  // A resumed run may have had fewer workers.
+    } else if (growth > 1 && MayScaleRates(*job, workers)) {
+      set_rate_scale(std::round(10 * std::sqrt(growth)) / 10);
+      raised.push_back(fmt::format("train.rate_scale = {}", job->train.rate_scale));
+    }
   }
 
   // Most of the memory is for the tables.
   const double fitting =
       static_cast<double>(machine.memory_bytes) / 8 / worker_bytes(job->train.batch_size);
-  raise("train", "workers",
-        std::min(ChooseWorkers(*job, input, machine.cores), static_cast<size_t>(fitting)),
-        &job->train.workers);
+  raise("train", "workers", std::min(workers, static_cast<size_t>(fitting)), &job->train.workers);
 
   if (job->train.mode != TrainSpec::Mode::kCollective && job->cluster.IsAlone()) {
     const size_t busy = std::min(job->train.workers, machine.cores);

@@ -38,18 +38,21 @@ TEST(AutomaticSettings, SmallInputsGetTheSameOnAnyMachine) {
 TEST(AutomaticSettings, WorkersFollowTheRowsTheCoresAndTheMemory) {
   EXPECT_EQ(Choose({1e6, 26}, 1), (Choice{1024, 1, 1}));
   EXPECT_EQ(Choose({1e6, 26}, 64), (Choice{1024, 2, 1}));
-  EXPECT_EQ(Choose({13e6, 26}, 64), (Choice{1024, 5, 2}));
-  EXPECT_EQ(Choose({1e10, 26}, 64, {"train.pass_rows=50000"}), (Choice{1024, 3, 1}));
-  EXPECT_EQ(Choose({1e10, 26}, 4), (Choice{1024, 4, 2}));
-  EXPECT_EQ(Choose({1e10, 26}, 64), (Choice{1024, 16, 6}));
-  EXPECT_EQ(Choose({13e6, 26}, 64, {"train.batch_size=16384"}), (Choice{16384, 2, 1}));
-  EXPECT_EQ(Choose({1e10, 26}, 64, {}, 1 << 20), (Choice{1024, 1, 1}));
+  EXPECT_EQ(Choose({6e6, 26}, 64), (Choice{1024, 2, 1}));
+  EXPECT_EQ(Choose({13e6, 26}, 64), (Choice{512, 4, 2}));
+  EXPECT_EQ(Choose({1e10, 26}, 64, {"train.pass_rows=10000"}), (Choice{128, 4, 2}));
+  EXPECT_EQ(Choose({1e10, 26}, 6), (Choice{512, 4, 2}));
+  EXPECT_EQ(Choose({1e10, 26}, 64), (Choice{256, 8, 3}));
+  EXPECT_EQ(Choose({1e10, 26}, 64, {"train.batch_size=1000"}), (Choice{1000, 2, 1}));
+  EXPECT_EQ(Choose({1e10, 26}, 64, {"train.batch_size=16384"}), (Choice{16384, 1, 1}));
+  EXPECT_EQ(Choose({1e10, 26}, 64, {"train.rate_scale=2"}), (Choice{1024, 2, 1}));
+  EXPECT_EQ(Choose({1e10, 26}, 64, {}, 1 << 19), (Choice{256, 1, 1}));
 }
 
 TEST(AutomaticSettings, WhatTheJobSaysStands) {
   EXPECT_EQ(Choose({1e10, 26}, 64, {"train.batch_size=128", "train.workers=1"}),
             (Choice{128, 1, 1}));
-  EXPECT_EQ(Choose({1e10, 26}, 64, {"cluster.servers=1"}), (Choice{1024, 16, 1}));
+  EXPECT_EQ(Choose({1e10, 26}, 64, {"cluster.servers=1"}), (Choice{256, 8, 1}));
   EXPECT_EQ(Choose({}, 64, {"train.workers=12"}), (Choice{128, 12, 4}));
   EXPECT_EQ(Choose({1e10, 26}, 1, {"train.warmup_steps=9"})[0], 128);
   EXPECT_EQ(Choose({1e10, 26}, 1, {"train.pass_rows=5000"})[0], 256);
@@ -69,13 +72,29 @@ TEST(AutomaticSettings, RatesRiseWithTheBatchOrElseTheBatchWaitsForMoreRows) {
   EXPECT_EQ(choose(1e6, {"phases.0.optimizer.learning_rate=0.0005"}), Batching(1024, 2.8));
   EXPECT_EQ(choose(1e6, {"train.rate_scale=1"}), Batching(1024, 1));
   EXPECT_EQ(choose(1e6, {"train.batch_size=1024"}), Batching(1024, 1));
+  EXPECT_EQ(choose(1e9, {"train.workers=16", "train.mode=sync"}), Batching(1024, 2.8));
+  EXPECT_EQ(choose(1e9, {"train.workers=2"}), Batching(1024, 2.8));
+  EXPECT_EQ(choose(1e9, {"train.workers=16"}), Batching(128, 1));
+  EXPECT_EQ(choose(1e9, {"train.workers=2", "cluster.trainers=4"}), Batching(256, 1));
+  EXPECT_EQ(choose(1e9, {"train.workers=4", "train.mode=geo"}), Batching(512, 1));
+  EXPECT_EQ(choose(1e9, {"train.push_every=4"}), Batching(512, 1));
   for (const char* setting :
-       {"phases.0.model.type=deepfm", "phases.0.model.type=wide_deep",
-        "phases.0.model={type='dlrm'}", "phases.0.optimizer.plugin=sgd",
-        "phases.0.optimizer.learning_rate=0.5", "tables.ids.weight_decay=0.001",
-        "tables.ids.optimizer.plugin=ctr_adagrad", "tables.ids.scalar_optimizer.plugin=ftrl"}) {
+       {"phases.0.model.type=wide_deep", "phases.0.model={type='dlrm'}",
+        "phases.0.optimizer.plugin=sgd", "phases.0.optimizer.learning_rate=0.5",
+        "tables.ids.weight_decay=0.001", "tables.ids.optimizer.plugin=ctr_adagrad",
+        "tables.ids.scalar_optimizer.plugin=ftrl"}) {
     EXPECT_EQ(choose(1e6, {setting}), Batching(128, 1)) << setting;
     EXPECT_EQ(choose(3e7, {setting}), Batching(1024, 1)) << setting;
+  }
+}
+
+TEST(AutomaticSettings, NetsThatPairVectorsKeepFewRowsInFlight) {
+  for (const char* model : {"phases.0.model={type='fm'}", "phases.0.model.type=deepfm"}) {
+    EXPECT_EQ(Choose({1e10, 26}, 64, {model}), (Choice{128, 2, 1})) << model;
+    EXPECT_EQ(Choose({1e10, 26}, 64, {model, "train.batch_size=256"}), (Choice{256, 1, 1}));
+    EXPECT_EQ(Choose({1e10, 26}, 64, {model, "train.mode=geo"}), (Choice{128, 1, 1}));
+    EXPECT_EQ(Choose({1e6, 26}, 64, {model, "train.mode=sync"}), (Choice{128, 1, 1}));
+    EXPECT_EQ(Choose({3e7, 26}, 64, {model, "train.mode=sync"}), (Choice{1024, 1, 1}));
   }
 }
 
@@ -110,7 +129,7 @@ TEST(AutomaticSettings, ParsingKeepsUpWithTheWorkersAndHurriesAShuffledPass) {
   EXPECT_EQ(threads({1e6, 26}, 2, {}), 2);
   EXPECT_EQ(threads({1e6, 26}, 64, {}), 4);
   EXPECT_EQ(threads({1e6, 26}, 64, {"train.shuffle=false"}), 1);
-  EXPECT_EQ(threads({1e10, 26}, 64, {}), 8);
+  EXPECT_EQ(threads({1e10, 26}, 64, {"train.workers=16"}), 8);
   EXPECT_EQ(threads({1e10, 26}, 64, {"train.parsing_threads=1"}), 1);
 }
 
@@ -138,6 +157,10 @@ TEST_F(AutomaticBatches, FollowTheRowsAndNotTheBytesAndAreKeptOnAResume) {
   Train("large", {"data.train=['train.csv', 'again.csv']"});
   EXPECT_EQ(BatchSizeOf("large"), 256);
   EXPECT_THAT(Read(dir_ / "large/resolved-job.toml"), HasSubstr("rate_scale = 1.4\n"));
+  SucceedInShell("cp few.csv last.csv");
+  Train("large", {"data.train=['train.csv', 'again.csv', 'last.csv']", "train.workers=4"});
+  EXPECT_EQ(BatchSizeOf("large"), 256);
+  EXPECT_THAT(Read(dir_ / "large/resolved-job.toml"), HasSubstr("rate_scale = 1.0\n"));
 }
 
 TEST_F(AutomaticBatches, TheRateScaleMultipliesEveryLearningRate) {

@@ -95,6 +95,17 @@ TEST_F(Init, PlansManyEpochsOnlyWhereIdsInteract) {
   EXPECT_GT(best, 0.75);
 }
 
+TEST_F(Init, KeepsTheBatchesOfDeepFmSmall) {
+  Random random(1);
+  std::string text = "y,site\n";
+  for (int row = 0; row < 300'000; ++row) {
+    text += fmt::format("{},s{}\n", random.Below(2), random.Below(9));
+  }
+  Write(dir_ / "a.csv", text);
+  EXPECT_EQ(Draft("a.csv", "y"), "site");
+  EXPECT_THAT(Read(dir_ / "job.toml"), AllOf(HasSubstr("deepfm"), HasSubstr("batch_size = 128\n")));
+}
+
 TEST_F(Init, GivesAQuantityItsTask) {
   Random random(1);
   std::string text = "share,stars,seconds,stray,buy,ad\n";
