@@ -27,7 +27,7 @@ Status Run(const Context& context, const CheckArguments& arguments) {
                WithFormerDefaults(context.files, context.plugins, std::move(job), std::nullopt));
   const Machine machine = {CountUsableCores(), UsableMemoryBytes()};
   PSCTL_TRY(job.CheckTrains());
-  PSCTL_TRY(ApplyAutomaticSettings(env, machine, &job));
+  PSCTL_TRY(ApplyAutomaticSettings(env, machine, nullptr, &job));
   PSCTL_ASSIGN(const std::string text,
                CheckJob(env, job, {rows, arguments.json, machine.memory_bytes}));
   return Print(text);

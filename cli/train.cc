@@ -87,7 +87,11 @@ Status Run(const Context& context, const TrainArguments& arguments) {
   }
   context.logger.StampLines(fmt::format("trainer {}", process.launch.rank));
   const Machine machine = {CountUsableCores(), UsableMemoryBytes()};
-  PSCTL_TRY(ApplyAutomaticSettings(env, machine, &job));
+  std::optional<Job> saved;
+  if (!options.start.restart) {
+    PSCTL_ASSIGN(saved, NewestSavedJob(context.files, options.output));
+  }
+  PSCTL_TRY(ApplyAutomaticSettings(env, machine, saved ? &saved->train : nullptr, &job));
   const std::string modules = context.modules();
   if (job.train.device == TrainSpec::Device::kCuda) {
     PSCTL_TRY(FindGpus(JoinPath(modules, "cuda.so"), job, &process).At(job.train.device_place));

@@ -84,17 +84,6 @@ Result<Job> KeepFormerDefaults(const Job& job, const Job& stored, Continuation c
     SetIfAbsent(&document, former.section, Value());
     changed |= SetIfAbsent(document.Find(former.section), former.key, former.value);
   }
-  // The automatic batch size and its rate scale follow the input, which may have grown.
-  bool keeps_rate_scale = false;
-  if (continuation == Continuation::kResume) {
-    SetIfAbsent(&document, "train", Value());
-    Value* train = document.Find("train");
-    const auto batch_size = static_cast<int64_t>(stored.train.batch_size);
-    if (SetIfAbsent(train, "batch_size", Value::Integer(batch_size))) {
-      keeps_rate_scale = train->Find("rate_scale") == nullptr;
-      changed = true;
-    }
-  }
   auto resolved = job.resolved.Find("features")->items.begin();
   for (Value& feature : document.Find("features")->items) {
     if (!WasUntransformed(*resolved++, stored)) continue;
@@ -110,12 +99,7 @@ Result<Job> KeepFormerDefaults(const Job& job, const Job& stored, Continuation c
                            Value::Integer(static_cast<int64_t>(table.dim)));
   }
   if (!changed) return job;
-  PSCTL_ASSIGN(Job kept, ReadJob(std::move(document), &plugins));
-  if (keeps_rate_scale) {
-    kept.train.rate_scale = stored.train.rate_scale;
-    kept.resolved.Find("train")->Find("rate_scale")->number = stored.train.rate_scale;
-  }
-  return kept;
+  return ReadJob(std::move(document), &plugins);
 }
 
 }  // namespace psctl

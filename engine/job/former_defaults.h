@@ -20,8 +20,6 @@ enum class Continuation {
 
 // Returns `job`, with a former default filled in wherever `stored` uses that default and `job`
 // leaves the setting out. A warm start keeps only the defaults that affect the meaning of weights.
-// A resumed run also keeps its train.batch_size, and with that its train.rate_scale. The latter
-// stays out of Job::written, so that it can be told from one that the user chose.
 Result<Job> KeepFormerDefaults(const Job& job, const Job& stored, Continuation continuation,
                                const PluginLoader& plugins);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "engine/base/text.h"
 #include "engine/job/readers.h"
@@ -17,6 +18,7 @@ namespace {
 constexpr double kLeastScaledSteps = 900;
 constexpr double kLeastUnscaledSteps = 20'000;
 constexpr double kLeastStepsInPass = 16;  // For each worker.
+constexpr size_t kSmallBatch = 128;
 constexpr size_t kLargestBatch = 1024;
 constexpr double kMostIdsInBatch = 1 << 17;
 
@@ -28,8 +30,8 @@ constexpr size_t kMostAutomaticWorkers = 8;
 // A batch is in flight from its pull until its push is applied. However long a net trains, it loses
 // accuracy if too many rows are in flight together, and with raised rates all its units may die.
 // psctl-performance(7) has the measurements.
-constexpr double kMostRowsInFlight = 2048;
-constexpr double kMostRowsInFlightWithPairs = 256;
+constexpr size_t kMostRowsInFlight = 2048;
+constexpr size_t kMostRowsInFlightWithPairs = 256;
 constexpr size_t kMostScaledBatchesInFlight = 2;
 
 constexpr size_t kWorkersPerServer = 3;
@@ -82,26 +84,44 @@ bool MayScaleRates(const Job& job, size_t workers) {
          std::ranges::all_of(job.resolved.Find("phases")->items, suits_phase);
 }
 
+// Returns the largest batch that stale gradients allow.
+size_t LimitBatchSize(const Job& job, size_t workers) {
+  if (!HasStaleGradients(job)) return SIZE_MAX;
+  // Even a lone worker pulls its next batch's rows a step early, which harms a net that pairs them.
+  if (UseOfRows(job.written).pairs_vectors) return kSmallBatch;
+  return std::max(kSmallBatch, std::bit_floor(kMostRowsInFlight / BatchesInFlight(job, workers)));
+}
+
 size_t ChooseBatchSize(const Job& job, const InputSize& input, size_t workers) {
   const Schedule& schedule = job.train.schedule;
   // What an online job finds depends on when it starts, so its trainers might not agree on a size,
   // and a sync run might not repeat.
-  if (job.online && !job.IsLoneAndAsync()) return 0;
-  // Even a lone worker pulls its next batch's rows a step early, which harms a net that pairs them.
-  if (HasStaleGradients(job) && UseOfRows(job.written).pairs_vectors) return 0;
+  if (job.online && !job.IsLoneAndAsync()) return kSmallBatch;
   // A schedule counts steps, and so was written for one size of batch.
-  if (schedule.warmup_steps > 0 || schedule.decay != Schedule::Decay::kNone) return 0;
-  double rows =
-      input.rows / (MayScaleRates(job, workers) ? kLeastScaledSteps : kLeastUnscaledSteps);
+  if (schedule.warmup_steps > 0 || schedule.decay != Schedule::Decay::kNone) return kSmallBatch;
+  const bool is_scaled = MayScaleRates(job, workers) &&
+                         (IsLeftOut(job, "train", "rate_scale") || job.train.rate_scale > 1);
+  double rows = input.rows / (is_scaled ? kLeastScaledSteps : kLeastUnscaledSteps);
   const auto all_workers = static_cast<double>(job.cluster.trainers * workers);
   if (job.train.mode != TrainSpec::Mode::kAsync) rows /= all_workers;
   if (job.train.pass_rows) {
     rows =
         std::min(rows, static_cast<double>(*job.train.pass_rows) / kLeastStepsInPass / all_workers);
   }
-  rows = std::min({rows, kMostRowsInFlight / static_cast<double>(BatchesInFlight(job, workers)),
-                   kMostIdsInBatch / std::max(input.ids_per_row, 1.0), double{kLargestBatch}});
-  return std::bit_floor(static_cast<size_t>(rows));
+  rows =
+      std::min({rows, kMostIdsInBatch / std::max(input.ids_per_row, 1.0), double{kLargestBatch}});
+  return std::max(kSmallBatch, std::bit_floor(static_cast<size_t>(rows)));
+}
+
+// REQUIRES: job.train.batch_size is final.
+double ChooseRateScale(const Job& job, size_t workers, const TrainSpec* saved) {
+  if (!IsLeftOut(job, "train", "rate_scale")) return job.train.rate_scale;
+  if (!MayScaleRates(job, workers)) return 1;
+  if (saved != nullptr) {
+    return saved->batch_size == job.train.batch_size ? std::max(saved->rate_scale, 1.0) : 1;
+  }
+  if (!IsLeftOut(job, "train", "batch_size")) return 1;
+  return std::round(10 * std::sqrt(static_cast<double>(job.train.batch_size) / kSmallBatch)) / 10;
 }
 
 // In the other modes, the number of workers is part of the result, which must not depend on the
@@ -109,16 +129,16 @@ size_t ChooseBatchSize(const Job& job, const InputSize& input, size_t workers) {
 size_t ChooseWorkers(const Job& job, const InputSize& input, size_t cores) {
   if (!IsLeftOut(job, "train", "workers")) return job.train.workers;
   if (!job.IsLoneAndAsync() || job.train.device != TrainSpec::Device::kCpu) return 1;
-  const auto batch_size = static_cast<double>(job.train.batch_size);
-  double batches =
-      (UseOfRows(job.written).pairs_vectors ? kMostRowsInFlightWithPairs : kMostRowsInFlight) /
-      batch_size;
-  if (job.train.rate_scale > 1) batches = std::min(batches, double{kMostScaledBatchesInFlight});
-  double workers = std::min(std::cbrt(input.rows / kRowsPerCubedWorker),
-                            batches / static_cast<double>(job.train.push_every));
+  const size_t most_rows =
+      UseOfRows(job.written).pairs_vectors ? kMostRowsInFlightWithPairs : kMostRowsInFlight;
+  size_t batches = most_rows / job.train.batch_size;
+  if (job.train.rate_scale > 1) batches = std::min(batches, kMostScaledBatchesInFlight);
+  double workers =
+      std::min(std::cbrt(input.rows / kRowsPerCubedWorker),
+               static_cast<double>(batches) / static_cast<double>(job.train.push_every));
   if (job.train.pass_rows) {
-    workers = std::min(workers,
-                       static_cast<double>(*job.train.pass_rows) / batch_size / kLeastStepsInPass);
+    workers = std::min(workers, static_cast<double>(*job.train.pass_rows) /
+                                    static_cast<double>(job.train.batch_size) / kLeastStepsInPass);
   }
   // Batches halve as workers double, and a number in between would be slower than the one below.
   return std::bit_floor(
@@ -127,7 +147,8 @@ size_t ChooseWorkers(const Job& job, const InputSize& input, size_t cores) {
 
 }  // namespace
 
-Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine machine, Job* job) {
+Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine machine,
+                                            const TrainSpec* saved, Job* job) {
   PSCTL_TRY(NetShapes(*job).status());
   std::vector<Graph> graphs;
   for (size_t phase = 0; phase < job->phases.size(); ++phase) {
@@ -138,61 +159,82 @@ Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine mach
     for (const Graph& graph : graphs) bytes += graph.WorkerBytes(batch_size);
     return bytes;
   };
-  std::vector<std::string> raised;
-  const auto raise = [&](const char* section, const char* key, size_t to, size_t* setting) {
-    if (to <= *setting || !IsLeftOut(*job, section, key)) return;
-    *setting = to;
+  std::vector<std::string> changed;
+  const auto choose = [&](const char* section, const char* key, size_t to, size_t* setting) {
+    if (!IsLeftOut(*job, section, key)) return;
+    *setting = std::max<size_t>(to, 1);
     Value& value = *job->resolved.Find(section)->Find(key);
-    value.integer = static_cast<int64_t>(to);
-    raised.push_back(fmt::format("{}.{} = {}", section, key, to));
+    if (std::cmp_equal(value.integer, *setting)) return;
+    value.integer = static_cast<int64_t>(*setting);
+    changed.push_back(fmt::format("{}.{} = {}", section, key, *setting));
   };
 
-  const auto set_rate_scale = [job](double scale) {
-    job->train.rate_scale = scale;
-    job->resolved.Find("train")->Find("rate_scale")->number = scale;
-  };
+  // A resumed run gets the workers that suit its batches, and a new run the batches that suit its
+  // workers.
+  if (saved != nullptr) {
+    if (IsLeftOut(*job, "train", "batch_size")) job->train.batch_size = saved->batch_size;
+    job->train.rate_scale = ChooseRateScale(*job, 1, saved);
+  }
   const size_t workers = ChooseWorkers(*job, input, machine.cores);
-
-  // A lone worker's result must not depend on the machine, so this limit does not.
-  constexpr double kMostBatchBytes = 256 << 20;
-  size_t batch_size = ChooseBatchSize(*job, input, workers);
-  while (worker_bytes(batch_size) - worker_bytes(0) > kMostBatchBytes) batch_size /= 2;
-  const auto small_size = static_cast<double>(job->train.batch_size);
-  raise("train", "batch_size", batch_size, &job->train.batch_size);
-  const double growth = static_cast<double>(job->train.batch_size) / small_size;
-  if (IsLeftOut(*job, "train", "rate_scale")) {
-    if (BatchesInFlight(*job, workers) > kMostScaledBatchesInFlight) {
-      set_rate_scale(1);  // A resumed run may have had fewer workers.
-    } else if (growth > 1 && MayScaleRates(*job, workers)) {
-      set_rate_scale(std::round(10 * std::sqrt(growth)) / 10);
-      raised.push_back(fmt::format("train.rate_scale = {}", job->train.rate_scale));
-    }
+  size_t batch_size = job->train.batch_size;
+  if (saved == nullptr) {
+    // A lone worker's result must not depend on the machine, so this limit does not.
+    constexpr double kMostBatchBytes = 256 << 20;
+    batch_size = ChooseBatchSize(*job, input, workers);
+    while (batch_size > kSmallBatch && worker_bytes(batch_size) - worker_bytes(0) > kMostBatchBytes)
+      batch_size /= 2;
+  }
+  choose("train", "batch_size", std::min(batch_size, LimitBatchSize(*job, workers)),
+         &job->train.batch_size);
+  job->train.rate_scale = ChooseRateScale(*job, workers, saved);
+  if (Value& scale = *job->resolved.Find("train")->Find("rate_scale");
+      scale.number != job->train.rate_scale) {
+    scale.number = job->train.rate_scale;
+    changed.push_back(fmt::format("train.rate_scale = {}", scale.number));
   }
 
   // Most of the memory is for the tables.
   const double fitting =
       static_cast<double>(machine.memory_bytes) / 8 / worker_bytes(job->train.batch_size);
-  raise("train", "workers", std::min(workers, static_cast<size_t>(fitting)), &job->train.workers);
+  choose("train", "workers", std::min(workers, static_cast<size_t>(fitting)), &job->train.workers);
 
   if (job->train.mode != TrainSpec::Mode::kCollective && job->cluster.IsAlone()) {
     const size_t busy = std::min(job->train.workers, machine.cores);
-    raise("cluster", "servers", (busy + kWorkersPerServer - 1) / kWorkersPerServer,
-          &job->cluster.servers);
+    choose("cluster", "servers", (busy + kWorkersPerServer - 1) / kWorkersPerServer,
+           &job->cluster.servers);
   }
   // Nothing trains until the first pass has been parsed, and a pass that is shuffled is long.
   size_t parsers = (job->train.workers + 1) / 2;
   if (job->train.shuffle && input.rows >= kLeastRowsToScale) {
     parsers = std::max(parsers, kFirstPassParsers);
   }
-  raise("train", "parsing_threads", std::min(parsers, machine.cores), &job->train.parsing_threads);
-  return Join(raised, ", ");
+  choose("train", "parsing_threads", std::min(parsers, machine.cores), &job->train.parsing_threads);
+  return Join(changed, ", ");
 }
 
-Status ApplyAutomaticSettings(const ReaderEnv& env, Machine machine, Job* job) {
-  PSCTL_ASSIGN(const InputSize input, EstimateInputSize(env, *job, kLeastRowsToScale));
-  PSCTL_ASSIGN(const std::string raised, ChooseAutomaticSettings(input, machine, job));
-  if (raised.empty() || input.rows < kLeastRowsToScale || env.logger == nullptr) return {};
-  env.logger->Info(fmt::format("for this input and {} cores: {}", machine.cores, raised));
+Status ApplyAutomaticSettings(const ReaderEnv& env, Machine machine, const TrainSpec* saved,
+                              Job* job) {
+  PSCTL_ASSIGN(InputSize input, EstimateInputSize(env, *job, kLeastRowsToScale));
+  if (job->data.validation) input.rows *= 1 - job->data.validation->share;
+  PSCTL_ASSIGN(const std::string changed, ChooseAutomaticSettings(input, machine, saved, job));
+  if (env.logger == nullptr) return {};
+  const TrainSpec& train = job->train;
+  if (!changed.empty() && input.rows >= kLeastRowsToScale) {
+    env.logger->Info("for this input and machine: " + changed);
+  }
+  if (saved != nullptr &&
+      (saved->batch_size != train.batch_size || saved->rate_scale != train.rate_scale)) {
+    env.logger->Info(
+        fmt::format("train.batch_size is now {} and train.rate_scale {}; they were {} and {}",
+                    train.batch_size, train.rate_scale, saved->batch_size, saved->rate_scale));
+  }
+  const size_t batches = BatchesInFlight(*job, train.workers);
+  if (train.rate_scale > 1 && batches > kMostScaledBatchesInFlight) {
+    env.logger->Warning(fmt::format(
+        "train.rate_scale = {} with {} batches in flight may leave a net that predicts a constant; "
+        "remove it and train.batch_size, or use fewer workers or sync mode",
+        train.rate_scale, batches));
+  }
   return {};
 }
 

@@ -28,21 +28,6 @@ bool HasRecord(const proto::Manifest& untrained) {
   return untrained.publishing().version() > 0 || untrained.online().skipped_size() > 0;
 }
 
-// Returns the job of the newest checkpoint that is intact and trained, if the run has one.
-Result<std::optional<Job>> NewestSavedJob(FileSystem& files, const std::string& run) {
-  PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, run));
-  for (auto next = checkpoints.rbegin(); next != checkpoints.rend() && next->id.passes > 0;
-       ++next) {
-    auto checkpoint = Checkpoint::Open(files, next->path);
-    if (checkpoint.status().code() == Status::Code::kCorruption) continue;
-    PSCTL_TRY(checkpoint.status());
-    if (checkpoint->manifest.imported()) break;
-    PSCTL_ASSIGN(Job saved, checkpoint->SavedJob(nullptr));
-    return std::optional(std::move(saved));
-  }
-  return std::optional<Job>();
-}
-
 // Appends advice to a failure that the user can fix.
 Status Advise(const Status& failure, std::string_view advice) {
   if (failure.code() != Status::Code::kInvalidArgument) return failure;
@@ -116,9 +101,14 @@ class Recovery {
   Result<std::string> FindObstacleToCut(const Checkpoint& checkpoint) const {
     const proto::Manifest& manifest = checkpoint.manifest;
     if (!manifest.has_cut()) return std::string();
+    PSCTL_ASSIGN(const Job saved, checkpoint.SavedJob(nullptr));
+    if (saved.train.batch_size != job_.train.batch_size) {
+      return fmt::format("train.batch_size was {}, and is now {}", saved.train.batch_size,
+                         job_.train.batch_size);
+    }
     if (manifest.cut().batching() != HashBatching(job_)) {
       return std::string(
-          "the job now has another train.batch_size, train.mode, train.shuffle or number of "
+          "the job now has another train.mode, train.shuffle or number of "
           "workers, or differs in whether it has dump.train or metrics by user or slice");
     }
     if (job_.train.max_passes.value_or(UINT64_MAX) <= manifest.passes() ||
@@ -128,7 +118,6 @@ class Recovery {
     }
     if (!checkpoint.CheckFits(job_).ok()) return std::string("the model has changed");
     // Until a whole pass has been saved, any setting may change, and applies from the start.
-    PSCTL_ASSIGN(const Job saved, checkpoint.SavedJob(nullptr));
     const std::vector<std::string> changed = ChangedTrainingSettings(saved, job_);
     return manifest.passes() > 0 || changed.empty() ? ""
                                                     : "the job has changed " + Join(changed, ", ");
@@ -401,6 +390,20 @@ Result<std::set<std::string>> FindAddedColumns(FileSystem& files, const Job& job
   // A label column is never optional, even if it has also become a feature.
   for (const Target& target : job.targets) added.erase(target.column);
   return added;
+}
+
+Result<std::optional<Job>> NewestSavedJob(FileSystem& files, const std::string& run) {
+  PSCTL_ASSIGN(const auto checkpoints, ListCheckpoints(files, run));
+  for (auto next = checkpoints.rbegin(); next != checkpoints.rend() && next->id.passes > 0;
+       ++next) {
+    auto checkpoint = Checkpoint::Open(files, next->path);
+    if (checkpoint.status().code() == Status::Code::kCorruption) continue;
+    PSCTL_TRY(checkpoint.status());
+    if (checkpoint->manifest.imported()) break;
+    PSCTL_ASSIGN(Job saved, checkpoint->SavedJob(nullptr));
+    return std::optional(std::move(saved));
+  }
+  return std::optional<Job>();
 }
 
 Result<Job> WithFormerDefaults(FileSystem& files, const PluginLoader& plugins, Job job,

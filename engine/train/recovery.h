@@ -34,6 +34,9 @@ Status CheckOutput(FileSystem& files, const Job& job, const std::string& output)
 Result<std::set<std::string>> FindAddedColumns(FileSystem& files, const Job& job,
                                                const std::string& output);
 
+// Returns the job of the run's newest checkpoint that is intact and has a whole pass, if any.
+Result<std::optional<Job>> NewestSavedJob(FileSystem& files, const std::string& run);
+
 // Applies KeepFormerDefaults for the `run` that the job will resume. If there is no such run, or it
 // has trained nothing, the run of train.init_from is used instead.
 Result<Job> WithFormerDefaults(FileSystem& files, const PluginLoader& plugins, Job job,

@@ -19,7 +19,7 @@ using Choice = std::array<size_t, 3>;
 Choice Choose(InputSize input, size_t cores, const Settings& settings = {},
               uint64_t memory_bytes = uint64_t{64} << 30) {
   Job job = Must(ParseJob(kJobWithoutTrain, settings));
-  Must(ChooseAutomaticSettings(input, {cores, memory_bytes}, &job));
+  Must(ChooseAutomaticSettings(input, {cores, memory_bytes}, nullptr, &job));
   const Job stored = Must(ReadStoredJob(FormatDocument(job.resolved), "stored", nullptr));
   const Choice choice = {job.train.batch_size, job.train.workers, job.cluster.servers};
   EXPECT_EQ(choice,
@@ -62,7 +62,7 @@ TEST(AutomaticSettings, RatesRiseWithTheBatchOrElseTheBatchWaitsForMoreRows) {
   using Batching = std::pair<size_t, double>;
   const auto choose = [](double rows, const Settings& settings) {
     Job job = Must(ParseJob(kJobWithoutTrain, settings));
-    Must(ChooseAutomaticSettings({rows, 26}, {1, uint64_t{64} << 30}, &job));
+    Must(ChooseAutomaticSettings({rows, 26}, {1, uint64_t{64} << 30}, nullptr, &job));
     const Job stored = Must(ReadStoredJob(FormatDocument(job.resolved), "stored", nullptr));
     EXPECT_EQ(stored.train.rate_scale, job.train.rate_scale);
     return Batching(job.train.batch_size, job.train.rate_scale);
@@ -70,7 +70,7 @@ TEST(AutomaticSettings, RatesRiseWithTheBatchOrElseTheBatchWaitsForMoreRows) {
   EXPECT_EQ(choose(1e5, {}), Batching(128, 1));
   EXPECT_EQ(choose(5e5, {}), Batching(512, 2));
   EXPECT_EQ(choose(1e6, {"phases.0.optimizer.learning_rate=0.0005"}), Batching(1024, 2.8));
-  EXPECT_EQ(choose(1e6, {"train.rate_scale=1"}), Batching(1024, 1));
+  EXPECT_EQ(choose(1e6, {"train.rate_scale=1"}), Batching(128, 1));
   EXPECT_EQ(choose(1e6, {"train.batch_size=1024"}), Batching(1024, 1));
   EXPECT_EQ(choose(1e9, {"train.workers=16", "train.mode=sync"}), Batching(1024, 2.8));
   EXPECT_EQ(choose(1e9, {"train.workers=2"}), Batching(1024, 2.8));
@@ -98,6 +98,30 @@ TEST(AutomaticSettings, NetsThatPairVectorsKeepFewRowsInFlight) {
   }
 }
 
+TEST(AutomaticSettings, AResumedRunKeepsItsBatchesAsFarAsIsSafe) {
+  const auto resume = [](size_t batch_size, double rate_scale, const Settings& settings) {
+    TrainSpec saved;
+    saved.batch_size = batch_size;
+    saved.rate_scale = rate_scale;
+    Job job = Must(ParseJob(kJobWithoutTrain, settings));
+    Must(ChooseAutomaticSettings({1e10, 26}, {64, uint64_t{64} << 30}, &saved, &job));
+    const TrainSpec now =
+        Must(ReadStoredJob(FormatDocument(job.resolved), "stored", nullptr)).train;
+    EXPECT_EQ(now.batch_size, job.train.batch_size);
+    EXPECT_EQ(now.rate_scale, job.train.rate_scale);
+    return fmt::format("{} x {} at {:.1f}", now.workers, now.batch_size, now.rate_scale);
+  };
+  EXPECT_EQ(resume(32, 1, {}), "8 x 32 at 1.0");
+  EXPECT_EQ(resume(128, 1, {"train.workers=1"}), "1 x 128 at 1.0");
+  EXPECT_EQ(resume(512, 1, {}), "4 x 512 at 1.0");
+  EXPECT_EQ(resume(512, 2, {}), "2 x 512 at 2.0");
+  EXPECT_EQ(resume(512, 2, {"train.batch_size=512"}), "2 x 512 at 2.0");
+  EXPECT_EQ(resume(512, 2, {"train.batch_size=256"}), "8 x 256 at 1.0");
+  EXPECT_EQ(resume(512, 2, {"train.workers=4"}), "4 x 512 at 1.0");
+  EXPECT_EQ(resume(512, 2, {"train.workers=16"}), "16 x 128 at 1.0");
+  EXPECT_EQ(resume(512, 2, {"phases.0.model.type=deepfm"}), "1 x 128 at 1.0");
+}
+
 TEST(AutomaticSettings, LargeRowsAndNetsGetSmallerBatches) {
   EXPECT_EQ(Choose({1e10, 500}, 1)[0], 256);
   EXPECT_EQ(Choose({1e10, 26}, 1, {"phases.0.model.hidden=[50000]"})[0], 256);
@@ -122,7 +146,7 @@ TEST(AutomaticSettings, OnlyALoneAsyncOnlineJobFollowsWhatItFindsAtItsStart) {
 TEST(AutomaticSettings, ParsingKeepsUpWithTheWorkersAndHurriesAShuffledPass) {
   const auto threads = [](InputSize input, size_t cores, const Settings& settings) {
     Job job = Must(ParseJob(kJobWithoutTrain, settings));
-    Must(ChooseAutomaticSettings(input, {cores, uint64_t{64} << 30}, &job));
+    Must(ChooseAutomaticSettings(input, {cores, uint64_t{64} << 30}, nullptr, &job));
     return job.train.parsing_threads;
   };
   EXPECT_EQ(threads({}, 64, {}), 1);
@@ -161,6 +185,16 @@ TEST_F(AutomaticBatches, FollowTheRowsAndNotTheBytesAndAreKeptOnAResume) {
   Train("large", {"data.train=['train.csv', 'again.csv', 'last.csv']", "train.workers=4"});
   EXPECT_EQ(BatchSizeOf("large"), 256);
   EXPECT_THAT(Read(dir_ / "large/resolved-job.toml"), HasSubstr("rate_scale = 1.0\n"));
+}
+
+TEST_F(AutomaticBatches, CountNoHeldOutRowsAndWarnOfRatesThatRuinANet) {
+  const auto check = [this](const std::string& first, const std::string& second) {
+    return Run({"check", "job.toml", "--rows", "9", "--set", first, "--set", second}).err;
+  };
+  EXPECT_THAT(check("data.validation=0.01", "train.workers=2"), HasSubstr("batch_size = 256"));
+  EXPECT_THAT(check("data.validation=0.5", "train.workers=2"), Not(HasSubstr("batch_size")));
+  EXPECT_THAT(check("train.rate_scale=2", "train.workers=2"), Not(HasSubstr("in flight")));
+  EXPECT_THAT(check("train.rate_scale=2", "train.workers=8"), HasSubstr("8 batches in flight"));
 }
 
 TEST_F(AutomaticBatches, TheRateScaleMultipliesEveryLearningRate) {
