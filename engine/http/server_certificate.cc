@@ -53,7 +53,11 @@ ServerCertificate::Credentials ServerCertificate::credentials() const {
 Result<bool> ServerCertificate::Read() {
   PSCTL_ASSIGN(std::string chain, ReadFile(files_, paths_.chain, kMaxPemBytes));
   PSCTL_ASSIGN(std::string key, ReadFile(files_, paths_.key, kMaxPemBytes));
-  if (credentials() != nullptr && chain == chain_ && key == key_) return false;
+  if (texts_ == std::pair(chain, key)) {
+    PSCTL_TRY(fault_);
+    return false;
+  }
+  texts_.emplace(chain, key);
 
   gnutls_certificate_credentials_t allocated = nullptr;
   PSCTL_CHECK(gnutls_certificate_allocate_credentials(&allocated) == 0);
@@ -62,10 +66,9 @@ Result<bool> ServerCertificate::Read() {
   const gnutls_datum_t key_datum = DatumOf(key);
   const int code =
       gnutls_certificate_set_x509_key_mem(allocated, &chain_datum, &key_datum, GNUTLS_X509_FMT_PEM);
-  if (code < 0) return ExplainPemError(paths_, chain, key, code);
+  fault_ = code < 0 ? ExplainPemError(paths_, chain, key, code) : Status();
+  PSCTL_TRY(fault_);
 
-  chain_ = std::move(chain);
-  key_ = std::move(key);
   const MutexLock lock(mutex_);
   credentials_ = std::move(parsed);
   return true;

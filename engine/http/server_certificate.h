@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "engine/base/file_system.h"
 #include "engine/base/logger.h"
@@ -34,13 +36,17 @@ class ServerCertificate {
  private:
   ServerCertificate(FileSystem& files, Paths paths) : files_(files), paths_(std::move(paths)) {}
 
-  // Returns whether the files differ from the certificate in use.
+  // Returns whether the files have changed, and their certificate is now in use.
   Result<bool> Read();
 
   FileSystem& files_;
   const Paths paths_;
-  std::string chain_;  // The texts from which credentials_ was made.
-  std::string key_;
+
+  // The texts that were parsed last, and what was wrong with them. They are not parsed again,
+  // because GnuTLS leaks a little for each damaged certificate.
+  std::optional<std::pair<std::string, std::string>> texts_;
+  Status fault_;
+
   std::string last_warning_;
 
   mutable Mutex mutex_;
