@@ -223,7 +223,8 @@ Status ApplyAutomaticSettings(const ReaderEnv& env, Machine machine, const Train
     env.logger->Info("for this input and machine: " + changed);
   }
   if (saved != nullptr &&
-      (saved->batch_size != train.batch_size || saved->rate_scale != train.rate_scale)) {
+      ((IsLeftOut(*job, "train", "batch_size") && saved->batch_size != train.batch_size) ||
+       (IsLeftOut(*job, "train", "rate_scale") && saved->rate_scale != train.rate_scale))) {
     env.logger->Info(
         fmt::format("train.batch_size is now {} and train.rate_scale {}; they were {} and {}",
                     train.batch_size, train.rate_scale, saved->batch_size, saved->rate_scale));
