@@ -191,7 +191,9 @@ case ${1:-} in
     /usr/bin/python3 -B tests/crosscheck/slurm.py build "${@:2}"
     ;;
   sanitize)
-    LSAN_OPTIONS=suppressions=$PWD/tests/lsan.supp:print_suppressions=0 \
+    # Up to GCC 13, the interceptor may misread thread-local blocks, and crash the leak check.
+    ASAN_OPTIONS=intercept_tls_get_addr=0 \
+      LSAN_OPTIONS=suppressions=$PWD/tests/lsan.supp:print_suppressions=0 \
       run_tests build-asan -DPSCTL_SANITIZE=address,undefined
     TSAN_OPTIONS=suppressions=$PWD/tests/tsan.supp run_tests build-tsan -DPSCTL_SANITIZE=thread
     ;;

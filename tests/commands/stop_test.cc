@@ -45,6 +45,8 @@ class Stopping : public RankTest {
   }
 
   Outcome TrainBriefly(const std::string& run, const Settings& settings, double seconds) {
+    // An earlier attempt's untrained checkpoint would look as if this one had begun.
+    if (!NewestId(run).is_trained()) SucceedInShell("rm -rf " + run + "/checkpoints/pass-00000000");
     Process process(dir_.path(), TrainCommand(run, settings));
     AwaitTraining(process, run, seconds);
     process.Signal(SIGTERM);
