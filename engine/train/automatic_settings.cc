@@ -181,8 +181,10 @@ Result<std::string> ChooseAutomaticSettings(const InputSize& input, Machine mach
     // A lone worker's result must not depend on the machine, so this limit does not.
     constexpr double kMostBatchBytes = 256 << 20;
     batch_size = ChooseBatchSize(*job, input, workers);
-    while (batch_size > kSmallBatch && worker_bytes(batch_size) - worker_bytes(0) > kMostBatchBytes)
+    while (batch_size > kSmallBatch &&
+           worker_bytes(batch_size) - worker_bytes(0) > kMostBatchBytes) {
       batch_size /= 2;
+    }
   }
   choose("train", "batch_size", std::min(batch_size, LimitBatchSize(*job, workers)),
          &job->train.batch_size);
